@@ -1,0 +1,1 @@
+"""Benchmarks. Each runs Toolhub beside its peers, and checks every reply."""

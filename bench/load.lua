@@ -1,0 +1,32 @@
+-- Sends the requests given on standard input (path, body and headers, split by tabs) in turn,
+-- and counts the replies that lack the expected text or hold an error.
+local requests, turn, expected, worker = {}, 0
+faults = 0
+
+function setup(thread) worker = thread end
+
+function init(args)
+  expected = args[1]
+  for line in io.lines() do
+    local path, body, rest = line:match("([^\t]*)\t([^\t]*)\t(.*)")
+    local headers = {}
+    for name, value in rest:gmatch("([^\t:]+): ([^\t]*)") do headers[name] = value end
+    requests[#requests + 1] = wrk.format("POST", path, headers, body)
+  end
+end
+
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+
+function response(status, _, body)
+  local failed = body:find('"isError": ?true') or not body:find('"result"', 1, true)
+  if status ~= 200 or failed or not body:find(expected, 1, true) then faults = faults + 1 end
+end
+
+function done(totals, latency)
+  local lost = totals.errors.connect + totals.errors.read + totals.errors.write + totals.errors.timeout
+  print(string.format("%d %d %d %d %d", totals.requests, worker:get("faults") + lost, totals.duration,
+    latency:percentile(50), latency:percentile(99)))
+end

@@ -1,0 +1,12 @@
+"""The ASGI application: the MCP endpoint in front of Django."""
+
+import os
+
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "toolhub_site.settings")
+_django = get_asgi_application()
+
+from toolhub.transport.router import Router  # noqa: E402 - models load only after Django's set-up
+
+application = Router(_django)

@@ -1,0 +1,145 @@
+import json
+
+import jsonschema_rs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolhub.calls.arguments import ArgumentRules
+from toolhub.calls.declarations import published_schema
+from toolhub.contracts import ToolError
+from toolhub.services import grants
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "count": {"type": "integer", "minimum": 1},
+        "ids": {"type": "array", "items": {"type": "integer"}},
+        "filter": {"$ref": "#/$defs/filter"},
+        "text": {"type": "string"},
+        "either": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+        "maybe": {"type": ["integer", "null"]},
+        "dry_run": {"type": "boolean"},
+    },
+    "$defs": {
+        "filter": {
+            "type": "object",
+            "properties": {"replace_all": {"type": "boolean"}, "inner": {"$ref": "#/$defs/filter"}},
+        }
+    },
+}
+
+
+@pytest.fixture
+def echo(probe):
+    return probe(tools={"echo": {"input_schema": SCHEMA}})
+
+
+def received(host, **arguments):
+    return json.loads(host.call("echo", **arguments))["arguments"]
+
+
+def test_text_is_converted_only_where_the_schema_rules_out_a_string(echo):
+    given = {"count": "5", "ids": '[1, "2"]', "filter": '{"replace_all": "true"}', "text": "5", "either": "5"}
+    assert received(echo, **given) == given | {"count": 5, "ids": [1, 2], "filter": {"replace_all": True}}
+    assert type(received(echo, count=5.0)["count"]) is int
+    assert received(echo, count=10**30) == {"count": 10**30}
+
+
+def test_converted_values_are_then_validated(echo):
+    assert "'count': the value is less than the minimum of 1" in echo.error("echo", count="0")
+    assert "'ids[1]': the value is not of type \"integer\"" in echo.error("echo", ids=[1, "two"])
+    assert "'text'" in echo.error("echo", text=5)
+
+
+def test_null_means_absent_unless_the_schema_allows_it(echo):
+    assert received(echo, count=None, maybe=None, filter={"inner": None}) == {"maybe": None, "filter": {}}
+    for params in ({"name": "echo"}, {"name": "echo", "arguments": None}):
+        assert '"arguments": {}' in echo.result("tools/call", params)["content"][0]["text"]
+
+
+def test_a_misspelt_argument_is_refused_naming_the_near_miss(echo):
+    assert echo.error("echo", dryRun=True) == "Unknown argument 'dryRun'. Did you mean 'dry_run'?"
+    assert "'filter.replaceAll'. Did you mean 'replace_all'?" in echo.error("echo", filter={"replaceAll": True})
+    assert "This tool takes: count, ids" in echo.error("echo", zebra=1)
+
+
+def test_an_open_schema_takes_other_arguments_but_no_near_miss(probe):
+    host = probe(tools={"echo": {"input_schema": SCHEMA | {"additionalProperties": True}}})
+    assert received(host, zebra=1) == {"zebra": 1}
+    assert "Did you mean 'dry_run'?" in host.error("echo", dryRun=True)
+
+
+def test_fixed_arguments_are_neither_seen_nor_overridden(probe, platform, connect):
+    schema = SCHEMA | {"required": ["text", "count"], "additionalProperties": True}
+    tenant = probe(tools={"echo": {"input_schema": schema}}).tenant
+    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), {"fixed_arguments": {"text": "acme"}})
+    host = connect(tenant)
+    assert '"text"' not in json.dumps(host.tools()["echo"]["inputSchema"])
+    assert received(host, count=1) == {"count": 1, "text": "acme"}
+    for name in ("text", "TEXT"):
+        assert host.error("echo", count=1, **{name: "other"}).startswith(f"Unknown argument '{name}'.")
+
+
+def test_an_awkward_schema_is_published_plainly_and_enforced_in_full(probe):
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"tags": {"type": "array"}, "mode": {"enum": ["a", "b"]}, "any": {}},
+        "oneOf": [
+            {"properties": {"id": {"type": "integer"}}, "required": ["id", "mode"]},
+            {"properties": {"email": {"type": "string"}}, "required": ["email", "mode"]},
+        ],
+    }
+    host = probe(tools={"echo": {"input_schema": schema}})
+    published = host.tools()["echo"]["inputSchema"]
+    assert set(published) == {"type", "properties", "required"}
+    assert (published["type"], published["required"]) == ("object", ["mode"])
+    assert all("type" in each for each in published["properties"].values())
+    assert published["properties"]["mode"]["type"] == "string"
+    assert "type" in published["properties"]["tags"]["items"]
+    assert received(host, id="1", mode="a") == {"id": 1, "mode": "a"}
+    assert "oneOf" in host.error("echo", id=1, email="a@example.com", mode="a")
+
+
+def test_long_names_become_short_stable_and_unique(probe, make_source, connect):
+    tools = {f"{'long_' * 20}{number}": {} for number in range(600)}
+    host = probe(tools=tools)
+    names = list(host.tools())
+    assert len(names) == 600
+    assert max(map(len, names)) == 60
+    make_source(tools=dict(reversed(tools.items())))
+    assert list(connect(host.tenant).tools()) == names
+    assert host.call(names[-1])
+
+
+_names = st.sampled_from("abc")
+_values = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["1", "x", "true", "null", "[1]", '{"a":"1"}']),
+    lambda values: st.lists(values, max_size=2) | st.dictionaries(_names, values),
+    max_leaves=6,
+)
+_schemas = st.recursive(
+    st.sampled_from(
+        [{}, {"enum": [1, "x"]}, *({"type": t} for t in ("string", "integer", "boolean", "null", "array"))]
+    ),
+    lambda schemas: st.one_of(
+        st.fixed_dictionaries({"type": st.just("array"), "items": schemas}),
+        st.fixed_dictionaries({"type": st.just("object"), "properties": st.dictionaries(_names, schemas)}),
+        *(st.fixed_dictionaries({k: st.lists(schemas, min_size=1, max_size=2)}) for k in ("anyOf", "oneOf", "allOf")),
+    ),
+    max_leaves=5,
+)
+
+
+@given(_schemas, _values)
+def test_valid_arguments_pass_unchanged_and_nothing_invalid_passes(inner, value):
+    schema = {"type": "object", "properties": {"v": inner}}
+    assert jsonschema_rs.meta.is_valid(published_schema(schema))
+    was_valid = jsonschema_rs.is_valid(schema, {"v": value})
+    try:
+        arguments = ArgumentRules(schema, {}).apply({"v": value})
+    except ToolError:
+        assert not was_valid
+    else:
+        assert jsonschema_rs.is_valid(schema, arguments)
+        assert not was_valid or arguments == {"v": value}

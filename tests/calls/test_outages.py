@@ -1,0 +1,81 @@
+"""What a process does while its database fails. These run the hub in the test's own process."""
+
+import asyncio
+from unittest.mock import Mock
+
+import pytest
+from django.db import OperationalError
+
+from toolhub.calls import directory, log
+from toolhub.calls.hub import Hub
+from toolhub.calls.identity import identify
+from toolhub.calls.pipeline import call_tool
+from toolhub.calls.refusals import Unavailable
+from toolhub.models import Call
+from toolhub.services.keys import create_key
+
+
+@pytest.fixture
+def credentials(make_source, make_tenant, platform, tmp_path):
+    make_source(tools={"write": {"does": "wait", "read_only": False}}, journal=str(tmp_path / "journal"))
+    tenant = make_tenant(tools=["basics/*", "probe/*"])
+    return tenant.slug, create_key(platform, tenant, {}).token
+
+
+def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, monkeypatch):
+    async def scenario():
+        async with Hub.running() as hub:
+            await identify(hub, *credentials)
+            with monkeypatch.context() as patch:
+                patch.setattr(directory, "_read_versions", Mock(side_effect=OperationalError))
+                await asyncio.sleep(0.3)
+                assert await identify(hub, *credentials)
+                patch.setattr(directory, "TRUST_SECONDS", 0.1)
+                with pytest.raises(Unavailable):
+                    await identify(hub, *credentials)
+
+    asyncio.run(scenario())
+
+
+def test_while_the_log_fails_reads_are_kept_and_writes_do_not_run(credentials, monkeypatch, tmp_path):
+    async def scenario():
+        async with Hub.running() as hub:
+            caller = await identify(hub, *credentials)
+            with monkeypatch.context() as patch:
+                patch.setattr(log, "store", Mock(side_effect=OperationalError))
+                assert (await call_tool(hub, caller, "ping", {}, Mock())).text == "pong"
+                with pytest.raises(Unavailable, match="did not run"):
+                    await call_tool(hub, caller, "write", {"seconds": 0}, Mock())
+
+    asyncio.run(scenario())
+    assert not (tmp_path / "journal").exists()
+    rows = Call.objects.filter(tenant__slug=credentials[0]).values_list("tool", "outcome")
+    assert sorted(rows) == [("basics/ping", "ok"), ("probe/write", "failed")]
+
+
+def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch):
+    monkeypatch.setattr(log, "MAX_BUFFERED", 10)
+
+    async def scenario():
+        async with Hub.running() as hub:
+            caller = await identify(hub, *credentials)
+            for _ in range(95):
+                await call_tool(hub, caller, "ping", {}, Mock())
+            return await hub.database.run(Call.objects.filter(tenant=caller.tenant.id).count)
+
+    assert asyncio.run(scenario()) >= 85
+    assert Call.objects.filter(tenant__slug=credentials[0]).count() == 95
+
+
+def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platform, monkeypatch):
+    monkeypatch.setattr(directory, "MAX_OFFERS", 10)
+    tokens = {tenant.slug: create_key(platform, tenant, {}).token for tenant in [make_tenant() for _ in range(6)]}
+
+    async def scenario():
+        async with Hub.running() as hub:
+            first = [await identify(hub, slug, token) for slug, token in tokens.items()]
+            return first, [await identify(hub, slug, token) for slug, token in tokens.items()]
+
+    first, second = asyncio.run(scenario())
+    assert [caller.tenant.slug for caller in second] == list(tokens)
+    assert first[0].tenant is not second[0].tenant

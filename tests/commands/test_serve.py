@@ -1,0 +1,37 @@
+import stat
+
+import httpx2
+
+from tests.support.clients import Endpoint
+
+
+def test_the_first_start_prints_working_credentials_and_the_second_does_not(fresh, tmp_path):
+    first = fresh.serve("--demo")
+    password = first.wait_for(r"Password: (\S+)")[1]
+    token = first.wait_for(r"Key: +(\S+)")[1]
+    demo = Endpoint(first.wait_for(r"URL: +(\S+)")[1], token)
+    assert f'url = "{demo.url}"' in first.output
+    assert "handbook/leave.md:3:" in demo.call("search_in_files", keyword="holiday")
+    with httpx2.Client(base_url=first.url) as browser:
+        browser.get("/admin/login/")
+        form = {"username": "admin", "password": password, "next": "/admin/"}
+        assert browser.post(
+            "/admin/login/", data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+        ).is_redirect
+        assert browser.get("/admin/").status_code == 200
+        assert browser.get("/static/unfold/css/styles.css").status_code == 200
+    first.stop()
+
+    second = fresh.serve("--demo")
+    assert password not in second.output
+    assert "thk_" not in second.output
+    assert Endpoint(f"{second.url}/t/demo/mcp", token).call("ping") == "pong"
+    for name in ("secret_key", "toolhub.sqlite3"):
+        assert stat.S_IMODE((tmp_path / "home" / name).stat().st_mode) == 0o600
+
+
+def test_a_taken_port_or_a_bad_setting_gets_one_clear_line(installation, server):
+    port = server.url.rpartition(":")[2]
+    assert "Choose another --host or --port" in installation.run("serve", "--port", port, check=False).stderr
+    assert "TOOLHUB_PUBLIC_URL must" in installation.run("serve", check=False, TOOLHUB_PUBLIC_URL="example").stderr
+    assert "needs Redis" in installation.run("serve", "--workers", "2", check=False).stderr

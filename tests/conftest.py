@@ -1,0 +1,128 @@
+"""Tests configure through the services, and call a real server process that shares their database."""
+
+import itertools
+import os
+from urllib.parse import urlsplit
+
+import pytest
+from django.conf import settings
+from django.db import connection
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.clients import Endpoint
+from tests.support.processes import Installation
+from toolhub.models import Door
+from toolhub.services import keys, sources, tenants
+from toolhub.services.actors import Actor
+from toolhub.services.setup import store_built_ins
+from toolhub.services.source_drafts import draft_source, load_tools
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+_slugs = (f"t{number}" for number in itertools.count(1))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program that tests need, so a skip there is a fault."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped under CI: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def shared_variables(django_db_setup):
+    """The environment in which a process uses the tests' own home folder and database."""
+    url = os.environ["TOOLHUB_DATABASE_URL"]
+    url = url and urlsplit(url)._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
+    return {"TOOLHUB_HOME": settings.TOOLHUB_HOME, "TOOLHUB_DATABASE_URL": url}
+
+
+@pytest.fixture(scope="session")
+def server(shared_variables):
+    """One server for the whole run."""
+    installation = Installation(**shared_variables)
+    yield installation.serve()
+    installation.stop()
+
+
+@pytest.fixture
+def installation(shared_variables, platform):
+    """For commands and further servers on the tests' own database."""
+    installation = Installation(**shared_variables)
+    yield installation
+    installation.stop()
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """An empty installation, apart from the tests' database."""
+    installation = Installation(TOOLHUB_HOME=tmp_path / "home")
+    yield installation
+    installation.stop()
+
+
+@pytest.fixture
+def platform(transactional_db):
+    """A platform admin, in an installation that holds only the built-in sources."""
+    store_built_ins()
+    return Actor("tester", Door.COMMAND, platform=True)
+
+
+@pytest.fixture
+def make_tenant(platform):
+    def make_tenant(**data):
+        return tenants.create_tenant(platform, {"slug": next(_slugs), "tools": ["basics/*"], **data})
+
+    return make_tenant
+
+
+@pytest.fixture
+def make_source(platform):
+    """Creates or replaces a source. Keywords are its manifest entry."""
+
+    def make_source(name="probe", *, kind="probe", secrets=None, tenant=None, actor=platform, **data):
+        draft = draft_source(actor, name, {"kind": kind, **data}, secrets=secrets, tenant=tenant)
+        return sources.save_source(actor, draft, load_tools(draft))
+
+    return make_source
+
+
+@pytest.fixture
+def connect(server, platform):
+    """Makes a key for a tenant, and answers its Endpoint on the shared server or on `via`."""
+
+    def connect(tenant, *, via=server, **data):
+        issued = keys.create_key(platform, tenant, data)
+        endpoint = Endpoint(f"{via.url}/t/{tenant.slug}/mcp", issued.token)
+        endpoint.tenant, endpoint.key = tenant, issued.key
+        return endpoint
+
+    return connect
+
+
+@pytest.fixture
+def host(make_tenant, connect):
+    """The Endpoint of a new tenant that has `basics`."""
+    return connect(make_tenant())
+
+
+@pytest.fixture
+def probe(make_source, make_tenant, connect):
+    """Makes a probe source, and answers the Endpoint of a new tenant that has its tools."""
+
+    def probe(**data):
+        make_source(**data)
+        return connect(make_tenant(tools=["probe/*"]))
+
+    return probe

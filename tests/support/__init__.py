@@ -1,0 +1,1 @@
+"""What tests use to start and drive Toolhub."""

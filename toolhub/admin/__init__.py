@@ -1,0 +1,5 @@
+"""The web admin."""
+
+from toolhub.admin import pages
+
+__all__ = ["pages"]

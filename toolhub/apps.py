@@ -1,0 +1,7 @@
+"""Registers Toolhub with Django."""
+
+from django.apps import AppConfig
+
+
+class ToolhubConfig(AppConfig):
+    name = "toolhub"

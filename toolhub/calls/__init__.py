@@ -1,0 +1,1 @@
+"""The one pipeline of a call: identify, look up, check, run, record."""

@@ -1,0 +1,54 @@
+"""Says what a caller may use. Listing, calling and the admin all ask here."""
+
+import fnmatch
+import functools
+import re
+from dataclasses import dataclass
+
+from toolhub.calls.snapshots import Offer, TenantSnapshot
+from toolhub.contracts import Principal
+from toolhub.models import Tool
+
+_ACTIVE = Tool.State.ACTIVE.value
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    principal: Principal
+    tenant: TenantSnapshot
+
+    def why_not(self, offer: Offer) -> str | None:
+        """Why this caller may not use a granted tool; None when it may."""
+        if not offer.enabled:
+            return "The tool is switched off for this tenant."
+        if not offer.source.enabled:
+            return "The tool's source is disabled."
+        if offer.state != _ACTIVE:
+            return f"The tool is {Tool.State(offer.state).label.lower()}."
+        if self.principal.read_only and not offer.read_only:
+            if offer.spec.read_only:
+                return "The key is read-only, and no admin has confirmed that the tool is."
+            return "The key is read-only, and the tool can change things."
+        if patterns := self.principal.tool_patterns:
+            pattern = _compiled(patterns)
+            if not (pattern.match(offer.path) or pattern.match(offer.name)):
+                return "The tool matches none of the key's patterns."
+        if offer.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):
+            return "The tenant has no writable root."
+        return None
+
+    def offers(self) -> list[Offer]:
+        return [offer for offer in self.tenant.offers.values() if self.why_not(offer) is None]
+
+    def tool_list(self) -> bytes:
+        """The declarations of the usable tools, as a JSON array."""
+        name = ("tool list", self.principal.tool_patterns, self.principal.read_only)
+        encoded: bytes | None = self.tenant.derived.get(name)
+        if encoded is None:
+            encoded = self.tenant.derived[name] = b"[%b]" % b",".join(each.declaration for each in self.offers())
+        return encoded

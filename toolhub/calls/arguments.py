@@ -1,0 +1,108 @@
+"""Mends the slips that models make in arguments, then validates them against the tool's schema."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+
+from toolhub.calls.shapes import Shape
+from toolhub.contracts import JsonObject, ToolError
+from toolhub.spelling import did_you_mean, quoted, skeleton
+
+MAX_DEPTH = 64
+_MAX_PROBLEMS = 5
+_MAX_PROBLEM_LENGTH = 400
+
+_Path = tuple[str | int, ...]
+
+
+def compile_schema(schema: JsonObject) -> Any:
+    """A validator that fetches nothing, and whose messages repeat no value. Raises ValueError."""
+    return jsonschema_rs.validator_for(schema, offline=True, mask="the value")
+
+
+class ArgumentRules:
+    """One tool's schema, and the arguments that its grant fixes."""
+
+    def __init__(self, schema: JsonObject, fixed: Mapping[str, Any]) -> None:
+        self._validator = compile_schema(schema)
+        self._shape = Shape(schema, schema)
+        self._fixed = fixed
+        self._fixed_skeletons = {skeleton(name) for name in fixed}
+        self._names = [name for name in self._shape.properties if name not in fixed]
+        # A stray argument is refused unless the schema invites it, or names no properties at all.
+        self._takes_others = self._shape.other_properties is not None or not any(
+            "properties" in part for part in self._shape.parts
+        )
+
+    def apply(self, given: JsonObject) -> JsonObject:
+        """The arguments to run with. Raises ToolError."""
+        for name in given:
+            if name in self._fixed or (name not in self._shape.properties and not self._allows_other(name)):
+                takes = ", ".join(self._names[:50]) or "no arguments"
+                hint = did_you_mean(name, self._names) or f" This tool takes: {takes}."
+                raise ToolError(f"Unknown argument {quoted(name)}.{hint}")
+        arguments = _mend_object(given, self._shape, ())
+        arguments.update(self._fixed)
+        if not self._validator.is_valid(arguments):
+            errors = itertools.islice(self._validator.iter_errors(arguments), _MAX_PROBLEMS)
+            raise ToolError(f"Invalid arguments: {'; '.join(map(_described, errors))}. Mend them and call again.")
+        return arguments
+
+    def _allows_other(self, name: str) -> bool:
+        return self._takes_others and skeleton(name) not in self._fixed_skeletons
+
+
+def _mend_object(value: JsonObject, shape: Shape, path: _Path) -> JsonObject:
+    mended = {}
+    for name, each in value.items():
+        inner = shape.properties.get(name)
+        if inner is None:
+            _refuse_near_miss(name, shape, path)
+            inner = shape.other_properties
+        if inner is None:
+            mended[name] = each
+        elif each is not None or "null" in inner.types:
+            mended[name] = mend(each, inner, (*path, name))
+    return mended
+
+
+def mend(value: Any, shape: Shape, path: _Path = ()) -> Any:
+    """The value as its schema means it. Text is read as JSON only where a string is ruled out."""
+    if type(value) is str:
+        if "string" in shape.types:
+            return value
+        value = _read_as_json(value, shape.types)
+    if len(path) > MAX_DEPTH:
+        raise ToolError(f"The arguments nest more than {MAX_DEPTH} deep.")
+    if type(value) is dict:
+        return _mend_object(value, shape, path)
+    if type(value) is list and shape.items is not None:
+        return [mend(each, shape.items, (*path, index)) for index, each in enumerate(value)]
+    if type(value) is float and "number" not in shape.types and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value
+
+
+def _read_as_json(text: str, types: frozenset[str]) -> Any:
+    try:
+        value = msgspec.json.decode(text.lower() if text in ("True", "False") else text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return text
+    return text if value is None and "null" not in types else value
+
+
+def _refuse_near_miss(name: str, shape: Shape, path: _Path) -> None:
+    if known := shape.by_skeleton.get(skeleton(name)):
+        raise ToolError(f"Unknown argument {quoted(_dotted((*path, name)))}. Did you mean '{known}'?")
+
+
+def _dotted(path: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+
+
+def _described(error: jsonschema_rs.ValidationError) -> str:
+    place = f"{quoted(_dotted(error.instance_path))}: " if error.instance_path else ""
+    return (place + error.message)[:_MAX_PROBLEM_LENGTH]

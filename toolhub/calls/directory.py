@@ -1,0 +1,146 @@
+"""Each process's bounded cache of callers and tenants, kept true by polling one version number."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from django.db import Error as DatabaseError
+
+from toolhub.calls.access import Caller
+from toolhub.calls.database import DatabaseLane
+from toolhub.calls.refusals import Unavailable
+from toolhub.calls.snapshots import TenantSnapshot, load_tenant
+from toolhub.models import ApiKey, Installation, Tenant
+
+POLL_SECONDS = 0.2
+TRUST_SECONDS = 30
+MAX_CALLERS = 50_000
+#: Tenants are dropped, oldest first, when their grants add up to more than this.
+MAX_OFFERS = 60_000
+
+_NO_DATABASE = "Toolhub cannot reach its database, so it cannot check access. Try again shortly."
+logger = logging.getLogger(__name__)
+
+
+class Directory:
+    def __init__(self, reads: DatabaseLane) -> None:
+        self._reads = reads
+        self._polls = DatabaseLane("poll")
+        self._tenants: dict[int, TenantSnapshot] = {}
+        self._loading: dict[int, asyncio.Task[TenantSnapshot | None]] = {}
+        self._callers: dict[str, Caller] = {}
+        self._offers = 0
+        #: Nothing cached is older than this version of the installation.
+        self._version = -1
+        self._confirmed_at = time.monotonic()
+        #: Told the id of each cached tenant that changes.
+        self.listeners: list[Callable[[int], None]] = []
+
+    def cached_caller(self, digest: str) -> Caller | None:
+        self.check_fresh()
+        return self._callers.get(digest)
+
+    def check_fresh(self) -> None:
+        if time.monotonic() - self._confirmed_at > TRUST_SECONDS:
+            raise Unavailable(_NO_DATABASE)
+
+    async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
+        """The tenant key of this digest, and its caller unless the key or the tenant has ended."""
+        try:
+            key = await self._reads.run(_read_key, digest)
+        except DatabaseError:
+            raise Unavailable(_NO_DATABASE) from None
+        if key is None or key.tenant is None or key.revoked_at:
+            return key, None
+        tenant = await self.tenant(key.tenant.pk, at_least=key.tenant.version)
+        if tenant is None:
+            return key, None
+        if tenant.version > key.tenant.version:
+            # Something changed between the two reads, and it may have been this key.
+            return await self.load_caller(digest)
+        caller = Caller(key.as_principal(), tenant)
+        if self._tenants.get(tenant.id) is tenant:
+            if len(self._callers) >= MAX_CALLERS:
+                del self._callers[next(iter(self._callers))]
+            self._callers[digest] = caller
+        return key, caller
+
+    async def tenant(self, tenant_id: int, *, at_least: int = 0) -> TenantSnapshot | None:
+        """A snapshot of this version or later; None for a deleted tenant."""
+        tenant = self._tenants.get(tenant_id)
+        # A load that is already under way may have begun before the wanted version.
+        for _ in range(2):
+            if tenant is not None and tenant.version >= at_least:
+                break
+            if tenant_id not in self._loading:
+                self._loading[tenant_id] = asyncio.create_task(self._load(tenant_id))
+            tenant = await asyncio.shield(self._loading[tenant_id])
+        return tenant
+
+    async def _load(self, tenant_id: int) -> TenantSnapshot | None:
+        try:
+            version, tenant = await self._reads.run(lambda: (Installation.current_version(), load_tenant(tenant_id)))
+        except DatabaseError:
+            raise Unavailable(_NO_DATABASE) from None
+        finally:
+            del self._loading[tenant_id]
+        self._drop({tenant_id} & self._tenants.keys())
+        if tenant is not None:
+            self._version = min(self._version, version)
+            self._make_room(len(tenant.offers) + 1)
+            self._tenants[tenant_id] = tenant
+        return tenant
+
+    def _make_room(self, needed: int) -> None:
+        self._offers += needed
+        if self._offers > MAX_OFFERS:
+            oldest, freed = set(), 0
+            for tenant in self._tenants.values():
+                if freed >= needed + MAX_OFFERS // 10:
+                    break
+                oldest.add(tenant.id)
+                freed += len(tenant.offers) + 1
+            self._drop(oldest, changed=False)
+
+    def _drop(self, tenant_ids: set[int], *, changed: bool = True) -> None:
+        if not tenant_ids:
+            return
+        self._callers = {d: caller for d, caller in self._callers.items() if caller.tenant.id not in tenant_ids}
+        for tenant_id in tenant_ids:
+            self._offers -= len(self._tenants.pop(tenant_id).offers) + 1
+            for listener in self.listeners if changed else ():
+                listener(tenant_id)
+
+    async def confirm(self) -> None:
+        """Drop whatever has changed in the database."""
+        began = time.monotonic()
+        version, stamps = await self._polls.run(_read_versions, self._version)
+        if stamps is not None:
+            self._drop({each.id for each in self._tenants.values() if each.version != stamps.get(each.id)})
+            self._version = version
+        self._confirmed_at = began
+
+    async def keep_true(self) -> None:
+        failing = False
+        try:
+            while True:
+                try:
+                    await self.confirm()
+                    failing = False
+                except DatabaseError as error:
+                    if not failing:
+                        logger.error("Cannot confirm the configuration: %s", error)
+                    failing = True
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            self._polls.close()
+
+
+def _read_key(digest: str) -> ApiKey | None:
+    return ApiKey.objects.select_related("tenant").filter(digest=digest, provisioning=False).order_by().first()
+
+
+def _read_versions(known: int) -> tuple[int, dict[int, int] | None]:
+    version = Installation.current_version()
+    return version, None if version == known else dict(Tenant.objects.order_by().values_list("pk", "version"))

@@ -1,0 +1,82 @@
+"""The state that one process needs in order to serve calls, and the tasks that look after it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, ClassVar
+
+from toolhub.calls.bus import Bus
+from toolhub.calls.database import DatabaseLane
+from toolhub.calls.directory import Directory
+from toolhub.calls.limits import Limiter
+from toolhub.calls.log import CallLog
+from toolhub.calls.refusals import Unavailable
+from toolhub.calls.sources import OpenSources
+
+_TIDY_SECONDS = 5
+logger = logging.getLogger(__name__)
+
+
+class Hub:
+    _running: ClassVar[dict[asyncio.AbstractEventLoop, "Hub"]] = {}
+
+    def __init__(self) -> None:
+        self.database = DatabaseLane("database", threads=4)
+        self.directory = Directory(self.database)
+        self.limiter = Limiter()
+        self.log = CallLog()
+        self.sources = OpenSources()
+        self.bus = Bus()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.directory.listeners.append(self._tenant_changed)
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls) -> AsyncIterator["Hub"]:
+        """This event loop's hub. The outermost use starts it, and at its end drains the log."""
+        loop = asyncio.get_running_loop()
+        if loop in cls._running:
+            yield cls._running[loop]
+            return
+        hub = cls._running[loop] = cls()
+        writer = asyncio.create_task(hub.log.keep_writing())
+        hub.spawn(hub.directory.keep_true())
+        hub.spawn(hub._keep_tidy())
+        try:
+            yield hub
+        finally:
+            del cls._running[loop]
+            for task in hub._tasks:
+                task.cancel()
+            await asyncio.gather(*hub._tasks, return_exceptions=True)
+            hub.log.stop()
+            await asyncio.gather(writer, hub.sources.close())
+            hub.database.close()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something in the background, for no longer than the hub."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("A background task failed.", exc_info=error)
+
+    def _tenant_changed(self, tenant_id: int) -> None:
+        async def close_unwanted() -> None:
+            with suppress(Unavailable):
+                self.sources.keep_only(tenant_id, await self.directory.tenant(tenant_id))
+
+        if self.sources.holds_resources(tenant_id):
+            self.spawn(close_unwanted())
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            self.limiter.forget_idle(time.monotonic())
+            self.sources.close_idle()

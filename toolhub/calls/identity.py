@@ -1,0 +1,52 @@
+"""Turns a key into a caller."""
+
+import re
+import time
+
+from toolhub.calls import excerpts
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.log_rows import Entry
+from toolhub.calls.refusals import Refusal
+from toolhub.guards import tokens
+from toolhub.models import Outcome
+from toolhub.spelling import quoted
+
+#: One answer for every cause, so that it tells nothing about which tenants exist.
+_NO_VALID_KEY = (
+    "The key is missing, wrong, expired, revoked, suspended or for another URL. "
+    "Send this tenant's key in the header 'Authorization: Bearer KEY'."
+)
+_TOKEN = re.compile(tokens.PATTERN)
+
+
+async def identify(hub: Hub, slug: str, token: str) -> Caller:
+    """The caller that a token makes at a tenant's URL. Raises Refusal, which it logs, or Unavailable."""
+    digest = tokens.digest(token)
+    caller = hub.directory.cached_caller(digest)
+    if caller is None:
+        key, caller = await hub.directory.load_caller(digest) if _TOKEN.fullmatch(token) else (None, None)
+        if key is None:
+            reason = f"{'An unknown' if token else 'No'} key was sent to the tenant {quoted(slug)}."
+            raise _refused(hub, None, None, "", reason)
+        if caller is None:
+            reason = "The key is revoked." if key.revoked_at else "The tenant is deleted."
+            raise _refused(hub, key.tenant_id, key.pk, key.name, reason)
+    principal = caller.principal
+    if caller.tenant.slug != slug:
+        reason = f"The key was sent to another tenant's URL, {quoted(slug)}."
+    elif principal.expires_at <= time.time():
+        reason = "The key has expired."
+    elif caller.tenant.suspended:
+        reason = "The tenant is suspended."
+    else:
+        if principal.key_id is not None:
+            hub.log.note_use(principal.key_id)
+        return caller
+    raise _refused(hub, principal.tenant_id, principal.key_id, principal.name, reason)
+
+
+def _refused(hub: Hub, tenant_id: int | None, key_id: int | None, name: str, reason: str) -> Refusal:
+    message = excerpts.of_text(reason)
+    hub.log.add_refusal(Entry(time.time(), tenant_id, key_id, name, "", "", Outcome.UNAUTHORIZED.value, message))
+    return Refusal(Outcome.UNAUTHORIZED, _NO_VALID_KEY, reason=reason)

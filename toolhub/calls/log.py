@@ -1,0 +1,112 @@
+"""Buffers the call log, and decides when it is written."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Hashable
+
+from toolhub.calls.database import DatabaseLane
+from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.refusals import Unavailable
+
+FLUSH_SECONDS = 0.25
+#: Small batches keep the writer from holding the interpreter for long.
+BATCH = 500
+MAX_BUFFERED = 20_000
+FOLD_SECONDS = 60
+#: Past this many different refusals in a fold, a caller's further ones share a row for each outcome.
+MAX_DISTINCT_REFUSALS = 20
+
+logger = logging.getLogger(__name__)
+
+
+class CallLog:
+    def __init__(self) -> None:
+        self._lane = DatabaseLane("log")
+        self._new: list[Entry] = []
+        self._amended: set[Entry] = set()
+        self._used_keys: set[int] = set()
+        self._folds: dict[Hashable, dict[Hashable, Entry]] = {}
+        self._folds_began = time.monotonic()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._wake = asyncio.Event()
+        self._stopping = False
+
+    @property
+    def full(self) -> bool:
+        return len(self._new) >= MAX_BUFFERED
+
+    def note_use(self, key_id: int) -> None:
+        self._used_keys.add(key_id)
+
+    def add(self, entry: Entry) -> None:
+        self._new.append(entry)
+        if len(self._new) == BATCH:
+            self._wake.set()
+
+    def amend(self, entry: Entry) -> None:
+        """Store again the outcome of an entry that was added before."""
+        self._amended.add(entry)
+
+    def add_refusal(self, entry: Entry) -> None:
+        fold = self._folds.setdefault((entry.tenant_id, entry.key_id, entry.caller), {})
+        likeness: Hashable = (entry.outcome, entry.tool, entry.message)
+        if likeness not in fold and len(fold) >= MAX_DISTINCT_REFUSALS:
+            likeness = entry.outcome
+            entry.tool, entry.arguments, entry.message = "", "", "Many different refusals."
+        if first := fold.get(likeness):
+            first.count += 1
+            self.amend(first)
+        else:
+            fold[likeness] = entry
+            self.add(entry)
+
+    async def stored(self) -> None:
+        """Wait until all that was added is in the database. Callers that wait together share a commit."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting.append(waiter)
+        self._wake.set()
+        await waiter
+
+    async def keep_writing(self) -> None:
+        """Write until `stop`, then write what is left."""
+        while not self._stopping:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(FLUSH_SECONDS):
+                    await self._wake.wait()
+            self._wake.clear()
+            if not await self._flush():
+                await asyncio.sleep(FLUSH_SECONDS)
+        if not await self._flush():
+            logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
+        self._lane.close()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    async def _flush(self) -> bool:
+        if time.monotonic() - self._folds_began > FOLD_SECONDS:
+            self._folds, self._folds_began = {}, time.monotonic()
+        # New entries stay in the buffer until they are stored, so that they count towards `full`.
+        new, amended, keys, waiting = self._new[:], self._amended, self._used_keys, self._waiting
+        self._amended, self._used_keys, self._waiting = set(), set(), []
+        try:
+            if new or amended or keys:
+                await self._lane.run(store, new, amended, keys)
+        except Exception as error:
+            logger.error("Cannot write the call log, and will try again: %s", error)
+            self._amended |= amended
+            self._used_keys |= keys
+            for waiter in waiting:
+                if not waiter.done():
+                    waiter.set_exception(Unavailable("Toolhub cannot write its log, so the call did not run."))
+            return False
+        del self._new[: len(new)]
+        if len(self._new) >= BATCH:
+            self._wake.set()
+        for waiter in waiting:
+            if not waiter.done():
+                waiter.set_result(None)
+        return True

@@ -1,0 +1,115 @@
+"""Reads from a JSON Schema what may stand at each place in a value."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from toolhub.contracts import JsonObject
+from toolhub.spelling import skeleton
+
+ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+_TYPE_NAMES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+
+def resolve(root: JsonObject, reference: Any) -> Any:
+    """What a JSON pointer within the schema names; `True`, which allows anything, for other references."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return True
+    node: Any = root
+    try:
+        for part in unquote(reference).split("/")[1:]:
+            node = node[int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return True
+    return node
+
+
+class Shape:
+    """A view of a schema that errs towards allowing. The validator has the last word."""
+
+    def __init__(self, schema: Any, root: JsonObject) -> None:
+        self._schema = schema
+        self._root = root
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        return self._types_of(self._schema, {})
+
+    @cached_property
+    def parts(self) -> list[JsonObject]:
+        """The schema, and each one that it applies to the same value."""
+        return list(self._parts_of(self._schema, set()))
+
+    @cached_property
+    def property_schemas(self) -> dict[str, list[Any]]:
+        """Each named property, with the schemas that the parts give it."""
+        found: dict[str, list[Any]] = {}
+        for part in self.parts:
+            for name, schema in part.get("properties", {}).items():
+                found.setdefault(name, []).append(schema)
+        return found
+
+    @cached_property
+    def properties(self) -> dict[str, "Shape"]:
+        return {name: self._any_of(schemas) for name, schemas in self.property_schemas.items()}
+
+    @cached_property
+    def by_skeleton(self) -> dict[str, str]:
+        return {skeleton(name): name for name in self.property_schemas}
+
+    @cached_property
+    def other_properties(self) -> "Shape | None":
+        """The shape of properties that are not named, when the schema invites such."""
+        if any("patternProperties" in part for part in self.parts):
+            return self._any_of([True])
+        keywords = ("additionalProperties", "unevaluatedProperties")
+        schemas = [part[each] for part in self.parts for each in keywords if part.get(each, False) is not False]
+        return self._any_of(schemas) if schemas else None
+
+    @cached_property
+    def items(self) -> "Shape | None":
+        """The shape of an array's items, when one shape fits them all."""
+        schemas = [part["items"] for part in self.parts if "items" in part]
+        positional = any("prefixItems" in part for part in self.parts) or any(type(s) is list for s in schemas)
+        return self._any_of(schemas) if schemas and not positional else None
+
+    def _any_of(self, schemas: list[Any]) -> "Shape":
+        return Shape({"anyOf": schemas}, self._root)
+
+    def _parts_of(self, schema: Any, seen: set[int]) -> Iterator[JsonObject]:
+        if not isinstance(schema, dict) or id(schema) in seen:
+            return
+        seen.add(id(schema))
+        yield schema
+        applied = [resolve(self._root, schema.get("$ref")), schema.get("then"), schema.get("else")]
+        applied += schema.get("dependentSchemas", {}).values()
+        for each in (*applied, *schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+            yield from self._parts_of(each, seen)
+
+    def _types_of(self, schema: Any, known: dict[int, frozenset[str]]) -> frozenset[str]:
+        if not isinstance(schema, dict):
+            return ANY_TYPE if schema else frozenset()
+        if id(schema) in known:
+            return known[id(schema)]
+        types = known[id(schema)] = ANY_TYPE
+        if "type" in schema:
+            named = {schema["type"]} if isinstance(schema["type"], str) else set(schema["type"])
+            types &= named | {"integer"} if "number" in named else named
+        if "enum" in schema or "const" in schema:
+            types &= {_TYPE_NAMES[type(each)] for each in schema.get("enum", [schema.get("const")])}
+        for each in (resolve(self._root, schema.get("$ref")), *schema.get("allOf", ())):
+            types &= self._types_of(each, known)
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in schema:
+                types &= frozenset().union(*(self._types_of(each, known) for each in schema[keyword]))
+        known[id(schema)] = types
+        return types

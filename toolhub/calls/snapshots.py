@@ -1,0 +1,135 @@
+"""What a call needs to know of a tenant, read once from the database and never changed."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from django.db.models import Prefetch
+
+from toolhub.calls.arguments import ArgumentRules
+from toolhub.calls.declarations import declaration
+from toolhub.calls.limits import Rate
+from toolhub.contracts import JsonObject, Root, ToolSpec
+from toolhub.models import Grant, Source, Tenant, Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSnapshot:
+    id: int
+    name: str
+    kind: str
+    revision: int
+    enabled: bool
+    config: JsonObject
+    #: Still encrypted; they are opened with the source.
+    secrets: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Offer:
+    """One tool, on the terms of one tenant's grant. Its costly parts are made on first use."""
+
+    name: str
+    #: `source/tool`.
+    path: str
+    tool_id: int
+    source: SourceSnapshot
+    spec: ToolSpec
+    state: str
+    enabled: bool
+    read_only: bool
+    description: str
+    rate: Rate | None
+    fixed_arguments: Mapping[str, Any]
+
+    @functools.cached_property
+    def rules(self) -> ArgumentRules:
+        return ArgumentRules(self.spec.input_schema, self.fixed_arguments)
+
+    @functools.cached_property
+    def declaration(self) -> bytes:
+        return msgspec.json.encode(
+            declaration(self.spec, name=self.name, description=self.description, hidden=self.fixed_arguments)
+        )
+
+    @functools.cached_property
+    def mirrors_arguments(self) -> bool:
+        """Whether the declaration asks hosts to repeat some arguments as HTTP headers."""
+        return b'"x-mcp-header"' in self.declaration
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TenantSnapshot:
+    id: int
+    slug: str
+    name: str
+    version: int
+    instructions: str
+    suspended: bool
+    rate: Rate
+    roots: Sequence[Root]
+    #: Every grant, usable or not, by the name that hosts see. `access` says which a caller may use.
+    offers: Mapping[str, Offer]
+    #: Values derived from this snapshot, which end with it.
+    derived: dict[Any, Any] = field(default_factory=dict)
+
+
+def load_tenant(tenant_id: int) -> TenantSnapshot | None:
+    """None for a tenant that was deleted."""
+    tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
+    if tenant is None:
+        return None
+    sources = Source.objects.prefetch_related("secrets")
+    grants = tenant.grants.select_related("tool").prefetch_related(Prefetch("tool__source", sources))
+    snapshots: dict[int, SourceSnapshot] = {}
+    offers: dict[str, Offer] = {}
+    for grant in grants.order_by("tool__source_id", "tool_id"):
+        source = grant.tool.source
+        if source.pk not in snapshots:
+            snapshots[source.pk] = source_snapshot(source)
+        offer = _offer(grant, snapshots[source.pk])
+        # A tool that is gone no longer holds its name against another.
+        if offer.state != Tool.State.GONE or offer.name not in offers:
+            offers[offer.name] = offer
+    return TenantSnapshot(
+        id=tenant.pk,
+        slug=tenant.slug,
+        name=tenant.name,
+        version=tenant.version,
+        instructions=tenant.instructions,
+        suspended=tenant.suspended,
+        rate=Rate.parse(tenant.rate_limit),
+        roots=tuple(root.as_root() for root in tenant.roots.all()),
+        offers=offers,
+    )
+
+
+def source_snapshot(source: Source) -> SourceSnapshot:
+    return SourceSnapshot(
+        id=source.pk,
+        name=source.name,
+        kind=source.kind,
+        revision=source.revision,
+        enabled=source.enabled,
+        config=source.config,
+        secrets={secret.name: secret.ciphertext for secret in source.secrets.all()},
+    )
+
+
+def _offer(grant: Grant, source: SourceSnapshot) -> Offer:
+    tool, spec = grant.tool, grant.tool.spec
+    return Offer(
+        name=grant.name or tool.public_name,
+        path=f"{source.name}/{tool.name}",
+        tool_id=tool.pk,
+        source=source,
+        spec=spec,
+        state=tool.state,
+        enabled=grant.enabled,
+        read_only=tool.read_only,
+        description=grant.description or spec.description,
+        rate=Rate.parse(grant.rate_limit) if grant.rate_limit else None,
+        fixed_arguments=grant.fixed_arguments,
+    )

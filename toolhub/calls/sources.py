@@ -1,0 +1,102 @@
+"""Keeps each source open for each tenant that uses it, and closes it when it is no longer wanted."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from toolhub.calls.snapshots import SourceSnapshot, TenantSnapshot
+from toolhub.contracts import Kind, Placement, ToolError
+from toolhub.guards import encryption, references
+from toolhub.guards.masking import Redactor
+from toolhub.kinds import get_kind
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True, eq=False)
+class OpenSource:
+    kind: Kind[Any]
+    redactor: Redactor
+    revision: int
+    calls: int = 0
+    used_at: float = 0
+    retired: bool = False
+
+
+def open_source(source: SourceSnapshot, tenant_id: int | None) -> OpenSource:
+    kind = get_kind(source.kind)
+    secrets: Mapping[str, str] = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
+    try:
+        config = kind.config_type.model_validate(references.expand(kind.config_type, source.config, secrets))
+    except ValidationError:
+        raise ToolError(f"The settings of the source '{source.name}' are not valid. An admin must mend them.") from None
+    placement = Placement(source_name=source.name, source_id=source.id, tenant_id=tenant_id)
+    return OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
+
+
+class OpenSources:
+    def __init__(self) -> None:
+        self._by_tenant: dict[int, dict[int, OpenSource]] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def acquire(self, tenant_id: int, source: SourceSnapshot) -> OpenSource:
+        """The open source, which stays open until the matching `release`."""
+        sources = self._by_tenant.setdefault(tenant_id, {})
+        opened = sources.get(source.id)
+        if opened is None or opened.revision != source.revision:
+            if opened is not None:
+                self._retire(sources.pop(source.id))
+            opened = sources[source.id] = open_source(source, tenant_id)
+        opened.calls += 1
+        return opened
+
+    def release(self, opened: OpenSource, now: float) -> None:
+        opened.calls -= 1
+        opened.used_at = now
+        if opened.retired:
+            self._retire(opened)
+
+    def holds_resources(self, tenant_id: int) -> bool:
+        return any(not each.kind.built_in for each in self._by_tenant.get(tenant_id, {}).values())
+
+    def keep_only(self, tenant_id: int, tenant: TenantSnapshot | None) -> None:
+        """Close what a tenant that has changed can no longer reach."""
+        offers = tenant.offers.values() if tenant and not tenant.suspended else ()
+        wanted = {(each.source.id, each.source.revision) for each in offers if each.enabled and each.source.enabled}
+        sources = self._by_tenant.get(tenant_id, {})
+        for source_id in [id_ for id_, opened in sources.items() if (id_, opened.revision) not in wanted]:
+            self._retire(sources.pop(source_id))
+
+    def close_idle(self) -> None:
+        now = time.monotonic()
+        for tenant_id, sources in list(self._by_tenant.items()):
+            for source_id, opened in list(sources.items()):
+                if not opened.calls and now - opened.used_at > opened.kind.idle_seconds:
+                    self._retire(sources.pop(source_id))
+            if not sources:
+                del self._by_tenant[tenant_id]
+
+    async def close(self) -> None:
+        for tenant_id in self._by_tenant:
+            self.keep_only(tenant_id, None)
+        await asyncio.gather(*self._closing)
+
+    def _retire(self, opened: OpenSource) -> None:
+        opened.retired = True
+        if not opened.calls:
+            task = asyncio.create_task(_close(opened))
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+
+async def _close(opened: OpenSource) -> None:
+    try:
+        await opened.kind.close()
+    except Exception as error:
+        name = opened.kind.placement.source_name
+        logger.error("Closing the source %s failed: %s", name, opened.redactor.text(repr(error)))

@@ -1,0 +1,199 @@
+"""What a kind and the rest of Toolhub know of each other."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, ClassVar, Generic, ParamSpec, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+JsonObject = dict[str, Any]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class ToolError(Exception):
+    """A failure whose message is fit to show: it says what was wrong and what to do next."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSpec:
+    """A tool as its source defines it. It is stored as JSON, so it never holds a secret."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
+    title: str = ""
+    read_only: bool = False
+    #: The read-only mark is someone else's claim: Toolhub relies on it once an admin confirms it.
+    read_only_is_hint: bool = False
+    destructive: bool = True
+    idempotent: bool = False
+    open_world: bool = True
+    needs_writable_root: bool = False
+    #: Words by which an admin picks among many tools.
+    tags: Sequence[str] = ()
+    #: Further fields of the MCP declaration, such as `outputSchema`, published as they are.
+    extras: JsonObject = field(default_factory=dict)
+    #: What the kind needs in order to run the tool. Hosts never see it.
+    details: JsonObject = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Result:
+    """What a tool answers: MCP content blocks in their wire form."""
+
+    content: list[JsonObject]
+    is_error: bool = False
+    structured: Any = None
+    meta: JsonObject | None = None
+
+    @classmethod
+    def of(cls, text: str, is_error: bool = False) -> "Result":
+        return cls([{"type": "text", "text": text}], is_error)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.content if block["type"] == "text")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Principal:
+    """Who calls, and how far that narrows what the tenant was granted."""
+
+    #: Unique in the installation, such as `key:12`.
+    id: str
+    name: str
+    tenant_id: int
+    key_id: int | None = None
+    tool_patterns: tuple[str, ...] = ()
+    read_only: bool = False
+    expires_at: float = float("inf")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Root:
+    """A folder that a tenant's file tools may use."""
+
+    id: int
+    name: str
+    path: Path
+    writable: bool = False
+
+
+class Host(Protocol):
+    """The way back to whoever made a call."""
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Report progress if the host asked for it. `done` must grow. Safe from any thread."""
+
+
+@dataclass(slots=True)
+class CallContext:
+    """What a running tool knows of its call."""
+
+    principal: Principal
+    roots: Sequence[Root]
+    host: Host
+    stopped: bool = False
+
+    async def in_thread(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Run blocking work off the event loop. Long work calls `checkpoint` now and then."""
+        try:
+            return await asyncio.to_thread(work, *args, **kwargs)
+        except asyncio.CancelledError:
+            self.stopped = True
+            raise
+
+    def checkpoint(self) -> None:
+        if self.stopped:
+            raise ToolError("The call was cancelled.")
+
+
+class Mark(Enum):
+    """What a top-level config field means to Toolhub: `Annotated[str, Mark.ADDRESS]`."""
+
+    #: May hold `${NAME}`. Credentials typed into it (a URL's password, a token header) become secrets.
+    CONNECTION = auto()
+    #: A connection field whose whole value is a secret.
+    SECRET = auto()
+    #: A connection field that decides where secrets go, so changing it asks for them again.
+    ADDRESS = auto()
+    #: Only a platform admin may set it.
+    PLATFORM_ONLY = auto()
+    #: A path on the server: platform-only, and in a manifest it starts at the manifest.
+    HOST_PATH = auto()
+    #: Text of several lines, for forms.
+    LONG_TEXT = auto()
+
+
+class Config(BaseModel):
+    """A source's settings. They drive its form, its REST schema, its manifest entry and its docs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def marked(cls, *marks: Mark) -> list[str]:
+        return [name for name, info in cls.model_fields.items() if any(m in info.metadata for m in marks)]
+
+    @classmethod
+    def anchored(cls, data: Mapping[str, Any], folder: Path) -> JsonObject:
+        """Unvalidated settings from a manifest, with their relative paths starting at `folder`."""
+        paths = [name for name in cls.marked(Mark.HOST_PATH) if data.get(name) and isinstance(data[name], str)]
+        return {**data, **{name: str(folder / Path(data[name]).expanduser()) for name in paths}}
+
+    def platform_only(self) -> list[str]:
+        """The fields whose present values only a platform admin may give."""
+        return [name for name in self.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH) if getattr(self, name)]
+
+    def holds_changes(self) -> bool:
+        """Whether tools that are new or changed after the first load wait for an admin."""
+        return False
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Which source is open, and for whom. The ids are None while an admin loads or tests it."""
+
+    source_name: str
+    source_id: int | None = None
+    tenant_id: int | None = None
+
+
+class Kind(ABC, Generic[ConfigT]):
+    """A type of source. An instance is one source, open for one tenant, on one event loop.
+
+    The constructor must not block. Toolhub closes the instance when its settings change, when the
+    tenant loses its tools, after `idle_seconds` without a call, and at shutdown.
+    """
+
+    title: ClassVar[str]
+    config_type: ClassVar[type[Config]] = Config
+    #: A built-in kind has exactly one source, of its own name, which nobody configures.
+    built_in: ClassVar[bool] = False
+    idle_seconds: float = 600
+
+    def __init__(self, config: ConfigT, placement: Placement) -> None:
+        self.config = config
+        self.placement = placement
+
+    @abstractmethod
+    async def list_tools(self) -> Sequence[ToolSpec]:
+        """The source's tools. Raises ToolError when they cannot be had."""
+
+    @abstractmethod
+    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
+        """Run one tool on validated arguments."""
+
+    async def check(self) -> str:
+        """Try the connection without changing anything, and say what was found."""
+        return f"The settings are valid and define {len(await self.list_tools())} tools."
+
+    async def close(self) -> None:
+        """Release connections and processes."""

@@ -1,0 +1,1 @@
+"""Guards stand between a tool and the machine: sandboxed paths and secrets."""

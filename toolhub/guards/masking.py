@@ -1,0 +1,101 @@
+"""Keeps secrets out of logs, errors and results."""
+
+import base64
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from toolhub.contracts import JsonObject, Result
+from toolhub.guards import tokens
+
+MASK = "***"
+#: A shorter value, such as a port given as `${PORT}`, would match ordinary text and corrupt results.
+SHORTEST_MASKED = 6
+
+_SECRET_WORDS = (
+    r"pass(?:word|wd|phrase|code)|(?<![a-z])(?:pass|pwd|pin|otp|jwt|pat|auth|sig|dsn)(?![a-z])|secret|credential"
+    r"|token(?!s|iz)|authorization|cookie|signature|(?:api|access|private|app|auth|subscription)[-_ ]?key"
+)
+_SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
+_SECRET_TEXT = re.compile(
+    "|".join(
+        [
+            tokens.PATTERN,
+            r"\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf)[-_][\w-]{16,}",
+            r"\b(?:AKIA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w.-]{8,})",
+            r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*",
+            r"(?P<scheme>\b(?:Bearer|Basic) )(?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{8,}",
+            r"(?P<user>://[^\s/:@]*:)[^\s/@]+(?=@)",
+            rf"""(?P<name>(?i:{_SECRET_WORDS})\w{{0,20}}["']? ?[=:] ?)"""
+            r"""(?:"[^"]*"?|'[^']*'?|(?:Bearer |Basic )?[^\s&]+)""",
+        ]
+    )
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a header, variable or argument of this name is likely to hold a secret."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def mask_likely_secrets(text: str) -> str:
+    """Text for a log, without what looks like a key, token or password. It may mask too much."""
+    return _SECRET_TEXT.sub(_mask_match, text)
+
+
+def _mask_match(match: re.Match[str]) -> str:
+    return (match["scheme"] or match["user"] or match["name"] or "") + MASK
+
+
+class Redactor:
+    """Removes known secrets from what a source answers, in the encodings that services echo them in."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        forms = {form for secret in secrets for form in _forms(secret) if len(form) >= SHORTEST_MASKED}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._forms)
+
+    def text(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
+
+    def json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.text(name): self.json(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self.json(each) for each in value]
+        return value
+
+    def result(self, result: Result) -> Result:
+        content = [self.block(each) for each in result.content]
+        return Result(content, result.is_error, self.json(result.structured), self.json(result.meta))
+
+    def block(self, block: JsonObject) -> JsonObject:
+        """Leaves alone a content block's structure and binary data, which a chance match would corrupt."""
+        redacted = dict(block)
+        for name in block.keys() - {"type", "mimeType", "data", "blob"}:
+            redacted[name] = (self.block if name == "resource" else self.json)(block[name])
+        return redacted
+
+
+def _forms(secret: str) -> set[str]:
+    if len(secret) < SHORTEST_MASKED:
+        return set()
+    in_json = msgspec.json.encode(secret).decode()[1:-1]
+    return {
+        secret,
+        re.sub(r"^(?i:bearer|basic|token|apikey) +", "", secret),
+        quote(secret, safe=""),
+        quote_plus(secret),
+        in_json,
+        in_json.replace("/", r"\/"),
+        base64.b64encode(secret.encode()).decode(),
+    }

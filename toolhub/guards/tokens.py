@@ -1,0 +1,19 @@
+"""The form of a key: a recognisable prefix, then 238 random bits."""
+
+import hashlib
+
+from django.utils.crypto import get_random_string
+
+TENANT_PREFIX = "thk_"
+PROVISIONING_PREFIX = "thp_"
+_RANDOM_LENGTH = 40
+PATTERN = rf"th[a-z]_[A-Za-z0-9]{{{_RANDOM_LENGTH}}}"
+
+
+def new_token(prefix: str) -> str:
+    return prefix + get_random_string(_RANDOM_LENGTH)
+
+
+def digest(token: str) -> str:
+    """What is stored of a key. Keys are too random to guess, so a quick unsalted hash is enough."""
+    return hashlib.sha256(token.encode()).hexdigest()

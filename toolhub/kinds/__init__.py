@@ -1,0 +1,35 @@
+"""Finds kinds: each module here that defines `KIND`, and each `toolhub.kinds` entry point.
+
+A kind is imported on first use, so an installation pays only for those that it runs.
+"""
+
+import functools
+import importlib
+import pkgutil
+from importlib.metadata import entry_points
+from typing import Any, cast
+
+from toolhub.contracts import Kind, ToolError
+from toolhub.spelling import did_you_mean, quoted
+
+BUILT_IN = ("basics", "files")
+
+
+@functools.cache
+def _own_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def kind_names() -> list[str]:
+    return sorted({*_own_names(), *entry_points(group="toolhub.kinds").names})
+
+
+@functools.cache
+def get_kind(name: str) -> type[Kind[Any]]:
+    if name in _own_names():
+        kind = importlib.import_module(f"{__name__}.{name}").KIND
+    elif name in kind_names():
+        kind = entry_points(group="toolhub.kinds")[name].load()
+    else:
+        raise ToolError(f"There is no kind {quoted(name)}.{did_you_mean(name, kind_names())}")
+    return cast(type[Kind[Any]], kind)

@@ -1,0 +1,51 @@
+"""The built-in source `basics`: tools that need nothing, for trying a connection."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolhub.contracts import CallContext, ToolError
+from toolhub.kinds.basics import arithmetic
+from toolhub.toolset import BuiltIn, Toolset
+
+tools = Toolset()
+_SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+
+
+@tools.tool(read_only=True)
+async def ping(context: CallContext) -> str:
+    """Check the connection. Answers 'pong'."""
+    return "pong"
+
+
+@tools.tool(read_only=True)
+async def hello(context: CallContext, name: Annotated[str, Field(description="Who to greet.")]) -> str:
+    """Greet someone by name."""
+    return f"Hello, {name}!"
+
+
+@tools.tool(read_only=True)
+async def calculate(
+    context: CallContext,
+    operation: Literal["add", "subtract", "multiply", "divide"] | None = None,
+    x: float | None = None,
+    y: float | None = None,
+    expression: Annotated[
+        str | None, Field(description="Numbers, + - * / // % ** and brackets; at most 1000 characters.")
+    ] = None,
+) -> str:
+    """Exact arithmetic. Give either operation with x and y, or an expression such as '(2 + 3) * 4'.
+    Answers the number alone."""
+    if expression and operation is None and x is None and y is None:
+        return arithmetic.evaluate(expression)
+    if not expression and operation is not None and x is not None and y is not None:
+        return arithmetic.evaluate(f"({x}) {_SYMBOLS[operation]} ({y})")
+    raise ToolError("Give either 'operation' with both 'x' and 'y', or 'expression' alone.")
+
+
+class Basics(BuiltIn):
+    title = "Basics"
+    toolset = tools
+
+
+KIND = Basics

@@ -1,0 +1,116 @@
+"""Evaluates arithmetic on exact fractions, so that 0.1 + 0.2 is 0.3 and 1 / 3 * 3 is 1."""
+
+import decimal
+import operator
+import re
+import unicodedata
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from toolhub.contracts import ToolError
+from toolhub.spelling import quoted
+
+MAX_LENGTH = 1000
+MAX_DIGITS = 1000
+MAX_NESTING = 100
+SHOWN_DIGITS = 16
+
+_LARGEST = 10**MAX_DIGITS
+_TOO_LARGE = f"A number would have more than {MAX_DIGITS} digits. Use smaller numbers."
+_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]+))?")
+_TOKEN = re.compile(rf"{_NUMBER.pattern}|\*\*|//|[^\W\d]+|\S")
+_TYPOGRAPHIC = str.maketrans({"×": "*", "÷": "/", "−": "-"})
+_POWERS = ("**", "^")
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction:
+    size = max(abs(base.numerator), base.denominator).bit_length() - 1
+    if size * abs(exponent) > _LARGEST.bit_length():
+        raise ToolError(_TOO_LARGE)
+    if exponent.denominator == 1 or not base:
+        return base**exponent.numerator
+    if base < 0:
+        raise ToolError("A negative number has no real fractional power.")
+    with decimal.localcontext(prec=2 * SHOWN_DIGITS):
+        return Fraction(_as_decimal(base) ** _as_decimal(exponent))
+
+
+#: Each operator's precedence and meaning. A sign binds between products and powers.
+_OPERATORS: dict[str, tuple[int, Callable[[Fraction, Fraction], Any]]] = {
+    "+": (1, operator.add),
+    "-": (1, operator.sub),
+    "*": (2, operator.mul),
+    "/": (2, operator.truediv),
+    "//": (2, operator.floordiv),
+    "%": (2, operator.mod),
+    **dict.fromkeys(_POWERS, (3, _power)),
+}
+
+
+def evaluate(expression: str) -> str:
+    if len(expression) > MAX_LENGTH:
+        raise ToolError(f"The expression is longer than {MAX_LENGTH} characters. Split it into steps.")
+    # Only full-width forms are folded: the rest of NFKC would turn 2² into 22.
+    plain = re.sub("[！-～]", lambda match: unicodedata.normalize("NFKC", match[0]), expression)
+    tokens = [match[0] for match in _TOKEN.finditer(plain.translate(_TYPOGRAPHIC))][::-1]
+    try:
+        value = _expression(tokens, precedence=1, nesting=0)
+    except ZeroDivisionError:
+        raise ToolError("Division by zero. Use a divisor other than 0.") from None
+    if tokens:
+        raise _unexpected(tokens[-1])
+    return _written(value)
+
+
+def _expression(tokens: list[str], precedence: int, nesting: int) -> Fraction:
+    if nesting > MAX_NESTING:
+        raise ToolError(f"The expression nests more than {MAX_NESTING} deep. Split it into steps.")
+    value = _operand(tokens, nesting)
+    while tokens and tokens[-1] in _OPERATORS and _OPERATORS[tokens[-1]][0] >= precedence:
+        symbol = tokens.pop()
+        binding, apply = _OPERATORS[symbol]
+        right = _expression(tokens, binding if symbol in _POWERS else binding + 1, nesting + 1)
+        value = _bounded(Fraction(apply(value, right)))
+    return value
+
+
+def _operand(tokens: list[str], nesting: int) -> Fraction:
+    if not tokens:
+        raise ToolError("The expression ends where a number should follow.")
+    token = tokens.pop()
+    if token in ("+", "-"):
+        return _expression(tokens, 3, nesting + 1) * (-1 if token == "-" else 1)
+    if token == "(":
+        value = _expression(tokens, 1, nesting + 1)
+        if not tokens:
+            raise ToolError("A bracket is not closed.")
+        if (closing := tokens.pop()) != ")":
+            raise _unexpected(closing)
+        return value
+    if not (number := _NUMBER.fullmatch(token)):
+        raise _unexpected(token)
+    if abs(int(number[1] or 0)) > MAX_DIGITS:
+        raise ToolError(_TOO_LARGE)
+    return _bounded(Fraction(token))
+
+
+def _unexpected(token: str) -> ToolError:
+    return ToolError(f"Unexpected {quoted(token)}. Use only numbers such as 1234.5, + - * / // % ** and brackets.")
+
+
+def _bounded(value: Fraction) -> Fraction:
+    if abs(value.numerator) >= _LARGEST or value.denominator >= _LARGEST:
+        raise ToolError(_TOO_LARGE)
+    return value
+
+
+def _as_decimal(value: Fraction) -> decimal.Decimal:
+    return decimal.Decimal(value.numerator) / value.denominator
+
+
+def _written(value: Fraction) -> str:
+    """Whole numbers in full; the rest rounded, though never before the decimal point."""
+    whole_digits = len(str(abs(int(value))))
+    with decimal.localcontext(prec=max(SHOWN_DIGITS, whole_digits + 6)):
+        return f"{_as_decimal(value).normalize():f}"

@@ -1,0 +1,38 @@
+"""What all commands share."""
+
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import Error as DatabaseError
+
+from toolhub.contracts import ToolError
+from toolhub.services.errors import ServiceError
+from toolhub.services.setup import prepare
+
+
+class ToolhubCommand(BaseCommand):
+    """Works on an empty home folder, and fails with a message and no traceback."""
+
+    requires_system_checks: list[str] = []
+    #: False for a client, which needs no installation.
+    uses_database = True
+    suppressed_base_arguments = {
+        "--version",
+        "--verbosity",
+        "--settings",
+        "--pythonpath",
+        "--traceback",
+        "--no-color",
+        "--force-color",
+    }
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            if self.uses_database:
+                prepare()
+            return super().execute(*args, **options)
+        except (ServiceError, ToolError) as error:
+            raise CommandError(str(error)) from None
+        except DatabaseError as error:
+            reason = str(error).partition("\n")[0]
+            raise CommandError(f"Cannot use the database: {reason}. Check TOOLHUB_DATABASE_URL.") from None

@@ -1,0 +1,89 @@
+"""`toolhub serve`."""
+
+import contextlib
+import os
+import socket
+import textwrap
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+from django.db import connection
+
+from toolhub.management.base import ToolhubCommand
+from toolhub.models import Tenant
+from toolhub.services import accounts, demo
+from toolhub.services.snippets import snippets
+
+#: How long a stop waits for running calls.
+DRAIN_SECONDS = 20
+
+
+class Command(ToolhubCommand):
+    help = "Serve the MCP endpoints and the admin."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+        parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
+        parser.add_argument("--workers", type=int, default=1, help="processes; more than one needs Redis")
+        parser.add_argument("--demo", action="store_true", help="make a demo tenant, and print how to connect")
+
+    def handle(self, *, host: str, port: int, workers: int, **options: Any) -> None:
+        if workers != 1:
+            raise CommandError("More than one worker needs Redis.")
+        listener = _listen(host, port)
+        self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
+        connection.close()
+        config = uvicorn.Config(
+            "toolhub_site.asgi:application",
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+    def _greet(self, address: str, *, with_demo: bool) -> None:
+        lines = [f"Toolhub is listening on {address}", "", f"Admin:      {settings.TOOLHUB_PUBLIC_URL}/admin/"]
+        if password := accounts.ensure_first_admin():
+            lines += [
+                f"  User:     {accounts.FIRST_ADMIN}",
+                f"  Password: {password}   (shown only this once)",
+            ]
+        issued = demo.ensure_demo() if with_demo else None
+        if with_demo and (tenant := Tenant.objects.filter(slug=demo.SLUG, deleted_at=None).first()):
+            key = f"{issued.token}   (shown only this once)" if issued else "make one with: toolhub key create demo"
+            lines += ["", "Demo tenant", f"  URL:      {tenant.url}", f"  Key:      {key}"]
+            for snippet in snippets(tenant, issued.token if issued else "YOUR_KEY")[:2]:
+                lines += [
+                    "",
+                    f"For {snippet.host}, paste into {snippet.place}:",
+                    textwrap.indent(snippet.text, "  "),
+                ]
+        self.stdout.write("\n".join(lines))
+        self.stdout.flush()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port.") from None
+
+
+def _adopt_address(host: str, port: int) -> str:
+    """The address served. Without TOOLHUB_PUBLIC_URL, it becomes the public one."""
+    name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    address = f"http://{name}:{port}"
+    if not os.environ.get("TOOLHUB_PUBLIC_URL"):
+        os.environ["TOOLHUB_PUBLIC_URL"] = settings.TOOLHUB_PUBLIC_URL = address
+        settings.ALLOWED_HOSTS.append(name)
+        settings.CSRF_TRUSTED_ORIGINS = [address]
+    return address

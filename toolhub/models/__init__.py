@@ -1,0 +1,23 @@
+"""What Toolhub stores. Configuration is written only through `toolhub.services`."""
+
+from toolhub.models.history import Call, Change, Door, Outcome
+from toolhub.models.installation import Installation
+from toolhub.models.keys import ApiKey
+from toolhub.models.sources import Grant, Secret, Source, Tool
+from toolhub.models.tenants import Membership, SandboxRoot, Tenant
+
+__all__ = [
+    "ApiKey",
+    "Call",
+    "Change",
+    "Door",
+    "Grant",
+    "Installation",
+    "Membership",
+    "Outcome",
+    "SandboxRoot",
+    "Secret",
+    "Source",
+    "Tenant",
+    "Tool",
+]

@@ -1,0 +1,52 @@
+"""Keys, of which only a hash is kept."""
+
+import math
+
+from django.db import models
+from django.utils import timezone
+
+from toolhub.contracts import Principal
+from toolhub.models.fields import JsonText
+from toolhub.models.tenants import Tenant
+
+
+class ApiKey(models.Model):
+    #: None only for a provisioning key of the whole platform.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="keys")
+    #: A provisioning key opens the REST API and calls no tools; a tenant key does the reverse.
+    provisioning = models.BooleanField(default=False)
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    #: The first characters, to tell keys apart.
+    hint = models.CharField(max_length=12)
+    tools = JsonText(default=list, blank=True)
+    read_only = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = "key"
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.hint}…)"
+
+    @property
+    def status(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+    def as_principal(self) -> Principal:
+        assert self.tenant_id is not None
+        return Principal(
+            id=f"key:{self.pk}",
+            name=self.name,
+            tenant_id=self.tenant_id,
+            key_id=self.pk,
+            tool_patterns=tuple(self.tools),
+            read_only=self.read_only,
+            expires_at=self.expires_at.timestamp() if self.expires_at else math.inf,
+        )

@@ -1,0 +1,99 @@
+"""Sources, the tools that they yield, and the grants that offer those to tenants."""
+
+from django.db import models
+
+from toolhub.contracts import ToolSpec
+from toolhub.models.fields import JsonText
+from toolhub.models.tenants import Tenant
+
+MAX_TOOL_NAME = 60
+
+
+class Source(models.Model):
+    name = models.CharField(max_length=50)
+    kind = models.CharField(max_length=50)
+    #: The owner; None for the platform.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="sources")
+    prefix = models.CharField(max_length=30, blank=True)
+    enabled = models.BooleanField(default=True)
+    #: The kind's settings as they were given, with `${NAME}` in place of each secret.
+    config = JsonText(default=dict)
+    #: Grows when the settings or secrets change, so that open connections are replaced.
+    revision = models.PositiveIntegerField(default=0)
+    from_manifest = models.BooleanField(default=False)
+    loaded_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "name"], name="one_source_of_a_name"),
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(tenant=None), name="one_platform_source_of_a_name"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Secret(models.Model):
+    source = models.ForeignKey(Source, models.CASCADE, related_name="secrets")
+    name = models.CharField(max_length=200)
+    ciphertext = models.TextField()
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["source", "name"], name="one_secret_of_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Tool(models.Model):
+    class State(models.TextChoices):
+        ACTIVE = "active"
+        HELD = "held", "Held until accepted"
+        #: Kept, so that its grants and their terms hold again if the source brings it back.
+        GONE = "gone", "No longer at its source"
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="tools")
+    name = models.CharField(max_length=200)
+    #: With the source's prefix, in the length and characters that hosts accept.
+    public_name = models.CharField(max_length=MAX_TOOL_NAME)
+    state = models.CharField(max_length=10, choices=State, default=State.ACTIVE)
+    #: The accepted ToolSpec; None for a new tool that is held.
+    definition = JsonText(null=True, blank=True)
+    #: The ToolSpec that waits for an admin.
+    proposed = JsonText(null=True, blank=True)
+    description = models.TextField(blank=True)
+    #: Whether Toolhub relies on the tool changing nothing: its own mark, or a hint that an admin confirmed.
+    read_only = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["source_id", "id"]
+        constraints = [models.UniqueConstraint(fields=["source", "name"], name="one_tool_of_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.source.name}/{self.name}"
+
+    @property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(**(self.definition or self.proposed))
+
+
+class Grant(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="grants")
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="grants")
+    enabled = models.BooleanField(default=True)
+    name = models.CharField(max_length=MAX_TOOL_NAME, blank=True)
+    description = models.TextField(blank=True)
+    rate_limit = models.CharField(max_length=30, blank=True)
+    fixed_arguments = JsonText(default=dict, blank=True)
+    from_manifest = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "tool"], name="one_grant_of_a_tool")]
+
+    def __str__(self) -> str:
+        return str(self.tool)

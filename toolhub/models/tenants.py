@@ -1,0 +1,77 @@
+"""Tenants, their people and their folders."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+
+from toolhub.contracts import Root
+
+DEFAULT_RATE_LIMIT = "6000/minute"
+
+
+class Tenant(models.Model):
+    slug = models.SlugField(max_length=50, unique=True)
+    name = models.CharField(max_length=200)
+    instructions = models.TextField(blank=True)
+    rate_limit = models.CharField(max_length=30, default=DEFAULT_RATE_LIMIT)
+    suspended = models.BooleanField(default=False)
+    #: Sources granted as `source/*`, whose later tools are granted too.
+    follows = models.ManyToManyField("Source", related_name="followers", blank=True)
+    from_manifest = models.BooleanField(default=False)
+    #: The installation's version when anything that this tenant's calls depend on last changed.
+    version = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(auto_now_add=True)
+    deleted_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    @property
+    def url(self) -> str:
+        return f"{settings.TOOLHUB_PUBLIC_URL}/t/{self.slug}/mcp"
+
+
+class Membership(models.Model):
+    class Role(models.TextChoices):
+        ADMIN = "admin"
+        MEMBER = "member"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return str(self.user)
+
+
+class SandboxRoot(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="roots")
+    name = models.CharField(max_length=50)
+    #: With links resolved. Empty for a managed root, which Toolhub keeps in its home folder.
+    path = models.TextField(blank=True)
+    writable = models.BooleanField(default=False)
+    from_manifest = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name = "root"
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_root_of_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path or settings.TOOLHUB_HOME / "roots" / str(self.tenant_id) / str(self.pk))
+
+    def as_root(self) -> Root:
+        return Root(id=self.pk, name=self.name, path=self.folder, writable=self.writable)

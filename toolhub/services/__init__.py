@@ -1,0 +1,1 @@
+"""Every write of configuration: authorise, validate, save, record. All doors come through here."""

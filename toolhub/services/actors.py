@@ -1,0 +1,77 @@
+"""Who changes configuration, and what they may see and do."""
+
+import getpass
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.contrib.auth.models import User
+from django.db.models import Model, Q, QuerySet
+
+from toolhub.models import ApiKey, Door, Membership, Secret, Source, Tenant, Tool
+from toolhub.services.errors import Forbidden, NotFound
+
+_M = TypeVar("_M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    door: Door
+    #: A platform admin manages everything; anyone else, only the tenants in `tenant_ids`.
+    platform: bool = False
+    tenant_ids: frozenset[int] = frozenset()
+    user_id: int | None = None
+
+    @classmethod
+    def of_user(cls, user: User, door: Door = Door.ADMIN) -> "Actor":
+        managed = Membership.objects.filter(user=user, role=Membership.Role.ADMIN, tenant__deleted_at=None)
+        tenant_ids = frozenset(() if user.is_superuser else managed.values_list("tenant_id", flat=True))
+        return cls(user.get_username(), door, user.is_superuser, tenant_ids, user.pk)
+
+    @classmethod
+    def of_key(cls, key: ApiKey) -> "Actor":
+        tenant_ids = frozenset(() if key.tenant_id is None else [key.tenant_id])
+        return cls(f"key {key}", Door.API, key.tenant_id is None, tenant_ids)
+
+    @classmethod
+    def at_terminal(cls, door: Door = Door.COMMAND) -> "Actor":
+        """Whoever can run a command holds the database, and so is a platform admin."""
+        try:
+            return cls(getpass.getuser(), door, platform=True)
+        except (KeyError, OSError):
+            return cls("terminal", door, platform=True)
+
+    def require_platform(self, doing: str, *path: str | int) -> None:
+        if not self.platform:
+            raise Forbidden(f"Only a platform admin can {doing}.", *path)
+
+    def require_tenant(self, tenant: Tenant) -> None:
+        if not (self.platform or tenant.pk in self.tenant_ids):
+            raise NotFound("There is no such tenant.")
+
+    def require_owner(self, tenant: Tenant | None, doing: str) -> None:
+        """For things that belong to a tenant or, with None, to the platform."""
+        if tenant is None:
+            self.require_platform(doing)
+        else:
+            self.require_tenant(tenant)
+
+    def restrict(self, rows: QuerySet[_M]) -> QuerySet[_M]:
+        """The rows that this actor may see. A model with no known owner is the platform's alone."""
+        if self.platform:
+            return rows
+        model: type[Model] = rows.model
+        ids = self.tenant_ids
+        granted = Tool.objects.filter(grants__tenant__in=ids)
+        special: dict[type[Model], Q] = {
+            Tenant: Q(pk__in=ids),
+            Source: Q(tenant__in=ids),
+            Secret: Q(source__tenant__in=ids),
+            Tool: Q(source__tenant__in=ids) | Q(pk__in=granted.values("pk")),
+        }
+        if model in special:
+            return rows.filter(special[model])
+        return rows.filter(tenant__in=ids) if hasattr(model, "tenant_id") else rows.none()
+
+
+SYSTEM = Actor("toolhub", Door.SYSTEM, platform=True)

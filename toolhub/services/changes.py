@@ -1,0 +1,62 @@
+"""The transaction in which configuration changes, is recorded, and is made known to every process."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Model, QuerySet
+
+from toolhub.models import Change, Installation, Source, Tenant
+from toolhub.services.actors import Actor
+
+
+@dataclass(frozen=True)
+class Changing:
+    actor: Actor
+    installation: Installation
+
+    def record(
+        self, action: str, subject: str, tenant: Tenant | None, details: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write one line of history, and have the tenant's snapshots reloaded."""
+        Change.objects.create(
+            actor=self.actor.name,
+            door=self.actor.door,
+            tenant=tenant,
+            action=action,
+            subject=subject,
+            details=details or {},
+        )
+        if tenant is not None:
+            self.touch(Tenant.objects.filter(pk=tenant.pk))
+
+    def touch(self, tenants: QuerySet[Tenant]) -> None:
+        # Taken from the clock, so that no version comes twice after a backup is restored.
+        version = max(Installation.current_version() + 1, time.time_ns() // 1000)
+        Installation.objects.update(version=version)
+        tenants.update(version=version)
+
+    def touch_users_of(self, source: Source) -> None:
+        self.touch(Tenant.objects.filter(grants__tool__source=source))
+
+
+@contextmanager
+def changing(actor: Actor) -> Iterator[Changing]:
+    """Changes take turns, so what one has checked still holds when it commits. They may nest."""
+    with transaction.atomic():
+        yield Changing(actor, Installation.objects.select_for_update().get_or_create(pk=1)[0])
+
+
+def assign(row: Model, values: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Set fields and save those that differ. Answers `{field: [before, after]}`."""
+    differences = {name: [getattr(row, name), new] for name, new in values.items() if getattr(row, name) != new}
+    for name, (_, new) in differences.items():
+        setattr(row, name, new)
+    if row.pk is None:
+        row.save()
+    elif differences:
+        row.save(update_fields=differences)
+    return differences

@@ -1,0 +1,55 @@
+"""Why a service refused, and at which field. Every door shows the same words."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+FieldPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: FieldPath
+    message: str
+
+    @property
+    def field(self) -> str:
+        return ".".join(map(str, self.path))
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.path else self.message
+
+
+class ServiceError(Exception):
+    def __init__(self, message: str, *path: str | int, more: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = [Problem(path, message), *more]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Invalid(ServiceError):
+    """The input is wrong."""
+
+
+class Conflict(Invalid):
+    """The input clashes with something that exists."""
+
+
+class Forbidden(ServiceError):
+    """The actor may see the thing, but not do this."""
+
+
+class NotFound(ServiceError):
+    """There is no such thing, or none that the actor may know of."""
+
+
+@contextmanager
+def at(*path: str | int) -> Iterator[None]:
+    """Place the block's problems under a field of a larger input."""
+    try:
+        yield
+    except ServiceError as error:
+        error.problems = [Problem((*path, *each.path), each.message) for each in error.problems]
+        raise

@@ -1,0 +1,150 @@
+"""Checks a source's settings and loads its tools. Nothing is written, and no transaction is held."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from asgiref.sync import async_to_sync
+from django.db import connection
+
+from toolhub.calls.arguments import compile_schema
+from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
+from toolhub.guards import encryption, references
+from toolhub.guards.masking import Redactor
+from toolhub.kinds import get_kind
+from toolhub.models import Source, Tenant
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Conflict, Invalid
+from toolhub.services.inputs import Input, Name, SourceSettings, parse
+from toolhub.spelling import quoted
+
+LOAD_SECONDS = 120
+_T = TypeVar("_T")
+
+
+class _Named(Input):
+    name: Name
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceDraft:
+    name: str
+    tenant: Tenant | None
+    settings: SourceSettings
+    #: The kind's settings with references, as they are stored.
+    stored_config: JsonObject
+    #: The same with their secrets, as the kind uses them.
+    config: Config = field(repr=False)
+    secrets: Mapping[str, str] = field(repr=False)
+
+
+def draft_source(
+    actor: Actor,
+    name: str,
+    data: Mapping[str, Any],
+    *,
+    secrets: Mapping[str, str] | None = None,
+    tenant: Tenant | None = None,
+) -> SourceDraft:
+    """`data` is the whole source, as in a manifest. `secrets` gives values for its `${NAME}` references.
+
+    A reference that is given no value keeps the stored one, unless the source's address changes.
+    """
+    actor.require_owner(tenant, "configure a source of the platform")
+    parse(_Named, {"name": name})
+    settings = parse(SourceSettings, {k: v for k, v in data.items() if k in SourceSettings.model_fields})
+    existing = Source.objects.filter(name=name, tenant=tenant).first()
+    try:
+        kind = get_kind(settings.kind)
+    except ToolError as error:
+        raise Invalid(str(error), "kind") from None
+    if kind.built_in or (existing and get_kind(existing.kind).built_in):
+        raise Invalid("The sources 'basics' and 'files' are built in, and have no settings.", "kind")
+    if existing and existing.kind != settings.kind:
+        raise Conflict(f"The source is of the kind '{existing.kind}'. Remove it first, or use a new name.", "kind")
+
+    given = {k: v for k, v in data.items() if k not in SourceSettings.model_fields}
+    stored, typed_in = references.extract(kind.config_type, given, name)
+    values = _secret_values(kind.config_type, stored, {**(secrets or {}), **typed_in}, existing)
+    expanded = references.expand(kind.config_type, stored, values)
+    try:
+        config = parse(kind.config_type, expanded, also_known=tuple(SourceSettings.model_fields))
+    except Invalid as error:
+        redactor = Redactor(values.values())
+        error.problems = [replace(each, message=redactor.text(each.message)) for each in error.problems]
+        raise
+    for setting in config.platform_only():
+        actor.require_platform("name a host path, a command or a private address", setting)
+    return SourceDraft(name=name, tenant=tenant, settings=settings, stored_config=stored, config=config, secrets=values)
+
+
+def _secret_values(
+    config_type: type[Config], stored: JsonObject, given: Mapping[str, str], existing: Source | None
+) -> dict[str, str]:
+    needed = references.names_in(config_type, stored)
+    kept = {secret.name: secret.ciphertext for secret in existing.secrets.all()} if existing else {}
+    values = {name: given[name] for name in needed if name in given}
+    for name in (name for name in needed if name not in values):
+        if existing is None or name not in kept:
+            raise Invalid(f"The secret {name} has no value. Give it one.", needed[name])
+        if _moves(config_type, stored, values, existing, kept):
+            raise Invalid(f"The source's address changes, so give the secret {name} again.", needed[name])
+    try:
+        return {name: values[name] if name in values else encryption.decrypt(kept[name]) for name in needed}
+    except ToolError as error:
+        raise Invalid(str(error)) from None
+
+
+def _moves(
+    config_type: type[Config],
+    stored: JsonObject,
+    given: Mapping[str, str],
+    existing: Source,
+    kept: Mapping[str, str],
+) -> bool:
+    """Whether secrets would go somewhere new: an address differs, or a secret inside one does."""
+    address = {name: stored.get(name) for name in config_type.marked(Mark.ADDRESS)}
+    if any(existing.config.get(name) != value for name, value in address.items()):
+        return True
+    inside = references.names_in(config_type, address).keys() & given.keys()
+    return any(name not in kept or not encryption.holds(kept[name], given[name]) for name in inside)
+
+
+def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
+    tools = _with_kind(draft, lambda kind: kind.list_tools())
+    names: set[str] = set()
+    for tool in tools:
+        if tool.name in names or not 0 < len(tool.name) <= 200 or "\0" in tool.name:
+            raise Invalid(f"The tool {quoted(tool.name)} needs a name of its own, of 1 to 200 characters.")
+        names.add(tool.name)
+        try:
+            compile_schema(tool.input_schema)
+        except ValueError as error:
+            reason = str(error).partition("\n")[0]
+            raise Invalid(f"The input schema of the tool {quoted(tool.name)} is not valid: {reason}.") from None
+    return tools
+
+
+def check_connection(draft: SourceDraft) -> str:
+    """What the source says when tried. Raises Invalid when it cannot be reached."""
+    return Redactor(draft.secrets.values()).text(_with_kind(draft, lambda kind: kind.check()))
+
+
+def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) -> _T:
+    async def open_use_close() -> _T:
+        kind = get_kind(draft.settings.kind)(draft.config, Placement(source_name=draft.name))
+        try:
+            async with asyncio.timeout(LOAD_SECONDS):
+                return await use(kind)
+        finally:
+            await kind.close()
+
+    if not connection.in_atomic_block:
+        connection.close()
+    try:
+        return async_to_sync(open_use_close)()
+    except ToolError as error:
+        raise Invalid(Redactor(draft.secrets.values()).text(str(error))) from None
+    except TimeoutError:
+        raise Invalid(f"The source did not answer within {LOAD_SECONDS} seconds.") from None

@@ -1,0 +1,54 @@
+"""Makes and changes tenants."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from toolhub.models import Door, Tenant
+from toolhub.services import grants, roots
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign, changing
+from toolhub.services.errors import Conflict, NotFound, at
+from toolhub.services.inputs import NewTenant, TenantSettings, parse
+from toolhub.spelling import did_you_mean, quoted
+
+#: What a tenant's own admin may change.
+OWN_SETTINGS = frozenset({"name", "instructions"})
+
+
+def find_tenant(actor: Actor, slug: str) -> Tenant:
+    tenants = actor.restrict(Tenant.objects.filter(deleted_at=None))
+    if "\0" not in slug and (tenant := tenants.filter(slug=slug).first()):
+        return tenant
+    raise NotFound(f"There is no tenant {quoted(slug)}.{did_you_mean(slug, tenants.values_list('slug', flat=True))}")
+
+
+def create_tenant(actor: Actor, data: Mapping[str, Any]) -> Tenant:
+    actor.require_platform("make a tenant")
+    new = parse(NewTenant, data)
+    with changing(actor) as change:
+        if existing := Tenant.objects.filter(slug=new.slug).first():
+            advice = "was deleted, and can still be restored" if existing.deleted_at else "already exists"
+            raise Conflict(f"The tenant '{new.slug}' {advice}. Choose another slug.", "slug")
+        tenant = Tenant(slug=new.slug, from_manifest=actor.door == Door.MANIFEST)
+        details = assign(tenant, TenantSettings.values_of(new) | {"name": new.name or new.slug})
+        change.record("created", f"tenant {tenant}", tenant, details)
+        for name, root in new.roots.items():
+            with at("roots", name):
+                roots.create_root(actor, tenant, {"name": name, **root.model_dump()})
+        with at("tools"):
+            grants.grant_tools(actor, tenant, new.tools)
+    return tenant
+
+
+def update_tenant(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Tenant:
+    """Change the given settings, and leave the others."""
+    actor.require_tenant(tenant)
+    with changing(actor) as change:
+        tenant.refresh_from_db()
+        settings = parse(TenantSettings, {**TenantSettings.values_of(tenant), **data})
+        details = assign(tenant, settings.model_dump() | {"name": settings.name or tenant.slug})
+        for field in sorted(details.keys() - OWN_SETTINGS):
+            actor.require_platform("change this setting", field)
+        if details:
+            change.record("changed", f"tenant {tenant}", tenant, details)
+    return tenant

@@ -1,0 +1,24 @@
+"""Finds the name that someone probably meant."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_LONGEST_NAME = 200
+
+
+def skeleton(name: str) -> str:
+    """The name without case or separators, so that `dryRun` equals `dry_run`."""
+    return re.sub(r"[-_ ]", "", name).casefold()
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a space before it, that names the near miss; empty when there is none."""
+    names = {skeleton(each): each for each in known}
+    nearest = difflib.get_close_matches(skeleton(name[:_LONGEST_NAME]), names, n=1, cutoff=0.7)
+    return f" Did you mean '{names[nearest[0]]}'?" if nearest else ""
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    """Someone's text in quotes, short enough for a message."""
+    return f"'{text}'" if len(text) <= limit else f"'{text[:limit]}…'"

@@ -1,0 +1,100 @@
+"""JSON-RPC messages, as the method table sees them."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+from mcp_types import INVALID_REQUEST
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.contracts import JsonObject
+from toolhub.transport.sessions import Session
+
+RequestId = int | str
+HANDSHAKE_VERSIONS = frozenset(HANDSHAKE_PROTOCOL_VERSIONS)
+
+# The specification reserves -32768 to -32000, and leaves other codes to applications.
+UNAUTHORIZED = 401
+RATE_LIMITED = 429
+UNAVAILABLE = 503
+
+
+class RpcError(Exception):
+    """A JSON-RPC error, with the status that it has over HTTP."""
+
+    def __init__(self, code: int, message: str, *, status: int = 200, data: Any = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.status = status
+        self.data = data
+        self.retry_after = retry_after
+
+    def response(self, request_id: RequestId | None) -> JsonObject:
+        error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+class Channel(Protocol):
+    """Where messages go that precede a request's response."""
+
+    def push(self, message: JsonObject) -> None:
+        """Safe from any thread."""
+
+
+@dataclass(slots=True)
+class Request:
+    """One request or notification of an identified caller. It is the running tool's Host."""
+
+    hub: Hub
+    caller: Caller
+    id: RequestId | None
+    method: str
+    params: JsonObject
+    version: str
+    session: Session | None
+    channel: Channel
+
+    @property
+    def modern(self) -> bool:
+        """Whether the revision is one without a handshake."""
+        return self.version not in HANDSHAKE_VERSIONS
+
+    @property
+    def meta(self) -> JsonObject:
+        return self.params.get("_meta") or {}
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        self.channel.push({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        if (token := self.meta.get("progressToken")) is not None:
+            params = {"progressToken": token, "progress": done, "total": total, "message": message}
+            self.notify("notifications/progress", {k: v for k, v in params.items() if v is not None})
+
+
+def request_id_of(message: Any) -> RequestId | None:
+    """The id of a decoded message, if it has a valid one."""
+    if type(message) is dict and type(found := message.get("id")) in (int, str):
+        return cast(RequestId, found)
+    return None
+
+
+def check_envelope(message: Any) -> None:
+    """Refuse what is neither a request, a notification nor a response."""
+    if type(message) is not dict or message.get("jsonrpc") != "2.0":
+        problem = 'A message must be a JSON object with "jsonrpc": "2.0".'
+    elif "id" in message and type(message["id"]) not in (int, str):
+        problem = 'A message\'s "id" must be a string or a whole number.'
+    elif type(message.get("method")) is not str and not is_response(message):
+        problem = 'A request needs a "method" that is a string.'
+    elif type(message.get("params")) not in (dict, type(None)):
+        problem = 'A request\'s "params" must be an object.'
+    else:
+        return
+    raise RpcError(INVALID_REQUEST, problem, status=400)
+
+
+def is_response(message: JsonObject) -> bool:
+    return "method" not in message and "id" in message and ("result" in message or "error" in message)

@@ -1,0 +1,47 @@
+"""Methods by which a host learns about the server, and gives up on a request."""
+
+from typing import cast
+
+from mcp_types.version import KNOWN_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+
+from toolhub import __version__
+from toolhub.contracts import JsonObject
+from toolhub.transport import sessions
+from toolhub.transport.messages import HANDSHAKE_VERSIONS, Request, RequestId
+from toolhub.transport.methods.table import answers, hears, uncached
+
+SERVER_INFO = {"name": "toolhub", "version": __version__}
+
+
+def _offering(request: Request) -> JsonObject:
+    instructions = request.caller.tenant.instructions
+    return {"capabilities": {"tools": {}}} | ({"instructions": instructions} if instructions else {})
+
+
+@answers("initialize")
+async def initialize(request: Request) -> JsonObject:
+    asked = request.params["protocolVersion"]
+    version = asked if asked in HANDSHAKE_VERSIONS else LATEST_HANDSHAKE_VERSION
+    request.session = sessions.new_session(version, request.params["capabilities"])
+    return {"protocolVersion": version, "serverInfo": SERVER_INFO, **_offering(request)}
+
+
+@answers("server/discover")
+async def discover(request: Request) -> JsonObject:
+    return uncached(request, {"supportedVersions": KNOWN_PROTOCOL_VERSIONS[::-1], **_offering(request)})
+
+
+@answers("ping")
+async def ping(request: Request) -> JsonObject:
+    return {}
+
+
+def cancellation_topic(session: sessions.Session, request_id: RequestId) -> str:
+    return f"cancel:{session.id}:{request_id!r}"
+
+
+@hears("notifications/cancelled")
+async def cancelled(request: Request) -> None:
+    # Without a session, two hosts that share a key and a request id could cancel each other.
+    if request.session and type(target := request.params.get("requestId")) in (int, str):
+        await request.hub.bus.publish(cancellation_topic(request.session, cast(RequestId, target)))

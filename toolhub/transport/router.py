@@ -1,0 +1,40 @@
+"""Routes the MCP endpoint ahead of Django, and runs the hub for as long as the server."""
+
+import asyncio
+import gc
+import re
+
+from toolhub.calls.hub import Hub
+from toolhub.services.housekeeping import keep_house
+from toolhub.transport.asgi_types import Application, Receive, Scope, Send
+from toolhub.transport.reply import Watch
+from toolhub.transport.streamable import Exchange
+
+_ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
+
+
+class Router:
+    _hub: Hub
+    _watch: Watch
+
+    def __init__(self, django: Application) -> None:
+        self._django = django
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, send)
+        elif match := _ENDPOINT.fullmatch(scope["path"]):
+            await Exchange(self._hub, self._watch, scope, receive, send).serve(match[1])
+        else:
+            await self._django(scope, receive, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with Hub.running() as self._hub:
+            self._watch = Watch(asyncio.get_running_loop())
+            self._hub.spawn(keep_house(self._hub))
+            # What is loaded by now lives for ever; scanning it would stall calls for tens of milliseconds.
+            gc.freeze()
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+        await send({"type": "lifespan.shutdown.complete"})

@@ -1,0 +1,44 @@
+"""Sessions of the revisions with a handshake. The signed id holds all there is, so nothing is stored."""
+
+import functools
+import secrets
+from dataclasses import dataclass
+
+from django.core import signing
+
+from toolhub.contracts import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    #: Random. It tells apart two hosts that share a key.
+    id: str
+    version: str
+    #: The names of the client's capabilities, each with the names of its options.
+    capabilities: JsonObject
+
+
+def new_session(version: str, capabilities: JsonObject) -> Session:
+    kept: JsonObject = {
+        name: {option[:20]: {} for option in list(options)[:5]}
+        for name in ("elicitation", "sampling", "roots")
+        if isinstance(options := capabilities.get(name), dict)
+    }
+    return Session(secrets.token_urlsafe(12), version, kept)
+
+
+def encode(session: Session, principal_id: str) -> str:
+    return _signer(principal_id).sign_object([session.id, session.version, session.capabilities])
+
+
+@functools.lru_cache(maxsize=4096)
+def decode(header: bytes, principal_id: str) -> Session | None:
+    """None when the id is forged, or another caller's."""
+    try:
+        return Session(*_signer(principal_id).unsign_object(header.decode("latin-1")))
+    except signing.BadSignature:
+        return None
+
+
+def _signer(principal_id: str) -> signing.Signer:
+    return signing.Signer(salt=f"toolhub.session:{principal_id}", sep=".")

@@ -1,0 +1,134 @@
+"""Streamable HTTP at `/t/<tenant>/mcp`, for every revision."""
+
+import asyncio
+import math
+from typing import Any
+
+import msgspec
+from mcp_types import INVALID_REQUEST, PARSE_ERROR
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.identity import identify
+from toolhub.contracts import JsonObject
+from toolhub.transport import gate, sessions
+from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
+from toolhub.transport.dispatch import as_rpc_error, dispatch, malformed
+from toolhub.transport.messages import Request, RpcError, check_envelope, is_response, request_id_of
+from toolhub.transport.reply import HeaderList, Reply, Watch
+from toolhub.transport.revisions import check_revision, revision_of
+
+MAX_BATCH = 100
+#: The revisions in which a body may be an array of messages.
+_BATCHING = ("2024-11-05", "2025-03-26")
+
+
+class Exchange:
+    """One HTTP request to a tenant's endpoint."""
+
+    _body: Any = None
+    _session: sessions.Session | None = None
+    _caller: Caller
+
+    def __init__(self, hub: Hub, watch: Watch, scope: Scope, receive: Receive, send: Send) -> None:
+        self._hub = hub
+        self._scope = scope
+        self._receive = receive
+        self._headers: Headers = dict(scope["headers"])
+        self._reply = Reply(receive, send, watch)
+
+    async def serve(self, slug: str) -> None:
+        reply = self._reply
+        try:
+            gate.check_host_and_origin(self._headers)
+            self._caller = await identify(self._hub, slug, gate.bearer_token(self._headers))
+            if self._scope["method"] != "POST":
+                raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
+            await self._read()
+            await (self._answer_batch() if type(self._body) is list else self._answer_one())
+        except gate.Disconnected:
+            pass
+        except asyncio.CancelledError:
+            if not reply.abandoned:
+                raise
+        except Exception as cause:
+            error = as_rpc_error(cause)
+            await reply.finish(
+                msgspec.json.encode(error.response(request_id_of(self._body))),
+                error.status,
+                _headers_of(error),
+            )
+        finally:
+            reply.end()
+
+    async def _read(self) -> None:
+        reply, headers = self._reply, self._headers
+        try:
+            reply.takes_json, reply.takes_stream = gate.accepted_forms(headers.get(b"accept", b""))
+            if not (reply.takes_json or reply.takes_stream):
+                raise RpcError(INVALID_REQUEST, "Accept application/json or text/event-stream.", status=406)
+            self._body = msgspec.json.decode(await gate.read_body(headers, self._receive))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            detail = error if isinstance(error, msgspec.DecodeError) else "it must be UTF-8, and not nest so deep"
+            problem = f"The body cannot be read as JSON: {detail}."
+            raise malformed(self._hub, self._caller, RpcError(PARSE_ERROR, problem, status=400)) from None
+        except RpcError as error:
+            raise malformed(self._hub, self._caller, error) from None
+        if session_id := headers.get(b"mcp-session-id"):
+            self._session = sessions.decode(session_id, self._caller.principal.id)
+
+    def _request(self, message: Any) -> Request | None:
+        """None for a response, since Toolhub asks the client nothing."""
+        try:
+            check_envelope(message)
+            if is_response(message):
+                return None
+            named = self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
+            version = revision_of(message, named, self._session)
+            check_revision(message, version, self._caller, self._scope["headers"])
+        except RpcError as error:
+            raise malformed(self._hub, self._caller, error) from None
+        method, params = message["method"], message.get("params") or {}
+        request = Request(self._hub, self._caller, message.get("id"), method, params, version, None, self._reply)
+        if self._headers.get(b"mcp-session-id") and not request.modern and method != "initialize":
+            if self._session is None:
+                raise RpcError(INVALID_REQUEST, "The session is not this key's. Initialize again.", status=404)
+            request.session = self._session
+        return request
+
+    async def _answer_one(self) -> None:
+        request = self._request(self._body)
+        # Before 2026-07-28, a lost connection does not mean that the host gave up.
+        self._reply.begin(ends_with_client=request is not None and request.modern)
+        response = await dispatch(request) if request else None
+        if request is None or response is None:
+            cancelled = request is not None and request.id is not None
+            await self._reply.finish(b"", 200 if cancelled and self._reply.takes_stream else 202)
+            return
+        headers: HeaderList = ()
+        if request.session is not None and request.session is not self._session:
+            headers = [(b"mcp-session-id", sessions.encode(request.session, self._caller.principal.id).encode())]
+        await self._reply.finish(msgspec.json.encode(response), 200, headers)
+
+    async def _answer_batch(self) -> None:
+        named = self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
+        if revision_of({}, named, self._session) not in _BATCHING or not 0 < len(self._body) <= MAX_BATCH:
+            problem = f"Send one message at a time. Only revision 2025-03-26 has batches, of 1 to {MAX_BATCH}."
+            raise malformed(self._hub, self._caller, RpcError(INVALID_REQUEST, problem, status=400))
+        self._reply.begin(ends_with_client=False)
+        responses: list[JsonObject] = []
+        for message in self._body:
+            try:
+                if (request := self._request(message)) and (response := await dispatch(request)):
+                    responses.append(response)
+            except RpcError as error:
+                responses.append(error.response(request_id_of(message)))
+        await (self._reply.finish(msgspec.json.encode(responses)) if responses else self._reply.finish(b"", 202))
+
+
+def _headers_of(error: RpcError) -> HeaderList:
+    if error.retry_after:
+        return [(b"retry-after", b"%d" % math.ceil(error.retry_after))]
+    if error.status == 401:
+        return [(b"www-authenticate", b'Bearer realm="toolhub"')]
+    return [(b"allow", b"POST")] if error.status == 405 else []
