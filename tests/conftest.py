@@ -35,7 +35,7 @@ def pytest_runtest_makereport():
     return report
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
 

@@ -30,7 +30,8 @@ SESSION_COOKIE_NAME = "toolhub_session"
 
 INSTALLED_APPS = [
     "unfold",
-    "django.contrib.admin",
+    # `urls` imports the admin, so commands and processes that only serve calls never load it.
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

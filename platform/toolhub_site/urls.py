@@ -1,10 +1,11 @@
 """Django's URLs. The MCP endpoint is routed before these, in `asgi`."""
 
-from django.contrib import admin
 from django.urls import path
 from django.views.generic import RedirectView
 
+from toolhub.admin import site
+
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("admin/", admin.site.urls),
+    path("admin/", site.urls),
 ]

@@ -1,5 +1,7 @@
 """The web admin."""
 
+from django.contrib.admin import site
+
 from toolhub.admin import pages
 
-__all__ = ["pages"]
+__all__ = ["pages", "site"]

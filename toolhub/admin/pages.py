@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
@@ -15,8 +15,6 @@ from toolhub.models import ApiKey, Call, SandboxRoot, Tenant, Tool
 from toolhub.services import grants, keys, roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import ServiceError
-
-admin.site.unregister([Group, User])
 
 
 def _actor(request: HttpRequest) -> Actor:
