@@ -34,6 +34,8 @@ class ToolSpec:
     idempotent: bool = False
     open_world: bool = True
     needs_writable_root: bool = False
+    #: Runs as a job, unless the kind's `is_slow` says otherwise of a call.
+    slow: bool = False
     #: Words by which an admin picks among many tools.
     tags: Sequence[str] = ()
     #: Further fields of the MCP declaration, such as `outputSchema`, published as they are.
@@ -82,6 +84,13 @@ class Root:
     name: str
     path: Path
     writable: bool = False
+    #: Inside Toolhub's home folder, which is otherwise out of reach.
+    managed: bool = False
+    deny: tuple[str, ...] = ()
+    #: Without dots, in small letters. Empty allows all.
+    extensions: tuple[str, ...] = ()
+    max_file_bytes: int | None = None
+    quota_bytes: int | None = None
 
 
 class Host(Protocol):

@@ -15,7 +15,7 @@ from toolhub.services import grants, roots, sources, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid, at
-from toolhub.services.inputs import TenantSettings
+from toolhub.services.inputs.tenants import TenantSettings
 from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 
 

@@ -6,7 +6,10 @@ from typing import Any
 import yaml
 
 from toolhub.services.errors import Invalid
-from toolhub.services.inputs import Input, Pattern, RootName, RootSettings, Slug, TenantSettings, parse
+from toolhub.services.inputs.fields import Pattern, RootName, Slug
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.tenants import TenantSettings
 
 
 class TenantEntry(TenantSettings):

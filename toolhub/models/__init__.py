@@ -3,8 +3,9 @@
 from toolhub.models.history import Call, Change, Door, Outcome
 from toolhub.models.installation import Installation
 from toolhub.models.keys import ApiKey
+from toolhub.models.roots import SandboxRoot
 from toolhub.models.sources import Grant, Secret, Source, Tool
-from toolhub.models.tenants import Membership, SandboxRoot, Tenant
+from toolhub.models.tenants import Membership, Tenant
 
 __all__ = [
     "ApiKey",

@@ -1,11 +1,7 @@
-"""Tenants, their people and their folders."""
-
-from pathlib import Path
+"""Tenants and their people."""
 
 from django.conf import settings
 from django.db import models
-
-from toolhub.contracts import Root
 
 DEFAULT_RATE_LIMIT = "6000/minute"
 
@@ -51,27 +47,3 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return str(self.user)
-
-
-class SandboxRoot(models.Model):
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="roots")
-    name = models.CharField(max_length=50)
-    #: With links resolved. Empty for a managed root, which Toolhub keeps in its home folder.
-    path = models.TextField(blank=True)
-    writable = models.BooleanField(default=False)
-    from_manifest = models.BooleanField(default=False)
-
-    class Meta:
-        verbose_name = "root"
-        ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_root_of_a_name")]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.path or settings.TOOLHUB_HOME / "roots" / str(self.tenant_id) / str(self.pk))
-
-    def as_root(self) -> Root:
-        return Root(id=self.pk, name=self.name, path=self.folder, writable=self.writable)

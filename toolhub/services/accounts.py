@@ -1,26 +1,82 @@
-"""Admin accounts."""
+"""The accounts that people log in with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db.models import Q
 from django.utils.crypto import get_random_string
 
-from toolhub.services.actors import SYSTEM
-from toolhub.services.changes import changing
+from toolhub.services.actors import SYSTEM, Actor
+from toolhub.services.changes import assign, changing
+from toolhub.services.errors import Conflict, Invalid
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewAccount
 
 FIRST_ADMIN = "admin"
+_UNMISTAKABLE = "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
 
-def new_password() -> str:
-    return get_random_string(20, "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789")
+@dataclass(frozen=True)
+class IssuedAccount:
+    user: User
+    #: Stored nowhere: show it now.
+    password: str = field(repr=False)
+
+
+def create_account(actor: Actor, data: Mapping[str, Any]) -> IssuedAccount:
+    actor.require_platform("make an account")
+    new = parse(NewAccount, data)
+    user = User(username=new.username, is_staff=True, is_superuser=new.platform_admin)
+    password = _set_password(user, new.password)
+    with changing(actor) as change:
+        if User.objects.filter(username__iexact=new.username).exists():
+            raise Conflict(f"The name '{new.username}' is taken. Choose another.", "username")
+        user.save()
+        change.record("created", f"account {user}", None, {"platform_admin": [False, new.platform_admin]})
+    return IssuedAccount(user, password)
+
+
+def reset_password(actor: Actor, user: User, password: str = "") -> str:
+    """Set the given password, or make one. The account's sessions end."""
+    if actor.user_id != user.pk:
+        actor.require_platform("reset another person's password")
+    password = _set_password(user, password)
+    with changing(actor) as change:
+        user.save(update_fields=["password"])
+        change.record("reset", f"password of {user}", None)
+    return password
+
+
+def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bool) -> None:
+    actor.require_platform("change an account")
+    with changing(actor) as change:
+        user.refresh_from_db()
+        if details := assign(user, {"is_superuser": platform_admin, "is_active": active}):
+            if not User.objects.filter(is_superuser=True, is_active=True).exists():
+                raise Invalid("This would leave no platform admin. Make another first.")
+            change.record("changed", f"account {user}", None, details)
 
 
 def ensure_first_admin() -> str | None:
-    """In an installation with no account, make the first and answer its password."""
-    if User.objects.exists():
+    """In an installation with no platform admin, make one and answer the password."""
+    taken = User.objects.filter(Q(is_superuser=True) | Q(username__iexact=FIRST_ADMIN))
+    if taken.exists():
         return None
-    with changing(SYSTEM) as change:
-        if User.objects.exists():
+    with changing(SYSTEM):
+        if taken.exists():
             return None
-        password = new_password()
-        User.objects.create_superuser(FIRST_ADMIN, password=password)
-        change.record("created", f"account {FIRST_ADMIN}", None)
+        return create_account(SYSTEM, {"username": FIRST_ADMIN, "platform_admin": True}).password
+
+
+def _set_password(user: User, password: str) -> str:
+    password = password or get_random_string(20, _UNMISTAKABLE)
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages), "password") from None
+    user.set_password(password)
     return password

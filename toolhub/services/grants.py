@@ -14,7 +14,8 @@ from toolhub.models import Door, Grant, Source, Tenant, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
-from toolhub.services.inputs import GrantTerms, parse
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.spelling import did_you_mean, quoted
 
 

@@ -1,7 +1,8 @@
-"""Makes and revokes keys."""
+"""Makes, rotates and revokes keys."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -11,7 +12,8 @@ from toolhub.models import ApiKey, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Invalid
-from toolhub.services.inputs import NewKey, parse
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import NewKey, Rotation
 
 _HINT_LENGTH = 8
 
@@ -43,6 +45,23 @@ def create_key(
         details = assign(key, new.model_dump() | {"name": new.name or "unnamed"})
         change.record("created", _subject(key), tenant, details)
     return IssuedKey(key, token)
+
+
+def rotate_key(actor: Actor, key: ApiKey, data: Mapping[str, Any]) -> IssuedKey:
+    """A new key on the same terms and with the same lifetime. The old one ends after the overlap."""
+    actor.require_owner(key.tenant, "rotate a key of the whole platform")
+    rotation = parse(Rotation, data)
+    with changing(actor) as change:
+        key.refresh_from_db()
+        if key.revoked_at:
+            raise Invalid("The key is revoked. Make a new one instead.")
+        now = timezone.now()
+        terms = NewKey.values_of(key) | {"expires_at": key.expires_at and now + (key.expires_at - key.created_at)}
+        issued = create_key(actor, key.tenant, terms, provisioning=key.provisioning)
+        ends = now + timedelta(hours=rotation.overlap_hours)
+        details = assign(key, {"expires_at": min(ends, key.expires_at or ends)})
+        change.record("rotated", _subject(key), key.tenant, details)
+    return issued
 
 
 def revoke_key(actor: Actor, key: ApiKey) -> None:

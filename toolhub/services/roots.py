@@ -12,7 +12,8 @@ from toolhub.models import Door, SandboxRoot, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.inputs import NewRoot, RootSettings, parse
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.spelling import quoted
 
 

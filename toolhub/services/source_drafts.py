@@ -16,7 +16,9 @@ from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.inputs import Input, Name, SourceSettings, parse
+from toolhub.services.inputs.fields import Name
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.sources import SourceSettings
 from toolhub.spelling import quoted
 
 LOAD_SECONDS = 120

@@ -1,18 +1,22 @@
-"""Makes and changes tenants."""
+"""Makes, changes, deletes and restores tenants."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from django.utils import timezone
 
 from toolhub.models import Door, Tenant
 from toolhub.services import grants, roots
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, NotFound, at
-from toolhub.services.inputs import NewTenant, TenantSettings, parse
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import NewTenant, TenantSettings
 from toolhub.spelling import did_you_mean, quoted
 
 #: What a tenant's own admin may change.
 OWN_SETTINGS = frozenset({"name", "instructions"})
+RESTORE_DAYS = 30
 
 
 def find_tenant(actor: Actor, slug: str) -> Tenant:
@@ -52,3 +56,22 @@ def update_tenant(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Tena
         if details:
             change.record("changed", f"tenant {tenant}", tenant, details)
     return tenant
+
+
+def delete_tenant(actor: Actor, tenant: Tenant) -> None:
+    """Its keys stop at once. It can be restored for RESTORE_DAYS, and its log stays after that."""
+    _set_deleted(actor, tenant, deleted=True)
+
+
+def restore_tenant(actor: Actor, tenant: Tenant) -> None:
+    _set_deleted(actor, tenant, deleted=False)
+
+
+def _set_deleted(actor: Actor, tenant: Tenant, *, deleted: bool) -> None:
+    actor.require_tenant(tenant)
+    actor.require_platform("delete or restore a tenant")
+    with changing(actor) as change:
+        tenant.refresh_from_db()
+        if deleted != (tenant.deleted_at is not None):
+            assign(tenant, {"deleted_at": timezone.now() if deleted else None})
+            change.record("deleted" if deleted else "restored", f"tenant {tenant}", tenant)

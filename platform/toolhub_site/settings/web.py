@@ -1,32 +1,6 @@
-"""Django settings. Users set only the TOOLHUB_* variables, none of which is required."""
+"""Applications, middleware, pages and logging in."""
 
 from pathlib import Path
-from urllib.parse import urlsplit
-
-import django_stubs_ext
-from django.http.request import split_domain_port
-
-from toolhub_site import environment
-
-django_stubs_ext.monkeypatch()
-
-TOOLHUB_HOME = environment.home()
-TOOLHUB_PUBLIC_URL = environment.public_url()
-TOOLHUB_LOG_DAYS = environment.number("TOOLHUB_LOG_DAYS", 30)
-
-DEBUG = False
-SECRET_KEY = environment.secret_key(TOOLHUB_HOME)
-DATABASES = {"default": environment.database(TOOLHUB_HOME)}
-DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-TIME_ZONE = "UTC"
-USE_I18N = False
-
-_public = urlsplit(TOOLHUB_PUBLIC_URL)
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", split_domain_port(_public.netloc)[0]]
-CSRF_TRUSTED_ORIGINS = [TOOLHUB_PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-# Cookies ignore the port, so Django's usual names would collide with any other project on localhost.
-SESSION_COOKIE_NAME = "toolhub_session"
 
 INSTALLED_APPS = [
     "unfold",
@@ -37,6 +11,9 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "toolhub",
 ]
 MIDDLEWARE = [
@@ -51,7 +28,7 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "toolhub_site.urls"
 
-_package = Path(__file__).resolve().parent
+_package = Path(__file__).resolve().parents[1]
 # A wheel carries the templates inside this package; a checkout keeps them at its top.
 _templates = _package / "templates" if (_package / "templates").is_dir() else _package.parents[1] / "templates"
 TEMPLATES = [
@@ -74,14 +51,7 @@ SERVESTATIC_USE_FINDERS = True
 
 UNFOLD = {"SITE_TITLE": "Toolhub", "SITE_HEADER": "Toolhub", "SITE_URL": None}
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "ERROR"},
-        "django.security.DisallowedHost": {"level": "CRITICAL"},
-    },
-}
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]

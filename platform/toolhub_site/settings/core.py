@@ -1,0 +1,28 @@
+"""The installation: its home, database, secret key and address."""
+
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+from django.http.request import split_domain_port
+
+from toolhub_site.settings import environment
+
+django_stubs_ext.monkeypatch()
+
+TOOLHUB_HOME = environment.home()
+TOOLHUB_PUBLIC_URL = environment.public_url()
+TOOLHUB_LOG_DAYS = environment.number("TOOLHUB_LOG_DAYS", 30)
+
+DEBUG = False
+SECRET_KEY = environment.secret_key(TOOLHUB_HOME)
+DATABASES = {"default": environment.database(TOOLHUB_HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+_public = urlsplit(TOOLHUB_PUBLIC_URL)
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", split_domain_port(_public.netloc)[0]]
+CSRF_TRUSTED_ORIGINS = [TOOLHUB_PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Cookies ignore the port, so Django's usual names would collide with any other project on localhost.
+SESSION_COOKIE_NAME = "toolhub_session"

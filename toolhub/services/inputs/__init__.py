@@ -1,0 +1,1 @@
+"""What each service takes. The admin, the API and the manifest are all checked against these."""

@@ -1,0 +1,59 @@
+"""Validates an input, and words its problems."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+)
+from pydantic_core import ErrorDetails
+
+from toolhub.calls.shapes import Shape
+from toolhub.services.errors import Invalid, Problem
+from toolhub.spelling import did_you_mean
+
+_ModelT = TypeVar("_ModelT", bound=BaseModel)
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @classmethod
+    def values_of(cls, row: object) -> dict[str, Any]:
+        """A stored row's values for these fields."""
+        return {name: getattr(row, name) for name in cls.model_fields}
+
+
+def parse(model: type[_ModelT], data: Mapping[str, Any], *, also_known: tuple[str, ...] = ()) -> _ModelT:
+    """Validate, or raise Invalid. No message repeats a value, which could be a secret."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        first, *rest = (_problem(model, each, also_known) for each in error.errors(include_input=False)[:20])
+        raise Invalid(first.message, *first.path, more=rest) from None
+
+
+def _problem(model: type[BaseModel], error: ErrorDetails, also_known: tuple[str, ...]) -> Problem:
+    path = tuple(part for part in error["loc"] if part != "[key]")
+    match error["type"]:
+        case "extra_forbidden":
+            known = [*_fields_at(model, path[:-1]), *(also_known if len(path) == 1 else ())]
+            hint = did_you_mean(str(path[-1]), known) or f" The fields are: {', '.join(known)}."
+            return Problem(path, f"Unknown field.{hint}")
+        case "missing":
+            return Problem(path, "This field is required.")
+        case "model_type" | "dict_type":
+            return Problem(path, "Give a mapping of names to values.")
+        case "value_error":
+            return Problem(path, str(error["ctx"]["error"]))
+    return Problem(path, error["msg"].rstrip(".") + ".")
+
+
+def _fields_at(model: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
+    schema = model.model_json_schema()
+    shape = Shape(schema, schema)
+    for part in path:
+        shape = shape.properties.get(str(part)) or shape.other_properties or shape.items or shape
+    return list(shape.properties)

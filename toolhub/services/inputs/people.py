@@ -1,0 +1,28 @@
+"""What describes an account and a member."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+)
+
+from toolhub.services.inputs.fields import matching
+from toolhub.services.inputs.parsing import Input
+
+Username = Annotated[str, *matching(r"[\w.@+-]{1,150}", "Use up to 150 letters, digits and @ . + - _.")]
+
+
+class NewAccount(Input):
+    username: Username
+    """What the person logs in with."""
+    password: Annotated[str, Field(max_length=500)] = ""
+    """At least 12 characters. Leave it out to have one made."""
+    platform_admin: bool = False
+    """Whether the person manages everything, and not only tenants of which they are an admin."""
+
+
+class NewMember(Input):
+    username: Username
+    """The person's account. A name that is not taken makes a new account."""
+    role: Literal["admin", "member"] = "admin"
+    """An admin manages the tenant's keys, members, managed roots and own sources, and switches its tools."""

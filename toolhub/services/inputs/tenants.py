@@ -1,0 +1,63 @@
+"""What describes a tenant, its grants and its keys."""
+
+from typing import Annotated
+
+from pydantic import (
+    AwareDatetime,
+    Field,
+    JsonValue,
+)
+
+from toolhub.models.tenants import DEFAULT_RATE_LIMIT
+from toolhub.services.inputs.fields import Label, OptionalRateText, Pattern, RateText, RootName, Slug, Text, ToolName
+from toolhub.services.inputs.parsing import Input
+from toolhub.services.inputs.roots import RootSettings
+
+
+class TenantSettings(Input):
+    name: Label = ""
+    """Shown to people. The slug, if left out."""
+    instructions: Text = ""
+    """Given to the model when a host connects."""
+    rate_limit: RateText = DEFAULT_RATE_LIMIT
+    """For each key, such as 600/minute."""
+    suspended: bool = False
+    """A suspended tenant's keys are all refused."""
+
+
+class NewTenant(TenantSettings):
+    slug: Slug
+    """Names the tenant in its URL. It cannot change."""
+    tools: list[Pattern] = []
+    """Each is `source/tool`, and may hold `*`. `source/*` also covers the source's later tools."""
+    roots: dict[RootName, RootSettings] = {}
+    """Folders for the file tools, by name. The first is the default."""
+
+
+class GrantTerms(Input):
+    enabled: bool = True
+    """Whether the tenant's keys may use the tool."""
+    name: ToolName = ""
+    """The tool's name for this tenant, in place of its own."""
+    description: Text = ""
+    """What the model reads, in place of the tool's own description."""
+    rate_limit: OptionalRateText = ""
+    """For all the tenant's keys together, such as 10/minute."""
+    fixed_arguments: dict[str, JsonValue] = {}
+    """Arguments that every call gets, and that the model neither sees nor overrides."""
+
+
+class NewKey(Input):
+    name: Label = ""
+    """Says who or what holds the key."""
+    tools: Annotated[list[Pattern], Field(max_length=500)] = []
+    """Narrows the key to tools that match `source/tool` or a tool's name. `*` matches anything."""
+    read_only: bool = False
+    """Narrows the key to tools that change nothing."""
+    expires_at: AwareDatetime | None = None
+    """When the key stops working."""
+
+
+class Rotation(Input):
+    overlap_hours: Annotated[float, Field(ge=0, le=24 * 365)] = 24
+    """How long the old key goes on working."""

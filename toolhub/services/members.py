@@ -1,0 +1,59 @@
+"""Adds people to tenants, and removes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from toolhub.models import Membership, Tenant
+from toolhub.services.accounts import create_account
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign, changing
+from toolhub.services.errors import Conflict
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewMember
+
+
+@dataclass(frozen=True)
+class AddedMember:
+    membership: Membership
+    #: Of an account that was made for the member. Stored nowhere: show it now.
+    password: str | None = field(repr=False)
+
+
+def add_member(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> AddedMember:
+    actor.require_tenant(tenant)
+    # Whoever makes an account knows its password, and so could follow it into other tenants.
+    actor.require_platform("add a member by name")
+    new = parse(NewMember, data)
+    with changing(actor) as change:
+        user, password = User.objects.filter(username__iexact=new.username).first(), None
+        if user is None:
+            issued = create_account(actor, {"username": new.username})
+            user, password = issued.user, issued.password
+        elif tenant.memberships.filter(user=user).exists():
+            raise Conflict(f"'{user}' is a member already.", "username")
+        membership = Membership.objects.create(tenant=tenant, user=user, role=new.role)
+        change.record("added", _subject(membership), tenant, {"role": [None, new.role]})
+    return AddedMember(membership, password)
+
+
+def set_role(actor: Actor, membership: Membership, role: str) -> None:
+    actor.require_tenant(membership.tenant)
+    checked = parse(NewMember, {"username": membership.user.username, "role": role})
+    with changing(actor) as change:
+        if details := assign(membership, {"role": checked.role}):
+            change.record("changed", _subject(membership), membership.tenant, details)
+
+
+def remove_member(actor: Actor, membership: Membership) -> None:
+    """The account stays."""
+    actor.require_tenant(membership.tenant)
+    with changing(actor) as change:
+        change.record("removed", _subject(membership), membership.tenant)
+        membership.delete()
+
+
+def _subject(membership: Membership) -> str:
+    return f"member {membership} of {membership.tenant}"
