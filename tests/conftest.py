@@ -12,6 +12,7 @@ from hypothesis import settings as hypothesis_settings
 
 from tests.support.clients import Endpoint
 from tests.support.processes import Installation
+from tests.support.servers import Postgres, Redis
 from toolhub.models import Door
 from toolhub.services import keys, sources, tenants
 from toolhub.services.actors import Actor
@@ -38,6 +39,24 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """Each process of a parallel run has a database of its own already."""
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server for the whole run. `postgres.new_database()` answers a URL."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
