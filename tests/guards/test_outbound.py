@@ -1,0 +1,222 @@
+"""Every connection here goes to a mock on loopback. Other addresses are only classified."""
+
+import asyncio
+import base64
+import gzip
+import socket
+import ssl
+import threading
+from urllib.parse import parse_qs
+
+import pytest
+import trustme
+
+from tests.support.web import WebService, reply
+from toolhub.contracts import ToolError
+from toolhub.guards.outbound import addresses
+from toolhub.guards.outbound.service import Service
+from toolhub.guards.outbound.settings import ServiceConfig
+
+pytestmark = [pytest.mark.anyio, pytest.mark.once]
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio", {"use_uvloop": True}
+
+
+@pytest.fixture
+def web():
+    with WebService() as web:
+        yield web
+
+
+@pytest.fixture
+async def service(web):
+    made = []
+
+    def service(url=web.url, **settings):
+        made.append(Service(ServiceConfig(**{"allow_private_network": True, **settings}), url))
+        return made[-1]
+
+    yield service
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def resolver(monkeypatch):
+    """Names, each with the addresses that its lookups answer in turn."""
+    names = {}
+
+    def lookup(host, port, *args, **options):
+        found = names[host].pop(0) if host in names else [host]
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (each, port)) for each in found]
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    return names
+
+
+@pytest.fixture
+def first_is_public(monkeypatch):
+    """127.0.0.1 stands in for a public address, and the rest of loopback for private ones."""
+    monkeypatch.setattr(addresses, "is_public", lambda address: address == "127.0.0.1")
+
+
+def test_only_addresses_on_the_internet_are_public():
+    private = """127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 192.0.0.192 224.0.0.1
+        255.255.255.255 :: ::1 fe80::1%eth0 fd00::1 fec0::1 ff0e::1 ::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1
+        64:ff9b:1::1 2002:a00:1:: 2001::1"""
+    assert [each for each in private.split() if addresses.is_public(each)] == []
+    assert all(map(addresses.is_public, ["11.0.0.1", "172.32.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::11.0.0.1"]))
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "127.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"])
+async def test_loopback_is_refused_however_it_is_spelt(web, service, host):
+    with pytest.raises(ToolError, match="allow_private_network"):
+        await service(f"http://{host}:{web.server_port}", allow_private_network=False).request("GET", "/")
+    assert web.requests == []
+
+
+async def test_the_address_that_was_checked_is_the_one_connected_to(web, service, resolver, first_is_public):
+    resolver["api.test"] = [["127.0.0.1"], ["127.0.0.2"], ["127.0.0.1", "127.0.0.2"]]
+    web.answer = lambda request: reply(connection="close")
+    api = service(f"http://api.test:{web.server_port}", allow_private_network=False)
+    await api.request("GET", "/")
+    assert web.last.headers["host"] == f"api.test:{web.server_port}"
+    for _ in range(2):
+        with pytest.raises(ToolError, match="private"):
+            await api.request("GET", "/")
+
+
+async def test_a_redirect_to_a_private_address_is_refused(web, service, resolver, first_is_public):
+    resolver["inner.test"] = [["127.0.0.2"]]
+    web.answer = lambda request: reply(status=302, location=f"http://inner.test:{web.server_port}/")
+    with pytest.raises(ToolError, match="private"):
+        await service(allow_private_network=False).request("GET", "/")
+    assert len(web.requests) == 1
+
+
+async def test_credentials_and_bodies_follow_a_redirect_only_within_the_origin(web, service):
+    with WebService() as other:
+        places = {"/a": "/b", "/b": f"{other.url}/c?sig=a%2Fb%7E"}
+        web.answer = lambda request: reply(status=307, location=places[request.target])
+        api = service(headers={"X-Key": "k"})
+        assert (await api.request("POST", "/a", body=b"private")).status == 307
+        assert (web.last.headers["x-key"], web.last.body, other.requests) == ("k", b"private", [])
+        assert (await api.request("GET", "/a")).status == 200
+        assert (other.last.target, other.last.headers["x-key"]) == ("/c?sig=a%2Fb%7E", None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (reply(status=302, location="/"), "more than 5 times"),
+        (reply(status=302, location="mailto:a"), "not an http"),
+        (reply(b"x" * 1001), "larger than 1,000"),
+        (reply(gzip.compress(b"x" * 500_000), content_encoding="gzip"), "larger than 1,000"),
+        (reply(b"x", filler="x" * 400_000), "larger than 1,000"),
+        (reply(b"plain", content_encoding="gzip"), "not compressed"),
+        (reply(b"half", content_length=8, connection="close"), "closed the connection"),
+        (reply(b"1\r\na\r\n", content_length=None, transfer_encoding="chunked", connection="close"), "closed the"),
+        (b"220 mail ready\r\n", "not valid HTTP"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_a_bad_reply_is_a_clear_error_and_the_next_call_works(web, service, answer, message):
+    api = service(max_reply_bytes=1000)
+    web.answer = lambda request: answer
+    with pytest.raises(ToolError, match=message):
+        await api.request("GET", "/")
+    web.answer = lambda request: reply(b"fine")
+    assert (await api.request("GET", "/")).body == b"fine"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reply(gzip.compress(b"whole"), content_encoding="gzip"),
+        reply(b"2\r\nwh\r\n3\r\nole\r\n0\r\n\r\n", content_length=None, transfer_encoding="chunked"),
+        reply(b"whole", content_length=None, connection="close"),
+        b"HTTP/1.1 103 Early Hints\r\ncontent-encoding: br\r\n\r\n" + reply(b"whole"),
+        reply(b"whole") + reply(b"unasked"),
+    ],
+    ids=["gzip", "chunked", "until closed", "after a hint", "with a second reply"],
+)
+async def test_a_reply_is_read_however_it_is_framed(web, service, answer):
+    web.answer, api = lambda request: answer, service()
+    assert [(await api.request("GET", "/")).body for _ in range(2)] == [b"whole"] * 2
+
+
+async def test_head_waits_for_no_body(web, service):
+    web.answer = lambda request: reply(content_length=50)
+    assert (await service().request("HEAD", "/")).header("content-length") == "50"
+
+
+async def test_connections_are_kept_and_cookies_are_not(web, service):
+    web.answer, api = lambda request: reply(set_cookie="id=1"), service()
+    for _ in range(3):
+        await api.request("GET", "/")
+    assert len({each.client_port for each in web.requests}) == 1
+    assert web.last.headers["cookie"] is None
+
+
+async def test_a_late_reply_never_answers_the_next_call(web, service):
+    release = threading.Event()
+    web.answer = lambda request: reply(request.target.encode()) if release.wait(30) else b""
+    api = service(timeout_seconds=1)
+    with pytest.raises(ToolError, match="within 1 seconds"):
+        await api.request("GET", "/late")
+    release.set()
+    assert (await api.request("GET", "/next")).body == b"/next"
+
+
+@pytest.mark.parametrize("fault", [b"", reply(status=503, retry_after=0)], ids=["dropped", "busy"])
+async def test_only_what_is_safe_to_repeat_is_sent_again(web, service, fault):
+    answers = [fault, reply(b"fine"), fault]
+    web.answer, api = lambda request: answers.pop(0), service()
+    assert (await api.request("GET", "/", repeatable=True)).body == b"fine"
+    await asyncio.gather(api.request("GET", "/"), return_exceptions=True)
+    assert len(web.requests) == 3
+
+
+async def test_tls_is_verified_with_an_optional_authority(service):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    pem = authority.cert_pem.bytes().decode()
+    with WebService(tls=context) as secure:
+        assert (await service(secure.url, ca_certificate=pem).request("GET", "/")).status == 200
+        with pytest.raises(ToolError, match="ca_certificate"):
+            await service(secure.url).request("GET", "/")
+        with pytest.raises(ToolError, match="mismatch"):
+            await service(f"https://localhost:{secure.server_port}", ca_certificate=pem).request("GET", "/")
+
+
+async def test_basic_credentials_are_sent_and_never_echoed(web, service):
+    web.answer = lambda request: reply({"you": request.headers["authorization"].split()[1]})
+    assert (await service(username="ada", password="pw").request("GET", "/")).body == b'{"you": "***"}'
+    assert web.last.headers["authorization"] == f"Basic {base64.b64encode(b'ada:pw').decode()}"
+
+
+async def test_an_oauth_token_is_shared_renewed_when_withdrawn_and_never_echoed(web, service):
+    valid = []
+
+    def issue(request):
+        if parse_qs(request.body.decode()).get("client_secret") != ["s3cret"]:
+            return reply({"error": "invalid_client"}, 401)
+        valid.append(f"token-number-{len(issuer.requests)}")
+        return reply({"access_token": valid[-1], "expires_in": "3600"})
+
+    def answer(request):
+        token = request.headers["authorization"].split()[1]
+        return reply(token.encode(), 200 if token in valid else 401)
+
+    with WebService(issue) as issuer:
+        web.answer, oauth = answer, {"oauth_token_url": issuer.url, "oauth_client_id": "hub"}
+        api = service(**oauth, oauth_client_secret="s3cret")
+        for _ in range(2):
+            valid.clear()
+            replies = await asyncio.gather(*(api.request("POST", "/") for _ in range(5)))
+            assert ({(each.status, each.body) for each in replies}, len(valid)) == ({(200, b"***")}, 1)
+        with pytest.raises(ToolError, match=r"HTTP 401 \('invalid_client'\)"):
+            await service(**oauth, oauth_client_secret="wrong").request("GET", "/")

@@ -1,0 +1,65 @@
+"""Decides which addresses a source may reach, and connects to exactly the address that was checked."""
+
+import asyncio
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+import aiohappyeyeballs
+
+from toolhub.contracts import ToolError
+from toolhub.spelling import quoted
+
+#: How long one address has to answer before the next is tried beside it.
+_HEAD_START_SECONDS = 0.25
+_NAT64 = ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ip_network("2000::/3")
+#: Called global by some versions of Python, yet each leads to a cloud's own services. The second is Azure's.
+_PLATFORM_RANGES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+# A lookup cannot be cancelled. With threads of their own, stuck ones hold up no other work.
+_lookups = ThreadPoolExecutor(128, "lookup")
+
+
+class Unreachable(ToolError):
+    """No connection was made, so nothing was sent."""
+
+
+def is_public(address: str) -> bool:
+    """Whether an IP address lies on the public internet. One that wraps an IPv4 address counts as that."""
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        wrapped = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+        return is_public(str(wrapped)) if wrapped else ip.is_global and ip in _GLOBAL_UNICAST
+    return ip.is_global and not ip.is_multicast and not any(ip in each for each in _PLATFORM_RANGES)
+
+
+async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
+    """The host's IP addresses, all checked. Connect to one of these: a second lookup may answer otherwise."""
+    try:
+        found = await asyncio.wrap_future(_lookups.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError):
+        raise Unreachable(f"The host {quoted(host)} was not found. Check the source's address.") from None
+    addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
+    if not allow_private and not all(map(is_public, addresses)):
+        raise ToolError(
+            f"The host {quoted(host)} has a private, loopback or link-local address, so it was refused. "
+            "A platform admin can set allow_private_network for this source."
+        )
+    return addresses
+
+
+async def connect(host: str, port: int, *, allow_private: bool) -> socket.socket:
+    """A non-blocking socket, connected to a checked address of the host. The caller sets the time limit."""
+    addresses = await resolve(host, port, allow_private=allow_private)
+    targets = [
+        (socket.AF_INET6, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (each, port, 0, 0))
+        if ":" in each
+        else (socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (each, port))
+        for each in addresses
+    ]
+    try:
+        return await aiohappyeyeballs.start_connection(targets, happy_eyeballs_delay=_HEAD_START_SECONDS)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else "no address answered"
+        raise Unreachable(f"Could not connect to {quoted(host)} on port {port}: {reason}.") from None

@@ -1,0 +1,195 @@
+"""The HTTP client: kept connections to checked addresses, within limits of time and size, with no cookies."""
+
+import asyncio
+import re
+import ssl
+import string
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote
+
+from yarl import URL
+
+from toolhub import __version__
+from toolhub.contracts import ToolError
+from toolhub.guards.outbound.addresses import connect
+from toolhub.guards.outbound.exchange import Connection, Dropped, Reply
+from toolhub.guards.outbound.settings import CONTROL_CHARACTER, FRAMING_HEADERS, HEADER_NAME, HttpConfig
+from toolhub.guards.outbound.tls import tls_context
+from toolhub.spelling import quoted
+
+MAX_CONNECTIONS = 100
+MAX_REDIRECTS = 5
+#: Firewalls forget quiet connections without a word, so older ones are not used again.
+IDLE_SECONDS = 30
+#: The pause before each further try, where the service names none.
+_PAUSES = (0.1, 0.5)
+_LONGEST_PAUSE = 2
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+_PASSING_FAULTS = frozenset({429, 502, 503, 504})
+_REQUEST_LINE = re.compile(r"[A-Z]+ /[!-~]*")
+_USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*"}
+
+
+class Origin(NamedTuple):
+    secure: bool
+    host: str
+    port: int
+    #: As the Host header gives it.
+    authority: str
+
+    @classmethod
+    def of(cls, url: URL) -> "Origin":
+        if url.scheme not in ("http", "https") or not (url.raw_host and url.port and url.host_port_subcomponent):
+            raise ValueError("not an http or https URL")
+        return cls(url.scheme == "https", url.raw_host, url.port, url.host_port_subcomponent)
+
+
+class HttpClient:
+    """One source's connections, for one tenant. Every failure is a ToolError that holds no path or header."""
+
+    def __init__(self, config: HttpConfig) -> None:
+        self._config = config
+        self._idle: dict[Origin, deque[Connection]] = {}
+        self._places = asyncio.Semaphore(MAX_CONNECTIONS)
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        repeatable: bool = False,
+    ) -> Reply:
+        """Answers whatever the status. Only a `repeatable` request is ever sent twice."""
+        try:
+            parsed = URL(url)
+            origin = Origin.of(parsed)
+        except ValueError:
+            raise ToolError("The address is not a whole URL that starts with https:// or http://.") from None
+        return await self.send(method, origin, parsed.raw_path_qs, headers or {}, body, repeatable)
+
+    async def send(
+        self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, repeatable: bool
+    ) -> Reply:
+        """As `request`, for a path and query that are already percent-encoded. They are sent unchanged."""
+        try:
+            async with asyncio.timeout(self._config.timeout_seconds):
+                for _ in range(MAX_REDIRECTS + 1):
+                    request = _encoded(method, origin, target, headers, body)
+                    reply = await self._exchange_patiently(origin, request, method == "HEAD", repeatable)
+                    if reply.status not in _REDIRECTS or b"location" not in reply.headers:
+                        return reply
+                    if reply.status == 303 and method != "HEAD":
+                        method, body = "GET", None
+                    elif reply.status < 303 and method not in ("GET", "HEAD"):
+                        # It may mean "done, see there" or "not done, ask there", and a guess could hide either.
+                        return reply
+                    next_origin, target = _redirected(origin, target, reply.header("location"))
+                    if next_origin != origin:
+                        if method not in ("GET", "HEAD") or body:
+                            return reply
+                        origin, headers = next_origin, {}
+        except TimeoutError:
+            waited = f"The service did not answer within {self._config.timeout_seconds:g} seconds."
+            raise ToolError(waited if repeatable else f"{waited} It may have acted on the request.") from None
+        raise ToolError(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
+
+    def close(self) -> None:
+        while self._idle:
+            for connection in self._idle.popitem()[1]:
+                connection.close()
+
+    async def _exchange_patiently(self, origin: Origin, request: bytes, head_only: bool, repeatable: bool) -> Reply:
+        for pause in _PAUSES if repeatable else ():
+            try:
+                reply = await self._exchange(origin, request, head_only)
+            except Dropped:
+                continue
+            if reply.status not in _PASSING_FAULTS:
+                return reply
+            if asked := reply.header("retry-after"):
+                if not re.fullmatch("[0-9]{1,9}", asked) or int(asked) > _LONGEST_PAUSE:
+                    return reply
+                pause = int(asked)
+            await asyncio.sleep(pause)
+        return await self._exchange(origin, request, head_only)
+
+    async def _exchange(self, origin: Origin, request: bytes, head_only: bool) -> Reply:
+        async with self._places:
+            connection = self._kept(origin) or await self._open(origin)
+            try:
+                return await connection.send(request, head_only)
+            finally:
+                if connection.reusable:
+                    self._keep(origin, connection)
+                else:
+                    connection.close()
+
+    def _kept(self, origin: Origin) -> Connection | None:
+        idle = self._idle.get(origin)
+        while idle:
+            connection = idle.pop()
+            if connection.reusable and time.monotonic() - connection.idle_since < IDLE_SECONDS:
+                return connection
+            connection.close()
+        return None
+
+    def _keep(self, origin: Origin, connection: Connection) -> None:
+        if origin not in self._idle:
+            # Redirects can name any number of origins.
+            if len(self._idle) > MAX_REDIRECTS:
+                self.close()
+            self._idle[origin] = deque()
+        connection.idle_since = time.monotonic()
+        self._idle[origin].append(connection)
+
+    async def _open(self, origin: Origin) -> Connection:
+        config, host = self._config, quoted(origin.host)
+        context = await asyncio.to_thread(tls_context, config.ca_certificate) if origin.secure else None
+        connected = await connect(origin.host, origin.port, allow_private=config.allow_private_network)
+        try:
+            _, connection = await asyncio.get_running_loop().create_connection(
+                lambda: Connection(config.max_reply_bytes),
+                sock=connected,
+                ssl=context,
+                server_hostname=origin.host.rstrip(".") if context else None,
+            )
+        except ssl.SSLCertVerificationError as error:
+            raise ToolError(
+                f"The certificate of {host} was refused: {error.verify_message.rstrip('.')}. "
+                "If a private authority signed it, an admin can set ca_certificate."
+            ) from None
+        except OSError:
+            raise ToolError(f"No secure connection to {host} could be made. Check the scheme and port.") from None
+        return connection
+
+
+def _encoded(method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None) -> bytes:
+    line = f"{method} {target}"
+    if not _REQUEST_LINE.fullmatch(line):
+        raise ToolError("The request's path holds a character that must be percent-encoded.")
+    fields = {"host": origin.authority, **_USUAL_HEADERS, "accept-encoding": "gzip"}
+    for name, value in headers.items():
+        if not HEADER_NAME.fullmatch(name) or name.lower() in FRAMING_HEADERS:
+            raise ToolError(f"The header {quoted(name)} cannot be set.")
+        if CONTROL_CHARACTER.search(value):
+            raise ToolError(f"The header {quoted(name)} cannot hold a line break or another control character.")
+        fields[name.lower()] = value
+    if body is not None or method in ("POST", "PUT", "PATCH"):
+        fields["content-length"] = str(len(body or b""))
+    head = "\r\n".join(map(": ".join, fields.items()))
+    return f"{line} HTTP/1.1\r\n{head}\r\n\r\n".encode() + (body or b"")
+
+
+def _redirected(origin: Origin, target: str, location: str) -> tuple[Origin, str]:
+    here = URL(f"{'https' if origin.secure else 'http'}://{origin.authority}{target}", encoded=True)
+    try:
+        # Signed links break when they are encoded anew, so only what cannot be sent is escaped.
+        there = here.join(URL(quote(location, safe=string.punctuation, encoding="latin-1"), encoded=True))
+        return Origin.of(URL(str(there))), there.raw_path_qs
+    except ValueError:
+        raise ToolError("The service redirected to an address that is not an http or https URL.") from None

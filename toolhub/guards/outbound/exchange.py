@@ -1,0 +1,139 @@
+"""One HTTP/1.1 connection: writes a request, and collects the reply that llhttp parses."""
+
+import asyncio
+import gzip
+import io
+import zlib
+from dataclasses import dataclass
+from typing import cast
+
+import httptools
+
+from toolhub.contracts import ToolError
+
+#: Room on the wire for the head and for chunk sizes, beyond the limit on the body.
+_FRAMING_BYTES = 256 * 1024
+
+
+class Dropped(ToolError):
+    """The connection ended before the reply did, so the request may or may not have been carried out."""
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    #: Names are in small letters.
+    headers: dict[bytes, bytes]
+    body: bytes
+
+    def header(self, name: str) -> str:
+        """The value of the header with this name in small letters, or nothing."""
+        return self.headers.get(name.encode(), b"").decode("latin-1").strip()
+
+
+class Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, max_bytes: int) -> None:
+        self.reusable = False
+        self.idle_since = 0.0
+        self._max_bytes = max_bytes
+        self._parser = httptools.HttpResponseParser(self)
+        self._waiter: asyncio.Future[Reply] | None = None
+        self._headers: dict[bytes, bytes] = {}
+        self._body = bytearray()
+        self._received = 0
+        self._head_only = self._in_body = self._closed = False
+
+    def send(self, request: bytes, head_only: bool) -> "asyncio.Future[Reply]":
+        self._waiter = waiter = asyncio.get_running_loop().create_future()
+        self.reusable, self._head_only, self._received = False, head_only, 0
+        if self._closed:
+            self.connection_lost(None)
+        else:
+            self._transport.write(request)
+        return waiter
+
+    def close(self) -> None:
+        self.reusable, self._closed = False, True
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._fail(ToolError("The service's reply is not valid HTTP. Check the scheme and port of its address."))
+        if len(self._body) > self._max_bytes or self._received > 2 * self._max_bytes + _FRAMING_BYTES:
+            self._fail(self._too_large())
+
+    def eof_received(self) -> None:
+        self.reusable = False
+
+    def connection_lost(self, error: Exception | None) -> None:
+        framed = b"content-length" in self._headers or b"transfer-encoding" in self._headers
+        if self._in_body and not framed and error is None:
+            self._finish(keep=False)
+        else:
+            message = "The service closed the connection before it had answered. It may have acted on the request."
+            self._fail(Dropped(message))
+
+    def on_message_begin(self) -> None:
+        # A reply that nobody asked for must never be taken for the answer to the next call.
+        if self._waiter is None:
+            self.close()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        self._in_body = self._parser.get_status_code() >= 200
+        if self._head_only and self._in_body:
+            # The parser cannot be told that no body follows, so the connection is spent.
+            self._finish(keep=False)
+
+    def on_body(self, chunk: bytes) -> None:
+        self._body += chunk
+
+    def on_message_complete(self) -> None:
+        if self._in_body:
+            self._finish(keep=self._parser.should_keep_alive() and not self._transport.get_write_buffer_size())
+        else:
+            self._headers = {}
+
+    def _finish(self, keep: bool) -> None:
+        reply = Reply(self._parser.get_status_code(), self._headers, bytes(self._body))
+        self._headers, self._body, self._in_body = {}, bytearray(), False
+        if reply.body and b"content-encoding" in reply.headers:
+            try:
+                reply.body = self._decompressed(reply.body, reply.header("content-encoding").lower())
+            except (OSError, EOFError, zlib.error):
+                return self._fail(ToolError("The service's reply is not compressed as it says, or not with gzip."))
+        if len(reply.body) > self._max_bytes:
+            return self._fail(self._too_large())
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.done():
+            waiter.set_result(reply)
+            self.reusable = keep and not self._closed
+        return None
+
+    def _decompressed(self, body: bytes, encoding: str) -> bytes:
+        if encoding in ("", "identity"):
+            return body
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(self._max_bytes + 1)
+
+    def _too_large(self) -> ToolError:
+        return ToolError(
+            f"The service's reply is larger than {self._max_bytes:,} bytes. "
+            "Ask for less, or have an admin raise max_reply_bytes."
+        )
+
+    def _fail(self, error: ToolError) -> None:
+        waiter, self._waiter = self._waiter, None
+        self._in_body = False
+        self.close()
+        if waiter and not waiter.done():
+            waiter.set_exception(error)

@@ -1,0 +1,123 @@
+"""Calls one HTTP service with a source's credentials, and keeps what is derived from them out of replies."""
+
+import asyncio
+import base64
+import re
+import time
+from collections.abc import Mapping
+from urllib.parse import quote_plus, urlencode
+
+import msgspec
+from yarl import URL
+
+from toolhub.contracts import ToolError
+from toolhub.guards.masking import Redactor
+from toolhub.guards.outbound.client import HttpClient, Origin
+from toolhub.guards.outbound.exchange import Reply
+from toolhub.guards.outbound.settings import ServiceConfig
+from toolhub.spelling import quoted
+
+
+class _Grant(msgspec.Struct):
+    """A token endpoint's answer (RFC 6749, 5.1 and 5.2)."""
+
+    access_token: str = ""
+    expires_in: float | None = None
+    error: str = ""
+
+
+class Service:
+    def __init__(self, config: ServiceConfig, base_url: str) -> None:
+        url = URL(base_url)
+        self._config = config
+        self._client = HttpClient(config)
+        self._origin, self._path, self._query = Origin.of(url), url.raw_path.rstrip("/"), url.raw_query_string
+        self._headers = {name.lower(): value for name, value in config.headers.items()}
+        self._redactor = Redactor(())
+        self._renewing = asyncio.Lock()
+        self._renew_at = 0.0
+        username, password = config.username or url.user or "", config.password or url.password or ""
+        if username or password:
+            self._authorize(_basic(username, password))
+
+    async def request(
+        self,
+        method: str,
+        target: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        repeatable: bool = False,
+    ) -> Reply:
+        """`target` is a percent-encoded path and query below the base URL. The source's own headers win."""
+        target = self._path + target or "/"
+        if self._query:
+            target += ("&" if "?" in target else "?") + self._query
+        for may_renew in (True, False):
+            if self._config.oauth_token_url:
+                await self.sign_in()
+            sent, redactor = {**(headers or {}), **self._headers}, self._redactor
+            reply = await self._client.send(method, self._origin, target, sent, body, repeatable)
+            if reply.status != 401 or not (may_renew and self._config.oauth_token_url):
+                break
+            # The token was withdrawn early. A 401 means that nothing was done, so any request may go again.
+            if sent["authorization"] == self._headers["authorization"]:
+                self._renew_at = 0
+        if redactor:
+            reply.body = redactor.text(reply.body.decode("latin-1")).encode("latin-1")
+            reply.headers = {
+                name: redactor.text(v.decode("latin-1")).encode("latin-1") for name, v in reply.headers.items()
+            }
+        return reply
+
+    async def sign_in(self) -> None:
+        """Have a fresh OAuth token. Calls that need one together share one request."""
+        if time.monotonic() < self._renew_at:
+            return
+        try:
+            async with asyncio.timeout(self._config.timeout_seconds), self._renewing:
+                if time.monotonic() >= self._renew_at:
+                    grant = await self._ask_for_token()
+                    self._authorize(f"Bearer {grant.access_token}")
+                    self._renew_at = time.monotonic() + 0.9 * (grant.expires_in or 3600)
+        except TimeoutError:
+            raise ToolError("The OAuth token endpoint did not answer in time. Try again later.") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _authorize(self, value: str) -> None:
+        self._redactor = Redactor([value, self._headers.get("authorization", "")])
+        self._headers["authorization"] = value
+
+    async def _ask_for_token(self) -> _Grant:
+        config = self._config
+        client_id, secret = config.oauth_client_id, config.oauth_client_secret
+        # RFC 6749 has every server take the client in a header, yet some take it only in the form.
+        in_header = {"authorization": _basic(quote_plus(client_id), quote_plus(secret))}
+        in_form = {"client_id": client_id, "client_secret": secret}
+        for headers, fields in ((in_header, {}), ({}, in_form)):
+            reply = await self._client.request(
+                "POST",
+                config.oauth_token_url,
+                headers={"content-type": "application/x-www-form-urlencoded", "accept": "application/json", **headers},
+                body=urlencode({"grant_type": "client_credentials", **config.oauth_parameters, **fields}).encode(),
+                repeatable=True,
+            )
+            if reply.status not in (400, 401, 403):
+                break
+        try:
+            grant = msgspec.json.decode(reply.body, type=_Grant, strict=False)
+        except (msgspec.DecodeError, UnicodeError):
+            grant = _Grant()
+        if not grant.access_token:
+            code = f" ({quoted(grant.error)})" if re.fullmatch("[a-z_]+", grant.error) else ""
+            raise ToolError(
+                f"The OAuth token endpoint answered HTTP {reply.status}{code} and gave no token. "
+                "An admin must check the source's OAuth settings."
+            )
+        return grant
+
+
+def _basic(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()

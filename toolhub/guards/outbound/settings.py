@@ -1,0 +1,106 @@
+"""The settings that kinds which reach a service have in common."""
+
+import re
+import ssl
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+from yarl import URL
+
+from toolhub.contracts import Config, Mark
+
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+#: They frame the message, so only the client writes them.
+FRAMING_HEADERS = frozenset(
+    {"content-length", "transfer-encoding", "connection", "upgrade", "expect", "te", "accept-encoding"}
+)
+
+
+def _web_address(text: str) -> str:
+    text = text.strip()
+    try:
+        url = URL(text)
+        fit = url.scheme in ("http", "https") and url.host and url.port and not re.search(r"[\s{}]", url.host)
+    except ValueError:
+        fit = False
+    if text and not fit:
+        raise ValueError("Give a whole URL that starts with https:// or http://")
+    return text
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    # A token read from a file often ends in a line break.
+    headers = {name: value.strip() for name, value in headers.items()}
+    for name, value in headers.items():
+        if not HEADER_NAME.fullmatch(name) or name.lower() in FRAMING_HEADERS:
+            raise ValueError(f"{name!r} is not a header that a source can set")
+        if CONTROL_CHARACTER.search(value):
+            raise ValueError(f"The header {name} holds a line break or another control character")
+    return headers
+
+
+def _certificates(text: str) -> str:
+    try:
+        if text:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, TypeError):
+        raise ValueError("Give the certificate itself, from -----BEGIN CERTIFICATE----- to its END line") from None
+    return text
+
+
+#: An http or https URL, or nothing.
+OptionalUrl = Annotated[str, AfterValidator(_web_address), Mark.ADDRESS]
+Url = Annotated[str, Field(pattern=r"\S"), AfterValidator(_web_address), Mark.ADDRESS]
+Headers = Annotated[dict[str, str], AfterValidator(_headers), Mark.CONNECTION]
+
+
+class OutboundConfig(Config):
+    """For any kind that opens connections."""
+
+    allow_private_network: Annotated[bool, Mark.PLATFORM_ONLY] = False
+    """Let this source reach loopback, private and link-local addresses."""
+    ca_certificate: Annotated[str, AfterValidator(_certificates), Mark.LONG_TEXT] = ""
+    """Certificates, as PEM text, to trust beside the system's own."""
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
+    """How long one call may wait for the service."""
+
+
+class HttpConfig(OutboundConfig):
+    """For a kind that speaks HTTP."""
+
+    max_reply_bytes: Annotated[int, Field(ge=1, le=100_000_000)] = 10_000_000
+    """The largest reply that is read, after decompression."""
+
+
+class Credentials(Config):
+    """How a source proves itself to an HTTP service."""
+
+    headers: Headers = {}
+    """Sent with every request, such as Authorization or X-Api-Key."""
+    username: Annotated[str, Mark.CONNECTION] = ""
+    """For HTTP basic authentication."""
+    password: Annotated[str, Mark.SECRET] = ""
+    """For HTTP basic authentication."""
+    oauth_token_url: OptionalUrl = ""
+    """Where OAuth client credentials are exchanged for a token."""
+    oauth_client_id: Annotated[str, Mark.CONNECTION] = ""
+    """The OAuth client's id."""
+    oauth_client_secret: Annotated[str, Mark.SECRET] = ""
+    """The OAuth client's secret."""
+    oauth_parameters: dict[str, str] = {}
+    """Further fields of the token request, such as scope or audience."""
+
+    @model_validator(mode="after")
+    def _one_way_to_sign_in(self) -> Self:
+        oauth = (self.oauth_token_url, self.oauth_client_id, self.oauth_client_secret)
+        if any(oauth) and not all(oauth):
+            raise ValueError("OAuth needs all of oauth_token_url, oauth_client_id and oauth_client_secret")
+        by_header = "authorization" in map(str.lower, self.headers)
+        if sum((by_header, bool(self.username or self.password), any(oauth))) > 1:
+            raise ValueError("Give only one of an Authorization header, a username and password, and OAuth")
+        return self
+
+
+class ServiceConfig(HttpConfig, Credentials):
+    """For a kind that calls one HTTP service, with credentials."""
