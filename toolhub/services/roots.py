@@ -16,6 +16,9 @@ from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.spelling import quoted
 
+MAX_OWN_ROOTS = 20
+_PLATFORM_SETTINGS = ("max_file_bytes", "quota_bytes", "allow_overlap")
+
 
 def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> SandboxRoot:
     actor.require_tenant(tenant)
@@ -23,6 +26,10 @@ def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Sandbo
     with changing(actor) as change:
         if tenant.roots.filter(name=new.name).exists():
             raise Conflict(f"The tenant already has a root '{new.name}'. Choose another name.", "name")
+        if _limited(tenant):
+            actor.require_platform("add a root to a tenant whose storage a platform admin has limited")
+        if tenant.roots.count() >= MAX_OWN_ROOTS:
+            actor.require_platform(f"give a tenant more than {MAX_OWN_ROOTS} roots")
         root = SandboxRoot(tenant=tenant, name=new.name, from_manifest=actor.door == Door.MANIFEST)
         change.record("created", _subject(root), tenant, _save(actor, root, new))
     return root
@@ -44,6 +51,8 @@ def delete_root(actor: Actor, root: SandboxRoot) -> None:
     if root.path:
         actor.require_platform("remove a root on a host path")
     with changing(actor) as change:
+        if _limited(root.tenant):
+            actor.require_platform("remove a root of a tenant whose storage a platform admin has limited")
         change.record("removed", _subject(root), root.tenant)
         root.delete()
 
@@ -52,13 +61,37 @@ def _subject(root: SandboxRoot) -> str:
     return f"root {root.tenant}/{root}"
 
 
+def _limited(tenant: Tenant) -> bool:
+    """A new root, beside a limited one or in its place, would be a way round the limit."""
+    return tenant.roots.filter(path="").exclude(max_file_bytes=None, quota_bytes=None).exists()
+
+
 def _save(actor: Actor, root: SandboxRoot, wanted: RootSettings) -> dict[str, list[Any]]:
     if wanted.path or root.path:
         actor.require_platform("name a path on the server, or change a root that has one", "path")
-    details = assign(root, RootSettings.values_of(wanted) | {"path": wanted.path and _real_folder(wanted.path)})
+    for field in _PLATFORM_SETTINGS:
+        if getattr(wanted, field) != getattr(root, field):
+            actor.require_platform("change this setting", field)
+    # A stored path is not resolved again: a link may have been put in its way since.
+    path = wanted.path if wanted.path in ("", root.path) else _real_folder(wanted.path)
+    if path and not wanted.allow_overlap:
+        _refuse_overlap(root.tenant, Path(path), wanted.writable)
+    details = assign(root, RootSettings.values_of(wanted) | {"path": path})
     if not root.path:
         transaction.on_commit(lambda: root.folder.mkdir(mode=0o700, parents=True, exist_ok=True))
     return details
+
+
+def _refuse_overlap(tenant: Tenant, path: Path, writable: bool) -> None:
+    """Deleted tenants count, since they can be restored. Managed roots do not: no other root reaches them."""
+    others = SandboxRoot.objects.filter(allow_overlap=False).exclude(tenant=tenant).exclude(path="")
+    for other in others.select_related("tenant"):
+        if (writable or other.writable) and (path.is_relative_to(other.folder) or other.folder.is_relative_to(path)):
+            raise Conflict(
+                f"This folder overlaps the {_subject(other)}, and one of the two is writable. "
+                "Choose another folder, make both read-only, or set allow_overlap.",
+                "path",
+            )
 
 
 def _real_folder(given: str) -> str:

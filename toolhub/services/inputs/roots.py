@@ -1,7 +1,26 @@
 """What describes a root."""
 
-from toolhub.services.inputs.fields import RootName, Text
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from toolhub.contracts import Mark
+from toolhub.guards.sandbox.patterns import Patterns
+from toolhub.services.inputs.fields import Pattern, RootName, Text, matching
 from toolhub.services.inputs.parsing import Input
+
+
+def _usable(patterns: list[str]) -> list[str]:
+    Patterns(patterns)
+    return patterns
+
+
+Extension = Annotated[
+    str,
+    *matching(r"(\*?\.)?[\w+-][\w.+-]{0,29}", "Give one extension in each entry, such as 'md'."),
+    AfterValidator(lambda text: text.lstrip("*.").casefold()),
+]
+ByteCount = Annotated[int, Field(ge=1, le=2**53)]
 
 
 class RootSettings(Input):
@@ -9,6 +28,16 @@ class RootSettings(Input):
     """A folder on the server. Leave it out for a folder that Toolhub makes and keeps."""
     writable: bool = False
     """Whether tools may change its files."""
+    deny: Annotated[list[Pattern], Field(max_length=200), AfterValidator(_usable)] = []
+    """Paths to keep from tools, written as in .gitignore. .env files, private keys and .git are denied already."""
+    extensions: Annotated[list[Extension], Field(max_length=200)] = []
+    """If any are given, such as md and txt, tools see only files of these types."""
+    max_file_bytes: Annotated[ByteCount | None, Mark.PLATFORM_ONLY] = None
+    """The largest file that tools may read or write, in bytes."""
+    quota_bytes: Annotated[ByteCount | None, Mark.PLATFORM_ONLY] = None
+    """The most that its files may add up to, in bytes. A folder that Toolhub keeps has 1 GB unless you say."""
+    allow_overlap: Annotated[bool, Mark.PLATFORM_ONLY] = False
+    """Lets other tenants' roots overlap this one even when either is writable."""
 
 
 class NewRoot(RootSettings):

@@ -1,0 +1,87 @@
+"""Matches paths against patterns written as in .gitignore.
+
+Models and checked-out files supply patterns, so they run on RE2, in linear time. A folder's path
+ends in a slash. A pattern speaks of a path itself; whoever walks applies it to the folders above.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import re2
+
+from toolhub.spelling import quoted
+
+_TOKEN = re.compile(
+    r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<=/)\*\*+$)|(?P<name>(?<![^/])\*+(?![^/]))|(?P<run>\*+)|(?P<one>\?)"
+    r"|\[(?P<negated>[!^]?)(?P<members>\]?(?:\[:[a-z]+:\]|[^]\[])*)\]|\\?(?P<literal>.)",
+    re.DOTALL,
+)
+_WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "name": "[^/]+", "run": "[^/]*", "one": "[^/]"}
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.never_nl = True
+
+
+def folded(text: str) -> str:
+    """The form in which names are equal whatever their case or Unicode composition."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+class Patterns:
+    """Patterns of which the last that matches decides. Raises ValueError for one that is malformed."""
+
+    def __init__(self, lines: Iterable[str], *, fold: bool = True, skip_malformed: bool = False) -> None:
+        self._fold = fold
+        self._verdicts: list[bool] = []
+        self._set = re2.Set.FullMatchSet(_OPTIONS)
+        expressions = []
+        for line in lines:
+            pattern = re.sub(r"(?<![\\ ]) +$", "", folded(line) if fold else line)
+            if not pattern or pattern.startswith("#"):
+                continue
+            expression = _expression(pattern.removeprefix("!"))
+            try:
+                self._set.Add(expression)
+            except re2.error:
+                if skip_malformed:
+                    continue
+                raise ValueError(f"The pattern {quoted(line)} is malformed. Check its [brackets].") from None
+            expressions.append(expression)
+            self._verdicts.append(not pattern.startswith("!"))
+        try:
+            self._set.Compile()
+            self._any_line = re2.compile(b"(?m)^(?:%b)$" % b"|".join(expressions), _OPTIONS)
+        except re2.error:
+            raise ValueError("The patterns are too many or too long. Give fewer.") from None
+
+    def verdict(self, path: str) -> bool | None:
+        """True for a match, False for a match of a `!` pattern, None for neither."""
+        found = self._set.Match(self._subject(path))
+        return self._verdicts[max(found)] if found else None
+
+    def verdicts(self, prefix: str, names: Sequence[str]) -> dict[str, bool]:
+        """The verdicts on those of a folder's names that have one. Most folders take one scan for all."""
+        lines = self._subject(prefix + f"\0{prefix}".join(names)).replace(b"\0", b"\n")
+        if not names or not self._any_line.search(lines):
+            return {}
+        matches = zip(names, map(self._set.Match, lines.split(b"\n")), strict=True)
+        return {name: self._verdicts[max(found)] for name, found in matches if found}
+
+    def _subject(self, path: str) -> bytes:
+        return (folded(path) if self._fold else path).encode(errors="replace").replace(b"\n", b"?")
+
+
+def _expression(pattern: str) -> bytes:
+    body = pattern.removesuffix("/")
+    start = "" if "/" in body else _WILDCARDS["folders"]
+    end = "/" if pattern.endswith("/") else "/?"
+    return (start + _TOKEN.sub(_translated, body.removeprefix("./").removeprefix("/")) + end).encode(errors="replace")
+
+
+def _translated(token: re.Match[str]) -> str:
+    if token["literal"]:
+        return re.escape(token["literal"])
+    if token["members"] is not None:
+        return f"[^{token['members']}/]" if token["negated"] else f"[{token['members']}]"
+    return _WILDCARDS[str(token.lastgroup)]
