@@ -14,6 +14,7 @@ from django.db import connection, transaction
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
+from toolhub.calls import usage
 from toolhub.models import ApiKey, Call
 
 _ROWS_IN_A_STATEMENT = 500
@@ -38,16 +39,22 @@ class Entry:
     duration_ms: float = 0
     count: int = 1
     id: int | None = None
+    #: How much of `count` is in the Usage sums.
+    counted: int = 0
 
 
 def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:
     """All or nothing."""
     with transaction.atomic(), connection.cursor() as cursor:
         ids = [each for chunk in _chunks(new) for each in _insert(cursor, chunk)]
-        for chunk in _chunks([entry for entry in amended if entry.id is not None]):
+        stored_before = [entry for entry in amended if entry.id is not None]
+        for chunk in _chunks(stored_before):
             _update(cursor, chunk)
         if used_keys:
             ApiKey.objects.filter(pk__in=used_keys).update(last_used_at=timezone.now())
+        counted = usage.add_up(cursor, [*new, *stored_before])
+    for entry, count in counted:
+        entry.counted = count
     for entry, entry_id in zip(new, ids, strict=True):
         entry.id = entry_id
 

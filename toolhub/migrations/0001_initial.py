@@ -41,6 +41,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="LoginAttempt",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(auto_now_add=True, db_index=True)),
+                ("account", models.CharField(max_length=64)),
+                ("address", models.CharField(max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Source",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -307,6 +316,32 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Usage",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("span", models.IntegerField(choices=[(3600, "Hour"), (86400, "Day")])),
+                ("start", models.BigIntegerField()),
+                ("tool", models.TextField(blank=True)),
+                ("calls", models.BigIntegerField()),
+                ("errors", models.BigIntegerField()),
+                ("refused", models.BigIntegerField()),
+                ("total_ms", models.FloatField()),
+                ("slowest_ms", models.FloatField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="usage",
+                        to="toolhub.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Secret",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -362,5 +397,15 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="grant",
             constraint=models.UniqueConstraint(fields=("tenant", "tool"), name="one_grant_of_a_tool"),
+        ),
+        migrations.AddIndex(
+            model_name="usage",
+            index=models.Index(
+                condition=models.Q(("span", 86400), ("tool", "")), fields=["start"], name="usage_of_tenants_by_day"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="usage",
+            constraint=models.UniqueConstraint(fields=("tenant", "span", "start", "tool"), name="one_sum"),
         ),
     ]

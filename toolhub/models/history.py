@@ -83,3 +83,48 @@ class Change(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"
+
+
+class Usage(models.Model):
+    """Calls added up as they are logged, so that no chart reads the log. `calls.usage` says which sums exist."""
+
+    class Span(models.IntegerChoices):
+        HOUR = 3600
+        DAY = 86400
+
+    #: In place of a tenant's id, in a sum over all tenants.
+    ALL_TENANTS = 0
+
+    span = models.IntegerField(choices=Span)
+    #: In seconds since 1970, so a day is one of UTC.
+    start = models.BigIntegerField()
+    tenant = _loose_reference("toolhub.Tenant", "usage")
+    #: `source/tool`; empty in a sum over all tools.
+    tool = models.TextField(blank=True)
+    #: Calls that reached a tool, errors included.
+    calls = models.BigIntegerField()
+    errors = models.BigIntegerField()
+    refused = models.BigIntegerField()
+    total_ms = models.FloatField()
+    slowest_ms = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "span", "start", "tool"], name="one_sum")]
+        indexes = [
+            models.Index(fields=["start"], condition=models.Q(span=86400, tool=""), name="usage_of_tenants_by_day")
+        ]
+
+    def __str__(self) -> str:
+        return f"usage {self.pk}"
+
+
+class LoginAttempt(models.Model):
+    """A login that failed, or is being checked."""
+
+    at = models.DateTimeField(auto_now_add=True, db_index=True)
+    #: A keyed hash, because people type passwords into the wrong box.
+    account = models.CharField(max_length=64)
+    address = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return f"login attempt {self.pk}"

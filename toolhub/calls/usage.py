@@ -1,0 +1,77 @@
+"""Adds each batch of the log to the Usage sums.
+
+By the hour there are sums for each tenant and for all. By the day there are sums for each tenant,
+for each tool, and for each tool of each tenant. A refusal counts towards no tool, since its tool's
+name may be anything that a caller typed.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from django.db import connection
+from django.db.backends.utils import CursorWrapper
+
+from toolhub.models.history import Outcome, Usage
+
+if TYPE_CHECKING:
+    from toolhub.calls.log_rows import Entry
+
+ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})
+REFUSALS = frozenset(each.value for each in Outcome if each.label.startswith("Refused"))
+_STARTED, _HOUR, _DAY, _ALL = Outcome.STARTED.value, Usage.Span.HOUR.value, Usage.Span.DAY.value, Usage.ALL_TENANTS
+_ROWS_IN_A_STATEMENT = 500
+_TABLE = Usage._meta.db_table
+_SUMS = ("calls", "errors", "refused", "total_ms")
+
+
+def add_up(cursor: CursorWrapper, entries: Iterable["Entry"]) -> list[tuple["Entry", int]]:
+    """Count what is not yet counted. Answers each entry's new `counted`, to be set after the commit."""
+    counted = []
+    groups: dict[tuple[float, int | None, str, str], list[float]] = defaultdict(list)
+    for entry in entries:
+        # Read once: the event loop goes on changing entries meanwhile.
+        outcome, count = entry.outcome, entry.count
+        if count > entry.counted and outcome != _STARTED:
+            amount = count - entry.counted if outcome in REFUSALS else entry.duration_ms
+            groups[entry.at // _HOUR, entry.tenant_id, entry.tool, outcome].append(amount)
+            counted.append((entry, count))
+
+    sums: dict[tuple[int, int, int, str], tuple[float, ...]] = {}
+    for (hours, tenant_id, tool, outcome), amounts in groups.items():
+        hour = int(hours) * _HOUR
+        day = hour - hour % _DAY
+        places = [(_ALL, _HOUR, hour, "")]
+        if tenant_id:
+            places += [(tenant_id, _HOUR, hour, ""), (tenant_id, _DAY, day, "")]
+        if outcome in REFUSALS:
+            more: tuple[float, ...] = (0, 0, sum(amounts), 0, 0)
+        else:
+            more = (len(amounts), len(amounts) * (outcome in ERRORS), 0, sum(amounts), max(amounts))
+            if tenant_id and tool:
+                places += [(tenant_id, _DAY, day, tool), (_ALL, _DAY, day, tool)]
+        for place in places:
+            sums[place] = _plus(sums[place], more) if place in sums else more
+
+    # In one order everywhere, so that two processes never wait for each other's rows.
+    rows = sorted(sums.items())
+    for first in range(0, len(rows), _ROWS_IN_A_STATEMENT):
+        chunk = rows[first : first + _ROWS_IN_A_STATEMENT]
+        cursor.execute(_statement(len(chunk)), [each for place, values in chunk for each in (*place, *values)])
+    return counted
+
+
+def _plus(a: Sequence[float], b: Sequence[float]) -> tuple[float, ...]:
+    return (a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], max(a[4], b[4]))
+
+
+@functools.lru_cache(maxsize=32)
+def _statement(rows: int) -> str:
+    greatest = "MAX" if connection.vendor == "sqlite" else "GREATEST"
+    additions = ",".join(f"{name}={_TABLE}.{name}+excluded.{name}" for name in _SUMS)
+    return (
+        f"INSERT INTO {_TABLE} (tenant_id,span,start,tool,{','.join(_SUMS)},slowest_ms) "
+        f"VALUES {','.join(['(%s,%s,%s,%s,%s,%s,%s,%s,%s)'] * rows)} ON CONFLICT (tenant_id,span,start,tool) "
+        f"DO UPDATE SET {additions},slowest_ms={greatest}({_TABLE}.slowest_ms,excluded.slowest_ms)"
+    )
