@@ -52,6 +52,8 @@ class Result:
     is_error: bool = False
     structured: Any = None
     meta: JsonObject | None = None
+    #: Set when this is no answer yet, but word of the job that will give one.
+    job_id: str | None = None
 
     @classmethod
     def of(cls, text: str, is_error: bool = False) -> "Result":
@@ -71,6 +73,8 @@ class Principal:
     name: str
     tenant_id: int
     key_id: int | None = None
+    #: The hash of the caller's token, by which access is checked again. Empty for an admin trying a tool.
+    digest: str = field(default="", repr=False)
     tool_patterns: tuple[str, ...] = ()
     read_only: bool = False
     expires_at: float = float("inf")
@@ -100,6 +104,16 @@ class Host(Protocol):
         """Report progress if the host asked for it. `done` must grow. Safe from any thread."""
 
 
+class Delegate(Protocol):
+    """Toolhub itself, acting with the caller's rights. Each method raises ToolError."""
+
+    async def get_job(self, job_id: str) -> Result:
+        """The job's result; or, after a wait, word that it is still running."""
+
+    async def cancel_job(self, job_id: str) -> bool:
+        """False when the job had ended already."""
+
+
 @dataclass(slots=True)
 class CallContext:
     """What a running tool knows of its call."""
@@ -107,6 +121,7 @@ class CallContext:
     principal: Principal
     roots: Sequence[Root]
     host: Host
+    toolhub: Delegate
     stopped: bool = False
 
     async def in_thread(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
@@ -173,6 +188,8 @@ class Placement:
     source_name: str
     source_id: int | None = None
     tenant_id: int | None = None
+    #: The source's secrets, for a kind that writes something down itself and must keep them out of it.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
 
 
 class Kind(ABC, Generic[ConfigT]):
@@ -199,6 +216,10 @@ class Kind(ABC, Generic[ConfigT]):
     @abstractmethod
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
         """Run one tool on validated arguments."""
+
+    async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
+        """Asked of a tool marked `slow`: False lets this call run in the request, and not as a job."""
+        return True
 
     async def check(self) -> str:
         """Try the connection without changing anything, and say what was found."""

@@ -1,5 +1,6 @@
 """Two ways to be a host: the official client, and plain HTTP for what that client would never send."""
 
+import copy
 import json
 from contextlib import asynccontextmanager
 
@@ -30,7 +31,9 @@ class Endpoint:
             yield client
 
     def speaking(self, revision):
-        return Endpoint(self.url, self.token, revision)
+        other = copy.copy(self)
+        other.revision = revision
+        return other
 
     def request(self, method, params=None, *, id=1, headers=None, capabilities=None):
         """The arguments of an HTTP request. A header given as None is left out; `id=None` makes a notification."""

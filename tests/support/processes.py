@@ -59,7 +59,14 @@ class Installation:
         httpx2.get(f"{server.url}/t/-/mcp", timeout=30)
         return server
 
+    def work(self, *arguments, **variables):
+        worker = self.start("worker", *(arguments or ("--concurrency", "2")), **variables)
+        worker.name = worker.wait_for(r"The worker (\S+) runs")[1]
+        return worker
+
     def stop(self):
+        for process in self.processes:
+            process.popen.terminate()
         for process in self.processes:
             process.stop()
 

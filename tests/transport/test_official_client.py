@@ -23,7 +23,7 @@ async def test_connects_lists_and_calls(acme, mode):
         listed = await client.list_tools()
         assert listed.next_cursor is None
         assert {"ping", "hello", "calculate", "read_file"} <= {tool.name for tool in listed.tools}
-        assert all(tool.annotations.read_only_hint for tool in listed.tools)
+        assert all(tool.annotations.read_only_hint for tool in listed.tools if tool.name != "cancel_job")
         result = await client.call_tool("read_file", {"path": "notes.txt"})
         assert [block.text for block in result.content] == ["1: first\n2: second"]
 

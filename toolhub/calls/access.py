@@ -5,6 +5,7 @@ import functools
 import re
 from dataclasses import dataclass
 
+from toolhub.calls.own_tools import JOB_TOOLS, own_offers
 from toolhub.calls.snapshots import Offer, TenantSnapshot
 from toolhub.contracts import Principal
 from toolhub.models import Tool
@@ -24,6 +25,8 @@ class Caller:
 
     def why_not(self, offer: Offer) -> str | None:
         """Why this caller may not use a granted tool; None when it may."""
+        if not offer.tool_id:
+            return None
         if not offer.enabled:
             return "The tool is switched off for this tenant."
         if not offer.source.enabled:
@@ -42,13 +45,25 @@ class Caller:
             return "The tenant has no writable root."
         return None
 
+    def find(self, name: str) -> Offer | None:
+        """The tool of this name, usable or not."""
+        return self.tenant.offers.get(name) or own_offers().get(name)
+
     def offers(self) -> list[Offer]:
+        """The granted tools that this caller may use."""
         return [offer for offer in self.tenant.offers.values() if self.why_not(offer) is None]
+
+    def listed(self) -> list[Offer]:
+        """What a host is shown: the usable tools, and Toolhub's own where those need them."""
+        offers = self.offers()
+        if any(offer.slow or offer.spec.slow for offer in offers):
+            offers += [own_offers()[name] for name in JOB_TOOLS]
+        return offers
 
     def tool_list(self) -> bytes:
         """The declarations of the usable tools, as a JSON array."""
         name = ("tool list", self.principal.tool_patterns, self.principal.read_only)
         encoded: bytes | None = self.tenant.derived.get(name)
         if encoded is None:
-            encoded = self.tenant.derived[name] = b"[%b]" % b",".join(each.declaration for each in self.offers())
+            encoded = self.tenant.derived[name] = b"[%b]" % b",".join(each.declaration for each in self.listed())
         return encoded

@@ -1,14 +1,38 @@
-"""Carries small messages, such as a cancellation, to the process that can act on them."""
+"""Carries small messages, such as a cancellation, to the process that can act on them.
 
-from collections.abc import Callable
+With Redis, every process hears every message and ignores the topics that it has no listener for.
+Delivery is not promised: whatever must not be lost is also in the database.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import msgspec
 
 Listener = Callable[[Any], None]
 
+#: How long anything waits for Redis.
+REDIS_SECONDS = 2
+_CHANNEL = "toolhub:bus"
+_PING_SECONDS = 2
+_MAX_UNSENT = 10_000
+logger = logging.getLogger(__name__)
+
 
 class Bus:
-    def __init__(self) -> None:
+    def __init__(self, redis_url: str) -> None:
+        self.shared = bool(redis_url)
+        #: False while Redis is known not to answer.
+        self.healthy = True
+        self._url = redis_url
+        self._origin = secrets.token_hex(8)
         self._listeners: dict[str, list[Listener]] = {}
+        self._unsent: list[tuple[str, Any]] = []
+        self._wake = asyncio.Event()
 
     def listen(self, topic: str, listener: Listener) -> None:
         self._listeners.setdefault(topic, []).append(listener)
@@ -18,6 +42,69 @@ class Bus:
         if not self._listeners[topic]:
             del self._listeners[topic]
 
-    async def publish(self, topic: str, message: Any = None) -> None:
+    @contextmanager
+    def listening(self, topic: str, listener: Listener) -> Iterator[None]:
+        self.listen(topic, listener)
+        try:
+            yield
+        finally:
+            self.leave(topic, listener)
+
+    def deliver(self, topic: str, message: Any = None) -> None:
+        """To this process."""
         for listener in self._listeners.get(topic, [])[:]:
             listener(message)
+
+    def relay(self, topic: str, message: Any = None) -> None:
+        """To the other processes. The message must be JSON."""
+        if self.shared and self.healthy and len(self._unsent) < _MAX_UNSENT:
+            self._unsent.append((topic, message))
+            self._wake.set()
+
+    def publish(self, topic: str, message: Any = None) -> None:
+        """To every process."""
+        self.relay(topic, message)
+        self.deliver(topic, message)
+
+    async def keep_connected(self) -> None:
+        from redis.asyncio import Redis
+
+        while True:
+            client = Redis.from_url(self._url, socket_connect_timeout=REDIS_SECONDS)
+            try:
+                async with client, client.pubsub() as inbox, asyncio.TaskGroup() as tasks:
+                    async with asyncio.timeout(REDIS_SECONDS):
+                        await inbox.subscribe(_CHANNEL)
+                    tasks.create_task(self._keep_sending(client))
+                    tasks.create_task(self._keep_hearing(inbox))
+            except* Exception as failures:
+                if self.healthy:
+                    logger.error("Cannot reach Redis, and will keep trying: %r", failures.exceptions[0])
+                self.healthy = False
+            await asyncio.sleep(0.25)
+
+    async def _keep_sending(self, client: Any) -> None:
+        """An empty batch goes out now and then, so that a silent connection is known to be dead."""
+        while True:
+            batch, self._unsent = self._unsent, []
+            self._wake.clear()
+            async with asyncio.timeout(REDIS_SECONDS):
+                await client.publish(_CHANNEL, msgspec.json.encode((self._origin, batch)))
+            self.healthy = True
+            await wait_for_event(self._wake, _PING_SECONDS)
+
+    async def _keep_hearing(self, inbox: Any) -> None:
+        while message := await inbox.get_message(timeout=_PING_SECONDS + REDIS_SECONDS):
+            if message["type"] == "message":
+                origin, batch = msgspec.json.decode(message["data"])
+                for topic, content in batch if origin != self._origin else ():
+                    self.deliver(topic, content)
+        raise TimeoutError("Redis has gone silent")
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
+    """Whether the event was set in time."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -30,3 +30,10 @@ class DatabaseLane:
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+def close_database() -> None:
+    """Before starting other processes: neither a connection nor a pool may cross a fork."""
+    connection.close()
+    if connection.vendor == "postgresql":
+        connection.close_pool()  # type: ignore[attr-defined]

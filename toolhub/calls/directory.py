@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
 
@@ -19,6 +20,8 @@ MAX_CALLERS = 50_000
 #: Tenants are dropped, oldest first, when their grants add up to more than this.
 MAX_OFFERS = 60_000
 
+_T = TypeVar("_T")
+_N = TypeVar("_N", int, str)
 _NO_DATABASE = "Toolhub cannot reach its database, so it cannot check access. Try again shortly."
 logger = logging.getLogger(__name__)
 
@@ -28,13 +31,14 @@ class Directory:
         self._reads = reads
         self._polls = DatabaseLane("poll")
         self._tenants: dict[int, TenantSnapshot] = {}
-        self._loading: dict[int, asyncio.Task[TenantSnapshot | None]] = {}
+        self._loading: dict[int | str, asyncio.Task[Any]] = {}
+        self._stamps: dict[int, int] = {}
         self._callers: dict[str, Caller] = {}
         self._offers = 0
         #: Nothing cached is older than this version of the installation.
         self._version = -1
         self._confirmed_at = time.monotonic()
-        #: Told the id of each cached tenant that changes.
+        #: Told the id of each tenant that changes.
         self.listeners: list[Callable[[int], None]] = []
 
     def cached_caller(self, digest: str) -> Caller | None:
@@ -47,6 +51,16 @@ class Directory:
 
     async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
         """The tenant key of this digest, and its caller unless the key or the tenant has ended."""
+        return await self._shared(digest, self._load_caller)
+
+    async def _shared(self, name: _N, load: Callable[[_N], Coroutine[Any, Any, _T]]) -> _T:
+        """All who ask for one thing at one time wait for one load."""
+        if name not in self._loading:
+            self._loading[name] = asyncio.create_task(load(name))
+            self._loading[name].add_done_callback(lambda task: self._loading.pop(name))
+        return cast(_T, await asyncio.shield(self._loading[name]))
+
+    async def _load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
         try:
             key = await self._reads.run(_read_key, digest)
         except DatabaseError:
@@ -58,7 +72,7 @@ class Directory:
             return key, None
         if tenant.version > key.tenant.version:
             # Something changed between the two reads, and it may have been this key.
-            return await self.load_caller(digest)
+            return await self._load_caller(digest)
         caller = Caller(key.as_principal(), tenant)
         if self._tenants.get(tenant.id) is tenant:
             if len(self._callers) >= MAX_CALLERS:
@@ -73,9 +87,7 @@ class Directory:
         for _ in range(2):
             if tenant is not None and tenant.version >= at_least:
                 break
-            if tenant_id not in self._loading:
-                self._loading[tenant_id] = asyncio.create_task(self._load(tenant_id))
-            tenant = await asyncio.shield(self._loading[tenant_id])
+            tenant = await self._shared(tenant_id, self._load)
         return tenant
 
     async def _load(self, tenant_id: int) -> TenantSnapshot | None:
@@ -83,8 +95,6 @@ class Directory:
             version, tenant = await self._reads.run(lambda: (Installation.current_version(), load_tenant(tenant_id)))
         except DatabaseError:
             raise Unavailable(_NO_DATABASE) from None
-        finally:
-            del self._loading[tenant_id]
         self._drop({tenant_id} & self._tenants.keys())
         if tenant is not None:
             self._version = min(self._version, version)
@@ -101,24 +111,27 @@ class Directory:
                     break
                 oldest.add(tenant.id)
                 freed += len(tenant.offers) + 1
-            self._drop(oldest, changed=False)
+            self._drop(oldest)
 
-    def _drop(self, tenant_ids: set[int], *, changed: bool = True) -> None:
+    def _drop(self, tenant_ids: set[int]) -> None:
         if not tenant_ids:
             return
         self._callers = {d: caller for d, caller in self._callers.items() if caller.tenant.id not in tenant_ids}
         for tenant_id in tenant_ids:
             self._offers -= len(self._tenants.pop(tenant_id).offers) + 1
-            for listener in self.listeners if changed else ():
-                listener(tenant_id)
 
     async def confirm(self) -> None:
         """Drop whatever has changed in the database."""
         began = time.monotonic()
         version, stamps = await self._polls.run(_read_versions, self._version)
         if stamps is not None:
-            self._drop({each.id for each in self._tenants.values() if each.version != stamps.get(each.id)})
-            self._version = version
+            stale = {each.id for each in self._tenants.values() if each.version != stamps.get(each.id)}
+            self._drop(stale)
+            changed = stale | {tenant_id for tenant_id, _ in self._stamps.items() ^ stamps.items()}
+            self._version, self._stamps = version, stamps
+            for tenant_id in changed:
+                for listener in self.listeners:
+                    listener(tenant_id)
         self._confirmed_at = began
 
     async def keep_true(self) -> None:

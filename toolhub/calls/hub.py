@@ -7,16 +7,29 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar
 
+from django.conf import settings
+
 from toolhub.calls.bus import Bus
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.directory import Directory
 from toolhub.calls.limits import Limiter
 from toolhub.calls.log import CallLog
+from toolhub.calls.quotas import Quotas
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.sources import OpenSources
 
+#: How many jobs a process runs at once when there is no Redis.
+JOB_SLOTS = 16
+#: How long a stop waits for running calls, and again for jobs that cannot be repeated.
+DRAIN_SECONDS = 20
+DRAINING = "draining"
 _TIDY_SECONDS = 5
 logger = logging.getLogger(__name__)
+
+
+def tenant_topic(tenant_id: int) -> str:
+    """Where the bus tells of a change to a tenant's configuration."""
+    return f"tenant:{tenant_id}"
 
 
 class Hub:
@@ -25,10 +38,16 @@ class Hub:
     def __init__(self) -> None:
         self.database = DatabaseLane("database", threads=4)
         self.directory = Directory(self.database)
-        self.limiter = Limiter()
+        self.bus = Bus(settings.TOOLHUB_REDIS_URL)
+        self.limiter = Limiter(self.bus)
+        self.quotas = Quotas(self.database)
         self.log = CallLog()
         self.sources = OpenSources()
-        self.bus = Bus()
+        #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.
+        self.draining = False
+        self.job_slots = asyncio.Semaphore(JOB_SLOTS)
+        #: Work that a stop waits a while for, because cutting it short leaves its outcome unknown.
+        self.unrepeatable: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self.directory.listeners.append(self._tenant_changed)
 
@@ -44,16 +63,26 @@ class Hub:
         writer = asyncio.create_task(hub.log.keep_writing())
         hub.spawn(hub.directory.keep_true())
         hub.spawn(hub._keep_tidy())
+        hub.spawn(hub.quotas.keep_reconciled())
+        if hub.bus.shared:
+            hub.spawn(hub.bus.keep_connected())
         try:
             yield hub
         finally:
             del cls._running[loop]
+            hub.begin_draining()
+            if hub.unrepeatable:
+                await asyncio.wait(hub.unrepeatable, timeout=DRAIN_SECONDS)
             for task in hub._tasks:
                 task.cancel()
             await asyncio.gather(*hub._tasks, return_exceptions=True)
             hub.log.stop()
-            await asyncio.gather(writer, hub.sources.close())
+            await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
             hub.database.close()
+
+    def begin_draining(self) -> None:
+        self.draining = True
+        self.bus.deliver(DRAINING)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something in the background, for no longer than the hub."""
@@ -74,6 +103,7 @@ class Hub:
 
         if self.sources.holds_resources(tenant_id):
             self.spawn(close_unwanted())
+        self.bus.deliver(tenant_topic(tenant_id))
 
     async def _keep_tidy(self) -> None:
         while True:

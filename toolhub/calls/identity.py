@@ -8,6 +8,7 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal
+from toolhub.contracts import Principal
 from toolhub.guards import tokens
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
@@ -35,10 +36,8 @@ async def identify(hub: Hub, slug: str, token: str) -> Caller:
     principal = caller.principal
     if caller.tenant.slug != slug:
         reason = f"The key was sent to another tenant's URL, {quoted(slug)}."
-    elif principal.expires_at <= time.time():
-        reason = "The key has expired."
-    elif caller.tenant.suspended:
-        reason = "The tenant is suspended."
+    elif ended := _why_ended(caller):
+        reason = ended
     else:
         if principal.key_id is not None:
             hub.log.note_use(principal.key_id)
@@ -50,3 +49,19 @@ def _refused(hub: Hub, tenant_id: int | None, key_id: int | None, name: str, rea
     message = excerpts.of_text(reason)
     hub.log.add_refusal(Entry(time.time(), tenant_id, key_id, name, "", "", Outcome.UNAUTHORIZED.value, message))
     return Refusal(Outcome.UNAUTHORIZED, _NO_VALID_KEY, reason=reason)
+
+
+async def identify_again(hub: Hub, principal: Principal) -> Caller | None:
+    """What a principal who was let in earlier may do now; None when its access has ended."""
+    if principal.digest:
+        caller = hub.directory.cached_caller(principal.digest) or (await hub.directory.load_caller(principal.digest))[1]
+    else:
+        tenant = await hub.directory.tenant(principal.tenant_id)
+        caller = Caller(principal, tenant) if tenant else None
+    return caller if caller and not _why_ended(caller) else None
+
+
+def _why_ended(caller: Caller) -> str | None:
+    if caller.principal.expires_at <= time.time():
+        return "The key has expired."
+    return "The tenant is suspended." if caller.tenant.suspended else None

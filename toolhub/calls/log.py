@@ -1,11 +1,11 @@
 """Buffers the call log, and decides when it is written."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Hashable
 
+from toolhub.calls.bus import wait_for_event
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.log_rows import Entry, store
 from toolhub.calls.refusals import Unavailable
@@ -72,9 +72,7 @@ class CallLog:
     async def keep_writing(self) -> None:
         """Write until `stop`, then write what is left."""
         while not self._stopping:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(FLUSH_SECONDS):
-                    await self._wake.wait()
+            await wait_for_event(self._wake, FLUSH_SECONDS)
             self._wake.clear()
             if not await self._flush():
                 await asyncio.sleep(FLUSH_SECONDS)

@@ -41,8 +41,10 @@ class Offer:
     enabled: bool
     read_only: bool
     description: str
-    rate: Rate | None
-    fixed_arguments: Mapping[str, Any]
+    rate: Rate | None = None
+    fixed_arguments: Mapping[str, Any] = field(default_factory=dict)
+    #: The grant makes every call a job. The tool's own `spec.slow` lets its kind decide.
+    slow: bool = False
 
     @functools.cached_property
     def rules(self) -> ArgumentRules:
@@ -69,6 +71,7 @@ class TenantSnapshot:
     instructions: str
     suspended: bool
     rate: Rate
+    daily_quota: int | None
     roots: Sequence[Root]
     #: Every grant, usable or not, by the name that hosts see. `access` says which a caller may use.
     offers: Mapping[str, Offer]
@@ -101,6 +104,7 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
         instructions=tenant.instructions,
         suspended=tenant.suspended,
         rate=Rate.parse(tenant.rate_limit),
+        daily_quota=tenant.daily_quota,
         roots=tuple(root.as_root() for root in tenant.roots.all()),
         offers=offers,
     )
@@ -132,4 +136,5 @@ def _offer(grant: Grant, source: SourceSnapshot) -> Offer:
         description=grant.description or spec.description,
         rate=Rate.parse(grant.rate_limit) if grant.rate_limit else None,
         fixed_arguments=grant.fixed_arguments,
+        slow=grant.slow,
     )

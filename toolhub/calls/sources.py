@@ -35,7 +35,9 @@ def open_source(source: SourceSnapshot, tenant_id: int | None) -> OpenSource:
         config = kind.config_type.model_validate(references.expand(kind.config_type, source.config, secrets))
     except ValidationError:
         raise ToolError(f"The settings of the source '{source.name}' are not valid. An admin must mend them.") from None
-    placement = Placement(source_name=source.name, source_id=source.id, tenant_id=tenant_id)
+    placement = Placement(
+        source_name=source.name, source_id=source.id, tenant_id=tenant_id, secrets=tuple(secrets.values())
+    )
     return OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
 
 

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -76,7 +77,7 @@ class Redactor:
 
     def result(self, result: Result) -> Result:
         content = [self.block(each) for each in result.content]
-        return Result(content, result.is_error, self.json(result.structured), self.json(result.meta))
+        return replace(result, content=content, structured=self.json(result.structured), meta=self.json(result.meta))
 
     def block(self, block: JsonObject) -> JsonObject:
         """Leaves alone a content block's structure and binary data, which a chance match would corrupt."""

@@ -3,6 +3,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import toolhub.models.fields
+import toolhub.models.jobs
 
 
 class Migration(migrations.Migration):
@@ -38,6 +39,8 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("version", models.BigIntegerField(default=0)),
+                ("key_check", models.TextField(blank=True)),
+                ("home_id", models.CharField(blank=True, max_length=32)),
             ],
         ),
         migrations.CreateModel(
@@ -67,6 +70,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("name", models.CharField(max_length=300, primary_key=True, serialize=False)),
+                ("slots", models.PositiveIntegerField()),
+                ("seen_at", models.DateTimeField()),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
             name="Tenant",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -74,6 +88,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200)),
                 ("instructions", models.TextField(blank=True)),
                 ("rate_limit", models.CharField(default="6000/minute", max_length=30)),
+                ("daily_quota", models.PositiveIntegerField(blank=True, null=True)),
                 ("suspended", models.BooleanField(default=False)),
                 ("from_manifest", models.BooleanField(default=False)),
                 ("version", models.BigIntegerField(default=0)),
@@ -122,6 +137,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="QuotaUse",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("day", models.DateField()),
+                ("calls", models.PositiveBigIntegerField(default=0)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="toolhub.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Membership",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -149,6 +178,57 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "member",
+            },
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=toolhub.models.jobs.new_job_id, max_length=32, primary_key=True, serialize=False
+                    ),
+                ),
+                ("principal", toolhub.models.fields.JsonText()),
+                ("tool", models.TextField()),
+                ("arguments", toolhub.models.fields.JsonText(blank=True, null=True)),
+                ("read_only", models.BooleanField()),
+                ("call_id", models.BigIntegerField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="queued",
+                        max_length=10,
+                    ),
+                ),
+                ("progress", models.TextField(blank=True)),
+                ("result", toolhub.models.fields.JsonText(blank=True, null=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("worker", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("started_at", models.DateTimeField(blank=True, null=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("deadline", models.DateTimeField()),
+                ("seen_at", models.DateTimeField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="jobs",
+                        to="toolhub.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at"],
             },
         ),
         migrations.CreateModel(
@@ -299,6 +379,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(blank=True, max_length=60)),
                 ("description", models.TextField(blank=True)),
                 ("rate_limit", models.CharField(blank=True, max_length=30)),
+                ("slow", models.BooleanField(default=False)),
                 ("fixed_arguments", toolhub.models.fields.JsonText(blank=True, default=dict)),
                 ("from_manifest", models.BooleanField(default=False)),
                 (
@@ -375,8 +456,24 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="one_root_of_a_name"),
         ),
         migrations.AddConstraint(
+            model_name="quotause",
+            constraint=models.UniqueConstraint(fields=("tenant", "day"), name="one_quota_use_a_day"),
+        ),
+        migrations.AddConstraint(
             model_name="membership",
             constraint=models.UniqueConstraint(fields=("tenant", "user"), name="one_membership"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["state", "tenant", "created_at"], name="job_by_state"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["tenant", "created_at"], name="job_by_tenant"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["created_at"], name="job_by_time"),
         ),
         migrations.AddIndex(
             model_name="change",

@@ -2,10 +2,11 @@
 
 from toolhub.models.history import Call, Change, Door, Outcome
 from toolhub.models.installation import Installation
+from toolhub.models.jobs import Job, Worker
 from toolhub.models.keys import ApiKey
 from toolhub.models.roots import SandboxRoot
 from toolhub.models.sources import Grant, Secret, Source, Tool
-from toolhub.models.tenants import Membership, Tenant
+from toolhub.models.tenants import Membership, QuotaUse, Tenant
 
 __all__ = [
     "ApiKey",
@@ -14,11 +15,14 @@ __all__ = [
     "Door",
     "Grant",
     "Installation",
+    "Job",
     "Membership",
     "Outcome",
+    "QuotaUse",
     "SandboxRoot",
     "Secret",
     "Source",
     "Tenant",
     "Tool",
+    "Worker",
 ]

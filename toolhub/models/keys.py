@@ -46,6 +46,7 @@ class ApiKey(models.Model):
             name=self.name,
             tenant_id=self.tenant_id,
             key_id=self.pk,
+            digest=self.digest,
             tool_patterns=tuple(self.tools),
             read_only=self.read_only,
             expires_at=self.expires_at.timestamp() if self.expires_at else math.inf,

@@ -89,6 +89,7 @@ class Grant(models.Model):
     name = models.CharField(max_length=MAX_TOOL_NAME, blank=True)
     description = models.TextField(blank=True)
     rate_limit = models.CharField(max_length=30, blank=True)
+    slow = models.BooleanField(default=False)
     fixed_arguments = JsonText(default=dict, blank=True)
     from_manifest = models.BooleanField(default=False)
 

@@ -11,6 +11,7 @@ class Tenant(models.Model):
     name = models.CharField(max_length=200)
     instructions = models.TextField(blank=True)
     rate_limit = models.CharField(max_length=30, default=DEFAULT_RATE_LIMIT)
+    daily_quota = models.PositiveIntegerField(null=True, blank=True)
     suspended = models.BooleanField(default=False)
     #: Sources granted as `source/*`, whose later tools are granted too.
     follows = models.ManyToManyField("Source", related_name="followers", blank=True)
@@ -47,3 +48,17 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return str(self.user)
+
+
+class QuotaUse(models.Model):
+    """The calls that count against a tenant's quota on one day, in UTC."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    day = models.DateField()
+    calls = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "day"], name="one_quota_use_a_day")]
+
+    def __str__(self) -> str:
+        return f"{self.calls} calls on {self.day}"

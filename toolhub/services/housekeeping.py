@@ -1,17 +1,21 @@
-"""Work that falls due by the clock."""
+"""Work that falls due by the clock. Every server does it, so each chore is safe to do twice."""
 
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
-from django.db import Error as DatabaseError
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from toolhub.calls.hub import Hub
-from toolhub.models import Call
+from toolhub.calls.database import DatabaseLane
+from toolhub.calls.jobs import workers
+from toolhub.models import Call, Job, QuotaUse
 
 EVERY_SECONDS = 600
+KEEP_JOBS = timedelta(days=1)
 #: Deleting in steps lets the log's writer have its turn.
 _ROWS_IN_A_STEP = 5000
 logger = logging.getLogger(__name__)
@@ -20,15 +24,35 @@ logger = logging.getLogger(__name__)
 def expire_calls() -> None:
     """Remove calls older than TOOLHUB_LOG_DAYS; 0 keeps them for ever."""
     if settings.TOOLHUB_LOG_DAYS:
-        old = Call.objects.filter(at__lt=timezone.now() - timedelta(days=settings.TOOLHUB_LOG_DAYS)).order_by()
-        while Call.objects.filter(pk__in=old.values("pk")[:_ROWS_IN_A_STEP]).delete()[0]:
-            pass
+        _delete(Call.objects.filter(at__lt=timezone.now() - timedelta(days=settings.TOOLHUB_LOG_DAYS)))
 
 
-async def keep_house(hub: Hub) -> None:
-    while True:
-        try:
-            await hub.database.run(expire_calls)
-        except DatabaseError as error:
-            logger.error("Housekeeping failed, and will be tried again: %s", error)
-        await asyncio.sleep(EVERY_SECONDS)
+def expire_jobs() -> None:
+    before = timezone.now() - KEEP_JOBS
+    _delete(Job.objects.filter(created_at__lt=before, ended_at__lt=before))
+
+
+def expire_quota_counts() -> None:
+    _delete(QuotaUse.objects.filter(day__lt=timezone.now().date() - timedelta(days=1)))
+
+
+def _delete(rows: QuerySet[Any]) -> None:
+    while rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:_ROWS_IN_A_STEP]).delete()[0]:
+        pass
+
+
+CHORES: list[Callable[[], object]] = [expire_calls, expire_jobs, expire_quota_counts, workers.forget_silent]
+
+
+async def keep_house() -> None:
+    lane = DatabaseLane("housekeeping")
+    try:
+        while True:
+            for chore in CHORES:
+                try:
+                    await lane.run(chore)
+                except Exception:
+                    logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
+            await asyncio.sleep(EVERY_SECONDS)
+    finally:
+        lane.close()

@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
-from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
+from mcp_types.methods import validate_client_request
 from pydantic import ValidationError
 
 from toolhub.calls.access import Caller
@@ -17,7 +17,7 @@ from toolhub.models import Outcome
 from toolhub.spelling import quoted
 from toolhub.transport import messages
 from toolhub.transport.messages import Request, RpcError
-from toolhub.transport.methods import NOTIFICATIONS, REQUESTS
+from toolhub.transport.methods import NOTIFICATIONS, REQUEST_TYPES, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
@@ -31,11 +31,11 @@ async def dispatch(request: Request) -> JsonObject | None:
             await hear(request)
         return None
     answer = REQUESTS.get(request.method)
-    if answer is None or (request.method, request.version) not in CLIENT_REQUESTS:
+    if answer is None or (request.method, request.version) not in REQUEST_TYPES:
         message = f"Toolhub has no method {quoted(request.method)} in revision {request.version}."
         raise RpcError(METHOD_NOT_FOUND, message, status=404 if request.modern else 200)
     try:
-        validate_client_request(request.method, request.version, request.params)
+        validate_client_request(request.method, request.version, request.params, surface=REQUEST_TYPES)
     except ValidationError as error:
         raise malformed(request.hub, request.caller, _invalid_params(request, error)) from None
     try:

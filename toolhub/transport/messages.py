@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
-from mcp_types import INVALID_REQUEST
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, INVALID_REQUEST
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolhub.calls.access import Caller
@@ -13,6 +13,7 @@ from toolhub.transport.sessions import Session
 
 RequestId = int | str
 HANDSHAKE_VERSIONS = frozenset(HANDSHAKE_PROTOCOL_VERSIONS)
+TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 
 # The specification reserves -32768 to -32000, and leaves other codes to applications.
 UNAUTHORIZED = 401
@@ -39,6 +40,9 @@ class RpcError(Exception):
 class Channel(Protocol):
     """Where messages go that precede a request's response."""
 
+    #: False when the client takes nothing but the response, so that pushed messages are dropped.
+    takes_stream: bool
+
     def push(self, message: JsonObject) -> None:
         """Safe from any thread."""
 
@@ -64,6 +68,17 @@ class Request:
     @property
     def meta(self) -> JsonObject:
         return self.params.get("_meta") or {}
+
+    @property
+    def capabilities(self) -> JsonObject:
+        """What the client says that it can do."""
+        if self.modern:
+            return cast(JsonObject, self.meta[CLIENT_CAPABILITIES_META_KEY])
+        return self.session.capabilities if self.session else {}
+
+    @property
+    def takes_tasks(self) -> bool:
+        return TASKS_EXTENSION in (self.capabilities.get("extensions") or ())
 
     def notify(self, method: str, params: JsonObject) -> None:
         self.channel.push({"jsonrpc": "2.0", "method": method, "params": params})

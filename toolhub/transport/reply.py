@@ -1,18 +1,19 @@
 """One HTTP response: plain JSON, unless something must reach the client before the result."""
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import Sequence
 
 import msgspec
 
+from toolhub.calls.bus import wait_for_event
 from toolhub.contracts import JsonObject
 from toolhub.transport.asgi_types import Receive, Send
 
 KEEP_ALIVE_SECONDS = 15
 WATCH_SECONDS = 0.05
 
+_KEEP_ALIVE = b": keep-alive\n\n"
 _JSON = (b"content-type", b"application/json")
 _STREAM = [
     (b"content-type", b"text/event-stream"),
@@ -68,6 +69,11 @@ class Reply:
             self._request_task = asyncio.current_task(self._watch.loop)
         self._watch.add(self)
 
+    def open_stream(self) -> None:
+        """Answer with a stream at once, before there is anything to say on it."""
+        self._queue.append(_KEEP_ALIVE)
+        self.attend()
+
     def push(self, message: JsonObject) -> None:
         if self.takes_stream and not self._ended:
             self._queue.append(_event(msgspec.json.encode(message)))
@@ -109,11 +115,8 @@ class Reply:
 
     async def _keep_writing(self) -> None:
         while self.takes_stream and not self._ended:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    await self._wake.wait()
-            if not self._wake.is_set():
-                self._queue.append(b": keep-alive\n\n")
+            if not await wait_for_event(self._wake, KEEP_ALIVE_SECONDS):
+                self._queue.append(_KEEP_ALIVE)
             self._wake.clear()
             if self._queue and not self._ended:
                 await self._stream((), more=True)

@@ -3,8 +3,11 @@
 import asyncio
 import gc
 import re
+import signal
+from typing import Any
 
 from toolhub.calls.hub import Hub
+from toolhub.calls.jobs import queue, recovery, workers
 from toolhub.services.housekeeping import keep_house
 from toolhub.transport.asgi_types import Application, Receive, Scope, Send
 from toolhub.transport.reply import Watch
@@ -32,9 +35,25 @@ class Router:
         await receive()
         async with Hub.running() as self._hub:
             self._watch = Watch(asyncio.get_running_loop())
-            self._hub.spawn(keep_house(self._hub))
+            self._hub.spawn(keep_house())
+            self._hub.spawn(recovery.keep_recovering(self._hub))
+            if self._hub.bus.shared:
+                queue.celery_app()
+            else:
+                self._hub.spawn(workers.keep_announcing(self._hub))
+            self._drain_on_signals()
             # What is loaded by now lives for ever; scanning it would stall calls for tens of milliseconds.
             gc.freeze()
             await send({"type": "lifespan.startup.complete"})
             await receive()
         await send({"type": "lifespan.shutdown.complete"})
+
+    def _drain_on_signals(self) -> None:
+        """The server waits for open streams before it tells the application to stop, so they must end first."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+
+            def handle(*details: Any, servers_own: Any = signal.getsignal(number)) -> None:  # noqa: B008
+                self._watch.loop.call_soon_threadsafe(self._hub.begin_draining)
+                servers_own(*details)
+
+            signal.signal(number, handle)

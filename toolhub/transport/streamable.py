@@ -14,7 +14,8 @@ from toolhub.contracts import JsonObject
 from toolhub.transport import gate, sessions
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.dispatch import as_rpc_error, dispatch, malformed
-from toolhub.transport.messages import Request, RpcError, check_envelope, is_response, request_id_of
+from toolhub.transport.messages import HANDSHAKE_VERSIONS, Request, RpcError, check_envelope, is_response, request_id_of
+from toolhub.transport.methods.subscriptions import tell_of_changes
 from toolhub.transport.reply import HeaderList, Reply, Watch
 from toolhub.transport.revisions import check_revision, revision_of
 
@@ -42,10 +43,14 @@ class Exchange:
         try:
             gate.check_host_and_origin(self._headers)
             self._caller = await identify(self._hub, slug, gate.bearer_token(self._headers))
-            if self._scope["method"] != "POST":
-                raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
-            await self._read()
-            await (self._answer_batch() if type(self._body) is list else self._answer_one())
+            reply.takes_json, reply.takes_stream = gate.accepted_forms(self._headers.get(b"accept", b""))
+            if session_id := self._headers.get(b"mcp-session-id"):
+                self._session = sessions.decode(session_id, self._caller.principal.id)
+            if self._scope["method"] == "POST":
+                await self._read()
+                await (self._answer_batch() if type(self._body) is list else self._answer_one())
+            else:
+                await self._stream_changes()
         except gate.Disconnected:
             pass
         except asyncio.CancelledError:
@@ -64,7 +69,6 @@ class Exchange:
     async def _read(self) -> None:
         reply, headers = self._reply, self._headers
         try:
-            reply.takes_json, reply.takes_stream = gate.accepted_forms(headers.get(b"accept", b""))
             if not (reply.takes_json or reply.takes_stream):
                 raise RpcError(INVALID_REQUEST, "Accept application/json or text/event-stream.", status=406)
             self._body = msgspec.json.decode(await gate.read_body(headers, self._receive))
@@ -74,8 +78,21 @@ class Exchange:
             raise malformed(self._hub, self._caller, RpcError(PARSE_ERROR, problem, status=400)) from None
         except RpcError as error:
             raise malformed(self._hub, self._caller, error) from None
-        if session_id := headers.get(b"mcp-session-id"):
-            self._session = sessions.decode(session_id, self._caller.principal.id)
+
+    async def _stream_changes(self) -> None:
+        """The GET stream of the revisions with a handshake."""
+        wants_stream = self._scope["method"] == "GET" and b"text/event-stream" in self._headers.get(b"accept", b"")
+        if not wants_stream or self._named_revision() not in ("", *HANDSHAKE_VERSIONS):
+            raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
+        request = self._request({"jsonrpc": "2.0", "method": "GET"})
+        assert request is not None
+        self._reply.begin(ends_with_client=True)
+        self._reply.open_stream()
+        await tell_of_changes(request, {})
+        await self._reply.finish(b"")
+
+    def _named_revision(self) -> str:
+        return self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
 
     def _request(self, message: Any) -> Request | None:
         """None for a response, since Toolhub asks the client nothing."""
@@ -83,8 +100,7 @@ class Exchange:
             check_envelope(message)
             if is_response(message):
                 return None
-            named = self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
-            version = revision_of(message, named, self._session)
+            version = revision_of(message, self._named_revision(), self._session)
             check_revision(message, version, self._caller, self._scope["headers"])
         except RpcError as error:
             raise malformed(self._hub, self._caller, error) from None
@@ -111,8 +127,10 @@ class Exchange:
         await self._reply.finish(msgspec.json.encode(response), 200, headers)
 
     async def _answer_batch(self) -> None:
-        named = self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
-        if revision_of({}, named, self._session) not in _BATCHING or not 0 < len(self._body) <= MAX_BATCH:
+        if (
+            revision_of({}, self._named_revision(), self._session) not in _BATCHING
+            or not 0 < len(self._body) <= MAX_BATCH
+        ):
             problem = f"Send one message at a time. Only revision 2025-03-26 has batches, of 1 to {MAX_BATCH}."
             raise malformed(self._hub, self._caller, RpcError(INVALID_REQUEST, problem, status=400))
         self._reply.begin(ends_with_client=False)
@@ -131,4 +149,4 @@ def _headers_of(error: RpcError) -> HeaderList:
         return [(b"retry-after", b"%d" % math.ceil(error.retry_after))]
     if error.status == 401:
         return [(b"www-authenticate", b'Bearer realm="toolhub"')]
-    return [(b"allow", b"POST")] if error.status == 405 else []
+    return [(b"allow", b"GET, POST")] if error.status == 405 else []

@@ -12,6 +12,13 @@ django_stubs_ext.monkeypatch()
 TOOLHUB_HOME = environment.home()
 TOOLHUB_PUBLIC_URL = environment.public_url()
 TOOLHUB_LOG_DAYS = environment.number("TOOLHUB_LOG_DAYS", 30)
+TOOLHUB_REDIS_URL = environment.redis_url()
+TOOLHUB_JOB_WAIT = environment.number("TOOLHUB_JOB_WAIT", 45)
+TOOLHUB_JOB_DEADLINE = environment.number("TOOLHUB_JOB_DEADLINE", 900)
+TOOLHUB_TENANT_JOBS = max(1, int(environment.number("TOOLHUB_TENANT_JOBS", 4)))
+TOOLHUB_TRUSTED_PROXIES = environment.networks("TOOLHUB_TRUSTED_PROXIES")
+#: Named, not imported, so that a process without Redis never loads Celery.
+CELERY_APPLICATION = "toolhub_site.celery.app"
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(TOOLHUB_HOME)

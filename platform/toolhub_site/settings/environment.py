@@ -1,6 +1,7 @@
 """Reads the TOOLHUB_* variables, and makes the home folder and the secret key on first use."""
 
 import contextlib
+import ipaddress
 import math
 import os
 import secrets
@@ -51,6 +52,20 @@ def public_url() -> str:
             "TOOLHUB_PUBLIC_URL must be a scheme and a host with no path, such as https://tools.example.com."
         )
     return url.lower()
+
+
+def redis_url() -> str:
+    url = os.environ.get("TOOLHUB_REDIS_URL", "").strip()
+    if url and not url.startswith(("redis://", "rediss://")):
+        raise ImproperlyConfigured("TOOLHUB_REDIS_URL must look like redis://:password@host:6379/0, or rediss://.")
+    return url
+
+
+def networks(name: str) -> list[str]:
+    try:
+        return [str(ipaddress.ip_network(each)) for each in os.environ.get(name, "").replace(",", " ").split()]
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} must list addresses or networks, such as 127.0.0.1,10.0.0.0/8.") from None
 
 
 def number(name: str, default: float) -> float:

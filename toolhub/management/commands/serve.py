@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import textwrap
 from typing import Any
@@ -10,14 +11,14 @@ import uvicorn
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import connection
+from uvicorn.supervisors import Multiprocess
 
+from toolhub.calls.database import close_database
+from toolhub.calls.hub import DRAIN_SECONDS
 from toolhub.management.base import ToolhubCommand
 from toolhub.models import Tenant
 from toolhub.services import accounts, demo
 from toolhub.services.snippets import snippets
-
-#: How long a stop waits for running calls.
-DRAIN_SECONDS = 20
 
 
 class Command(ToolhubCommand):
@@ -30,8 +31,10 @@ class Command(ToolhubCommand):
         parser.add_argument("--demo", action="store_true", help="make a demo tenant, and print how to connect")
 
     def handle(self, *, host: str, port: int, workers: int, **options: Any) -> None:
-        if workers != 1:
-            raise CommandError("More than one worker needs Redis.")
+        if workers < 1:
+            raise CommandError("Give --workers as 1 or more.")
+        if workers > 1 and not settings.TOOLHUB_REDIS_URL:
+            raise CommandError("More than one worker needs Redis, to share limits and jobs. Set TOOLHUB_REDIS_URL.")
         listener = _listen(host, port)
         self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
         connection.close()
@@ -41,11 +44,19 @@ class Command(ToolhubCommand):
             lifespan="on",
             log_config=None,
             access_log=False,
-            proxy_headers=False,
+            workers=workers,
+            proxy_headers=bool(settings.TOOLHUB_TRUSTED_PROXIES),
+            forwarded_allow_ips=settings.TOOLHUB_TRUSTED_PROXIES,
             server_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
+        if workers > 1:
+            close_database()
+            Multiprocess(config, sockets=[listener]).run()
+            return
+        # After a clean stop, uvicorn raises the signal again for the handler that was there before.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
@@ -72,7 +83,9 @@ class Command(ToolhubCommand):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server(
+            (host, port), backlog=2048, family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, OverflowError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port.") from None

@@ -21,6 +21,8 @@ class TenantSettings(Input):
     """Given to the model when a host connects."""
     rate_limit: RateText = DEFAULT_RATE_LIMIT
     """For each key, such as 600/minute."""
+    daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000)] | None = None
+    """The most calls that all the tenant's keys may make in a day, which starts at midnight UTC."""
     suspended: bool = False
     """A suspended tenant's keys are all refused."""
 
@@ -43,6 +45,8 @@ class GrantTerms(Input):
     """What the model reads, in place of the tool's own description."""
     rate_limit: OptionalRateText = ""
     """For all the tenant's keys together, such as 10/minute."""
+    slow: bool = False
+    """Run each call as a job, which outlasts the host's time-out."""
     fixed_arguments: dict[str, JsonValue] = {}
     """Arguments that every call gets, and that the model neither sees nor overrides."""
 

@@ -7,15 +7,18 @@ from mcp_types.version import KNOWN_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 from toolhub import __version__
 from toolhub.contracts import JsonObject
 from toolhub.transport import sessions
-from toolhub.transport.messages import HANDSHAKE_VERSIONS, Request, RequestId
+from toolhub.transport.messages import HANDSHAKE_VERSIONS, TASKS_EXTENSION, Request, RequestId
 from toolhub.transport.methods.table import answers, hears, uncached
 
 SERVER_INFO = {"name": "toolhub", "version": __version__}
 
 
 def _offering(request: Request) -> JsonObject:
+    capabilities: JsonObject = {"tools": {"listChanged": True}}
+    if request.modern:
+        capabilities["extensions"] = {TASKS_EXTENSION: {}}
     instructions = request.caller.tenant.instructions
-    return {"capabilities": {"tools": {}}} | ({"instructions": instructions} if instructions else {})
+    return {"capabilities": capabilities} | ({"instructions": instructions} if instructions else {})
 
 
 @answers("initialize")
@@ -44,4 +47,4 @@ def cancellation_topic(session: sessions.Session, request_id: RequestId) -> str:
 async def cancelled(request: Request) -> None:
     # Without a session, two hosts that share a key and a request id could cancel each other.
     if request.session and type(target := request.params.get("requestId")) in (int, str):
-        await request.hub.bus.publish(cancellation_topic(request.session, cast(RequestId, target)))
+        request.hub.bus.publish(cancellation_topic(request.session, cast(RequestId, target)))

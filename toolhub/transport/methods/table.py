@@ -2,6 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
+from mcp_types.methods import CLIENT_REQUESTS
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import BaseModel
+
 from toolhub.contracts import JsonObject
 from toolhub.transport.messages import Request
 
@@ -9,10 +13,15 @@ RequestHandler = Callable[[Request], Awaitable[JsonObject]]
 NotificationHandler = Callable[[Request], Awaitable[None]]
 
 REQUESTS: dict[str, RequestHandler] = {}
+#: By method and revision. A method exists only in the revisions that have a type for it.
+REQUEST_TYPES = dict(CLIENT_REQUESTS)
 NOTIFICATIONS: dict[str, NotificationHandler] = {}
 
 
-def answers(method: str) -> Callable[[RequestHandler], RequestHandler]:
+def answers(method: str, *, extension: type[BaseModel] | None = None) -> Callable[[RequestHandler], RequestHandler]:
+    """`extension` is the request's type, for a method that the core protocol does not define."""
+    if extension:
+        REQUEST_TYPES.update({(method, version): extension for version in MODERN_PROTOCOL_VERSIONS})
     return lambda handler: REQUESTS.setdefault(method, handler)
 
 

@@ -3,9 +3,11 @@
 import msgspec
 
 from toolhub.calls.pipeline import call_tool
-from toolhub.contracts import JsonObject, Result
+from toolhub.contracts import JsonObject
 from toolhub.transport.messages import Request
+from toolhub.transport.methods.results import on_the_wire
 from toolhub.transport.methods.table import answers, uncached
+from toolhub.transport.methods.tasks import new_task
 
 
 @answers("tools/list")
@@ -16,15 +18,7 @@ async def list_tools(request: Request) -> JsonObject:
 
 @answers("tools/call")
 async def call(request: Request) -> JsonObject:
-    params = request.params
-    result = await call_tool(request.hub, request.caller, params["name"], params.get("arguments") or {}, request)
-    return on_the_wire(result)
-
-
-def on_the_wire(result: Result) -> JsonObject:
-    wire: JsonObject = {"content": result.content, "isError": result.is_error}
-    if result.structured is not None:
-        wire["structuredContent"] = result.structured
-    if result.meta:
-        wire["_meta"] = result.meta
-    return wire
+    name, arguments = request.params["name"], request.params.get("arguments") or {}
+    as_task = request.takes_tasks
+    result = await call_tool(request.hub, request.caller, name, arguments, request, job_wait=0 if as_task else None)
+    return await new_task(request, result.job_id) if as_task and result.job_id else on_the_wire(result)

@@ -1,0 +1,31 @@
+"""The Celery application. A job's row is the truth, so Celery only has to wake a worker."""
+
+import ssl
+
+from celery import Celery
+from django.conf import settings
+
+from toolhub.calls.bus import REDIS_SECONDS
+
+app = Celery("toolhub", include=["toolhub.tasks"], fixups=[])
+app.conf.update(
+    broker_url=settings.TOOLHUB_REDIS_URL,
+    broker_use_ssl=settings.TOOLHUB_REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+    broker_transport_options={
+        "global_keyprefix": "toolhub:",
+        "socket_timeout": REDIS_SECONDS,
+        "socket_connect_timeout": REDIS_SECONDS,
+        "socket_keepalive": True,
+        "max_retries": 0,
+    },
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    task_default_queue="jobs",
+    task_ignore_result=True,
+    # One more try replaces a pooled connection that a restart of Redis has broken.
+    task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_proc_alive_timeout=60,
+)

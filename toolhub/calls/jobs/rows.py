@@ -1,0 +1,149 @@
+"""Each step in a job's life, as one conditional write, so that no step can happen twice.
+
+Times that processes compare with each other come from the database's clock.
+"""
+
+import dataclasses
+import math
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from toolhub.calls import excerpts, log_rows
+from toolhub.calls.log_rows import Entry
+from toolhub.calls.refusals import Refusal
+from toolhub.contracts import JsonObject, Principal, Result
+from toolhub.models import Job, Outcome
+
+MAX_UNFINISHED = 1000
+MAX_ATTEMPTS = 3
+State = Job.State
+
+
+def create(job_id: str, principal: Principal, entry: Entry, arguments: JsonObject, read_only: bool) -> bool:
+    """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
+    with transaction.atomic():
+        ahead = Job.objects.filter(state__in=Job.UNFINISHED, tenant=principal.tenant_id).count()
+        if ahead >= MAX_UNFINISHED:
+            message = f"The tenant has {MAX_UNFINISHED} unfinished jobs. Wait for some, or cancel them."
+            raise Refusal(Outcome.LIMITED, message, retry_after=5)
+        log_rows.store([entry], (), ())
+        assert entry.id is not None
+        Job.objects.create(
+            id=job_id,
+            tenant_id=principal.tenant_id,
+            principal=dataclasses.asdict(principal),
+            tool=entry.tool,
+            arguments=arguments,
+            read_only=read_only,
+            call_id=entry.id,
+            deadline=Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE),
+            seen_at=Now(),
+        )
+    return ahead < settings.TOOLHUB_TENANT_JOBS or job_id in next_in_line(principal.tenant_id)
+
+
+def principal_of(job: Job) -> Principal:
+    stored = job.principal
+    return Principal(
+        **stored | {"tool_patterns": tuple(stored["tool_patterns"]), "expires_at": stored["expires_at"] or math.inf}
+    )
+
+
+def claim(job_id: str, worker: str) -> Job | None:
+    """Start a queued job. None when it is not queued, or its tenant has no free slot."""
+    with transaction.atomic():
+        job = Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+        if job is None or _free_slots(job.tenant_id) <= 0:
+            return None
+        queued = Job.objects.filter(pk=job_id, state=State.QUEUED, attempts=job.attempts)
+        job.attempts += 1
+        changes = {"attempts": job.attempts, "worker": worker, "started_at": Now(), "seen_at": Now()}
+        return job if queued.update(state=State.RUNNING, **changes) else None
+
+
+def attempt(job: Job) -> QuerySet[Job]:
+    """The job's row, for as long as this attempt at it is the running one."""
+    return Job.objects.filter(pk=job.pk, state=State.RUNNING, attempts=job.attempts)
+
+
+def unfinished(job_id: str) -> QuerySet[Job]:
+    return Job.objects.filter(pk=job_id, state__in=Job.UNFINISHED)
+
+
+def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) -> bool:
+    """Store the result and log the outcome, if `row` still matches."""
+    stored = {
+        "content": result.content,
+        "is_error": result.is_error,
+        "structured": result.structured,
+        "meta": result.meta,
+    }
+    with transaction.atomic():
+        if not row.update(state=state, result=stored, arguments=None, ended_at=Now()):
+            return False
+        began = job.created_at.timestamp()
+        entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
+        entry.duration_ms = (time.time() - began) * 1000
+        entry.message = excerpts.of_text(result.text) if result.is_error else ""
+        log_rows.store((), [entry], ())
+    return True
+
+
+def fail(job: Job, row: QuerySet[Job], message: str, outcome: str = Outcome.FAILED.value) -> bool:
+    return end(job, row, State.FAILED, Result.of(message, is_error=True), outcome)
+
+
+def cancel(job_id: str, by: str) -> bool:
+    """False when the job had ended already."""
+    with transaction.atomic():
+        job = unfinished(job_id).select_for_update().first()
+        if job is None:
+            return False
+        result = Result.of(f"The job was cancelled by {by}.{_effects(job)}", is_error=True)
+        return end(job, unfinished(job_id), State.CANCELLED, result, Outcome.CANCELLED.value)
+
+
+def interrupt(job: Job, row: QuerySet[Job]) -> None:
+    """The job's worker has stopped. What is safe to repeat runs again; nothing else ever does."""
+    if not job.read_only:
+        fail(
+            job,
+            row,
+            "Outcome unknown: the worker stopped while the job ran, and it may have changed something. "
+            "Check before you call the tool again.",
+        )
+    elif job.attempts >= MAX_ATTEMPTS:
+        fail(job, row, f"The job's worker stopped {MAX_ATTEMPTS} times while it ran, so Toolhub gave up.")
+    else:
+        row.update(state=State.QUEUED, worker="", seen_at=Now() - timedelta(days=1))
+
+
+def expire(job: Job) -> bool:
+    with transaction.atomic():
+        current = unfinished(job.pk).select_for_update().first()
+        return current is not None and fail(
+            current, unfinished(job.pk), f"The job passed its deadline, and was stopped.{_effects(current)}"
+        )
+
+
+def _effects(job: Job) -> str:
+    if job.state != State.RUNNING:
+        return "" if job.attempts else " It had not started."
+    return "" if job.read_only else " Outcome unknown: it had started, and may have changed something."
+
+
+def next_in_line(tenant_id: int) -> list[str]:
+    """The tenant's oldest queued jobs, as many as it has free slots."""
+    queued = Job.objects.filter(state=State.QUEUED, tenant=tenant_id).order_by("created_at")
+    ids = list(queued.values_list("pk", flat=True)[: settings.TOOLHUB_TENANT_JOBS])
+    return ids and ids[: max(0, _free_slots(tenant_id))]
+
+
+def _free_slots(tenant_id: int) -> int:
+    """A tenant runs only a few jobs at once, so that its backlog never stands in another's way."""
+    return int(settings.TOOLHUB_TENANT_JOBS) - Job.objects.filter(state=State.RUNNING, tenant=tenant_id).count()

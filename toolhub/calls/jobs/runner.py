@@ -1,0 +1,97 @@
+"""Runs one claimed job to its end, in a worker or inside `serve`."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from django.db import Error as DatabaseError
+from django.db.models.functions import Now
+
+from toolhub.calls import excerpts
+from toolhub.calls.bus import wait_for_event
+from toolhub.calls.hub import Hub
+from toolhub.calls.identity import identify_again
+from toolhub.calls.jobs import rows
+from toolhub.calls.jobs.waiting import job_topic
+from toolhub.calls.refusals import Unavailable
+from toolhub.calls.running import AdmittedCall
+from toolhub.contracts import Result, ToolError
+from toolhub.models import Job, Outcome
+
+HEARTBEAT_SECONDS = 2
+#: How long a worker keeps trying to store a result while the database is away.
+_STORE_SECONDS = 120
+
+
+class Runner:
+    """It is the running tool's Host."""
+
+    def __init__(self, hub: Hub, job: Job) -> None:
+        self._hub = hub
+        self._job = job
+        self._loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+        self._progress = ""
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        self._progress = message or (f"{done:g} of {total:g}" if total else "")
+        self._loop.call_soon_threadsafe(self._hub.bus.publish, job_topic(self._job.pk), [done, total, message])
+
+    async def run(self) -> None:
+        job, hub = self._job, self._hub
+        work = asyncio.create_task(self._work())
+        work.add_done_callback(lambda task: self._wake.set())
+        try:
+            with hub.bus.listening(job_topic(job.pk), self._hear):
+                while not work.done():
+                    await wait_for_event(self._wake, HEARTBEAT_SECONDS)
+                    self._wake.clear()
+                    if not work.done() and not await self._still_wanted():
+                        return
+            await self._store(*work.result())
+        except asyncio.CancelledError:
+            with contextlib.suppress(DatabaseError):
+                await hub.database.run(rows.interrupt, job, rows.attempt(job))
+            raise
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+            hub.bus.publish(job_topic(job.pk))
+
+    def _hear(self, progress: Any) -> None:
+        if progress is None:
+            self._wake.set()
+
+    async def _still_wanted(self) -> bool:
+        """Renew the claim. That fails once the job is cancelled, overdue or given to another worker."""
+        row, progress = rows.attempt(self._job), excerpts.of_text(self._progress, 200)
+        try:
+            return bool(await self._hub.database.run(row.update, seen_at=Now(), progress=progress))
+        except DatabaseError:
+            return True
+
+    async def _work(self) -> tuple[str, Result, str]:
+        try:
+            call = await self._admit_again()
+        except ToolError as error:
+            return Job.State.FAILED, Result.of(f"The job did not run. {error}", is_error=True), Outcome.DENIED.value
+        except (Unavailable, DatabaseError):
+            message = "The job did not run, because Toolhub could not reach its database. Call the tool again."
+            return Job.State.FAILED, Result.of(message, is_error=True), Outcome.FAILED.value
+        return Job.State.DONE, *await call.run()
+
+    async def _admit_again(self) -> AdmittedCall:
+        job = self._job
+        await self._hub.directory.confirm()
+        caller = await identify_again(self._hub, rows.principal_of(job))
+        offer = next((each for each in caller.offers() if each.path == job.tool), None) if caller else None
+        if caller is None or offer is None or (job.read_only and not offer.read_only):
+            raise ToolError("Its caller may no longer use the tool.")
+        return AdmittedCall(self._hub, caller, offer, offer.rules.apply(job.arguments), self)
+
+    async def _store(self, state: str, result: Result, outcome: str) -> None:
+        for _ in range(_STORE_SECONDS):
+            with contextlib.suppress(DatabaseError):
+                await self._hub.database.run(rows.end, self._job, rows.attempt(self._job), state, result, outcome)
+                return
+            await asyncio.sleep(1)

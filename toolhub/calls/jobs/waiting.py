@@ -1,0 +1,105 @@
+"""Follows a job on behalf of its caller."""
+
+import asyncio
+import time
+from typing import Any
+
+from django.db import Error as DatabaseError
+
+from toolhub.calls.bus import wait_for_event
+from toolhub.calls.hub import DRAINING, Hub
+from toolhub.calls.jobs import rows, workers
+from toolhub.contracts import Host, Principal, Result, ToolError
+from toolhub.models import Job
+from toolhub.spelling import quoted
+
+#: The bus wakes a waiter. The row is also read this often, in case a message was lost.
+LOOK_SECONDS = 2
+
+
+def job_topic(job_id: str) -> str:
+    """Carries a job's progress as `[done, total, message]`, and None when its state has changed."""
+    return f"job:{job_id}"
+
+
+async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
+    """The principal's own job. Raises ToolError."""
+    jobs = Job.objects.filter(pk=job_id.strip().replace("\0", "?"), tenant=principal.tenant_id).defer("arguments")
+    try:
+        job = await hub.database.run(jobs.first)
+    except DatabaseError:
+        raise ToolError("Toolhub cannot reach its database just now. Try again shortly.") from None
+    if job is None or job.principal["id"] != principal.id:
+        raise ToolError(f"There is no job {quoted(job_id)} of yours. A result is kept for a day.")
+    return job
+
+
+async def cancel(hub: Hub, job_id: str, by: str) -> bool:
+    """False when the job had ended already."""
+    cancelled = await hub.database.run(rows.cancel, job_id, by)
+    hub.bus.publish(job_topic(job_id))
+    return cancelled
+
+
+class Follower:
+    """Listens from the start of its block, so that it misses nothing that the block sets off."""
+
+    def __init__(self, hub: Hub, principal: Principal, job_id: str, host: Host) -> None:
+        self._hub = hub
+        self._principal = principal
+        self._job_id = job_id.strip()
+        self._host = host
+        self._changed = asyncio.Event()
+        self._reported = -1.0
+
+    def __enter__(self) -> "Follower":
+        for topic in (job_topic(self._job_id), DRAINING):
+            self._hub.bus.listen(topic, self.hear)
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        for topic in (job_topic(self._job_id), DRAINING):
+            self._hub.bus.leave(topic, self.hear)
+
+    def hear(self, progress: list[Any] | None) -> None:
+        if progress is None:
+            self._changed.set()
+        elif progress[0] > self._reported:
+            # A job that runs again counts from the start, but a host's progress may only grow.
+            self._reported = progress[0]
+            self._host.progress(*progress)
+
+    async def result(self, seconds: float, *, look_first: bool = False) -> Result:
+        """The job's result or, after this long, word that it goes on."""
+        deadline = time.monotonic() + seconds
+        if look_first and (job := await find_job(self._hub, self._principal, self._job_id)).finished:
+            return Result(**job.result)
+        while True:
+            last = self._hub.draining or time.monotonic() >= deadline
+            if not last:
+                await wait_for_event(self._changed, min(LOOK_SECONDS, deadline - time.monotonic()))
+                self._changed.clear()
+            try:
+                job = await find_job(self._hub, self._principal, self._job_id)
+                if job.finished:
+                    return Result(**job.result)
+                if last:
+                    return self.goes_on(await self._hub.database.run(status_of, job))
+            except (ToolError, DatabaseError):
+                # The job is stored, so the caller must keep its id even while the database is away.
+                if last:
+                    return self.goes_on("accepted")
+
+    def goes_on(self, status: str) -> Result:
+        result = Result.of(
+            f'The job {self._job_id} is {status}. Call get_job with job_id "{self._job_id}" for its result.'
+        )
+        result.job_id = self._job_id
+        return result
+
+
+def status_of(job: Job) -> str:
+    """An unfinished job's state, in words that follow "is"."""
+    if job.state == Job.State.RUNNING:
+        return f"still running ({job.progress})" if job.progress else "still running"
+    return "queued" if workers.alive().exists() else "queued, but no worker is running (an admin must start one)"

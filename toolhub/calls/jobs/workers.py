@@ -1,0 +1,48 @@
+"""Which processes are there to run jobs."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import Error as DatabaseError
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from toolhub.calls.hub import JOB_SLOTS, Hub
+from toolhub.models import Worker
+
+_ANNOUNCE_SECONDS = 5
+_SILENCE = timedelta(seconds=3 * _ANNOUNCE_SECONDS)
+
+
+@dataclass
+class Identity:
+    name: str
+    slots: int
+
+
+#: Set before a worker forks, so that all its processes go by one name.
+THIS = Identity(f"{socket.gethostname()}:{os.getpid()}", JOB_SLOTS)
+
+
+def alive() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__gt=Now() - _SILENCE)
+
+
+def forget_silent() -> None:
+    Worker.objects.filter(seen_at__lt=Now() - _SILENCE).delete()
+
+
+async def keep_announcing(hub: Hub) -> None:
+    row = Worker(name=THIS.name, slots=THIS.slots, seen_at=Now())
+    while True:
+        with contextlib.suppress(DatabaseError):
+            await hub.database.run(
+                lambda: Worker.objects.bulk_create(
+                    [row], update_conflicts=True, unique_fields=["name"], update_fields=["seen_at", "slots"]
+                )
+            )
+        await asyncio.sleep(_ANNOUNCE_SECONDS)

@@ -1,0 +1,72 @@
+"""Runs one admitted call in its source, in a request or in a job."""
+
+import logging
+import time
+import traceback
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.jobs import waiting
+from toolhub.calls.snapshots import Offer
+from toolhub.contracts import CallContext, Host, JsonObject, Result, ToolError
+from toolhub.guards.masking import mask_likely_secrets
+from toolhub.models import Outcome
+
+# Plain strings: reading an enum member's value is slow enough to show on the call path.
+_OK, _ERROR = Outcome.OK.value, Outcome.ERROR.value
+_INTERNAL_ERROR = "The tool failed inside Toolhub. An admin can find the cause in the server's log."
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class AdmittedCall:
+    """A call that has passed every check. It is also the running tool's Delegate."""
+
+    hub: Hub
+    caller: Caller
+    offer: Offer
+    arguments: JsonObject
+    host: Host
+
+    async def run(self) -> tuple[Result, str]:
+        """The result, without the source's secrets, and its outcome for the log."""
+        opened = None
+        try:
+            opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)
+            answer = await opened.kind.run(self.offer.spec, self.arguments, self._context())
+            result = Result.of(answer) if isinstance(answer, str) else answer
+        except ToolError as error:
+            result = Result.of(str(error), is_error=True)
+        except Exception:
+            trace = traceback.format_exc()
+            trace = mask_likely_secrets(opened.redactor.text(trace) if opened else trace)
+            logger.error("The tool %s failed.\n%s", self.offer.path, trace)
+            return Result.of(_INTERNAL_ERROR, is_error=True), Outcome.FAILED.value
+        finally:
+            if opened:
+                self.hub.sources.release(opened, time.monotonic())
+        if opened and opened.redactor:
+            result = opened.redactor.result(result)
+        return result, _ERROR if result.is_error else _OK
+
+    async def is_slow(self) -> bool:
+        """Whether the kind wants this call of a tool that it marked slow to be a job."""
+        opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)
+        try:
+            return await opened.kind.is_slow(self.offer.spec, self.arguments, self._context())
+        finally:
+            self.hub.sources.release(opened, time.monotonic())
+
+    def _context(self) -> CallContext:
+        return CallContext(self.caller.principal, self.caller.tenant.roots, self.host, self)
+
+    async def get_job(self, job_id: str) -> Result:
+        with waiting.Follower(self.hub, self.caller.principal, job_id, self.host) as follower:
+            return await follower.result(settings.TOOLHUB_JOB_WAIT, look_first=True)
+
+    async def cancel_job(self, job_id: str) -> bool:
+        await waiting.find_job(self.hub, self.caller.principal, job_id)
+        return await waiting.cancel(self.hub, job_id, "its caller")

@@ -1,0 +1,45 @@
+"""`toolhub worker`."""
+
+import gc
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+from django.db import connection
+
+from toolhub.calls.database import close_database
+from toolhub.calls.jobs import queue, workers
+from toolhub.management.base import ToolhubCommand
+
+#: Each process runs one job, so it needs few connections.
+_POOL_SIZE = 2
+
+
+class Command(ToolhubCommand):
+    help = "Run jobs from Redis, on Celery."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--concurrency",
+            type=int,
+            default=8,
+            help="processes, each running one job at a time (default: %(default)s)",
+        )
+
+    def handle(self, *, concurrency: int, **options: Any) -> None:
+        if not settings.TOOLHUB_REDIS_URL:
+            raise CommandError("A worker needs TOOLHUB_REDIS_URL. Without Redis, 'toolhub serve' runs jobs itself.")
+        if concurrency < 1:
+            raise CommandError("Give --concurrency as 1 or more.")
+        workers.THIS.slots = concurrency
+        close_database()
+        if pool := connection.settings_dict["OPTIONS"].get("pool"):
+            pool["max_size"] = _POOL_SIZE
+        self.stdout.write(f"The worker {workers.THIS.name} runs up to {concurrency} jobs at once.")
+        self.stdout.flush()
+        app = queue.celery_app()
+        # The processes then share what is loaded, where a collection would copy it into each.
+        gc.freeze()
+        app.Worker(
+            concurrency=concurrency, quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
+        ).start()

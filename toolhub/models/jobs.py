@@ -1,0 +1,82 @@
+"""Jobs, which hold the state and result of slow calls, and the workers that run them."""
+
+import secrets
+
+from django.db import models
+
+from toolhub.models.fields import JsonText
+from toolhub.models.tenants import Tenant
+
+
+def new_job_id() -> str:
+    return f"job_{secrets.token_hex(12)}"
+
+
+class Job(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        #: The tool answered, perhaps with an error of its own.
+        DONE = "done"
+        #: Toolhub could not get the tool's answer.
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    UNFINISHED = (State.QUEUED, State.RUNNING)
+
+    id = models.CharField(primary_key=True, max_length=32, default=new_job_id)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="jobs", db_index=False)
+    #: The caller's Principal. The job is that caller's alone.
+    principal = JsonText()
+    #: `source/tool`.
+    tool = models.TextField()
+    #: As the caller gave them. They may hold secrets, so they are erased when the job ends.
+    arguments = JsonText(null=True, blank=True)
+    #: Whether it is safe to run again.
+    read_only = models.BooleanField()
+    #: The row in the call log, which gets the outcome.
+    call_id = models.BigIntegerField()
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    progress = models.TextField(blank=True)
+    result = JsonText(null=True, blank=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    worker = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True)
+    deadline = models.DateTimeField()
+    #: When it was last sent to the queue or, while it runs, when its worker last gave a sign of life.
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [
+            models.Index(fields=["state", "tenant", "created_at"], name="job_by_state"),
+            models.Index(fields=["tenant", "created_at"], name="job_by_tenant"),
+            models.Index(fields=["created_at"], name="job_by_time"),
+        ]
+
+    def __str__(self) -> str:
+        return self.pk
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in self.UNFINISHED
+
+    @property
+    def caller(self) -> str:
+        return str(self.principal["name"])
+
+
+class Worker(models.Model):
+    """A process that runs jobs: `toolhub worker`, or `toolhub serve` without Redis."""
+
+    name = models.CharField(primary_key=True, max_length=300)
+    slots = models.PositiveIntegerField()
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,63 @@
+"""Jobs, queues and workers, as admins see and cancel them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from asgiref.sync import async_to_sync
+from django.db.models import Count, Min, Q
+
+from toolhub.calls.hub import Hub
+from toolhub.calls.jobs import rows, workers
+from toolhub.calls.jobs.waiting import job_topic
+from toolhub.models import Job
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+from toolhub.services.errors import Conflict
+
+
+@dataclass(frozen=True)
+class Queue:
+    """Each tenant's jobs wait in a line of their own."""
+
+    tenant: str
+    queued: int
+    running: int
+    oldest: datetime
+
+
+@dataclass(frozen=True)
+class WorkerLoad:
+    name: str
+    slots: int
+    running: int
+    seen_at: datetime
+
+
+def queues(actor: Actor) -> list[Queue]:
+    unfinished = actor.restrict(Job.objects.filter(state__in=Job.UNFINISHED))
+    lines = unfinished.values_list("tenant__slug").annotate(
+        queued=Count("pk", filter=Q(state=Job.State.QUEUED)),
+        running=Count("pk", filter=Q(state=Job.State.RUNNING)),
+        oldest=Min("created_at"),
+    )
+    return [Queue(*line) for line in lines.order_by("oldest")]
+
+
+def live_workers(actor: Actor) -> list[WorkerLoad]:
+    actor.require_platform("see the workers")
+    running = dict(Job.objects.filter(state=Job.State.RUNNING).order_by().values_list("worker").annotate(n=Count("pk")))
+    return [WorkerLoad(each.name, each.slots, running.get(each.name, 0), each.seen_at) for each in workers.alive()]
+
+
+def cancel_job(actor: Actor, job: Job) -> None:
+    actor.require_tenant(job.tenant)
+    with changing(actor) as change:
+        if not rows.cancel(job.pk, "an admin"):
+            raise Conflict("The job has already ended.")
+        change.record("cancelled", f"job {job}", job.tenant)
+    async_to_sync(_announce)(job.pk)
+
+
+async def _announce(job_id: str) -> None:
+    async with Hub.running() as hub:
+        hub.bus.publish(job_topic(job_id))

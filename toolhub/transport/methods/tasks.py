@@ -1,0 +1,94 @@
+"""The tasks extension: a job, as a client that declares the extension sees it."""
+
+from datetime import datetime
+from typing import Any
+
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY, ClientCapabilities
+from pydantic import BaseModel, Field
+
+from toolhub.calls.jobs import waiting
+from toolhub.contracts import JsonObject, Result, ToolError
+from toolhub.models import Job
+from toolhub.services.housekeeping import KEEP_JOBS
+from toolhub.transport.messages import TASKS_EXTENSION, Request, RpcError
+from toolhub.transport.methods.results import on_the_wire
+from toolhub.transport.methods.table import answers
+
+POLL_MS = 500
+_STATUS = {Job.State.DONE.value: "completed", Job.State.FAILED.value: "failed", Job.State.CANCELLED.value: "cancelled"}
+
+
+class _Meta(BaseModel):
+    capabilities: ClientCapabilities = Field(alias="io.modelcontextprotocol/clientCapabilities")
+
+
+class _TaskParams(BaseModel):
+    task_id: str = Field(alias="taskId")
+    meta: _Meta = Field(alias="_meta")
+    input_responses: dict[str, Any] = Field({}, alias="inputResponses")
+
+
+class TaskRequest(BaseModel):
+    """The SDK has no types for the extension."""
+
+    params: _TaskParams
+
+
+def require_tasks(request: Request) -> None:
+    if not request.takes_tasks:
+        data: JsonObject = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
+        message = "This request needs a client that declares the tasks extension."
+        raise RpcError(MISSING_REQUIRED_CLIENT_CAPABILITY, message, status=400, data=data)
+
+
+async def new_task(request: Request, job_id: str) -> JsonObject:
+    return {"resultType": "task", **_task(await waiting.find_job(request.hub, request.caller.principal, job_id))}
+
+
+@answers("tasks/get", extension=TaskRequest)
+async def get_task(request: Request) -> JsonObject:
+    job = await _job(request)
+    task = _task(job)
+    if job.state == Job.State.DONE:
+        task["result"] = on_the_wire(Result(**job.result)) | {"resultType": "complete"}
+    elif job.state == Job.State.FAILED:
+        task["error"] = {"code": INTERNAL_ERROR, "message": task["statusMessage"]}
+    return task
+
+
+@answers("tasks/update", extension=TaskRequest)
+async def update_task(request: Request) -> JsonObject:
+    """No job asks for input, and responses that nobody asked for are ignored."""
+    await _job(request)
+    return {}
+
+
+@answers("tasks/cancel", extension=TaskRequest)
+async def cancel_task(request: Request) -> JsonObject:
+    await waiting.cancel(request.hub, (await _job(request)).pk, "its caller")
+    return {}
+
+
+async def _job(request: Request) -> Job:
+    require_tasks(request)
+    try:
+        return await waiting.find_job(request.hub, request.caller.principal, request.params["taskId"])
+    except ToolError as error:
+        raise RpcError(INVALID_PARAMS, str(error)) from None
+
+
+def _task(job: Job) -> JsonObject:
+    unanswered = job.finished and job.state != Job.State.DONE
+    return {
+        "taskId": job.pk,
+        "status": _STATUS.get(job.state, "working"),
+        "statusMessage": Result(**job.result).text if unanswered else job.progress or job.get_state_display(),
+        "createdAt": _timestamp(job.created_at),
+        "lastUpdatedAt": _timestamp(max(job.created_at, job.ended_at or job.seen_at)),
+        "ttlMs": int(((job.ended_at or job.deadline) - job.created_at + KEEP_JOBS).total_seconds() * 1000),
+        "pollIntervalMs": POLL_MS,
+    }
+
+
+def _timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
