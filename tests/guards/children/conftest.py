@@ -1,0 +1,54 @@
+import json
+import sys
+
+import pytest
+
+from toolhub.contracts import Placement
+from toolhub.guards.children.config import ChildConfig
+from toolhub.guards.children.launching import Launcher
+
+TRY_EACH = """
+import errno, json, os, signal, socket, subprocess, sys
+def attempt(code):
+    try:
+        return eval(code)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+print(json.dumps([attempt(code) for code in json.loads(input())], default=lambda _: "done"))
+"""
+
+
+@pytest.fixture(autouse=True)
+def home(settings, tmp_path):
+    settings.TOOLHUB_HOME = tmp_path / "data" / "toolhub"
+    settings.TOOLHUB_HOME.mkdir(parents=True)
+    return settings.TOOLHUB_HOME
+
+
+@pytest.fixture
+def launcher():
+    """A Launcher of a Python program, or of `command`."""
+
+    def launcher(code=None, *, source=1, tenant=1, secrets=(), foreign_roots=(), **settings):
+        config = ChildConfig(**{"command": sys.executable, "args": ["-Suc", code] if code else []} | settings)
+        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant)
+        return Launcher(config, placement, secrets=secrets, foreign_roots=foreign_roots)
+
+    return launcher
+
+
+@pytest.fixture
+def attempts(launcher):
+    """Evaluates expressions in a child. Answers the value of each, or the name of its error."""
+
+    async def attempts(*expressions, **settings):
+        child = await launcher(TRY_EACH, **settings).start()
+        try:
+            child.stdin.write(json.dumps(expressions).encode() + b"\n")
+            if line := await child.stdout.readline():
+                return json.loads(line)
+            raise await child.failure()
+        finally:
+            await child.stop()
+
+    return attempts

@@ -1,0 +1,190 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from toolhub.contracts import ToolError
+from toolhub.guards.children import landlock, policy
+from toolhub.guards.children.config import ChildConfig
+
+pytestmark = [pytest.mark.anyio, pytest.mark.once]
+
+
+@pytest.fixture(params=[2, 4, 6, None], ids=lambda version: f"landlock-{version or 'newest'}")
+def version(request, monkeypatch):
+    """Confines as an older kernel would."""
+    version = min(request.param or 99, landlock.version())
+    monkeypatch.setattr(landlock, "version", lambda: version)
+    monkeypatch.setattr(policy, "obstacle", lambda: None)
+    return version
+
+
+@pytest.fixture
+def listen():
+    listeners = []
+
+    def listen(address=("127.0.0.1", 0), family=socket.AF_INET, kind=socket.SOCK_STREAM):
+        listeners.append(listener := socket.socket(family, kind))
+        listener.bind(address)
+        if kind == socket.SOCK_STREAM:
+            listener.listen()
+        return listener.getsockname()
+
+    yield listen
+    for listener in listeners:
+        listener.close()
+
+
+def put(path, text="text"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def read(path):
+    return f"open({str(path)!r}).read()"
+
+
+def write(path):
+    return f"open({str(path)!r}, 'w').write('new')"
+
+
+def connect(address):
+    return f"socket.socket().connect({address})"
+
+
+async def test_a_child_gets_only_its_own_environment(attempts, monkeypatch):
+    monkeypatch.setenv("HUB_ONLY", "x")
+    [env] = await attempts("dict(os.environ)", env={"GIVEN": 8080})
+    assert env["GIVEN"] == "8080"
+    assert not [name for name in env if "HUB" in name]
+
+
+async def test_mounts_are_read_only_unless_writable_and_nothing_else_is_there(attempts, tmp_path, version):
+    shown, changed, other = (put(tmp_path / name / "file") for name in ("shown", "changed", "other"))
+    (shown.parent / "link").symlink_to(other)
+    assert await attempts(
+        *(read(shown), write(shown), f"os.truncate('{shown}', 0)", f"os.open('{shown}', os.O_TRUNC)"),
+        *(write(changed), read(other), read(shown.parent / "link"), write(tmp_path / "new")),
+        mounts=[str(shown.parent), {"path": str(changed.parent), "writable": True}],
+    ) == ["text", "EACCES", "EACCES", "EACCES", 3, "EACCES", "EACCES", "EACCES"]
+
+
+async def test_a_mount_above_the_home_or_another_tenants_root_leaves_them_out(attempts, home, tmp_path):
+    key, theirs, beside = put(home / "secret_key"), put(tmp_path / "theirs/file"), put(tmp_path / "data/beside")
+    (tmp_path / "link").symlink_to(home)
+    assert await attempts(
+        *(
+            read(beside),
+            read(key),
+            write(key),
+            f"os.listdir('{home}')",
+            read(theirs),
+            read(tmp_path / "link/secret_key"),
+        ),
+        f"os.rename('{home}', '{home}2')",
+        mounts=[{"path": str(tmp_path), "writable": True}],
+        foreign_roots=[theirs.parent],
+    ) == ["text", *["EACCES"] * 6]
+
+
+async def test_private_folders_last_and_belong_to_one_tenant_and_source(attempts):
+    *written, home = await attempts(
+        *(f"open(os.environ['{name}'] + '/state', 'w').write('mine')" for name in ("HOME", "TMPDIR", "XDG_CACHE_HOME")),
+        "os.environ['HOME']",
+    )
+    assert written == [4, 4, 4]
+    assert await attempts(read("state")) == ["mine"]
+    for other in ({"tenant": 2}, {"source": 2}, {"tenant": None, "source": None}):
+        assert await attempts(read("state"), read(f"{home}/state"), **other) == ["ENOENT", "EACCES"]
+
+
+@pytest.fixture
+def other():
+    with subprocess.Popen([sys.executable, "-Sc", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as process:
+        yield process
+
+
+async def test_other_processes_cannot_be_read_signalled_or_limited(attempts, other, version):
+    assert await attempts(
+        *(read(f"/proc/{other.pid}/{name}") for name in ("environ", "cmdline")),
+        f"os.kill({other.pid}, signal.SIGTERM)",
+        f"__import__('resource').prlimit({other.pid}, 7, (0, 0))",
+        "open('/proc/self/status').read().split('CapEff:')[1].split()[0]",
+    ) == ["EACCES", "EACCES", "EPERM", "EPERM", "0" * 16]
+    assert await attempts(read(f"/proc/{other.pid}/environ"), mounts=["/proc"]) == ["EACCES"]
+
+
+async def test_unix_sockets_are_out_of_reach_even_in_a_mount(attempts, listen, tmp_path, monkeypatch, version):
+    (tmp_path / "run").mkdir()
+    monkeypatch.chdir(tmp_path / "run")
+    listen("socket", socket.AF_UNIX)
+    abstract = listen(f"\0toolhub-test-{os.getpid()}", socket.AF_UNIX)
+    results = await attempts(
+        *(f"socket.socket(socket.AF_UNIX).connect({address!r})" for address in ("socket", abstract)),
+        cwd=str(tmp_path / "run"),
+        mounts=[{"path": str(tmp_path / "run"), "writable": True}],
+    )
+    assert set(results) <= {"EACCES", "EPERM"}
+
+
+async def test_tcp_reaches_only_the_ports_in_the_settings_and_never_redis(attempts, listen, settings):
+    listed, in_url, redis, other = (listen() for _ in range(4))
+    settings.TOOLHUB_REDIS_URL = f"redis://:word@127.0.0.1:{redis[1]}/0"
+    assert await attempts(
+        *map(connect, (listed, in_url, redis, other)),
+        f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {other})",
+        f"socket.socket(proto=socket.IPPROTO_MPTCP).connect({other})",
+        ports=[listed[1]],
+        env={"API": f"http://127.0.0.1:{in_url[1]}/v1", "CACHE": settings.TOOLHUB_REDIS_URL},
+    ) == [None, None, "EACCES", "EACCES", "ENOTSUP", "EPROTONOSUPPORT"]
+
+
+async def test_the_port_of_the_database_is_never_given(attempts, listen, monkeypatch, settings):
+    address = listen()
+    for name, value in {"ENGINE": "django.db.backends.postgresql", "PORT": address[1]}.items():
+        monkeypatch.setitem(settings.DATABASES["default"], name, value)
+    assert await attempts(connect(address), env={"URL": f"postgres://127.0.0.1:{address[1]}/x"}) == ["EACCES"]
+    with pytest.raises(ToolError, match="Toolhub's database or Redis"):
+        await attempts(ports=[address[1]])
+
+
+async def test_the_report_on_the_network_agrees_with_what_happens(attempts, listen, version):
+    tcp, udp = listen(), listen(kind=socket.SOCK_DGRAM)
+    results = await attempts(connect(tcp), f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp})")
+    report = {each.subject: each.enforced for each in policy.enforcement()}
+    assert [result == "EACCES" for result in results] == [report["TCP"], report["UDP"]]
+
+
+@pytest.mark.parametrize(("found", "redis"), [(0, ""), (3, "redis://127.0.0.1")])
+async def test_a_system_that_cannot_confine_needs_unconfined(attempts, monkeypatch, settings, tmp_path, found, redis):
+    monkeypatch.setattr(landlock, "version", lambda: found)
+    settings.TOOLHUB_REDIS_URL = redis
+    with pytest.raises(ToolError, match=r"This system cannot.*unconfined: true"):
+        await attempts()
+    assert not policy.enforcement()[0].enforced
+    assert await attempts(read(put(tmp_path / "file")), unconfined=True) == ["text"]
+
+
+async def test_what_cannot_start_is_refused_with_the_way_out(launcher, home, tmp_path):
+    for settings, advice in [
+        ({"command": "docker", "args": ["run", "-i", "image"]}, "unconfined: true"),
+        ({"command": "no-such-program"}, "Install it"),
+        ({"command": "npx -y server"}, "arguments in args"),
+        ({"mounts": [str(home)]}, "Toolhub's own data"),
+        ({"mounts": [str(tmp_path / "missing")]}, "does not exist"),
+        ({"cwd": str(tmp_path / "missing")}, "correct cwd"),
+    ]:
+        with pytest.raises(ToolError, match=advice):
+            await launcher(source=None, tenant=None, **settings).start()
+    assert not list((home / "children").iterdir())
+
+
+def test_relative_paths_start_at_the_manifest(tmp_path):
+    data = {"command": "bin/server", "mounts": ["docs", {"path": "out", "writable": True}]}
+    config = ChildConfig(**ChildConfig.anchored(data, tmp_path))
+    assert config.command == str(tmp_path / "bin/server")
+    assert [mount.path for mount in config.mounts] == [str(tmp_path / "docs"), str(tmp_path / "out")]
+    assert config.platform_only() == ["command", "mounts"]

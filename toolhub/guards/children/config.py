@@ -1,0 +1,87 @@
+"""The settings of a source that runs a program."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from toolhub.contracts import Config, JsonObject, Mark
+
+
+def _as_typed(value: Any) -> Any:
+    """YAML reads `8080` and `true` as a number and a flag, where a program wants their text."""
+    return str(value).lower() if isinstance(value, bool | int) else value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("The text holds a NUL character. Remove it.")
+    return text
+
+
+def _variable_name(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError("A variable needs a name, without '='.")
+    return name
+
+
+def _absolute(path: str) -> str:
+    if path and not os.path.isabs(os.path.expanduser(path)):
+        raise ValueError("Give an absolute path, such as /srv/docs.")
+    return path
+
+
+Word = Annotated[str, Field(max_length=100_000), BeforeValidator(_as_typed), AfterValidator(_without_nul)]
+HostPath = Annotated[str, Field(max_length=4096), AfterValidator(_without_nul), AfterValidator(_absolute)]
+
+
+class Mount(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    path: Annotated[HostPath, Field(min_length=1)]
+    """A folder or file on the server. The program finds it at the same path."""
+    writable: bool = False
+    """Whether the program may change it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class ChildConfig(Config):
+    command: Annotated[Word, Mark.ADDRESS, Mark.PLATFORM_ONLY] = ""
+    """The program to run, such as `npx`, without its arguments."""
+    args: Annotated[list[Word], Field(max_length=1000), Mark.ADDRESS, Mark.PLATFORM_ONLY] = []
+    """Its arguments. No shell reads them."""
+    env: Annotated[
+        dict[Annotated[Word, AfterValidator(_variable_name)], Word], Mark.CONNECTION, Mark.PLATFORM_ONLY
+    ] = {}
+    """Its environment variables. It does not get Toolhub's."""
+    cwd: Annotated[HostPath, Mark.HOST_PATH] = ""
+    """The folder it starts in, and may read. By default, its private home."""
+    mounts: Annotated[list[Mount], Field(max_length=100), Mark.PLATFORM_ONLY] = []
+    """The folders and files it may use, read-only unless marked writable."""
+    ports: Annotated[list[Annotated[int, Field(ge=1, le=65535)]], Field(max_length=100), Mark.PLATFORM_ONLY] = []
+    """Ports it may connect to or bind, besides HTTPS, DNS and those of the URLs in its settings."""
+    memory_mb: Annotated[int, Field(ge=32, le=1_000_000)] = 1024
+    """It is ended when its processes together hold more memory than this."""
+    unconfined: Annotated[bool, Mark.PLATFORM_ONLY] = False
+    """Run it with all the rights of Toolhub's own user. It can then read every tenant's files and secrets."""
+
+    @classmethod
+    def anchored(cls, data: Mapping[str, Any], folder: Path) -> JsonObject:
+        def anchor(mount: Any) -> Any:
+            if isinstance(mount, dict) and "path" in mount:
+                return mount | {"path": anchor(mount["path"])}
+            return str(folder / os.path.expanduser(mount)) if mount and isinstance(mount, str) else mount
+
+        data = super().anchored(data, folder)
+        if isinstance(data.get("mounts"), list):
+            data["mounts"] = [anchor(mount) for mount in data["mounts"]]
+        command = data.get("command")
+        if isinstance(command, str) and "/" in command and not command.startswith("${") and not data.get("cwd"):
+            data["command"] = anchor(command)
+        return data

@@ -1,0 +1,219 @@
+"""Starts a source's program for one tenant, within the limits on number and restarts."""
+
+import asyncio
+import contextlib
+import json
+import math
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from toolhub.contracts import Placement, ToolError
+from toolhub.guards.children import folders, keeper, policy, programs
+from toolhub.guards.children.config import ChildConfig
+from toolhub.guards.children.stderr import Tail
+
+#: In one Toolhub process.
+MAX_CHILDREN = 100
+MAX_CHILDREN_OF_TENANT = 25
+#: What `Child.stdout.readline` accepts.
+MAX_LINE_BYTES = 64 << 20
+LONGEST_BACK_OFF = 60
+#: A child that lived this long has wiped out its earlier failures.
+STEADY_SECONDS = 60
+
+#: They name public files, without which nothing installs behind a proxy that has its own authority.
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+_RUN_KEEPER = (
+    f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); import {keeper.__name__} as k; k.main()"
+)
+
+#: The tenant of each running child. An admin's trial runs on a thread of its own.
+_running: list[int | None] = []
+_running_lock = threading.Lock()
+
+
+class Child:
+    """A running program. Whoever starts one must `stop` it, also after it has exited."""
+
+    def __init__(self, process: asyncio.subprocess.Process, tail: Tail, folder: Path) -> None:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        self.stdin = process.stdin
+        self.stdout = process.stdout
+        self.started_at = time.monotonic()
+        #: Whether it was still serving when `stop` was called.
+        self.stopped = False
+        self._process = process
+        self._tail = tail
+        self._folder = folder
+        #: Done when all its processes have ended and its last words are stored.
+        self.ended = asyncio.create_task(self._see_out(asyncio.create_task(tail.follow(process.stderr, folder))))
+
+    async def _see_out(self, following: asyncio.Task[None]) -> None:
+        try:
+            # The keeper holds standard error to its end. `wait` may also wait for the other pipes, which
+            # stay open when nobody reads them, or when a stray process holds them.
+            while self._process.returncode is None:
+                await asyncio.wait([following], timeout=1)
+                await asyncio.sleep(0.005)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            await asyncio.wait([following], timeout=1)
+            if folders.is_trial(self._folder):
+                await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+        finally:
+            following.cancel()
+            self._ask_to_end()
+
+    def _ask_to_end(self) -> None:
+        self.stdin.close()
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGTERM)
+
+    async def stop(self) -> None:
+        """End it and all that it started: at once if it heeds SIGTERM, otherwise after a second."""
+        self.stopped = self.stopped or not (self.ended.done() or self.stdout.at_eof())
+        self._ask_to_end()
+        await asyncio.shield(self.ended)
+        # Unread output would keep the pipe open. A reader that still waits sees its end for itself.
+        with contextlib.suppress(RuntimeError, TimeoutError):
+            async with asyncio.timeout(1):
+                while await self.stdout.read(1 << 20):
+                    pass
+
+    async def failure(self) -> ToolError:
+        """Once its output has ended: an error with its exit status and last words. It is stopped if need be."""
+        await asyncio.wait([self.ended], timeout=1)
+        await self.stop()
+        last = "\n".join(self._tail.text(finished=True).splitlines()[-20:])[-2000:]
+        words = f" It last wrote:\n{last}" if last else ""
+        return ToolError(f"The server exited with status {self._process.returncode}.{words}")
+
+
+class Launcher:
+    """Starts one source's program for one tenant, again and again, and remembers how it has failed."""
+
+    def __init__(
+        self,
+        config: ChildConfig,
+        placement: Placement,
+        *,
+        secrets: Sequence[str] = (),
+        foreign_roots: Sequence[Path] = (),
+    ) -> None:
+        self._config = config
+        self._placement = placement
+        self._secrets = secrets
+        self._foreign_roots = foreign_roots
+        self._failures = 0
+        self._not_before = 0.0
+
+    async def start(self) -> Child:
+        """Raises ToolError when it cannot run, or may not yet."""
+        if (seconds := self._not_before - time.monotonic()) > 0:
+            raise ToolError(
+                f"The server of '{self._placement.source_name}' keeps exiting. Try again in {math.ceil(seconds)} s; "
+                "an admin can read its standard error."
+            )
+        starting = asyncio.create_task(self._start())
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with contextlib.suppress(ToolError):
+                await (await starting).stop()
+            raise
+
+    async def _start(self) -> Child:
+        _take_place(self._placement.tenant_id)
+        try:
+            folder, plan = await asyncio.to_thread(self._prepare)
+            child = Child(await _spawn(plan), Tail(self._secrets), folder)
+        except BaseException as error:
+            _running.remove(self._placement.tenant_id)
+            if isinstance(error, OSError):
+                raise ToolError(f"The server cannot be started: {error.strerror}.") from None
+            raise
+        child.ended.add_done_callback(lambda _: self._note_end(child))
+        return child
+
+    def _note_end(self, child: Child) -> None:
+        _running.remove(self._placement.tenant_id)
+        now = time.monotonic()
+        if now - child.started_at > STEADY_SECONDS:
+            self._failures = 0
+        if not child.stopped:
+            self._failures += 1
+            if self._failures > 1:
+                self._not_before = now + min(2 ** (self._failures - 2), LONGEST_BACK_OFF)
+
+    def _prepare(self) -> tuple[Path, keeper.Plan]:
+        folder = folders.prepare(self._placement.source_id, self._placement.tenant_id)
+        try:
+            return folder, self._plan(folder)
+        except ToolError:
+            if folders.is_trial(folder):
+                shutil.rmtree(folder)
+            raise
+
+    def _plan(self, folder: Path) -> keeper.Plan:
+        config = self._config
+        home, cache, temporary = private = [folder / name for name in folders.PRIVATE]
+        cwd = Path(os.path.expanduser(config.cwd or home))
+        if not os.path.isdir(cwd):
+            raise ToolError(f"The folder {cwd} does not exist on the server. Create it, or correct cwd.")
+        if not config.unconfined:
+            policy.require_confinable(config)
+        program = programs.find(config.command, config.env.get("PATH"), cwd)
+        certificates = {name: os.environ[name] for name in _CERTIFICATE_VARIABLES if os.environ.get(name)}
+        needed = [*program.files, *map(Path, certificates.values())]
+        env = {"PATH": program.search_path, "LANG": "C.UTF-8", "HOME": str(home), "TMPDIR": str(temporary)}
+        env |= {"XDG_CACHE_HOME": str(cache), **certificates}
+        # Java takes neither folder from the environment.
+        java = [f"-Duser.home={home}", f"-Djava.io.tmpdir={temporary}"] if program.path.name == "java" else []
+        return {
+            "hub": os.getpid(),
+            "argv": [str(program.path), *java, *config.args],
+            "env": env | config.env,
+            "cwd": str(cwd),
+            "memory_mb": config.memory_mb,
+            "access": None if config.unconfined else policy.access(config, needed, private, self._foreign_roots),
+            "discard": str(folder) if folders.is_trial(folder) else None,
+        }
+
+
+def _take_place(tenant_id: int | None) -> None:
+    with _running_lock:
+        if len(_running) >= MAX_CHILDREN or _running.count(tenant_id) >= MAX_CHILDREN_OF_TENANT:
+            raise ToolError(
+                f"Too many hosted servers are running: the limit is {MAX_CHILDREN_OF_TENANT} for a tenant and "
+                f"{MAX_CHILDREN} in all. Try again when an idle one has stopped."
+            )
+        _running.append(tenant_id)
+
+
+async def _spawn(plan: keeper.Plan) -> asyncio.subprocess.Process:
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _RUN_KEEPER, str(reading)),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                limit=MAX_LINE_BYTES,
+                pass_fds=[reading],
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                start_new_session=True,
+            )
+        finally:
+            os.close(reading)
+        await asyncio.to_thread(pipe.write, json.dumps(plan).encode())
+    return process

@@ -1,0 +1,118 @@
+"""A system call filter that closes what Landlock, in the version at hand, leaves open."""
+
+import ctypes
+import errno
+import os
+import signal
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolhub.guards.children import landlock
+
+#: Each processor's audit code, and its column in `_NUMBERS`.
+MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
+_NUMBERS = {
+    "open": (2, None),
+    "ioctl": (16, 29),
+    "socket": (41, 198),
+    "sendto": (44, 206),
+    "sendmsg": (46, 211),
+    "socketpair": (53, 199),
+    "kill": (62, 129),
+    "fcntl": (72, 25),
+    "truncate": (76, 45),
+    "rt_sigqueueinfo": (129, 138),
+    "tkill": (200, 130),
+    "tgkill": (234, 131),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "openat": (257, 56),
+    "rt_tgsigqueueinfo": (297, 240),
+    "prlimit64": (302, 261),
+    "sendmmsg": (307, 269),
+    "pidfd_send_signal": (424, 424),
+    "io_uring_setup": (425, 425),
+    "openat2": (437, 437),
+    "shmget": (29, 194),
+    "shmat": (30, 196),
+    "shmctl": (31, 195),
+}
+_UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
+_STREAM, _DATAGRAM, _SEQUENCED, _TYPE = 1, 2, 5, 0xF
+_TCP, _UDP = 6, 17
+_FAST_OPEN = 0x20000000
+_F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
+
+_LOAD, _AND, _JUMP, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x05, 0x15, 0x35, 0x06
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_X32 = 0x40000000
+_PR_SET_SECCOMP, _FILTER_MODE = 22, 2
+
+_Instruction = tuple[int, int, int, int]
+
+
+class _Test(NamedTuple):
+    """Whether an argument's masked low half is, or is not, among the values."""
+
+    argument: int
+    among: bool
+    values: tuple[int, ...]
+    mask: int = 0xFFFFFFFF
+
+
+def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
+    """Each call that fails, with which error, when all its tests hold."""
+    # Landlock sees neither other protocols, such as MPTCP, nor a connection made by sending.
+    families = (_INET, _INET6, _NETLINK, *([_UNIX] if version >= landlock.UNIX_SOCKETS else []))
+    internet = _Test(0, True, (_INET, _INET6))
+    yield "socket", errno.EACCES, [_Test(0, False, families)]
+    yield "socket", errno.EACCES, [internet, _Test(1, False, (_STREAM, _DATAGRAM), _TYPE)]
+    yield "socket", errno.EPROTONOSUPPORT, [internet, _Test(2, False, (0, _TCP, _UDP))]
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        yield name, errno.EOPNOTSUPP, [_Test(flags, True, (_FAST_OPEN,), _FAST_OPEN)]
+    # A ring makes calls that no filter sees. Keyrings and System V memory are shared by all of a user's processes.
+    for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl"):
+        yield name, errno.ENOSYS, []
+    yield "prlimit64", errno.EPERM, [_Test(0, False, (0,))]
+    if version < landlock.UNIX_SOCKETS:
+        yield "socketpair", errno.EACCES, [_Test(1, False, (_STREAM, _SEQUENCED), _TYPE)]
+    if version < landlock.SCOPES:
+        # Go interrupts its own threads with SIGURG, which every other program ignores.
+        for name in ("kill", "tkill", "rt_sigqueueinfo", "pidfd_send_signal", "tgkill", "rt_tgsigqueueinfo"):
+            yield name, errno.EPERM, [_Test(2 if "tg" in name else 1, False, (0, signal.SIGURG))]
+        yield "fcntl", errno.EPERM, [_Test(1, True, (_F_SETOWN, _F_SETOWN_EX))]
+        yield "ioctl", errno.EPERM, [_Test(1, True, (_FIOSETOWN, _SIOCSPGRP))]
+    if version < landlock.TRUNCATING:
+        yield "truncate", errno.EACCES, []
+        yield "openat2", errno.ENOSYS, []
+        for name, flags in (("open", 1), ("openat", 2)):
+            yield name, errno.EACCES, [_Test(flags, True, (os.O_TRUNC, os.O_TRUNC | 3), os.O_TRUNC | 3)]
+
+
+def _refuse(number: int, error: int, tests: list[_Test]) -> list[_Instruction]:
+    """Built from its end, so that each jump knows how much to skip."""
+    rest: list[_Instruction] = [(_RETURN, 0, 0, _FAIL | error)]
+    for test in tests:
+        skip = [(_JUMP, 0, 0, len(rest))] if test.among else []
+        compare = [
+            (_IF_EQUAL, len(test.values) - 1 - i + (1 if test.among else len(rest)), 0, value)
+            for i, value in enumerate(test.values)
+        ]
+        rest = [(_LOAD, 0, 0, 16 + 8 * test.argument), (_AND, 0, 0, test.mask), *compare, *skip, *rest]
+    return [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, len(rest), number), *rest]
+
+
+def restrict(version: int) -> None:
+    architecture, column = MACHINES[os.uname().machine]
+    unknown = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
+    # The 32-bit ways into the kernel number their calls differently.
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), unknown]
+    program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), unknown]
+    for name, error, tests in _refusals(version):
+        if (number := _NUMBERS[name][column]) is not None:
+            program += _refuse(number, error, tests)
+    program.append((_RETURN, 0, 0, _ALLOW))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *each) for each in program))
+    landlock.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
