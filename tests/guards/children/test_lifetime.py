@@ -85,14 +85,14 @@ async def test_starts_that_finish_fail_or_are_abandoned_leave_nothing_open(launc
 
 
 @pytest.mark.parametrize(
-    ("code", "settings", "reason"),
+    ("code", "limits", "reason"),
     [
         ("x = b'x' * (100 << 20); input()", {"memory_mb": 64}, "more than 64 MB"),
         ("import os\nfor _ in range(130): os.posix_spawnp('sleep', ['sleep', '20'], {})\ninput()", {}, "128 processes"),
     ],
 )
-async def test_a_child_over_a_limit_is_ended_and_the_error_says_why(launcher, code, settings, reason):
-    child = await launcher(code, **settings).start()
+async def test_a_child_over_a_limit_is_ended_and_the_error_says_why(launcher, code, limits, reason):
+    child = await launcher(code, **limits).start()
     await child.stdout.read()
     assert reason in str(await child.failure())
 

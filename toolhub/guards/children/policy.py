@@ -111,7 +111,7 @@ def access(
     write = [_mounted(mount.path, own) for mount in config.mounts if mount.writable]
     if config.cwd:
         read.append(_mounted(config.cwd, own))
-    system = (path for pattern in _SYSTEM.split() for path in glob(pattern))
+    system = (Path(path) for pattern in _SYSTEM.split() for path in glob(pattern))
     unasked = {_real(path) for path in (*system, *needed, *_script(config))}
     read += [path for path in unasked if not any(path.is_relative_to(each) for each in own)]
     return {

@@ -35,7 +35,7 @@ def find(command: str, search_path: str | None, cwd: Path) -> Program:
     path = Path(found).absolute()
     # A Node installed by nvm sits beside its npx, and must win over the system's.
     where = search_path or os.pathsep.join([str(path.parent), where])
-    runtimes = [Path(each) for name in _RUNTIMES if (each := shutil.which(name, path=where))]
+    runtimes = [Path(runtime) for name in _RUNTIMES if (runtime := shutil.which(name, path=where))]
     files: set[Path] = set()
     for each in (path, *runtimes):
         _collect(each, where, files)
