@@ -91,6 +91,7 @@ class Migration(migrations.Migration):
                 ("daily_quota", models.PositiveIntegerField(blank=True, null=True)),
                 ("suspended", models.BooleanField(default=False)),
                 ("from_manifest", models.BooleanField(default=False)),
+                ("declared", toolhub.models.fields.JsonText(blank=True, default=dict)),
                 ("version", models.BigIntegerField(default=0)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("deleted_at", models.DateTimeField(blank=True, null=True)),

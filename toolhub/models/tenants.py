@@ -3,6 +3,8 @@
 from django.conf import settings
 from django.db import models
 
+from toolhub.models.fields import JsonText
+
 DEFAULT_RATE_LIMIT = "6000/minute"
 
 
@@ -16,6 +18,8 @@ class Tenant(models.Model):
     #: Sources granted as `source/*`, whose later tools are granted too.
     follows = models.ManyToManyField("Source", related_name="followers", blank=True)
     from_manifest = models.BooleanField(default=False)
+    #: What manifests last set here, so that the next can tell that from what an admin set.
+    declared = JsonText(default=dict, blank=True)
     #: The installation's version when anything that this tenant's calls depend on last changed.
     version = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(auto_now_add=True)

@@ -99,7 +99,7 @@ def _accept(tool: Tool, definition: JsonObject) -> None:
 def _publish(change: Changing, source: Source, first_accepted: Sequence[Tool]) -> None:
     """Grant new tools to the tenants that follow the source, and have all its users reload."""
     Grant.objects.bulk_create(
-        Grant(tenant=tenant, tool=tool, from_manifest=tenant.from_manifest)
+        Grant(tenant=tenant, tool=tool, from_manifest=source.name in tenant.declared.get("follows", ()))
         for tenant in (source.followers.all() if first_accepted else ())
         for tool in first_accepted
     )
