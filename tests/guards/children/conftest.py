@@ -31,8 +31,8 @@ def launcher():
 
     def launcher(code=None, *, source=1, tenant=1, secrets=(), foreign_roots=(), **settings):
         config = ChildConfig(**{"command": sys.executable, "args": ["-Suc", code] if code else []} | settings)
-        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant)
-        return Launcher(config, placement, secrets=secrets, foreign_roots=foreign_roots)
+        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets)
+        return Launcher(config, placement, foreign_roots=foreign_roots)
 
     return launcher
 

@@ -32,7 +32,7 @@ from django.conf import settings
 from toolhub.contracts import Placement
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.launching import Launcher
-settings.configure(TOOLHUB_HOME=sys.argv[1], DATABASES={"default": {"ENGINE": ""}})
+settings.configure(TOOLHUB_HOME=sys.argv[1], TOOLHUB_REDIS_URL="", DATABASES={"default": {"ENGINE": ""}})
 async def main():
     config = ChildConfig(command=sys.executable, args=["-Suc", sys.argv[2]])
     child = await Launcher(config, Placement(source_name="probe")).start()

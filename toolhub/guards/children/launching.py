@@ -101,17 +101,9 @@ class Child:
 class Launcher:
     """Starts one source's program for one tenant, again and again, and remembers how it has failed."""
 
-    def __init__(
-        self,
-        config: ChildConfig,
-        placement: Placement,
-        *,
-        secrets: Sequence[str] = (),
-        foreign_roots: Sequence[Path] = (),
-    ) -> None:
+    def __init__(self, config: ChildConfig, placement: Placement, *, foreign_roots: Sequence[Path] = ()) -> None:
         self._config = config
         self._placement = placement
-        self._secrets = secrets
         self._foreign_roots = foreign_roots
         self._failures = 0
         self._not_before = 0.0
@@ -135,7 +127,7 @@ class Launcher:
         _take_place(self._placement.tenant_id)
         try:
             folder, plan = await asyncio.to_thread(self._prepare)
-            child = Child(await _spawn(plan), Tail(self._secrets), folder)
+            child = Child(await _spawn(plan), Tail(self._placement.secrets), folder)
         except BaseException as error:
             _running.remove(self._placement.tenant_id)
             if isinstance(error, OSError):

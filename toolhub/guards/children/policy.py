@@ -166,7 +166,7 @@ def _own_files() -> set[Path]:
 
 
 def _own_ports() -> set[int]:
-    ports = _ports_in(getattr(settings, "TOOLHUB_REDIS_URL", None) or os.environ.get("TOOLHUB_REDIS_URL", ""))
+    ports = _ports_in(settings.TOOLHUB_REDIS_URL)
     database = settings.DATABASES["default"]
     if "postgresql" in str(database["ENGINE"]):
         given = dict(database["OPTIONS"]).get("port") or database["PORT"] or os.environ.get("PGPORT") or 5432
