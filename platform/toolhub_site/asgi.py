@@ -7,6 +7,7 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "toolhub_site.settings")
 _django = get_asgi_application()
 
-from toolhub.transport.router import Router  # noqa: E402 - models load only after Django's set-up
+from toolhub.monitoring.requests import Monitored  # noqa: E402 - models load only after Django's set-up
+from toolhub.transport.router import Router  # noqa: E402
 
-application = Router(_django)
+application = Monitored(Router(_django))

@@ -1,6 +1,6 @@
 """What Toolhub stores. Configuration is written only through `toolhub.services`."""
 
-from toolhub.models.history import Call, Change, Door, Outcome
+from toolhub.models.history import Call, Change, Door, LoginAttempt, Outcome, Usage
 from toolhub.models.installation import Installation
 from toolhub.models.jobs import Job, Worker
 from toolhub.models.keys import ApiKey
@@ -16,6 +16,7 @@ __all__ = [
     "Grant",
     "Installation",
     "Job",
+    "LoginAttempt",
     "Membership",
     "Outcome",
     "QuotaUse",
@@ -24,5 +25,6 @@ __all__ = [
     "Source",
     "Tenant",
     "Tool",
+    "Usage",
     "Worker",
 ]

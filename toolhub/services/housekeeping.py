@@ -12,7 +12,8 @@ from django.utils import timezone
 
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
-from toolhub.models import Call, Job, QuotaUse
+from toolhub.models import Call, Job, QuotaUse, Source, Tenant
+from toolhub.services.usage import expire_usage
 
 EVERY_SECONDS = 600
 KEEP_JOBS = timedelta(days=1)
@@ -36,12 +37,25 @@ def expire_quota_counts() -> None:
     _delete(QuotaUse.objects.filter(day__lt=timezone.now().date() - timedelta(days=1)))
 
 
+def remove_unused_child_folders() -> None:
+    from toolhub.guards.children.folders import remove_unused
+
+    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant)))
+
+
 def _delete(rows: QuerySet[Any]) -> None:
     while rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:_ROWS_IN_A_STEP]).delete()[0]:
         pass
 
 
-CHORES: list[Callable[[], object]] = [expire_calls, expire_jobs, expire_quota_counts, workers.forget_silent]
+CHORES: list[Callable[[], object]] = [
+    expire_calls,
+    expire_jobs,
+    expire_quota_counts,
+    workers.forget_silent,
+    expire_usage,
+    remove_unused_child_folders,
+]
 
 
 async def keep_house() -> None:

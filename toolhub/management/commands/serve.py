@@ -13,6 +13,7 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 from uvicorn.supervisors import Multiprocess
 
+from toolhub.calls import tracing
 from toolhub.calls.database import close_database
 from toolhub.calls.hub import DRAIN_SECONDS
 from toolhub.management.base import ToolhubCommand
@@ -35,6 +36,8 @@ class Command(ToolhubCommand):
             raise CommandError("Give --workers as 1 or more.")
         if workers > 1 and not settings.TOOLHUB_REDIS_URL:
             raise CommandError("More than one worker needs Redis, to share limits and jobs. Set TOOLHUB_REDIS_URL.")
+        if tracing.ENABLED:
+            tracing.tracer()
         listener = _listen(host, port)
         self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
         connection.close()

@@ -1,12 +1,14 @@
 """`toolhub worker`."""
 
 import gc
+import socket
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 
+from toolhub.calls import tracing
 from toolhub.calls.database import close_database
 from toolhub.calls.jobs import queue, workers
 from toolhub.management.base import ToolhubCommand
@@ -26,11 +28,19 @@ class Command(ToolhubCommand):
             help="processes, each running one job at a time (default: %(default)s)",
         )
 
-    def handle(self, *, concurrency: int, **options: Any) -> None:
+        parser.add_argument("--check", action="store_true", help="only check that a worker on this machine is alive")
+
+    def handle(self, *, concurrency: int, check: bool, **options: Any) -> None:
+        if check:
+            if not workers.alive().filter(name__startswith=f"{socket.gethostname()}:").exists():
+                raise CommandError("No worker on this machine is alive.")
+            return
         if not settings.TOOLHUB_REDIS_URL:
             raise CommandError("A worker needs TOOLHUB_REDIS_URL. Without Redis, 'toolhub serve' runs jobs itself.")
         if concurrency < 1:
             raise CommandError("Give --concurrency as 1 or more.")
+        if tracing.ENABLED:
+            tracing.tracer()
         workers.THIS.slots = concurrency
         close_database()
         if pool := connection.settings_dict["OPTIONS"].get("pool"):

@@ -1,0 +1,15 @@
+FROM python:3.13-slim
+
+COPY requirements.txt /src/
+RUN pip install --no-cache-dir -r /src/requirements.txt
+COPY . /src
+RUN pip install --no-cache-dir --no-deps /src && rm -r /src \
+    && useradd --uid 10001 --create-home toolhub \
+    && install -d -o toolhub -g toolhub -m 700 /data \
+    && install -d -o toolhub -g toolhub /srv/roots /passwords
+
+USER toolhub
+ENV TOOLHUB_HOME=/data
+VOLUME /data
+EXPOSE 8000
+CMD ["toolhub", "serve", "--host", "0.0.0.0", "--port", "8000"]

@@ -1,0 +1,39 @@
+"""OpenTelemetry spans, sent when OTEL_EXPORTER_OTLP_ENDPOINT is set. They hold no arguments or results."""
+
+import functools
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from toolhub import __version__
+from toolhub.contracts import ToolError
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, Tracer
+
+ENABLED = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
+
+
+@functools.cache
+def tracer() -> "Tracer":
+    try:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ImportError:
+        raise ToolError('Traces need the extra "tracing". In a checkout, run: pip install ".[tracing]"') from None
+    # A provider of its own, so that libraries' spans, which may quote what they send, stay off.
+    provider = TracerProvider(
+        resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "toolhub")})
+    )
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    return provider.get_tracer("toolhub", __version__)
+
+
+def span(name: str, attributes: Mapping[str, Any], **options: Any) -> AbstractContextManager["Span"]:
+    """An exception's text is left out, since it could hold a secret."""
+    return tracer().start_as_current_span(
+        name, attributes=attributes, record_exception=False, set_status_on_exception=False, **options
+    )

@@ -1,0 +1,75 @@
+"""Prometheus metrics. They are read from the database, so any process reports the whole installation.
+
+The counters start again at midnight UTC, which Prometheus takes as it does a restart.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.utils import timezone
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+
+from toolhub.guards import tokens
+from toolhub.models import ApiKey, Tenant
+from toolhub.models.history import Usage
+from toolhub.services import jobs
+from toolhub.services.actors import SYSTEM
+
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4.encode()
+_DAY = Usage.Span.DAY.value
+
+
+def opens_metrics(token: str) -> bool:
+    key = ApiKey.objects.filter(digest=tokens.digest(token), provisioning=True, tenant=None).first()
+    return key is not None and key.status == "active"
+
+
+def exposition(redis_up: bool | None) -> bytes:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Installation(redis_up))
+    return generate_latest(registry)
+
+
+@dataclass(eq=False)
+class _Installation(Collector):
+    redis_up: bool | None
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _calls()
+        yield from _jobs()
+        if self.redis_up is not None:
+            yield GaugeMetricFamily("toolhub_redis_up", "Whether this process can reach Redis.", self.redis_up)
+
+
+def _calls() -> Iterator[Metric]:
+    today = Usage.objects.filter(span=_DAY, start=int(time.time()) // _DAY * _DAY)
+    slugs: dict[int | None, str] = dict(Tenant.objects.values_list("pk", "slug"))
+    calls = CounterMetricFamily("toolhub_calls", "Calls of each tenant.", labels=["tenant", "outcome"])
+    for row in today.filter(tool="", tenant__in=Tenant.objects.all()):
+        for outcome, count in [("ok", row.calls - row.errors), ("error", row.errors), ("refused", row.refused)]:
+            calls.add_metric([slugs.get(row.tenant_id, ""), outcome], count)
+    refused = CounterMetricFamily("toolhub_refusals", "Refused requests, with a valid key or without.")
+    errors = CounterMetricFamily("toolhub_tool_errors", "Calls of each tool that failed.", labels=["tool"])
+    seconds = SummaryMetricFamily("toolhub_tool_seconds", "Time spent in calls of each tool.", labels=["tool"])
+    for row in today.filter(tenant=Usage.ALL_TENANTS):
+        if row.tool:
+            errors.add_metric([row.tool], row.errors)
+            seconds.add_metric([row.tool], row.calls, row.total_ms / 1000)
+        else:
+            refused.add_metric([], row.refused)
+    yield from (calls, refused, errors, seconds)
+
+
+def _jobs() -> Iterator[Metric]:
+    queues, workers = jobs.queues(SYSTEM), jobs.live_workers(SYSTEM)
+    unfinished = GaugeMetricFamily("toolhub_jobs", "Unfinished jobs.", labels=["state"])
+    unfinished.add_metric(["queued"], sum(queue.queued for queue in queues))
+    unfinished.add_metric(["running"], sum(queue.running for queue in queues))
+    yield unfinished
+    age = max(((timezone.now() - queue.oldest).total_seconds() for queue in queues), default=0)
+    yield GaugeMetricFamily("toolhub_oldest_job_seconds", "The age of the oldest unfinished job.", age)
+    yield GaugeMetricFamily("toolhub_worker_slots", "Jobs that can run at once.", sum(each.slots for each in workers))

@@ -1,0 +1,65 @@
+"""`/healthz`, `/readyz` and `/metrics`. They answer under any host name, since probes come by address."""
+
+import asyncio
+import json
+from typing import Any
+
+from django.db import Error as DatabaseError
+
+from toolhub.calls.hub import Hub
+from toolhub.guards import tokens
+
+PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
+_DATABASE_SECONDS = 2
+_JSON = b"application/json"
+
+_Answer = tuple[int, bytes, bytes]
+
+
+async def answer(scope: Any, send: Any) -> None:
+    async with Hub.running() as hub:
+        match scope["path"].strip("/"):
+            case "healthz":
+                status, content_type, body = _json(200, status="alive")
+            case "readyz":
+                status, content_type, body = await _readiness(hub)
+            case _:
+                status, content_type, body = await _metrics(hub, dict(scope["headers"]).get(b"authorization", b""))
+    headers = [(b"content-type", content_type), (b"cache-control", b"no-store")]
+    if status == 401:
+        headers.append((b"www-authenticate", b"Bearer"))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _readiness(hub: Hub) -> _Answer:
+    """Without Redis a server is still ready, because calls that need no worker go on working."""
+    try:
+        await asyncio.wait_for(hub.directory.confirm(), _DATABASE_SECONDS)
+    except (DatabaseError, TimeoutError):
+        return _json(503, status="unready", database="unreachable")
+    if hub.draining:
+        return _json(503, status="stopping")
+    return _json(200, status="ready") if hub.bus.healthy else _json(200, status="degraded", redis="unreachable")
+
+
+async def _metrics(hub: Hub, authorization: bytes) -> _Answer:
+    from toolhub.monitoring import metrics
+
+    token = authorization.decode("latin-1").partition(" ")[2].strip()
+    try:
+        if not (token.startswith(tokens.PROVISIONING_PREFIX) and await hub.database.run(metrics.opens_metrics, token)):
+            return _json(
+                401, error="Send a platform's provisioning key as a bearer token. Make one: toolhub key create --admin"
+            )
+        return (
+            200,
+            metrics.CONTENT_TYPE,
+            await hub.database.run(metrics.exposition, hub.bus.healthy if hub.bus.shared else None),
+        )
+    except DatabaseError:
+        return _json(503, error="Toolhub cannot reach its database.")
+
+
+def _json(code: int, /, **content: str) -> _Answer:
+    return code, _JSON, json.dumps(content).encode()
