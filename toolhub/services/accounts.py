@@ -15,6 +15,7 @@ from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount
+from toolhub.services.logins import forget_failures
 
 FIRST_ADMIN = "admin"
 _UNMISTAKABLE = "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789"
@@ -41,12 +42,13 @@ def create_account(actor: Actor, data: Mapping[str, Any]) -> IssuedAccount:
 
 
 def reset_password(actor: Actor, user: User, password: str = "") -> str:
-    """Set the given password, or make one. The account's sessions end."""
+    """Set the given password, or make one. The account's sessions end, and its failed logins are forgotten."""
     if actor.user_id != user.pk:
         actor.require_platform("reset another person's password")
     password = _set_password(user, password)
     with changing(actor) as change:
         user.save(update_fields=["password"])
+        forget_failures(user.username)
         change.record("reset", f"password of {user}", None)
     return password
 

@@ -1,7 +1,10 @@
 """What to paste into each host so that it connects to a tenant."""
 
 import json
+import shutil
+import sysconfig
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
@@ -33,8 +36,19 @@ def snippets(tenant: Tenant, token: str) -> list[Snippet]:
             "a terminal",
             f'claude mcp add --transport http {name} {url} --header "Authorization: {bearer}"',
         ),
+        Snippet(
+            "Claude Desktop",
+            "claude_desktop_config.json",
+            as_json({"command": _bridge(url), "args": ["stdio", "--url", url], "env": {"TOOLHUB_KEY": token}}),
+        ),
         Snippet("Cursor", "~/.cursor/mcp.json", as_json(entry)),
         Snippet("Cline", "cline_mcp_settings.json", as_json({"type": "streamableHttp", **entry})),
         Snippet("Cherry Studio", "Settings, MCP, Import from JSON", as_json({"type": "streamableHttp", **entry})),
         Snippet("VS Code", ".vscode/mcp.json", as_json({"type": "http", **entry}, "servers")),
     ]
+
+
+def _bridge(url: str) -> str:
+    """A desktop application has a bare PATH, but this installation's own path is of use only on this machine."""
+    local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    return (local and shutil.which("toolhub", path=sysconfig.get_path("scripts"))) or "toolhub"

@@ -49,7 +49,36 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True
 
-UNFOLD = {"SITE_TITLE": "Toolhub", "SITE_HEADER": "Toolhub", "SITE_URL": None}
+_shades = {
+    "50": "#eef2ff",
+    "100": "#e0e7ff",
+    "200": "#c7d2fe",
+    "300": "#a5b4fc",
+    "400": "#818cf8",
+    "500": "#6366f1",
+    "600": "#4f46e5",
+    "700": "#4338ca",
+    "800": "#3730a3",
+    "900": "#312e81",
+    "950": "#1e1b4b",
+}
+UNFOLD = {
+    "SITE_TITLE": "Toolhub",
+    "SITE_HEADER": "Toolhub",
+    "SITE_URL": None,
+    "SITE_ICON": f"{STATIC_URL}toolhub/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}toolhub/icon.svg"}],
+    "COLORS": {"primary": _shades},
+    "STYLES": [f"{STATIC_URL}toolhub/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}toolhub/admin.js"],
+}
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+LOGOUT_REDIRECT_URL = "admin:login"
+# A form has a field for each switch of a tenant's tools, and several for each tool of a source.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 30_000
+DATA_UPLOAD_MAX_NUMBER_FILES = 2_000
 
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},

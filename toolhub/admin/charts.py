@@ -1,0 +1,60 @@
+"""Figures, charts and the busiest tenants and tools, for the dashboard and for one tenant."""
+
+import json
+
+from django.utils.safestring import SafeString
+
+from toolhub.admin.parts import choices, columns, join, link, milliseconds, table, url
+from toolhub.admin.visits import Visit
+from toolhub.models import Tenant
+from toolhub.services.usage import UsageQuery, UsageRow, usage
+
+_PERIODS = {"2": "Since yesterday", "7": "7 days", "30": "30 days"}
+_BUSIEST = 6
+
+
+def period_choices(visit: Visit) -> SafeString:
+    return choices((label, visit.with_query(days=days), int(days) == _days(visit)) for days, label in _PERIODS.items())
+
+
+def usage_panel(visit: Visit, tenant: Tenant | None = None) -> SafeString:
+    days, slug = _days(visit), tenant.slug if tenant else ""
+
+    def read(by: str) -> list[UsageRow]:
+        return usage(
+            visit.actor, UsageQuery.model_validate({"by": by, "days": days, "tenant": slug, "limit": _BUSIEST})
+        )
+
+    def busiest(by: str) -> SafeString:
+        rows = [
+            [link(r.group, url("calls", **{"tenant": slug, by: r.group})), r.calls, r.errors, milliseconds(r.mean_ms)]
+            for r in read(by)
+        ]
+        return table([by.title(), ">Calls", ">Errors", ">Mean time"], rows, title=f"Busiest {by}s", empty="No calls.")
+
+    hourly = days == 2
+    periods = read("hour" if hourly else "day")
+    calls, errors = sum(each.calls for each in periods), sum(each.errors for each in periods)
+    figures = [
+        ("Calls", f"{calls:,}"),
+        ("Errors", f"{errors / calls:.1%}" if calls else "–"),
+        ("Refused", f"{sum(each.refused for each in periods):,}"),
+        ("Mean time", milliseconds(sum(each.mean_ms * each.calls for each in periods) / calls) if calls else "–"),
+    ]
+    axis = {"times": [each.group for each in periods], "hourly": hourly}
+    outcomes = [
+        ["OK", "#6366f1", [each.calls - each.errors for each in periods]],
+        ["Errors", "#f43f5e", [each.errors for each in periods]],
+        ["Refused", "#f59e0b", [each.refused for each in periods]],
+    ]
+    times = [["Mean time in ms", "#14b8a6", [each.mean_ms if each.calls else None for each in periods]]]
+    charts = [
+        ("Calls", json.dumps(axis | {"type": "bar", "unit": "", "series": outcomes})),
+        ("Latency", json.dumps(axis | {"type": "line", "unit": " ms", "series": times})),
+    ]
+    tables = columns(tenant is None and busiest("tenant"), busiest("tool"))
+    return join([visit.part("toolhub/usage.html", figures=figures, charts=charts), tables])
+
+
+def _days(visit: Visit) -> int:
+    return int(visit.asked("days")) if visit.asked("days") in _PERIODS else 2

@@ -1,0 +1,121 @@
+"""Forms made from a JSON Schema: of a service's input, of a kind's settings, or of a tool's arguments."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from django.utils.safestring import SafeString
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from toolhub.admin.forms.fields import ABSENT, Field
+from toolhub.admin.forms.markup import markup
+from toolhub.admin.forms.reading import Reader
+from toolhub.admin.forms.schemas import schema_of
+from toolhub.admin.parts import card, join, note
+from toolhub.admin.visits import Visit
+from toolhub.contracts import JsonObject
+from toolhub.services.errors import NotFound, Problem, ServiceError
+
+_T = TypeVar("_T")
+
+
+class Form:
+    """It checks only that text can be read as its type. The service, or the tool's schema, judges the rest."""
+
+    def __init__(
+        self,
+        schema: JsonObject,
+        visit: Visit,
+        before: Mapping[str, Any] | None = None,
+        *,
+        prefix: str = "",
+        arguments: bool = False,
+        query: bool = False,
+    ) -> None:
+        """`before` is what is stored. With `arguments`, no default is filled in, and any text may have lines.
+
+        With `query`, the form is a filter, and reads the query string.
+        """
+        self._visit = visit
+        self._defaults: JsonObject = {}
+        self._parts: dict[str, Form] = {}
+        self._sent = visit.request.GET if query else visit.request.POST if visit.posted else None
+        reader = Reader(self._sent, visit.request.FILES, arguments=arguments)
+        self.root: Field = reader.read(schema, prefix, dict(before or {}))
+
+    @classmethod
+    def of(
+        cls,
+        model: type[BaseModel],
+        visit: Visit,
+        before: Mapping[str, Any] | None = None,
+        *,
+        only: Collection[str] | None = None,
+        without: Collection[str] = (),
+        prefix: str = "",
+        query: bool = False,
+    ) -> "Form":
+        """A form for a service's input. A stored value that is emptied goes back to its default."""
+        names = [name for name in (model.model_fields if only is None else only) if name not in without]
+        stored = {name: value for name, value in (before or {}).items() if name in names}
+        form = cls(schema_of(model, names), visit, to_jsonable_python(stored), prefix=prefix, query=query)
+        optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}
+        form._defaults = {name: info.get_default(call_default_factory=True) for name, info in optional.items()}
+        return form
+
+    @property
+    def data(self) -> JsonObject:
+        return self._defaults | ({} if self.root.value is ABSENT else self.root.value)
+
+    @property
+    def readable(self) -> bool:
+        return self._sent is not None and not any(each.root.has_errors for each in (self, *self._parts.values()))
+
+    def submit(self, write: Callable[[JsonObject], _T]) -> "Saved[_T] | None":
+        """On a POST, give the data to a service. What it refuses is shown beside the fields."""
+        if self.readable:
+            try:
+                return Saved(write(self.data))
+            except NotFound:
+                raise
+            except ServiceError as error:
+                for problem in error.problems:
+                    self.refuse(problem)
+        return None
+
+    def include(self, name: str, other: "Form") -> "Form":
+        """Submit another form with this one. It gets the problems under `name` or, with no name, of its fields."""
+        self._parts[name] = other
+        return other
+
+    def refuse(self, problem: Problem) -> None:
+        field, path = self.root, list(problem.path)
+        if path and path[0] in self._parts:
+            field = self._parts[str(path.pop(0))].root
+        elif path and "" in self._parts and any(each.key == path[0] for each in self._parts[""].root.children):
+            field = self._parts[""].root
+        while path and (inner := next((each for each in field.children if str(each.key) == str(path[0])), None)):
+            field, path = inner, path[1:]
+        field.errors.append(str(Problem(tuple(path), problem.message)))
+
+    def fields(self) -> SafeString:
+        """The fields alone, for a page that writes its own `form`."""
+        return join([*(note(each, "danger") for each in self.root.errors), *map(markup, self.root.children)])
+
+    def card(self, submit: str, *more: object, title: str = "", about: str = "") -> SafeString:
+        return card(title, posting(self._visit, self.fields(), submit=submit, more=more), about=about)
+
+
+@dataclass(frozen=True)
+class Saved(Generic[_T]):
+    """True even when the service answers nothing."""
+
+    result: _T
+
+
+def posting(
+    visit: Visit, *parts: object, submit: str, more: Sequence[object] = (), in_place: bool = False
+) -> SafeString:
+    """Parts in a `form`. `in_place` posts it by script, so that secrets and files stay filled in after a refusal."""
+    return visit.part("toolhub/form.html", parts=join(parts), submit=submit, more=join(more), in_place=in_place)

@@ -1,0 +1,115 @@
+"""One field of a form, and the ways between its text and its value."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+from django.core.files.uploadedfile import UploadedFile
+from django.http import QueryDict
+
+from toolhub.calls.shapes import Shape
+
+ABSENT: Any = object()
+MAX_UPLOAD_BYTES = 20_000_000
+Widget = Literal[
+    "text", "lines", "upload", "secret", "number", "time", "json", "switch", "select", "group", "list", "map"
+]
+
+
+@dataclass
+class Field:
+    #: In the page, such as `tools.0.method`.
+    name: str
+    #: In its parent's value.
+    key: str | int
+    label: str = ""
+    help: str = ""
+    required: bool = False
+    widget: Widget = "text"
+    text: str = ""
+    placeholder: str = ""
+    #: A stored value that is not shown, and stays unless it is replaced or removed.
+    kept: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    children: list["Field"] = field(default_factory=list)
+    #: What a script copies to add a row to a list or map, and a row's place among its like.
+    blank: "Field | None" = None
+    slot: str = ""
+    value: Any = ABSENT
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.errors) or any(each.has_errors for each in self.children)
+
+
+def plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_text(value: Any, widget: Widget) -> str:
+    if value is ABSENT or value is None:
+        return ""
+    if widget == "time":
+        return f"{datetime.fromisoformat(value).astimezone(UTC):%Y-%m-%dT%H:%M}"
+    if isinstance(value, str) and (widget != "json" or _json_or(value, ABSENT) is ABSENT):
+        return value
+    return json.dumps(value, indent=2 if widget == "json" else None, ensure_ascii=False)
+
+
+def posted_text(posted: QueryDict, field: Field) -> str:
+    if field.widget == "switch":
+        return "true" if field.name in posted else "false"
+    text = plain_lines(posted.get(field.name, field.text if field.widget == "select" else ""))
+    return text if field.widget in ("lines", "upload", "secret", "select") else text.strip()
+
+
+def uploaded_text(upload: UploadedFile) -> str:
+    import chardet
+
+    if (upload.size or 0) > MAX_UPLOAD_BYTES:
+        raise ValueError(f"The file is over {MAX_UPLOAD_BYTES // 10**6} MB. Choose a smaller one.")
+    content = upload.read()
+    try:
+        return plain_lines(content.decode(chardet.detect(content, max_bytes=MAX_UPLOAD_BYTES)["encoding"] or ""))
+    except (LookupError, UnicodeError):
+        raise ValueError("The file is not text. Choose another.") from None
+
+
+def as_value(text: str, field: Field, types: frozenset[str]) -> Any:
+    match field.widget:
+        case "switch" | "select":
+            return field.options.get(text, text)
+        case "number":
+            try:
+                number = int(text) if text.lstrip("+-").isdecimal() else float(text)
+                if math.isfinite(number):
+                    return number
+            except (ValueError, OverflowError):
+                pass
+            raise ValueError("Write a number, such as 30.")
+        case "time":
+            try:
+                moment = datetime.fromisoformat(text)
+            except ValueError:
+                raise ValueError("Write a date and time, such as 2030-01-31 09:00.") from None
+            return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+        case "json" if "string" in types:
+            value = _json_or(text, text)
+            return value if Shape({"const": value}, {}).types & types else text
+        case "json":
+            try:
+                return msgspec.json.decode(text)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise ValueError(f"Write this as JSON. {error}.") from None
+    return text
+
+
+def _json_or(text: str, otherwise: Any) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return otherwise

@@ -1,0 +1,42 @@
+"""Writes a pydantic model as a JSON Schema in which its marks survive."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from toolhub.contracts import JsonObject, Mark
+
+#: Text of several lines, which may come from a file.
+LONG_TEXT = "x-long-text"
+_KEYWORDS = {Mark.SECRET: "writeOnly", Mark.LONG_TEXT: LONG_TEXT}
+
+
+def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:
+    """With these fields alone, the required ones first."""
+    schema = _marked_schema(model)
+    keys = [model.model_fields[name].alias or name for name in names]
+    keys.sort(key=lambda key: key not in schema.get("required", ()))
+    return schema | {"properties": {key: schema["properties"][key] for key in keys if key in schema["properties"]}}
+
+
+@functools.cache
+def _marked_schema(model: type[BaseModel]) -> JsonObject:
+    schema = model.model_json_schema()
+    for each in _models_in(model, set()):
+        properties = (schema if each is model else schema["$defs"].get(each.__name__, {})).get("properties", {})
+        for name, info in each.model_fields.items():
+            marks = {keyword: True for mark, keyword in _KEYWORDS.items() if mark in info.metadata}
+            properties.get(info.alias or name, {}).update(marks)
+    return schema
+
+
+def _models_in(annotation: Any, seen: set[type]) -> Iterator[type[BaseModel]]:
+    inner = get_args(annotation)
+    if not inner and isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in seen:
+        seen.add(annotation)
+        yield annotation
+        inner = tuple(info.annotation for info in annotation.model_fields.values())
+    for each in inner:
+        yield from _models_in(each, seen)

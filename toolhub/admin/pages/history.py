@@ -1,0 +1,162 @@
+"""What happened: the call log, and the history of configuration."""
+
+import csv
+import io
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.db import connection
+from django.db.models import QuerySet
+from django.http import HttpResponse, StreamingHttpResponse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.text import Truncator, capfirst
+
+from toolhub.admin.forms import Form
+from toolhub.admin.parts import (
+    Tone,
+    badge,
+    block,
+    button,
+    card,
+    code,
+    facts,
+    join,
+    link,
+    milliseconds,
+    quiet,
+    table,
+    url,
+    when,
+)
+from toolhub.admin.registry import Nav, page
+from toolhub.admin.visits import Visit
+from toolhub.calls.usage import ERRORS, REFUSALS
+from toolhub.models import Call, Change, Door
+from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.inputs.fields import Label
+from toolhub.services.inputs.parsing import Input, parse
+
+_CSV_COLUMNS = ("id", "at", "tenant__slug", "caller", "tool", "outcome", "count", "duration_ms", "arguments", "message")
+_CSV_STEP = 2000
+
+
+class _ChangeFilter(Input):
+    tenant: Label = ""
+    who: Label = ""
+    door: Door | None = None
+    subject: Label = ""
+
+
+@page("toolhub/call/", nav=Nav("Calls", "list_alt", "Activity"), order=10)
+def calls(visit: Visit) -> HttpResponse:
+    form = Form.of(CallFilter, visit, query=True)
+    matching = form.submit(lambda data: find_calls(visit.actor, parse(CallFilter, data)))
+    found, pager = visit.newest((matching.result if matching else Call.objects.none()).prefetch_related("tenant"))
+    rows = [
+        [
+            link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),
+            _tenant(each),
+            each.caller,
+            code(each.tool),
+            _outcome(each),
+            quiet(Truncator(each.message[:200]).chars(60)),
+            each.outcome not in REFUSALS and milliseconds(each.duration_ms),
+        ]
+        for each in found
+    ]
+    listed = table(["Time (UTC)", "Tenant", "Caller", "Tool", "Outcome", "", ">Took"], rows, empty="No calls match.")
+    export = button("Export CSV", url("export_calls") + visit.with_query(before=""), symbol="download")
+    return visit.show("Calls", _filters(form), listed, pager, actions=[export])
+
+
+@page("toolhub/call/<int:call>/change/")
+def call(visit: Visit, call: Call) -> HttpResponse:
+    about = {
+        "Time": f"{call.at:%Y-%m-%d %H:%M:%S} UTC",
+        "Tenant": _tenant(call),
+        "Caller": link(call.caller, url("key", call.key_id)) if call.key_id else call.caller,
+        "Tool": call.tool and code(call.tool),
+        "Outcome": join([_outcome(call), quiet(call.get_outcome_display()) if call.outcome != "ok" else ""]),
+        "Took": call.outcome not in REFUSALS and milliseconds(call.duration_ms),
+    }
+    return visit.show(
+        f"Call {call.pk}",
+        card("", facts(about)),
+        call.message and card("Message", block(call.message)),
+        call.arguments and card("Arguments", block(call.arguments), about="Cut short, and with likely secrets masked."),
+    )
+
+
+@page("toolhub/call/export/")
+def export_calls(visit: Visit) -> StreamingHttpResponse:
+    matching = find_calls(visit.actor, parse(CallFilter, Form.of(CallFilter, visit, query=True).data))
+    headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
+    return StreamingHttpResponse(_csv(matching), content_type="text/csv; charset=utf-8", headers=headers)
+
+
+@page("toolhub/change/", nav=Nav("History", "history", "Activity"), order=90)
+def changes(visit: Visit) -> HttpResponse:
+    def find(data: dict[str, Any]) -> QuerySet[Change]:
+        wanted = parse(_ChangeFilter, data)
+        terms = {"tenant__slug": wanted.tenant, "actor__icontains": wanted.who, "subject__icontains": wanted.subject}
+        return visit.rows(Change).filter(
+            **{name: each for name, each in (terms | {"door": wanted.door}).items() if each}
+        )
+
+    form = Form.of(_ChangeFilter, visit, query=True)
+    matching = form.submit(find)
+    found, pager = visit.newest((matching.result if matching else Change.objects.none()).defer("details"))
+    rows = [
+        [when(each.at), each.actor, badge(each.get_door_display()), link(each, url("change", each))] for each in found
+    ]
+    listed = table(["When", "Who", "By way of", "What"], rows, empty="No changes match.")
+    return visit.show("History", _filters(form), listed, pager)
+
+
+@page("toolhub/change/<int:change>/change/")
+def change(visit: Visit, change: Change) -> HttpResponse:
+    about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "By way of": change.get_door_display()}
+    details = facts({name: code(json.dumps(value, ensure_ascii=False)) for name, value in change.details.items()})
+    explained = change.details and card("Details", details, about="A setting shows its value before and after.")
+    return visit.show(capfirst(str(change)), card("", facts(about)), explained)
+
+
+def _filters(form: Form) -> SafeString:
+    return format_html('<form class="th-filters">{}<button class="th-button">Filter</button></form>', form.fields())
+
+
+def _tenant(call: Call) -> object:
+    tenant = getattr(call, "tenant", None)
+    return tenant.slug if tenant else quiet(f"#{call.tenant_id}" if call.tenant_id else "none")
+
+
+def _outcome(call: Call) -> SafeString:
+    tone: Tone = "danger" if call.outcome in ERRORS else "warning" if call.outcome in REFUSALS else ""
+    return badge(call.outcome + f" ×{call.count:,}" * (call.count > 1), "good" if call.outcome == "ok" else tone)
+
+
+async def _csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
+    def step(rows: QuerySet[Call]) -> tuple[str, int | None]:
+        found = list(rows.values_list(*_CSV_COLUMNS)[:_CSV_STEP])
+        # No connection waits for a slow download.
+        connection.close()
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_cell, each) for each in found)
+        return text.getvalue(), found[-1][0] if len(found) == _CSV_STEP else None
+
+    # The byte order mark tells Excel that this is UTF-8.
+    yield "\ufeff" + ",".join(_CSV_COLUMNS).replace("__slug", "") + "\r\n"
+    text, last = await sync_to_async(step)(calls)
+    while last:
+        yield text
+        text, last = await sync_to_async(step)(calls.filter(pk__lt=last))
+    yield text
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if formula else value

@@ -1,0 +1,209 @@
+"""Keys: making, rotating and revoking them, what each can call, and how a host connects with one."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse
+from django.utils import timezone
+from django.utils.safestring import SafeString
+
+from toolhub.admin.forms import Form
+from toolhub.admin.offers import caller_of
+from toolhub.admin.parts import (
+    badge,
+    block,
+    button,
+    card,
+    choices,
+    code,
+    columns,
+    counted,
+    facts,
+    join,
+    link,
+    note,
+    quiet,
+    row,
+    search,
+    shown_once,
+    table,
+    url,
+    when,
+)
+from toolhub.admin.registry import Nav, Notice, attention, page
+from toolhub.admin.visits import Visit
+from toolhub.models import ApiKey, Tenant
+from toolhub.services import keys as service
+from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.snippets import snippets
+
+WARNING_DAYS = 14
+_SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so it is not shown again."
+
+
+@page("toolhub/apikey/", nav=Nav("Keys", "key", "Configure"), order=40)
+def keys(visit: Visit) -> HttpResponse:
+    expiring, text = bool(visit.asked("expiring")), visit.asked("q")
+    found = _expiring(visit) if expiring else visit.rows(ApiKey)
+    if text:
+        found = found.filter(Q(name__icontains=text) | Q(tenant__slug__icontains=text) | Q(hint__startswith=text[:8]))
+    states = choices([("All", "?", not expiring), ("Expiring", "?expiring=1", expiring)])
+    actions = [
+        visit.actor.platform and button("New provisioning key", url("add_platform_key")),
+        button("New key", url("choose_key_tenant"), style="primary", symbol="add"),
+    ]
+    return visit.show("Keys", search(text, "Find by name or tenant", states), _table(visit, found), actions=actions)
+
+
+@page("toolhub/tenant/<int:tenant>/keys/", tab="Keys", order=30)
+def tenant_keys(visit: Visit, tenant: Tenant) -> HttpResponse:
+    actions = [
+        button("New provisioning key", url("add_key", tenant, provisioning=1)),
+        button("New key", url("add_key", tenant), style="primary", symbol="add"),
+    ]
+    return visit.show("Keys", _table(visit, visit.rows(ApiKey).filter(tenant=tenant)), actions=actions)
+
+
+@page("toolhub/apikey/add/")
+def choose_key_tenant(visit: Visit) -> HttpResponse:
+    return visit.choose_tenant("New key", "add_key")
+
+
+@page("toolhub/tenant/<int:tenant>/keys/add/")
+def add_key(visit: Visit, tenant: Tenant) -> HttpResponse:
+    return _add(visit, tenant, provisioning=bool(visit.asked("provisioning")))
+
+
+@page("toolhub/apikey/add/provisioning/", platform_only=True)
+def add_platform_key(visit: Visit) -> HttpResponse:
+    return _add(visit, None, provisioning=True)
+
+
+@page("toolhub/apikey/<int:apikey>/change/")
+def key(visit: Visit, apikey: ApiKey) -> HttpResponse:
+    rotation = Form.of(Rotation, visit)
+    if saved := rotation.submit(lambda data: service.rotate_key(visit.actor, apikey, data)):
+        return show_key(visit, saved.result)
+    about = {
+        "Status": _status(apikey),
+        "Opens": _reach(apikey),
+        "Patterns": join(map(code, apikey.tools)),
+        "Made": when(apikey.created_at),
+        "Expires": when(apikey.expires_at),
+        "Last used": when(apikey.last_used_at),
+    }
+    rotate = not apikey.revoked_at and rotation.card(
+        "Rotate", title="Rotate", about="Makes a new key on the same terms."
+    )
+    actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(visit, apikey)]
+    return visit.show(str(apikey), columns(card("Key", facts(about)), rotate), _tools(visit, apikey), actions=actions)
+
+
+@page("toolhub/apikey/<int:apikey>/revoke/", post_only=True)
+def revoke_key(visit: Visit, apikey: ApiKey) -> HttpResponse:
+    service.revoke_key(visit.actor, apikey)
+    return visit.back(f"Revoked {apikey}.")
+
+
+@page("toolhub/tenant/<int:tenant>/connect/", tab="Connect", order=10)
+def connect(visit: Visit, tenant: Tenant) -> HttpResponse:
+    return _connect(visit, tenant, None)
+
+
+def show_key(visit: Visit, issued: service.IssuedKey) -> HttpResponse:
+    """The answer to the post that made a key, which is the only place where it is ever written."""
+    tenant = issued.key.tenant
+    if tenant and not issued.key.provisioning:
+        visit.stand_in_for("connect", tenant)
+        return _connect(visit, tenant, issued.token)
+    about = "Send it to /api/v1/ as 'Authorization: Bearer KEY'."
+    shown = card("Key", note(_SHOWN_ONCE, "warning"), block(issued.token, copy=True), about=about)
+    return visit.show(str(issued.key), shown_once(shown, url("key", issued.key)))
+
+
+@attention
+def expiring_keys(visit: Visit) -> Iterator[Notice]:
+    if number := _expiring(visit).count():
+        yield Notice(f"{counted(number, 'key')} will expire within {WARNING_DAYS} days.", url("keys", expiring=1))
+
+
+def _connect(visit: Visit, tenant: Tenant, token: str | None) -> HttpResponse:
+    if token:
+        secret = [block(token, copy=True)]
+    else:
+        secret = [row(button("New key", url("add_key", tenant), style="primary"), quiet("A key is shown only once."))]
+    hosts = [(each, block(each.text, copy=True)) for each in snippets(tenant, token or "YOUR_KEY")]
+    parts = [
+        token and note(_SHOWN_ONCE, "warning"),
+        columns(card("URL", block(tenant.url, copy=True)), card("Key", *secret)),
+        visit.part("toolhub/connect.html", snippets=hosts),
+    ]
+    return visit.show("Connect", shown_once(join(parts), url("connect", tenant)))
+
+
+def _add(visit: Visit, tenant: Tenant | None, *, provisioning: bool) -> HttpResponse:
+    form = Form.of(NewKey, visit, only=["name", "expires_at"] if provisioning else None)
+    if saved := form.submit(lambda data: service.create_key(visit.actor, tenant, data, provisioning=provisioning)):
+        return show_key(visit, saved.result)
+    warning = provisioning and note(f"It manages {tenant or 'the whole platform'} by the REST API, and calls no tools.")
+    return visit.show("New provisioning key" if provisioning else "New key", warning, form.card("Make key"))
+
+
+def _tools(visit: Visit, key: ApiKey) -> SafeString:
+    if key.provisioning or key.tenant is None:
+        return SafeString()
+    if key.status != "active" or key.tenant.deleted_at or key.tenant.suspended:
+        cause = f"it is {key.status}" if key.status != "active" else "its tenant's keys are refused"
+        return note(f"The key can call nothing, because {cause}.", "warning")
+    caller, text = caller_of(key.as_principal(), key.tenant), visit.asked("q")
+    verdicts = [(offer, caller.why_not(offer)) for offer in caller.tenant.offers.values()]
+    title = f"It can call {sum(not why for _, why in verdicts):,} of the tenant's {counted(len(verdicts), 'tool')}"
+    found, pager = visit.paged([each for each in verdicts if text.lower() in f"{each[0].path} {each[0].name}".lower()])
+    rows = [[code(o.name), o.source.name, badge("no") if why else badge("yes", "good"), why] for o, why in found]
+    return join(
+        [search(text, "Find a tool"), table(["Tool", "Source", "Can call", "Why not"], rows, title=title), pager]
+    )
+
+
+def _table(visit: Visit, keys: QuerySet[ApiKey]) -> SafeString:
+    found, pager = visit.paged(keys.select_related("tenant"))
+    rows = [
+        [
+            join([link(each.name, url("key", each)), quiet(code(f"{each.hint}…"))]),
+            each.tenant.slug if each.tenant else quiet("platform"),
+            _reach(each),
+            _status(each),
+            when(each.last_used_at),
+            _revoker(visit, each, "small"),
+        ]
+        for each in found
+    ]
+    return join([table(["Key", "Tenant", "Opens", "Status", "Last used", ">"], rows, empty="No keys here."), pager])
+
+
+def _expiring(visit: Visit) -> QuerySet[ApiKey]:
+    now = timezone.now()
+    soon = (now, now + timedelta(days=WARNING_DAYS))
+    return visit.rows(ApiKey).filter(revoked_at=None, tenant__deleted_at=None, expires_at__range=soon)
+
+
+def _status(key: ApiKey) -> SafeString:
+    if key.status != "active":
+        return badge(key.status)
+    if key.expires_at and key.expires_at < timezone.now() + timedelta(days=WARNING_DAYS):
+        return badge(join(["expires", when(key.expires_at)]), "warning")
+    return badge("active", "good")
+
+
+def _reach(key: ApiKey) -> str:
+    if key.provisioning:
+        return "The REST API"
+    return f"{'Some' if key.tools else 'All'} {'read-only ' * key.read_only}tools"
+
+
+def _revoker(visit: Visit, key: ApiKey, style: str = "") -> SafeString:
+    if key.status != "active":
+        return SafeString()
+    question = f"Revoke {key}? It stops working at once."
+    return visit.action("Revoke", url("revoke_key", key), confirm=question, style=f"danger {style}")

@@ -1,0 +1,117 @@
+"""The form of a source, made from its kind's config."""
+
+import inspect
+from typing import Any
+
+from django.http import Http404, HttpResponse
+from django.utils.html import format_html
+
+from toolhub.admin.forms import Form, posting
+from toolhub.admin.forms.schemas import schema_of
+from toolhub.admin.parts import card, note, url
+from toolhub.admin.registry import page
+from toolhub.admin.visits import Visit
+from toolhub.contracts import JsonObject, Kind, Mark
+from toolhub.kinds import BUILT_IN, get_kind, kind_names
+from toolhub.models import Secret, Source, Tenant
+from toolhub.services import sources as service
+from toolhub.services.errors import Conflict
+from toolhub.services.inputs.fields import Name
+from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.source_drafts import SourceDraft, check_connection, draft_source, load_tools
+
+#: Stands in the form for a stored secret, which is never read for it.
+_STORED = "\0"
+_SECRETS = {
+    "properties": {
+        "secrets": {
+            "type": "object",
+            "additionalProperties": {"type": "string", "writeOnly": True},
+            "description": "Credentials typed above are stored encrypted, and show as `${NAME}` from then on. "
+            "You can also write `${NAME}` yourself, and give its value here. No value is ever shown again.",
+        }
+    }
+}
+
+
+class _NewSource(SourceSettings):
+    name: Name
+    """Its tools are granted as `name/tool`. It cannot change."""
+
+
+@page("toolhub/source/add/")
+def add_source(visit: Visit) -> HttpResponse:
+    return _add(visit, None) if visit.actor.platform else visit.choose_tenant("New source", "add_tenant_source")
+
+
+@page("toolhub/tenant/<int:tenant>/sources/add/")
+def add_tenant_source(visit: Visit, tenant: Tenant) -> HttpResponse:
+    return _add(visit, tenant)
+
+
+@page("toolhub/source/<int:source>/change/", tab="Settings", order=90, shown_for=lambda row: row.kind not in BUILT_IN)
+def source_settings(visit: Visit, source: Source) -> HttpResponse:
+    return _edit(visit, source.kind, source.tenant, source)
+
+
+@page("toolhub/source/<int:source>/delete/", post_only=True)
+def delete_source(visit: Visit, source: Source) -> HttpResponse:
+    service.delete_source(visit.actor, source)
+    return visit.done(f"Removed the source {source}.", url("sources"))
+
+
+def _add(visit: Visit, tenant: Tenant | None) -> HttpResponse:
+    if visit.asked("kind"):
+        return _edit(visit, visit.asked("kind"), tenant, None)
+    kinds = {name: get_kind(name) for name in kind_names() if name not in BUILT_IN}
+    cards = [(kind.title, _summary(kind), visit.with_query(kind=name)) for name, kind in kinds.items()]
+    return visit.show("New source", visit.part("toolhub/kinds.html", kinds=cards))
+
+
+def _summary(kind: type[Kind[Any]]) -> str:
+    text = kind.__doc__ or getattr(inspect.getmodule(kind), "__doc__", None) or ""
+    return text.strip().partition("\n")[0].replace("`", "")
+
+
+def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | None) -> HttpResponse:
+    if kind_name in BUILT_IN or kind_name not in kind_names():
+        raise Http404
+    actor, kind = visit.actor, get_kind(kind_name)
+    before = source and SourceSettings.values_of(source)
+    form = Form.of(SourceSettings if source else _NewSource, visit, before, without=["kind"])
+    hidden = [] if actor.platform else kind.config_type.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH)
+    schema = schema_of(kind.config_type, [name for name in kind.config_type.model_fields if name not in hidden])
+    config = form.include("", Form(schema, visit, source.config if source else None, prefix="config"))
+    names = visit.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
+    secrets = form.include("secret values", Form(_SECRETS, visit, {"secrets": dict.fromkeys(names, _STORED)}))
+
+    def draft(data: JsonObject) -> SourceDraft:
+        name = source.name if source else data.pop("name", "")
+        if source is None and visit.rows(Source).filter(name=name, tenant=tenant).exists():
+            raise Conflict(f"The name '{name}' is taken by another source. Choose another.", "name")
+        given = {key: value for key, value in secrets.data.get("secrets", {}).items() if value != _STORED}
+        return draft_source(actor, name, config.data | data | {"kind": kind_name}, secrets=given, tenant=tenant)
+
+    def save(data: JsonObject) -> Source:
+        drafted = draft(data)
+        # A source that is down can still be disabled.
+        return service.save_source(actor, drafted, load_tools(drafted) if drafted.settings.enabled else None)
+
+    verdict = None
+    if "test" in visit.request.POST:
+        verdict = form.submit(lambda data: check_connection(draft(data)))
+    elif saved := form.submit(save):
+        return visit.done(f"Saved the source {saved.result}.", url("source", saved.result))
+    parts = [
+        card("Source", form.fields()),
+        card(kind.title, config.fields(), about=_summary(kind)),
+        card("", secrets.fields()),
+        verdict and note(verdict.result, "good"),
+    ]
+    test = format_html('<button class="th-button" name="test" value="1">{}</button>', "Test connection")
+    whole = posting(visit, *parts, submit="Save", more=[test], in_place=True)
+    if source is None:
+        return visit.show(f"New source: {kind.title}", whole)
+    question = f"Remove {source}? Its tools, their grants and its secrets go with it."
+    remove = visit.action("Remove source", url("delete_source", source), confirm=question, style="danger")
+    return visit.show("Settings", whole, actions=[remove])

@@ -1,0 +1,235 @@
+"""Sources and their tools: the lists, held changes, and read-only hints."""
+
+import difflib
+import hashlib
+import json
+from collections.abc import Iterator
+
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpResponse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.text import Truncator
+
+from toolhub.admin.parts import (
+    badge,
+    block,
+    button,
+    card,
+    code,
+    counted,
+    facts,
+    join,
+    link,
+    note,
+    quiet,
+    row,
+    search,
+    table,
+    url,
+    when,
+)
+from toolhub.admin.registry import Nav, Notice, attention, page
+from toolhub.admin.visits import Visit
+from toolhub.contracts import JsonObject
+from toolhub.kinds import BUILT_IN
+from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.services import catalogue
+from toolhub.services import sources as service
+from toolhub.services.changes import changing
+from toolhub.services.errors import Conflict
+from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.source_drafts import draft_source, load_tools
+
+_HELD_IN_A_PAGE = 20
+
+
+@page("toolhub/source/", nav=Nav("Sources", "cable", "Configure"), order=20)
+def sources(visit: Visit) -> HttpResponse:
+    text = visit.asked("q")
+    found = visit.rows(Source).filter(Q(name__icontains=text) | Q(kind=text), tenant__deleted_at=None)
+    new = button("New source", url("add_source"), style="primary", symbol="add")
+    return visit.show("Sources", search(text, "Find by name or kind"), _table(visit, found), actions=[new])
+
+
+@page("toolhub/tenant/<int:tenant>/sources/", tab="Sources", order=27)
+def tenant_sources(visit: Visit, tenant: Tenant) -> HttpResponse:
+    new = button("New source", url("add_tenant_source", tenant), style="primary", symbol="add")
+    about = quiet("These belong to the tenant alone, and its admins configure them.")
+    return visit.show("Sources", about, _table(visit, visit.rows(Source).filter(tenant=tenant)), actions=[new])
+
+
+@page("toolhub/source/<int:source>/", tab="Tools", order=0)
+def source(visit: Visit, source: Source) -> HttpResponse:
+    text, tools = visit.asked("q"), visit.rows(Tool).filter(source=source)
+    found, pager = visit.paged(tools.filter(Q(name__icontains=text) | Q(description__icontains=text)))
+    given = visit.rows(Grant).filter(tool__in=found, enabled=True, tenant__deleted_at=None)
+    users = dict(given.values_list("tool").annotate(Count("pk")))
+    rows = [
+        [
+            link(code(each.public_name), url("tool", each)),
+            quiet(Truncator(each.spec.description[:200]).chars(110)),
+            _state(each),
+            _effect(visit, each),
+            users.get(each.pk, 0),
+        ]
+        for each in found
+    ]
+    hints = [each for each in found if _is_hinted(each) and not each.read_only]
+    confirm = len(hints) > 1 and _confirmer(visit, source, hints, f"Confirm these {len(hints)} read-only hints")
+    reload = source.kind not in BUILT_IN and visit.action("Reload tools", url("reload_tools", source), symbol="refresh")
+    return visit.show(
+        "Tools",
+        not source.enabled and note("The source is disabled, so its tools are offered to nobody.", "warning"),
+        _held(visit, source, tools.filter(state=Tool.State.HELD)),
+        search(
+            text, "Find a tool", quiet(join([f"A source of the kind {source.kind}, loaded", when(source.loaded_at)]))
+        ),
+        table(["Tool", "Description", "State", "Effect", ">Tenants"], rows, empty="No tools here."),
+        pager,
+        actions=[confirm, reload],
+    )
+
+
+@page("toolhub/tool/<int:tool>/change/")
+def tool(visit: Visit, tool: Tool) -> HttpResponse:
+    # A tenant's admin knows a tool of the platform only on the terms of its grant.
+    visit.subject = visit.find(Source, tool.source_id)
+    given = visit.rows(Grant).filter(tool=tool, tenant__deleted_at=None).select_related("tenant").order_by("tenant")
+    found, pager = visit.paged(given)
+    rows = [[link(each.tenant.name, url("grant", each)), each.name, "on" if each.enabled else "off"] for each in found]
+    about = {"Description": tool.spec.description, "State": _state(tool), "Effect": _effect(visit, tool)}
+    return visit.show(
+        tool.public_name,
+        card("", facts(about | {"Tags": ", ".join(tool.spec.tags)})),
+        card("Arguments", block("\n".join(_lines(tool.spec.input_schema)))),
+        table(["Tenant", "Renamed to", "Switch"], rows, title="Grants", empty="No tenant has this tool."),
+        pager,
+    )
+
+
+@page("toolhub/source/<int:source>/reload/", post_only=True)
+def reload_tools(visit: Visit, source: Source) -> HttpResponse:
+    data = source.config | SourceSettings.values_of(source)
+    draft = draft_source(visit.actor, source.name, data, tenant=source.tenant)
+    tools = load_tools(draft)
+    service.save_source(visit.actor, draft, tools)
+    return visit.done(f"Loaded {counted(len(tools), 'tool')}.", url("source", source))
+
+
+@page("toolhub/source/<int:source>/accept/", post_only=True)
+def accept_tools(visit: Visit, source: Source) -> HttpResponse:
+    with changing(visit.actor):
+        tools = _as_they_were_shown(visit, source)
+        catalogue.accept_tools(visit.actor, source, [each.pk for each in tools])
+    return visit.done(f"Accepted {counted(len(tools), 'tool')}.", url("source", source))
+
+
+@page("toolhub/source/<int:source>/confirm/", post_only=True)
+def confirm_read_only(visit: Visit, source: Source) -> HttpResponse:
+    confirmed = visit.request.POST.get("confirmed") == "True"
+    with changing(visit.actor):
+        tools = _as_they_were_shown(visit, source)
+        catalogue.confirm_read_only(visit.actor, source, [each.pk for each in tools], confirmed=confirmed)
+    return visit.back(
+        f"Read-only keys {'can now' if confirmed else 'can no longer'} call {counted(len(tools), 'tool')}."
+    )
+
+
+@attention
+def held_tools(visit: Visit) -> Iterator[Notice]:
+    held = visit.rows(Tool).filter(state=Tool.State.HELD, source__in=visit.rows(Source)).order_by("source")
+    for pk, name, number in held.values_list("source", "source__name").annotate(Count("pk"))[:5]:
+        yield Notice(f"{name} has {counted(number, 'new or changed tool')} to accept.", url("source", pk))
+
+
+def _table(visit: Visit, sources: QuerySet[Source]) -> SafeString:
+    found, pager = visit.paged(sources.select_related("tenant").defer("config"))
+    states = visit.rows(Tool).filter(source__in=found).order_by().values_list("source", "state").annotate(Count("pk"))
+    counts = {(pk, state): number for pk, state, number in states}
+    rows = [
+        [
+            link(each.name, url("source", each)),
+            each.kind,
+            each.tenant.slug if each.tenant else quiet("platform"),
+            row(
+                badge("enabled", "good") if each.enabled else badge("disabled"),
+                (held := counts.get((each.pk, "held"))) and badge(f"{held:,} held", "warning"),
+            ),
+            when(each.loaded_at),
+            counts.get((each.pk, "active"), 0),
+        ]
+        for each in found
+    ]
+    headings = ["Source", "Kind", "Owner", "Status", "Loaded", ">Tools"]
+    return join([table(headings, rows, empty="No sources here."), pager])
+
+
+def _held(visit: Visit, source: Source, held: QuerySet[Tool]) -> SafeString:
+    tools = list(held[:_HELD_IN_A_PAGE])
+
+    def accepter(label: str, some: list[Tool], style: str) -> SafeString:
+        return visit.action(label, url("accept_tools", source), style=style, **_seen(some))
+
+    parts = [
+        join(
+            [
+                row(
+                    code(each.name), badge("changed" if each.definition else "new"), accepter("Accept", [each], "small")
+                ),
+                _difference(each.definition, each.proposed),
+            ]
+        )
+        for each in tools
+    ]
+    together = len(tools) > 1 and row(accepter(f"Accept these {len(tools)}", tools, "primary"))
+    about = "A model obeys what a tool says of itself. Nobody can call these until you accept them."
+    return card(f"{counted(held.count(), 'tool')} held", *parts, together, about=about) if tools else SafeString()
+
+
+def _difference(before: JsonObject | None, after: JsonObject) -> SafeString:
+    forms = {"+": '<ins class="good">{}</ins>', "-": '<del class="danger">{}</del>', " ": "{}\n"}
+    lines = list(difflib.unified_diff(_lines(before) if before else [], _lines(after), n=2))[2:]
+    return block(SafeString("".join(format_html(forms[each[0]], each) for each in lines if each[0] in forms)))
+
+
+def _lines(value: JsonObject) -> list[str]:
+    """Characters that do not show are spelt out, since a model reads them all the same."""
+    lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
+    return [
+        each if each.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in each)
+        for each in lines
+    ]
+
+
+def _seen(tools: list[Tool]) -> dict[str, str]:
+    """Fields that tie a button to the definitions that its page shows."""
+    definitions = json.dumps([(each.definition, each.proposed) for each in tools])
+    return {"tools": " ".join(str(each.pk) for each in tools), "seen": hashlib.sha256(definitions.encode()).hexdigest()}
+
+
+def _as_they_were_shown(visit: Visit, source: Source) -> list[Tool]:
+    tools = list(visit.rows(Tool).filter(source=source, pk__in=visit.posted_ids("tools")))
+    if _seen(tools)["seen"] != visit.request.POST.get("seen"):
+        raise Conflict("The tools have changed since that page was shown. Look at them again.")
+    return tools
+
+
+def _is_hinted(tool: Tool) -> bool:
+    return tool.definition is not None and tool.spec.read_only and tool.spec.read_only_is_hint
+
+
+def _confirmer(visit: Visit, source: Source, tools: list[Tool], label: str, style: str = "") -> SafeString:
+    to = url("confirm_read_only", source)
+    return visit.action(label, to, style=style, confirmed=not tools[0].read_only, **_seen(tools))
+
+
+def _state(tool: Tool) -> SafeString:
+    return badge(tool.state, "good" if tool.state == "active" else "warning" if tool.state == "held" else "")
+
+
+def _effect(visit: Visit, tool: Tool) -> SafeString:
+    if not _is_hinted(tool):
+        return badge("read-only") if tool.read_only else badge("changes things", "info")
+    mark, label = (badge("read-only"), "Undo") if tool.read_only else (badge("claims read-only", "warning"), "Confirm")
+    return row(mark, _confirmer(visit, Source(pk=tool.source_id), [tool], label, "small"))

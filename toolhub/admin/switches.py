@@ -1,0 +1,91 @@
+"""Tools as switches grouped by source, and the changes that a post of them asks for."""
+
+from collections import defaultdict
+from html import escape
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+from django.utils.safestring import SafeString
+
+from toolhub.admin.parts import badge, url
+from toolhub.admin.visits import Visit
+from toolhub.kinds import BUILT_IN
+from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.services import grants
+from toolhub.services.changes import changing
+
+#: With more tools than this, the groups start closed.
+_OPEN_UP_TO = 60
+_READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badge("offered", "info")
+
+
+def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
+    """With no tenant yet, the platform's tools, of which the built-in ones start on."""
+    granted = visit.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
+    terms = {tool: rest for tool, *rest in granted.values_list("tool", "pk", "enabled", "name")}
+    columns = ("pk", "source", "source__name", "source__tenant", "public_name", "state", "read_only")
+    tools = list(_choosable(visit, tenant).values_list(*columns, Left("description", 160)))
+    was_on = {tool for tool, (_, enabled, _) in terms.items() if enabled}
+    if visit.posted:
+        on, was_on = visit.posted_ids("tools"), visit.posted_ids("was_on")
+    else:
+        on = was_on if tenant else {pk for pk, _, source, *_ in tools if source in BUILT_IN}
+
+    # Written here because a template takes too long over thousands of rows.
+    grant_url = url("grant", 0).replace("/0/", "/{}/")
+    rows = defaultdict(list)
+    for pk, source_id, source, owner, name, state, read_only, description in tools:
+        grant, enabled, renamed = terms.get(pk, (None, True, ""))
+        marks = _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and visit.actor.platform)
+        link = f'<a class="th-link" href="{grant_url.format(grant)}">Terms</a>' if grant else ""
+        rows[source_id, source, owner].append(
+            f'<div class="th-tool"><label><input type="checkbox" class="th-switch" name="tools" value="{pk}"'
+            f"{' checked' * (pk in on)}><code>{escape(renamed or name)}</code> <span>{escape(description)}</span>"
+            f"</label>{marks}{_READ_ONLY * read_only}{link}</div>"
+        )
+    followed = set(tenant.follows.values_list("pk", flat=True)) if tenant else set()
+    ticked = visit.posted_ids("follow") if visit.posted else followed
+    groups = [
+        {
+            "id": pk,
+            "name": name,
+            "rows": SafeString("".join(markup)),
+            "followed": pk in ticked,
+            "may_follow": visit.actor.platform or owner is not None,
+        }
+        for (pk, name, owner), markup in rows.items()
+    ]
+    return visit.part(
+        "toolhub/switches.html",
+        size_url=tenant and url("tool_list_size", tenant),
+        groups=groups,
+        opened=len(tools) <= _OPEN_UP_TO,
+        was_on=" ".join(map(str, was_on)),
+    )
+
+
+def apply_switches(visit: Visit, tenant: Tenant) -> None:
+    """Only what this person changed is written, so that a page left open undoes nobody's work."""
+    actor, on, was_on = visit.actor, visit.posted_ids("tools"), visit.posted_ids("was_on")
+    with changing(actor):
+        choosable = set(_choosable(visit, tenant).values_list("pk", flat=True))
+        switched_on = (on - was_on) & choosable
+        grants.grant_tool_ids(actor, tenant, switched_on - set(tenant.grants.values_list("tool", flat=True)))
+        grants.switch_tools(actor, tenant, switched_on, enabled=True)
+
+        sources = actor.restrict(grants.sources_for(tenant))
+        followed, wanted = set(tenant.follows.values_list("pk", flat=True)), visit.posted_ids("follow")
+        for source in sources.filter(pk__in=(followed - wanted) & visit.posted_ids("shown")):
+            grants.unfollow(actor, tenant, source)
+        begun: QuerySet[Source] = sources.filter(pk__in=wanted - followed)
+        grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
+        # Following a source grants all its tools, those left off included.
+        left_off = set(Tool.objects.filter(source__in=begun).values_list("pk", flat=True))
+        grants.switch_tools(actor, tenant, ((was_on | left_off) - on) & choosable, enabled=False)
+
+
+def _choosable(visit: Visit, tenant: Tenant | None) -> QuerySet[Tool]:
+    tools = visit.rows(Tool).exclude(definition=None).exclude(state=Tool.State.GONE)
+    if visit.actor.platform or tenant is None:
+        return tools.filter(Q(source__tenant=None) | Q(source__tenant=tenant))
+    return tools.filter(Q(source__tenant=tenant) | Q(pk__in=tenant.grants.values("tool")))

@@ -1,0 +1,53 @@
+"""Counts failed logins in the database, so that the limits hold across processes."""
+
+import ipaddress
+from datetime import timedelta
+
+from django.db.models import Count, Q
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from toolhub.models.history import LoginAttempt
+
+MINUTES = 15
+#: Failures for one account from one address, from one address, and for one account from anywhere.
+LIMITS = {"pair": 5, "from_address": 30, "for_account": 100}
+TOO_MANY = f"Too many failed logins. Try again in {MINUTES} minutes."
+
+
+def may_try(username: str, address: str) -> bool:
+    """Counts the attempt as failed until `succeeded`, so that guesses sent at once are all counted."""
+    account, network = _account(username), _network(address)
+    LoginAttempt.objects.filter(at__lt=timezone.now() - timedelta(minutes=MINUTES)).delete()
+    attempt = LoginAttempt.objects.create(account=account, address=network)
+    counts = LoginAttempt.objects.aggregate(
+        pair=Count("pk", filter=Q(account=account, address=network)),
+        from_address=Count("pk", filter=Q(address=network)),
+        for_account=Count("pk", filter=Q(account=account)),
+    )
+    if all(counts[name] <= limit for name, limit in LIMITS.items()):
+        return True
+    # Otherwise one address could use up the account's limit, and lock its owner out.
+    attempt.delete()
+    return False
+
+
+def succeeded(username: str, address: str) -> None:
+    LoginAttempt.objects.filter(account=_account(username), address=_network(address)).delete()
+
+
+def forget_failures(username: str) -> None:
+    LoginAttempt.objects.filter(account=_account(username)).delete()
+
+
+def _account(username: str) -> str:
+    return salted_hmac("login", username.casefold(), algorithm="sha256").hexdigest()
+
+
+def _network(address: str) -> str:
+    """One machine commonly holds a whole IPv6 /64."""
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address[:64]
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))

@@ -1,0 +1,141 @@
+// What the admin's pages do in the browser. Each behaviour is asked for by a data- attribute.
+(() => {
+  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const on = (type, selector, act) =>
+    document.addEventListener(type, (event) => {
+      const element = event.target.closest?.(selector);
+      if (element) act(element, event);
+    });
+
+  on("click", "[data-copy]", async (button) => {
+    const text = button.parentElement.querySelector("pre");
+    if (navigator.clipboard) {
+      await navigator.clipboard.writeText(text.textContent);
+    } else {
+      // Over plain HTTP a page has no clipboard object.
+      getSelection().selectAllChildren(text);
+      document.execCommand("copy");
+    }
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+
+  on("click", "[data-panel]", (tab) => {
+    for (const each of tab.parentElement.children) {
+      each === tab ? each.setAttribute("aria-current", "true") : each.removeAttribute("aria-current");
+      document.getElementById(each.dataset.panel).hidden = each !== tab;
+    }
+  });
+
+  let lastSlot = Date.now();
+  on("click", "[data-add-row]", (button) => {
+    const blank = button.previousElementSibling;
+    blank.insertAdjacentHTML("beforebegin", blank.innerHTML.replaceAll(blank.dataset.slot, `n${++lastSlot}`));
+    blank.previousElementSibling.querySelector(".th-input")?.focus();
+  });
+  on("click", "[data-remove-row]", (button) => button.parentElement.remove());
+  on("change", "[data-submits]", (input) => input.form.requestSubmit());
+
+  on("submit", "form[data-confirm]", (form, event) => {
+    if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
+  });
+
+  // The server never sends a secret back, so secrets and files are carried over to its answer here.
+  on("submit", "form[data-in-place]", async (form, event) => {
+    event.preventDefault();
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true";
+    try {
+      const body = new FormData(form, event.submitter);
+      const response = await fetch(location.href, { method: "POST", body, headers: { "X-In-Place": "1" } });
+      if (response.status === 204) return location.assign(response.headers.get("Location"));
+      const answer = new DOMParser().parseFromString(await response.text(), "text/html");
+      const fresh = answer.querySelector("form[data-in-place]");
+      if (!fresh) throw new Error(response.redirected ? "Log in again in another tab." : `HTTP ${response.status}.`);
+      form.replaceWith(fresh);
+      for (const input of all("input[type=password], input[type=file]", form)) {
+        fresh.querySelector(`[name="${CSS.escape(input.name)}"]`)?.replaceWith(input);
+      }
+      fresh.querySelector("[role=alert], .th-note.good")?.scrollIntoView({ block: "center" });
+    } catch (error) {
+      alert(`Nothing was saved. ${error.message}`);
+    } finally {
+      form.ariaBusy = null;
+    }
+  });
+
+  const switches = (source) => all(".th-tool:not([hidden]) input", source);
+  function recount() {
+    for (const source of all(".th-source")) {
+      const shown = switches(source);
+      const count = shown.filter((each) => each.checked).length;
+      const master = source.querySelector("[data-all]");
+      master.checked = count > 0 && count === shown.length;
+      master.indeterminate = count > 0 && count < shown.length;
+      source.querySelector("[data-count]").textContent = `${count} of ${shown.length} on`;
+    }
+  }
+  on("change", ".th-source input", (input) => {
+    if (input.matches("[data-all], [name=follow]:checked")) {
+      for (const each of switches(input.closest(".th-source"))) each.checked = input.checked;
+    }
+    recount();
+  });
+  on("click", "[data-switch-all]", (button) => {
+    for (const each of switches(document)) each.checked = button.dataset.switchAll === "on";
+    recount();
+  });
+  on("keydown", "[data-find-tools]", (_, event) => event.key === "Enter" && event.preventDefault());
+  on("input", "[data-find-tools]", (input) => {
+    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+    for (const source of all(".th-source")) {
+      for (const tool of all(".th-tool", source)) {
+        const text = `${source.dataset.name}/${tool.textContent}`.toLowerCase();
+        tool.hidden = !words.every((word) => text.includes(word));
+      }
+      source.hidden = !switches(source).length;
+      source.open ||= words.length > 0;
+    }
+    recount();
+  });
+
+  function draw(canvas) {
+    const { type, times, hourly, series, unit } = JSON.parse(canvas.dataset.chart);
+    const format = hourly ? { weekday: "short", hour: "numeric" } : { month: "short", day: "numeric", timeZone: "UTC" };
+    const text = { color: "#8b93a1", font: { family: "Inter", size: 11 } };
+    const stacked = type === "bar";
+    new Chart(canvas, {
+      type,
+      data: {
+        labels: times.map((time) => new Date(time).toLocaleString(undefined, format)),
+        datasets: series.map(([label, color, data]) => ({
+          label, data, borderColor: color, backgroundColor: stacked ? color : `${color}22`, fill: true,
+          borderWidth: stacked ? 0 : 2, borderRadius: 2, pointRadius: 1.5, cubicInterpolationMode: "monotone",
+        })),
+      },
+      options: {
+        animation: false,
+        maintainAspectRatio: false,
+        interaction: { mode: "index", intersect: false },
+        plugins: { legend: { display: stacked, position: "bottom", labels: { ...text, boxWidth: 8, boxHeight: 8 } } },
+        scales: {
+          x: { stacked, grid: { display: false }, ticks: { ...text, maxRotation: 0, maxTicksLimit: 6 } },
+          y: {
+            stacked, beginAtZero: true, border: { display: false }, grid: { color: "#8b93a126" },
+            ticks: { ...text, maxTicksLimit: 5, precision: stacked ? 0 : 1, callback: (n) => n.toLocaleString() + unit },
+          },
+        },
+      },
+    });
+  }
+
+  document.addEventListener("DOMContentLoaded", () => {
+    recount();
+    all("canvas[data-chart]").forEach(draw);
+    // Reloading a page that shows a new key must not make another.
+    for (const each of all("[data-address]")) history.replaceState(null, "", each.dataset.address);
+    for (const each of all("[data-load]")) {
+      fetch(each.dataset.load, { redirect: "error" }).then(async (reply) => reply.ok && (each.textContent = await reply.text()));
+    }
+  });
+})();
