@@ -4,16 +4,10 @@ import functools
 
 from django.http import Http404
 
-from toolhub.admin.visits import Visit
 from toolhub.calls.access import Caller
 from toolhub.calls.snapshots import TenantSnapshot, load_tenant
 from toolhub.contracts import Principal
 from toolhub.models import Tenant
-
-
-def principal_of(visit: Visit, tenant: Tenant) -> Principal:
-    """The admin, as the holder of a key that narrows nothing."""
-    return Principal(id=f"admin:{visit.user.pk}:{tenant.pk}", name=f"{visit.actor.name} (Try it)", tenant_id=tenant.pk)
 
 
 def caller_of(principal: Principal, tenant: Tenant) -> Caller:

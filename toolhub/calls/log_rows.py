@@ -20,7 +20,7 @@ from toolhub.models import ApiKey, Call
 _ROWS_IN_A_STATEMENT = 500
 _TABLE = Call._meta.db_table
 _AMENDABLE = ("outcome", "message", "duration_ms", "count")
-_COLUMNS = ("tenant_id", "key_id", "caller", "tool", "arguments", *_AMENDABLE)
+_COLUMNS = ("tenant_id", "key_id", "caller", "tool", "arguments", "parent_id", *_AMENDABLE)
 _values = operator.attrgetter(*_COLUMNS)
 
 
@@ -39,6 +39,7 @@ class Entry:
     duration_ms: float = 0
     count: int = 1
     id: int | None = None
+    parent_id: int | None = None
     #: How much of `count` is in the Usage sums.
     counted: int = 0
 

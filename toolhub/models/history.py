@@ -45,12 +45,15 @@ class Call(models.Model):
     duration_ms = models.FloatField(default=0)
     #: How many like refusals this row stands for.
     count = models.PositiveIntegerField(default=1)
+    #: The call that made this one, such as a script's.
+    parent_id = models.BigIntegerField(null=True, blank=True)
 
     class Meta:
         ordering = ["-id"]
         indexes = [
             models.Index(fields=["at"], name="call_by_time"),
             models.Index(fields=["tenant", "id"], name="call_by_tenant"),
+            models.Index(fields=["parent_id"], condition=models.Q(parent_id__isnull=False), name="call_by_parent"),
         ]
 
     def __str__(self) -> str:

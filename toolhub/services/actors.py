@@ -7,7 +7,8 @@ from typing import TypeVar
 from django.contrib.auth.models import User
 from django.db.models import Model, Q, QuerySet
 
-from toolhub.models import ApiKey, Door, Membership, Secret, Source, Tenant, Tool
+from toolhub.contracts import JsonObject
+from toolhub.models import ApiKey, Change, Door, Membership, Secret, Source, Tenant, Tool
 from toolhub.services.errors import Forbidden, NotFound
 
 _M = TypeVar("_M", bound=Model)
@@ -72,6 +73,10 @@ class Actor:
         if model in special:
             return rows.filter(special[model])
         return rows.filter(tenant__in=ids) if hasattr(model, "tenant_id") else rows.none()
+
+    def details_of(self, change: Change) -> JsonObject:
+        """Paths on the server are for platform admins alone."""
+        return {name: value for name, value in change.details.items() if self.platform or name != "path"}
 
 
 SYSTEM = Actor("toolhub", Door.SYSTEM, platform=True)

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from toolhub.admin.forms.fields import ABSENT, Field
 from toolhub.admin.forms.markup import markup
 from toolhub.admin.forms.reading import Reader
-from toolhub.admin.forms.schemas import schema_of
+from toolhub.admin.forms.schemas import schema_of, settable
 from toolhub.admin.parts import card, join, note
 from toolhub.admin.visits import Visit
 from toolhub.contracts import JsonObject
@@ -57,7 +57,9 @@ class Form:
         query: bool = False,
     ) -> "Form":
         """A form for a service's input. A stored value that is emptied goes back to its default."""
-        names = [name for name in (model.model_fields if only is None else only) if name not in without]
+        names = [
+            name for name in settable(model, visit.actor) if name not in without and (only is None or name in only)
+        ]
         stored = {name: value for name, value in (before or {}).items() if name in names}
         form = cls(schema_of(model, names), visit, to_jsonable_python(stored), prefix=prefix, query=query)
         optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}

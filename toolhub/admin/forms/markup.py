@@ -8,6 +8,7 @@ from django.utils.safestring import SafeString
 from toolhub.admin.forms.fields import Field
 
 _INPUT_TYPES = {"text": "text", "number": "text", "secret": "password", "time": "datetime-local"}
+_KEY_LABEL = 'placeholder="Name" aria-label="Name"'
 _REMOVE = '<button type="button" class="th-button small" data-remove-row>Remove</button>'
 
 
@@ -72,7 +73,7 @@ def _row(parent: Field, row: Field) -> str:
     start = f'<input type="hidden" name="{escape(parent.name)}" value="{escape(row.slot)}">'
     key = escape(str(row.key))
     if parent.widget == "map":
-        start += f'<input class="th-input key" name="{escape(row.name)}:key" value="{key}" placeholder="Name" aria-label="Name">'
+        start += f'<input class="th-input key" name="{escape(row.name)}:key" value="{key}" {_KEY_LABEL}>'
     if row.widget not in ("group", "list", "map"):
         return f'<div class="th-entry">{start}{_control(row)}{_REMOVE}{_errors(row)}</div>'
     opened = " open" * (row is parent.blank or row.has_errors or len(parent.children) < 2)

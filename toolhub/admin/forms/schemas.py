@@ -7,10 +7,16 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from toolhub.contracts import JsonObject, Mark
+from toolhub.services.actors import Actor
 
 #: Text of several lines, which may come from a file.
 LONG_TEXT = "x-long-text"
 _KEYWORDS = {Mark.SECRET: "writeOnly", Mark.LONG_TEXT: LONG_TEXT}
+
+
+def settable(model: type[BaseModel], actor: Actor) -> list[str]:
+    barred = () if actor.platform else (Mark.PLATFORM_ONLY, Mark.HOST_PATH)
+    return [name for name, info in model.model_fields.items() if not any(mark in info.metadata for mark in barred)]
 
 
 def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:

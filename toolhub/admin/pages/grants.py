@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
 from toolhub.admin.forms import Form, posting
-from toolhub.admin.offers import caller_of, principal_of
+from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, button, card, code, counted, facts, join, link, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.switches import apply_switches, switches
@@ -16,6 +16,7 @@ from toolhub.calls.declarations import published_schema
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.trials import principal_of
 
 #: A rule of thumb; each model counts in its own way.
 _BYTES_IN_A_TOKEN = 4
@@ -39,9 +40,9 @@ def tenant_tools(visit: Visit, tenant: Tenant) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/tools/size/")
 def tool_list_size(visit: Visit, tenant: Tenant) -> HttpResponse:
     """Fetched by the page of switches, which would otherwise wait for every declaration to be written."""
-    caller = caller_of(principal_of(visit, tenant), tenant)
+    caller = caller_of(principal_of(visit.actor, tenant), tenant)
     tokens = len(caller.tool_list()) // _BYTES_IN_A_TOKEN
-    text = f"As saved, hosts get {counted(len(caller.offers()), 'tool')}: about {tokens:,} tokens"
+    text = f"As saved, hosts get {counted(len(caller.listed()), 'tool')}: about {tokens:,} tokens"
     return HttpResponse(text, content_type="text/plain")
 
 

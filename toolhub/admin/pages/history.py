@@ -54,22 +54,9 @@ class _ChangeFilter(Input):
 def calls(visit: Visit) -> HttpResponse:
     form = Form.of(CallFilter, visit, query=True)
     matching = form.submit(lambda data: find_calls(visit.actor, parse(CallFilter, data)))
-    found, pager = visit.newest((matching.result if matching else Call.objects.none()).prefetch_related("tenant"))
-    rows = [
-        [
-            link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),
-            _tenant(each),
-            each.caller,
-            code(each.tool),
-            _outcome(each),
-            quiet(Truncator(each.message[:200]).chars(60)),
-            each.outcome not in REFUSALS and milliseconds(each.duration_ms),
-        ]
-        for each in found
-    ]
-    listed = table(["Time (UTC)", "Tenant", "Caller", "Tool", "Outcome", "", ">Took"], rows, empty="No calls match.")
+    listed = _table(visit, matching.result if matching else Call.objects.none())
     export = button("Export CSV", url("export_calls") + visit.with_query(before=""), symbol="download")
-    return visit.show("Calls", _filters(form), listed, pager, actions=[export])
+    return visit.show("Calls", _filters(form), listed, actions=[export])
 
 
 @page("toolhub/call/<int:call>/change/")
@@ -81,12 +68,15 @@ def call(visit: Visit, call: Call) -> HttpResponse:
         "Tool": call.tool and code(call.tool),
         "Outcome": join([_outcome(call), quiet(call.get_outcome_display()) if call.outcome != "ok" else ""]),
         "Took": call.outcome not in REFUSALS and milliseconds(call.duration_ms),
+        "Made by": call.parent_id and link(f"call {call.parent_id}", url("call", call.parent_id)),
     }
+    inner = visit.rows(Call).filter(parent_id=call.pk)
     return visit.show(
         f"Call {call.pk}",
         card("", facts(about)),
         call.message and card("Message", block(call.message)),
         call.arguments and card("Arguments", block(call.arguments), about="Cut short, and with likely secrets masked."),
+        inner.exists() and _table(visit, inner, "Calls that it made"),
     )
 
 
@@ -119,9 +109,31 @@ def changes(visit: Visit) -> HttpResponse:
 @page("toolhub/change/<int:change>/change/")
 def change(visit: Visit, change: Change) -> HttpResponse:
     about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "By way of": change.get_door_display()}
-    details = facts({name: code(json.dumps(value, ensure_ascii=False)) for name, value in change.details.items()})
+    details = facts(
+        {name: code(json.dumps(value, ensure_ascii=False)) for name, value in visit.actor.details_of(change).items()}
+    )
     explained = change.details and card("Details", details, about="A setting shows its value before and after.")
     return visit.show(capfirst(str(change)), card("", facts(about)), explained)
+
+
+def _table(visit: Visit, calls: QuerySet[Call], title: str = "") -> SafeString:
+    found, pager = visit.newest(calls.prefetch_related("tenant"))
+    rows = [
+        [
+            link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),
+            _tenant(each),
+            each.caller,
+            code(each.tool),
+            _outcome(each),
+            quiet(Truncator(each.message[:200]).chars(60)),
+            each.outcome not in REFUSALS and milliseconds(each.duration_ms),
+        ]
+        for each in found
+    ]
+    listed = table(
+        ["Time (UTC)", "Tenant", "Caller", "Tool", "Outcome", "", ">Took"], rows, title=title, empty="No calls match."
+    )
+    return join([listed, pager])
 
 
 def _filters(form: Form) -> SafeString:

@@ -62,7 +62,7 @@ def delete_root(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
 
 
 def _hidden(visit: Visit) -> list[str]:
-    return [] if visit.actor.platform else ["path", "allow_overlap"]
+    return [] if visit.actor.platform else ["path"]
 
 
 def _table(visit: Visit, roots: QuerySet[SandboxRoot]) -> SafeString:

@@ -7,11 +7,11 @@ from django.http import Http404, HttpResponse
 from django.utils.html import format_html
 
 from toolhub.admin.forms import Form, posting
-from toolhub.admin.forms.schemas import schema_of
+from toolhub.admin.forms.schemas import schema_of, settable
 from toolhub.admin.parts import card, note, url
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
-from toolhub.contracts import JsonObject, Kind, Mark
+from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import sources as service
@@ -79,8 +79,7 @@ def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | 
     actor, kind = visit.actor, get_kind(kind_name)
     before = source and SourceSettings.values_of(source)
     form = Form.of(SourceSettings if source else _NewSource, visit, before, without=["kind"])
-    hidden = [] if actor.platform else kind.config_type.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH)
-    schema = schema_of(kind.config_type, [name for name in kind.config_type.model_fields if name not in hidden])
+    schema = schema_of(kind.config_type, settable(kind.config_type, actor))
     config = form.include("", Form(schema, visit, source.config if source else None, prefix="config"))
     names = visit.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
     secrets = form.include("secret values", Form(_SECRETS, visit, {"secrets": dict.fromkeys(names, _STORED)}))

@@ -1,36 +1,23 @@
 """Try it: one call through the real pipeline, from a form made of the tool's schema."""
 
 import json
-import time
 from html import escape
 
-from asgiref.sync import async_to_sync
-from django.db import connection
 from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from toolhub.admin.forms import Form
-from toolhub.admin.offers import caller_of, principal_of
+from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
-from toolhub.calls.pipeline import call_tool
-from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.contracts import JsonObject, Principal, Result
+from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
+from toolhub.services import trials
 
 MAX_SHOWN = 200_000
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-
-
-class _Page:
-    """The host of a call that is tried: it waits for the end."""
-
-    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        pass
 
 
 @page("try/", nav=Nav("Try it", "play_circle"), order=5)
@@ -42,8 +29,9 @@ def try_it(visit: Visit) -> HttpResponse:
 def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
     if tenant.deleted_at or tenant.suspended:
         return visit.show("Try it")
-    principal, name = principal_of(visit, tenant), visit.asked("tool")
-    offers = {each.name: each for each in caller_of(principal, tenant).offers()}
+    principal, name = trials.principal_of(visit.actor, tenant), visit.asked("tool")
+    caller = caller_of(principal, tenant)
+    offers = {each.name: each for each in (*caller.offers(), *caller.listed())}
     options = "".join(f"<option{' selected' * (each == name)}>{escape(each)}</option>" for each in offers)
     chooser = visit.part("toolhub/chooser.html", options=SafeString(options))
     if name not in offers:
@@ -53,7 +41,9 @@ def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
         )
     declared = json.loads(offers[name].declaration)
     form = Form(declared["inputSchema"], visit, prefix="arguments", arguments=True)
-    tried = form.submit(lambda arguments: _exchange(principal, tenant, name, arguments))
+    tried = form.submit(
+        lambda arguments: _exchange(name, arguments, trials.try_tool(visit.actor, tenant, name, arguments))
+    )
     caution = not offers[name].read_only and badge("This can change things", "warning")
     asking = form.card("Run", caution, title=name, about=declared["description"])
     return visit.show(
@@ -61,21 +51,8 @@ def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
     )
 
 
-def _exchange(principal: Principal, tenant: Tenant, name: str, arguments: JsonObject) -> SafeString:
-    async def run() -> tuple[Result, float]:
-        async with Hub.running() as hub:
-            snapshot = await hub.directory.tenant(tenant.pk, at_least=tenant.version)
-            if snapshot is None:
-                raise Unavailable("The tenant was deleted.")
-            began = time.monotonic()
-            result = await call_tool(hub, Caller(principal, snapshot), name, arguments, _Page())
-            return result, (time.monotonic() - began) * 1000
-
-    connection.close()
-    try:
-        result, took = async_to_sync(run)()
-    except (Refusal, Unavailable) as refusal:
-        return card("Result", note(str(refusal), "danger"))
+def _exchange(name: str, arguments: JsonObject, trial: trials.Trial) -> SafeString:
+    result = trial.result
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
     wire = {
         "content": result.content,
@@ -89,7 +66,9 @@ def _exchange(principal: Principal, tenant: Tenant, name: str, arguments: JsonOb
         join(_bounded(json.dumps(each, indent=2, ensure_ascii=False)) for each in (request, response)),
     )
     verdict = badge("Error", "danger") if result.is_error else badge("OK", "good")
-    return card("Result", row(verdict, quiet(milliseconds(took))), *map(_content, result.content), raw)
+    if result.job_id:
+        verdict = badge("Still running", "info")
+    return card("Result", row(verdict, quiet(milliseconds(trial.duration_ms))), *map(_content, result.content), raw)
 
 
 def _content(part: JsonObject) -> SafeString:
