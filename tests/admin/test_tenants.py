@@ -105,7 +105,7 @@ def test_a_rotated_key_overlaps_and_the_dashboard_warns_of_its_end(admin, host):
 
 def test_a_deleted_tenant_keeps_its_log_and_can_be_restored(admin, host):
     host.call("ping")
-    eventually(Call.objects.exists)
+    eventually(host.tenant.calls.exists)
     address = f"/admin/toolhub/tenant/{host.tenant.pk}"
     assert admin.get(f"{address}/delete/").status_code == 405
     admin.post(f"{address}/delete/")
@@ -120,4 +120,6 @@ def test_try_it_runs_the_tool_and_logs_who_tried(admin, make_tenant):
     page = admin.post(address, {"arguments.operation": "multiply", "arguments.x": "6", "arguments.y": "7"}).text
     assert "<pre>42</pre>" in page
     assert "tools/call" in page
-    assert list(Call.objects.values_list("caller", "outcome")) == [("person0 (Try it)", "ok")]
+    assert list(Call.objects.filter(tool="basics/calculate", key=None).values_list("caller", "outcome")) == [
+        ("person0 (Try it)", "ok")
+    ]

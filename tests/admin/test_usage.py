@@ -1,28 +1,41 @@
+import time
+
 from tests.support.processes import eventually
+from toolhub.calls.log_rows import Entry, store
 from toolhub.models import Door
 from toolhub.services.actors import Actor
 from toolhub.services.usage import UsageQuery, usage
 
 
-def test_usage_counts_each_call_error_and_refusal_once(probe, host, platform):
-    other = probe(tools={"write": {"read_only": False}, "fail": {"does": "fail"}})
+def counts(actor, **query):
+    return {row.group: (row.calls, row.errors, row.refused) for row in usage(actor, UsageQuery(**query)) if row.calls}
+
+
+def test_usage_counts_each_call_error_and_refusal_once(make_source, make_tenant, connect, host, platform):
+    make_source("tally", tools={"write": {"read_only": False}, "fail": {"does": "fail"}})
+    other = connect(make_tenant(tools=["tally/*"]))
+    host.call("ping")
     for _ in range(3):
         other.call("write")
         other.try_call("missing")
     other.error("fail")
-    host.call("ping")
-
-    def counts(actor=platform, **query):
-        rows = usage(actor, UsageQuery(**query))
-        return {row.group: (row.calls, row.errors, row.refused) for row in rows if row.calls}
-
-    expected = {other.tenant.slug: (4, 1, 3), host.tenant.slug: (1, 0, 0)}
-    eventually(lambda: counts(by="tenant") == expected)
+    eventually(lambda: counts(platform, by="tenant").get(other.tenant.slug) == (4, 1, 3))
     other.try_call("missing")
-    eventually(lambda: counts(by="tenant")[other.tenant.slug] == (4, 1, 4))
-    assert counts(by="tool") == {"probe/write": (3, 0, 0), "probe/fail": (1, 1, 0), "basics/ping": (1, 0, 0)}
-    for by in ("hour", "day"):
-        assert sum(calls for calls, _, _ in counts(by=by).values()) == 5
+    eventually(lambda: counts(platform, by="tenant")[other.tenant.slug] == (4, 1, 4))
+
+    expected = {"tally/write": (3, 0, 0), "tally/fail": (1, 1, 0)}
+    assert counts(platform, by="tool", tenant=other.tenant.slug) == expected
+    assert counts(platform, by="tool").items() >= expected.items()
     neighbour = Actor("neighbour", Door.ADMIN, tenant_ids=frozenset([host.tenant.pk]))
     for by in ("hour", "day", "tenant", "tool"):
         assert list(counts(neighbour, by=by).values()) == [(1, 0, 0)]
+
+
+def test_a_job_counts_when_it_ends_with_its_whole_time(make_tenant, platform):
+    tenant = make_tenant()
+    began = Entry(time.time(), tenant.pk, None, "key", "slow/work", "", "started")
+    store([began], (), ())
+    assert counts(platform, by="tool", tenant=tenant.slug) == {}
+    store((), [Entry(began.at, tenant.pk, None, "key", "slow/work", "", "ok", duration_ms=900, id=began.id)], ())
+    [row] = usage(platform, UsageQuery(by="tool", tenant=tenant.slug))
+    assert (row.calls, row.mean_ms, row.slowest_ms) == (1, 900, 900)

@@ -70,13 +70,12 @@ def apply_switches(visit: Visit, tenant: Tenant) -> None:
     with changing(actor):
         choosable = set(_choosable(visit, tenant).values_list("pk", flat=True))
         switched_on = (on - was_on) & choosable
-        grants.grant_tool_ids(actor, tenant, switched_on - set(tenant.grants.values_list("tool", flat=True)))
+        new = Tool.objects.filter(pk__in=switched_on).exclude(grants__tenant=tenant).select_related("source")
+        grants.grant_tools(actor, tenant, list(map(str, new)))
         grants.switch_tools(actor, tenant, switched_on, enabled=True)
 
         sources = actor.restrict(grants.sources_for(tenant))
         followed, wanted = set(tenant.follows.values_list("pk", flat=True)), visit.posted_ids("follow")
-        for source in sources.filter(pk__in=(followed - wanted) & visit.posted_ids("shown")):
-            grants.unfollow(actor, tenant, source)
         begun: QuerySet[Source] = sources.filter(pk__in=wanted - followed)
         grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
         # Following a source grants all its tools, those left off included.
