@@ -1,3 +1,5 @@
+import itertools
+
 import httpx2
 import pytest
 from django.contrib.auth.models import User
@@ -10,8 +12,10 @@ from toolhub.models import Membership
 def log_in(platform):
     """Answers a client for a new platform admin or, given tenants, for a new admin of those."""
 
+    numbers = itertools.count()
+
     def log_in(*tenants):
-        user = User.objects.create(username=f"person{User.objects.count()}", is_superuser=not tenants)
+        user = User.objects.create(username=f"person{next(numbers)}", is_superuser=not tenants)
         for tenant in tenants:
             Membership.objects.create(tenant=tenant, user=user, role="admin")
         client = Client()

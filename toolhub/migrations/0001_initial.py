@@ -299,6 +299,7 @@ class Migration(migrations.Migration):
                 ("message", models.TextField(blank=True)),
                 ("duration_ms", models.FloatField(default=0)),
                 ("count", models.PositiveIntegerField(default=1)),
+                ("parent_id", models.BigIntegerField(blank=True, null=True)),
                 (
                     "key",
                     models.ForeignKey(
@@ -487,6 +488,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(fields=["tenant", "id"], name="call_by_tenant"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("parent_id__isnull", False)), fields=["parent_id"], name="call_by_parent"
+            ),
         ),
         migrations.AddConstraint(
             model_name="tool",

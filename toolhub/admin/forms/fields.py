@@ -46,6 +46,10 @@ class Field:
         return bool(self.errors) or any(each.has_errors for each in self.children)
 
 
+def type_of(value: Any) -> frozenset[str]:
+    return Shape({"const": value}, {}).types
+
+
 def plain_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -99,7 +103,7 @@ def as_value(text: str, field: Field, types: frozenset[str]) -> Any:
             return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
         case "json" if "string" in types:
             value = _json_or(text, text)
-            return value if Shape({"const": value}, {}).types & types else text
+            return value if type_of(value) <= types else text
         case "json":
             try:
                 return msgspec.json.decode(text)

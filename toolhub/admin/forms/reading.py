@@ -7,7 +7,17 @@ from urllib.parse import quote
 
 from django.http import QueryDict
 
-from toolhub.admin.forms.fields import ABSENT, Field, Widget, as_text, as_value, plain_lines, posted_text, uploaded_text
+from toolhub.admin.forms.fields import (
+    ABSENT,
+    Field,
+    Widget,
+    as_text,
+    as_value,
+    plain_lines,
+    posted_text,
+    type_of,
+    uploaded_text,
+)
 from toolhub.admin.forms.schemas import LONG_TEXT
 from toolhub.calls.shapes import ANY_TYPE, Shape
 from toolhub.contracts import JsonObject
@@ -37,6 +47,9 @@ class Reader:
         keywords = {name: value for part in reversed(shape.parts) for name, value in part.items()}
         default = keywords.get("default", ABSENT)
         types = shape.types - {"null"}
+        if before is not ABSENT and before is not None and not type_of(before) <= types:
+            # A model may take a short form that its schema leaves out, such as a word for a whole object.
+            types = ANY_TYPE - {"null"}
         nests = self.depth < MAX_DEPTH
         if types == {"object"} and nests and 0 < len(shape.properties) <= self.room:
             self._group(field, shape, before)
@@ -130,6 +143,8 @@ class Reader:
         if default not in (ABSENT, None, "", [], {}):
             field.placeholder = as_text(default, field.widget)
         shown = as_text(default if preset and before is ABSENT else before, field.widget)
+        if field.widget == "select":
+            field.options.setdefault(shown, before)
         field.kept = bool(shown) and (field.widget == "secret" or len(shown) > MAX_SHOWN)
         field.text, field.value = "" if field.kept else shown, before
         if self.posted is None:
