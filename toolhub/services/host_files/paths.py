@@ -1,0 +1,76 @@
+"""Fits the paths in an imported command to this machine, and proposes them as mounts."""
+
+import os
+import re
+import shutil
+from pathlib import Path, PureWindowsPath
+
+from toolhub.guards import references
+from toolhub.guards.children.policy import CONTAINER_COMMANDS
+from toolhub.services.host_files.entries import Entry
+
+_OPTION = re.compile(r"(--?[\w.-]+=)?(.*)", re.DOTALL)
+_SURELY_A_PATH = re.compile(r"/|~(/|$)|\.\.?(/|$)|[A-Za-z]:[\\/]")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts")
+_PROJECT_FILES = ("package.json", "pyproject.toml", "requirements.txt")
+
+
+def propose(entry: Entry, workspace: Path | None) -> None:
+    """Relative paths start at the entry's `cwd`, or else at the workspace, where a host would start the program."""
+    data = entry.data
+    if "cwd" in data:
+        data["cwd"] = str(_located(data["cwd"], workspace) or data["cwd"])
+        entry.notes.append(f"It may read its cwd, {data['cwd']}.")
+    start = Path(data["cwd"]) if "cwd" in data else workspace
+    data["command"] = references.escape(_command(data["command"], start, entry.notes))
+    if Path(data["command"]).name in CONTAINER_COMMANDS:
+        return
+    mounts: dict[Path, None] = {}
+
+    def fit(text: str, *, is_argument: bool) -> str:
+        option, given = re.findall(_OPTION, text)[0]
+        sure = bool(_SURELY_A_PATH.match(given))
+        if "${" in given or not (sure or (is_argument and ("/" in given or "." in given))):
+            return text
+        path = _located(given, start)
+        if path and os.path.exists(path):
+            mounts[_project_of(path)] = None
+            return f"{option}{references.escape(str(path))}" if sure or "cwd" not in data else text
+        if sure and is_argument:
+            entry.notes.append(f"{given} is not on Toolhub's machine, so it was not mounted.")
+        return text
+
+    if "args" in data:
+        data["args"] = [fit(each, is_argument=True) for each in data["args"]]
+    for name, text in data.get("env", {}).items():
+        if name not in ("PATH", "HOME"):
+            data["env"][name] = fit(text, is_argument=False)
+    if mounts:
+        data["mounts"] = [{"path": str(path)} for path in mounts]
+        entry.notes += [
+            f"{path} is mounted read-only. Mark it writable if the server must change it." for path in mounts
+        ]
+
+
+def _located(given: str, start: Path | None) -> Path | None:
+    path = Path(start or "", os.path.expanduser(given))
+    return Path(os.path.normpath(path)) if path.is_absolute() else None
+
+
+def _command(given: str, start: Path | None, notes: list[str]) -> str:
+    """A full path from someone's laptop gives way to the same program on this machine."""
+    if "/" in given and (path := _located(given, start)) and os.path.exists(path):
+        return str(path)
+    name = re.sub(r"(?i)\.(exe|cmd|bat)$", "", PureWindowsPath(given).name)
+    if name == given or " " in name or not shutil.which(name):
+        return given
+    notes.append(f"{given} is not on Toolhub's machine, so its own {name} is used.")
+    return name
+
+
+def _project_of(path: Path) -> Path:
+    """A script needs the modules around it."""
+    for folder in path.parents[:3] if path.suffix in _SCRIPTS else ():
+        if folder != Path(os.path.expanduser("~")) and any(os.path.exists(folder / each) for each in _PROJECT_FILES):
+            return folder
+    return path

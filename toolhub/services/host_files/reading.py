@@ -1,0 +1,92 @@
+"""Finds the servers in a host's file, or in a piece of one."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+
+from toolhub.contracts import JsonObject
+from toolhub.services.errors import Invalid
+from toolhub.spelling import quoted
+
+MAX_CHARACTERS = 1_000_000
+MAX_SERVERS = 100
+URL_FIELDS = ("url", "serverUrl", "httpUrl", "baseUrl")
+
+_STRING = r'"(?:\\.|[^"\\\n])*"?'
+_COMMENTS = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|[\xa0\u200b]")
+_TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
+_FENCES = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
+_TOML = re.compile(r"\s*(?:#|\[+ *\w|[\w.-]+ *=)")
+
+
+@dataclass(frozen=True)
+class HostFile:
+    #: By name. A server pasted without its name has "".
+    servers: JsonObject
+    #: Codex has no variables inside its texts.
+    is_toml: bool
+    #: The default values of VS Code's `inputs`, by id.
+    input_defaults: dict[str, str]
+
+
+def read(text: str) -> HostFile:
+    if len(text) > MAX_CHARACTERS:
+        raise Invalid(f"The text is longer than {MAX_CHARACTERS:,} characters. Give only the part with the servers.")
+    text = _FENCES.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    is_toml = bool(_TOML.match(text))
+    try:
+        document = tomllib.loads(text) if is_toml else _json(text)
+    except json.JSONDecodeError as error:
+        advice = " Replace its curly quotes with straight ones." if re.search("[“”]", text) else ""
+        raise Invalid(
+            f"The JSON is not valid at line {error.lineno}: {error.msg.removesuffix(' at')}.{advice}"
+        ) from None
+    except ValueError as error:
+        raise Invalid(f"The {'TOML' if is_toml else 'JSON'} is not valid: {error}.") from None
+    except RecursionError:
+        raise Invalid("The text is nested too deeply to be a host's configuration.") from None
+    section = document.get("mcp") if isinstance(document, dict) else None
+    section = section if isinstance(section, dict) and "servers" in section else document
+    servers = _servers(section) if isinstance(section, dict) else {}
+    if not servers:
+        raise Invalid("No servers were found. They stand under mcpServers, servers or [mcp_servers.NAME].")
+    if len(servers) > MAX_SERVERS:
+        raise Invalid(f"There are more than {MAX_SERVERS} servers. Import them in parts.")
+    inputs = section["inputs"] if isinstance(section.get("inputs"), list) else []
+    defaults = {
+        str(each.get("id")): str(each["default"]) for each in inputs if isinstance(each, dict) and "default" in each
+    }
+    return HostFile(servers, is_toml, defaults)
+
+
+def _json(text: str) -> Any:
+    """Comments and trailing commas turn into blanks, so errors keep their lines."""
+    for extra in (_COMMENTS, _TRAILING_COMMAS):
+        text = extra.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+    is_whole = text.lstrip().startswith(("{", "["))
+    return json.loads(text if is_whole else f"{{{text}}}", object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
+    found: JsonObject = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise Invalid(f"{quoted(name)} is given twice, with different values. Rename or remove one.")
+    return found
+
+
+def _servers(document: JsonObject) -> JsonObject:
+    lists = [
+        document[name] for name in ("mcpServers", "servers", "mcp_servers") if isinstance(document.get(name), dict)
+    ]
+    if lists:
+        return _without_repeats([pair for each in lists for pair in each.items()])
+    if _is_server(document):
+        return {str(document.get("name", "")): document}
+    return document if any(map(_is_server, document.values())) else {}
+
+
+def _is_server(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(value.get(name), str) for name in ("command", *URL_FIELDS))
