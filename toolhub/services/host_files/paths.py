@@ -11,6 +11,7 @@ from toolhub.services.host_files.entries import Entry
 
 _OPTION = re.compile(r"(--?[\w.-]+=)?(.*)", re.DOTALL)
 _SURELY_A_PATH = re.compile(r"/|~(/|$)|\.\.?(/|$)|[A-Za-z]:[\\/]")
+_SYSTEM_FOLDERS = ("/dev", "/etc", "/home", "/proc", "/run", "/sys", "/tmp", "/var")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts")
 _PROJECT_FILES = ("package.json", "pyproject.toml", "requirements.txt")
 
@@ -45,11 +46,19 @@ def propose(entry: Entry, workspace: Path | None) -> None:
     for name, text in data.get("env", {}).items():
         if name not in ("PATH", "HOME"):
             data["env"][name] = fit(text, is_argument=False)
+    for path in [each for each in mounts if _is_too_wide(each)]:
+        del mounts[path]
+        entry.notes.append(f"{path} holds too much to be mounted unasked. Mount the folders that the server needs.")
     if mounts:
         data["mounts"] = [{"path": str(path)} for path in mounts]
         entry.notes += [
             f"{path} is mounted read-only. Mark it writable if the server must change it." for path in mounts
         ]
+
+
+def _is_too_wide(path: Path) -> bool:
+    real = Path(os.path.realpath(path))
+    return str(real) in _SYSTEM_FOLDERS or Path(os.path.expanduser("~")).resolve().is_relative_to(real)
 
 
 def _located(given: str, start: Path | None) -> Path | None:

@@ -25,10 +25,12 @@ class Origin:
 
     @property
     def workspace(self) -> Path | None:
+        """The project that the file belongs to. A user's own file, in the home folder, belongs to none."""
         if self.file is None:
             return None
         folder = self.file.parent
-        return folder.parent if folder.name in (".vscode", ".cursor", ".codex", ".roo") else folder
+        folder = folder.parent if folder.name in (".vscode", ".cursor", ".codex", ".roo") else folder
+        return None if str(folder) == os.path.expanduser("~") else folder
 
 
 class Rewriter:
@@ -43,7 +45,9 @@ class Rewriter:
         self._predefined = {"pathSeparator": "/", "/": "/"}
         if workspace := origin.workspace:
             self._predefined |= dict.fromkeys(("workspaceFolder", "workspaceRoot"), str(workspace))
-            self._predefined |= {"workspaceFolderBasename": workspace.name, "userHome": os.path.expanduser("~")}
+            self._predefined |= {"workspaceFolderBasename": workspace.name}
+        if origin.file:
+            self._predefined["userHome"] = os.path.expanduser("~")
 
     def plain(self, text: str) -> str:
         """For a field that cannot refer to a secret."""
