@@ -1,0 +1,46 @@
+"""What the commands share that need no installation. They run without Django's set-up."""
+
+import os
+import sys
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from toolhub.clients import ClientError
+from toolhub.clients.terminal import inert
+
+
+class ClientCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        """Django's own ends by closing the databases, which loads the settings and so makes a home folder."""
+        self._called_from_command_line = True
+        options = self.create_parser(argv[0], argv[1]).parse_intermixed_args(argv[2:])
+        try:
+            self.execute(**vars(options))
+        except (ClientError, CommandError) as error:
+            sys.exit(f"Error: {inert(str(error))}")
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(1)
+
+
+def add_key_argument(parser: CommandParser) -> None:
+    parser.add_argument(
+        "--key",
+        default=os.environ.get("TOOLHUB_KEY", ""),
+        help="the tenant's key. Prefer the variable TOOLHUB_KEY, which other users of the machine cannot see",
+    )
+
+
+def add_server_arguments(parser: CommandParser) -> None:
+    server = parser.add_mutually_exclusive_group(required=True)
+    server.add_argument("--url", help="an MCP endpoint, such as http://127.0.0.1:8000/t/demo/mcp")
+    server.add_argument("--command", help="a stdio server to start, in quotes, such as 'toolhub stdio --root .'")
+    add_key_argument(parser)

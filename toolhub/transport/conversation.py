@@ -1,0 +1,137 @@
+"""One lasting connection, on stdio or SSE, whose requests run side by side and share one way back."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import DRAIN_SECONDS, Hub
+from toolhub.calls.identity import identify_again
+from toolhub.contracts import JsonObject
+from toolhub.transport import incoming
+from toolhub.transport.dispatch import as_rpc_error, dispatch
+from toolhub.transport.messages import UNAUTHORIZED, Request, RequestId, RpcError, request_id_of
+from toolhub.transport.methods.subscriptions import tell_of_changes
+from toolhub.transport.revisions import revision_of
+
+
+class Conversation:
+    """It is the Channel of its requests. `write` takes one encoded message, and must not block."""
+
+    takes_stream = True
+
+    def __init__(self, hub: Hub, caller: Caller, write: Callable[[bytes], None]) -> None:
+        self._hub = hub
+        self._write = write
+        self._loop = asyncio.get_running_loop()
+        self._pushed: list[bytes] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._by_id: dict[RequestId, asyncio.Task[None]] = {}
+        self._subscriptions: set[asyncio.Task[Any] | None] = set()
+        #: Stands for the connection itself, as the GET stream does on Streamable HTTP. It holds the session.
+        self._standing = Request(hub, caller, None, "GET", {}, revision_of({}, "", None), None, _AfterHandshake(self))
+
+    @property
+    def has_session(self) -> bool:
+        return self._standing.session is not None
+
+    def hear_line(self, line: bytes) -> None:
+        try:
+            self.hear(incoming.decode(self._hub, self._standing.caller, line))
+        except RpcError as error:
+            self.push(error.response(None))
+
+    def hear(self, message: Any) -> None:
+        # Here a notification cancels in every revision, since a request has no connection of its own to close.
+        if type(message) is dict and message.get("method") == "notifications/cancelled" and "id" not in message:
+            target = params.get("requestId") if type(params := message.get("params")) is dict else None
+            if isinstance(target, int | str) and target in self._by_id:
+                self._by_id.pop(target).cancel()
+            return
+        request_id = request_id_of(message)
+        task = self._loop.create_task(self._answer(message, request_id))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        if request_id is not None and "method" in message:
+            self._by_id[request_id] = task
+
+    def push(self, message: JsonObject) -> None:
+        self._pushed.append(msgspec.json.encode(message))
+        self._loop.call_soon_threadsafe(self._write_pushed)
+
+    async def tell_of_changes(self) -> None:
+        """Until the caller's access ends or the server stops."""
+        await tell_of_changes(self._standing, {})
+
+    async def finish(self) -> None:
+        """No more will be heard. Give the running requests a while to answer, and end the rest."""
+        try:
+            # A request that was only just heard has yet to show whether it is a subscription.
+            await asyncio.sleep(0)
+            if running := self._tasks - self._subscriptions:
+                await asyncio.wait(running, timeout=DRAIN_SECONDS)
+            self._write_pushed()
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _write_pushed(self) -> None:
+        while self._pushed:
+            self._write(self._pushed.pop(0))
+
+    async def _answer(self, message: Any, request_id: RequestId | None) -> None:
+        task = asyncio.current_task()
+        try:
+            if type(message) is dict and message.get("method") == "subscriptions/listen":
+                self._subscriptions.add(task)
+            response = await self._response_to(message)
+            encoded = msgspec.json.encode(response) if response else None
+        except Exception as error:
+            encoded = msgspec.json.encode(as_rpc_error(error).response(request_id))
+        finally:
+            self._subscriptions.discard(task)
+            if request_id is not None and self._by_id.get(request_id) is task:
+                del self._by_id[request_id]
+        if encoded:
+            # Progress must not come after the result.
+            self._write_pushed()
+            self._write(encoded)
+
+    async def _response_to(self, message: Any) -> JsonObject | list[JsonObject] | None:
+        hub, standing = self._hub, self._standing
+        caller = await identify_again(hub, standing.caller.principal)
+        if caller is None:
+            raise RpcError(UNAUTHORIZED, "The key has expired, or was revoked or suspended.")
+        if type(message) is list:
+            return await incoming.answer_batch(
+                hub,
+                caller,
+                message,
+                standing.version,
+                lambda each: incoming.request_of(hub, caller, each, self, standing.session),
+            )
+        request = incoming.request_of(hub, caller, message, self, standing.session)
+        if request is None:
+            return None
+        response = await dispatch(request)
+        if request.method == "initialize" and request.session:
+            standing.session, standing.version = request.session, request.session.version
+        return response
+
+
+class _AfterHandshake:
+    """Without a handshake, a host hears only the notices that it subscribed to."""
+
+    takes_stream = True
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+
+    def push(self, message: JsonObject) -> None:
+        if self._conversation.has_session:
+            self._conversation.push(message)

@@ -1,0 +1,106 @@
+"""Serves one caller on standard input and output."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import stat
+
+from mcp_types import INVALID_REQUEST
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines
+from toolhub.transport.conversation import Conversation
+from toolhub.transport.messages import RpcError
+
+
+async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
+    """Until the input ends, nobody reads the output, or a signal comes."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, task.cancel)
+    output = _Output(descriptor, task)
+    conversation = Conversation(hub, caller, output.write)
+
+    def hear(line: bytes | None) -> None:
+        if line is None:
+            conversation.push(RpcError(INVALID_REQUEST, TOO_LONG).response(None))
+        else:
+            conversation.hear_line(line)
+
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            await _read(Lines(hear))
+            await conversation.finish()
+            await output.written.wait()
+    finally:
+        conversation.abandon()
+        # A terminal is shared with the shell, which expects it back as it was.
+        for each in (0, descriptor):
+            os.set_blocking(each, True)
+
+
+async def _read(lines: Lines) -> None:
+    """On the event loop itself: handing each line over from a thread would double the time of a call."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def read() -> None:
+        try:
+            chunk = os.read(0, READ_BYTES)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        lines.feed(chunk)
+        if not chunk:
+            ended.set()
+
+    mode = os.fstat(0).st_mode
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or os.isatty(0):
+        loop.add_reader(0, read)
+        try:
+            await ended.wait()
+        finally:
+            loop.remove_reader(0)
+    # A file cannot be polled, and is always ready.
+    while not ended.is_set():
+        read()
+        await asyncio.sleep(0)
+
+
+class _Output:
+    """Never blocks, so that a host may send many requests before it reads any answer."""
+
+    def __init__(self, descriptor: int, serving: asyncio.Task[object]) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor = descriptor
+        self._serving = serving
+        self._unwritten = bytearray()
+        self.written = asyncio.Event()
+        self.written.set()
+
+    def write(self, message: bytes) -> None:
+        self._unwritten += message
+        self._unwritten += b"\n"
+        if self.written.is_set():
+            self._write_some()
+            if self._unwritten:
+                self.written.clear()
+                self._serving.get_loop().add_writer(self._descriptor, self._write_more)
+
+    def _write_more(self) -> None:
+        self._write_some()
+        if not self._unwritten:
+            self._serving.get_loop().remove_writer(self._descriptor)
+            self.written.set()
+
+    def _write_some(self) -> None:
+        try:
+            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unwritten.clear()
+            self._serving.cancel()

@@ -1,0 +1,84 @@
+"""The one tenant of `stdio --root`, and a hub for an installation that nobody else can see or change."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from django.apps import apps
+from django.db import connection
+
+from toolhub.calls.directory import Directory
+from toolhub.calls.hub import Hub
+from toolhub.calls.log import CallLog
+from toolhub.calls.log_rows import Entry
+from toolhub.clients import ClientError
+from toolhub.contracts import Principal
+from toolhub.models import SandboxRoot
+from toolhub.services.actors import SYSTEM
+from toolhub.services.errors import ServiceError
+from toolhub.services.roots import create_root
+from toolhub.services.setup import store_built_ins
+from toolhub.services.tenants import create_tenant
+
+#: What the home folder keeps is filed by id. From here up, an id is none of the user's installation.
+_FIRST_ID = 2**48
+_NO_LIMIT = "1000000000/second"
+
+
+def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
+    # Many times quicker than running the migrations.
+    with connection.schema_editor() as editor:
+        for model in apps.get_models():
+            editor.create_model(model)
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO sqlite_sequence VALUES ('toolhub_tenant', %s)", [_FIRST_ID])
+    store_built_ins()
+    tenant = create_tenant(SYSTEM, {"slug": "local", "tools": ["basics/*", "files/*"], "rate_limit": _NO_LIMIT})
+    names: list[str] = []
+    for place, path in enumerate(dict.fromkeys(os.path.realpath(os.path.expanduser(each)) for each in folders)):
+        if not os.path.isdir(path):
+            raise ClientError(f"There is no folder {path}. Make it first, or name another.")
+        names.append(_name_of(path, names))
+        try:
+            root = create_root(SYSTEM, tenant, {"name": names[-1], "path": path, "writable": writable})
+        except ServiceError as error:
+            raise ClientError(f"Cannot serve {path}: {str(error).removeprefix('path: ')}") from None
+        # Roots are in the order of their ids, and a folder finds what was kept for it the last time.
+        digest = int.from_bytes(hashlib.sha256(os.fsencode(path)).digest()[:6])
+        SandboxRoot.objects.filter(pk=root.pk).update(id=_FIRST_ID * (place + 1) + digest)
+    return Principal(id="local", name="stdio", tenant_id=tenant.pk)
+
+
+def _name_of(path: str, taken: Collection[str]) -> str:
+    name = base = re.sub(r"[^\w.-]+", "-", os.path.basename(path)).strip(".-")[:40] or "root"
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{base}-{number}"
+    return name
+
+
+class _Unchanging(Directory):
+    def check_fresh(self) -> None:
+        """What was read once stays true."""
+
+    async def keep_true(self) -> None:
+        """No other process can change this database, so it is not polled."""
+
+
+class _Unkept(CallLog):
+    """Nobody could read a log in this process's memory, and it would grow for as long as the host runs."""
+
+    def add(self, entry: Entry) -> None: ...
+
+    def amend(self, entry: Entry) -> None: ...
+
+    async def stored(self) -> None: ...
+
+
+class LocalHub(Hub):
+    def __init__(self) -> None:
+        super().__init__()
+        self.directory = _Unchanging(self.database)
+        self.log = _Unkept()
