@@ -2,21 +2,35 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Generic, ParamSpec, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, ParamSpec, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 JsonObject = dict[str, Any]
+#: Begins the name of a ToolSpec whose role is "prompt".
+PROMPT = "prompt:"
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
 class ToolError(Exception):
     """A failure whose message is fit to show: it says what was wrong and what to do next."""
+
+
+class ProtocolError(ToolError):
+    """A failure that reaches the host as a JSON-RPC error, and not as a result."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+    def as_json(self) -> JsonObject:
+        return {"code": self.code, "message": str(self)} | ({} if self.data is None else {"data": self.data})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +41,14 @@ class ToolSpec:
     description: str
     input_schema: JsonObject
     title: str = ""
+    #: A prompt, named `prompt:NAME`, and a source's resources are granted and held as tools are, but not called.
+    role: Literal["tool", "prompt", "resources"] = "tool"
+    #: Whoever may use this tool, with no fixed arguments, may also list the source's resources.
+    lists_resources: bool = False
+    #: The same for reading them.
+    reads_resources: bool = False
+    #: It may use `Host.ask`.
+    asks: bool = False
     read_only: bool = False
     #: The read-only mark is someone else's claim: Toolhub relies on it once an admin confirms it.
     read_only_is_hint: bool = False
@@ -54,6 +76,10 @@ class Result:
     meta: JsonObject | None = None
     #: Set when this is no answer yet, but word of the job that will give one.
     job_id: str | None = None
+    #: The JSON-RPC error that a host gets instead. The content then holds its message.
+    error: JsonObject | None = None
+    #: Set by a kind whose source goes on with the call. Toolhub runs this as a job, in the same process.
+    rest: "Callable[[CallContext], Awaitable[Result]] | None" = None
 
     @classmethod
     def of(cls, text: str, is_error: bool = False) -> "Result":
@@ -97,8 +123,34 @@ class Root:
     quota_bytes: int | None = None
 
 
-class Host(Protocol):
-    """The way back to whoever made a call."""
+class Host:
+    """The way back to whoever made a call. This one hears nothing and cannot be asked."""
+
+    __slots__ = ()
+    #: The call is a job, whose own deadline replaces the source's time limit.
+    patient: ClassVar[bool] = False
+
+    @property
+    def capabilities(self) -> JsonObject:
+        """What the host says that it can do."""
+        return {}
+
+    @property
+    def session_id(self) -> str:
+        """Tells apart hosts that share a key, where the protocol does."""
+        return ""
+
+    @property
+    def log_level(self) -> str | None:
+        """The least severe messages that the host wants; None when it wants none."""
+        return None
+
+    def log(self, params: JsonObject) -> None:
+        """Send the parameters of a `notifications/message`, if the host wants its level."""
+
+    async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
+        """The results of elicitation, sampling and roots requests, by the same keys. Raises ToolError."""
+        raise ToolError("The tool needs input, which cannot be given here. Call it from a host.")
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Report progress if the host asked for it. `done` must grow. Safe from any thread."""
@@ -181,6 +233,20 @@ class Config(BaseModel):
 ConfigT = TypeVar("ConfigT", bound=Config)
 
 
+class Overseer:
+    """Toolhub, as an open source sees it between calls. This one, for trials, takes no notice."""
+
+    async def foreign_roots(self) -> Sequence[Path]:
+        """The roots outside Toolhub's home that other tenants have and this one has not, as they are now."""
+        return ()
+
+    def note_health(self, problem: str) -> None:
+        """Why the source cannot be reached; empty when it can."""
+
+    def note_tools(self, tools: Sequence[ToolSpec]) -> None:
+        """The source says that its tools changed, and now shows this tenant these."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Placement:
     """Which source is open, and for whom. The ids are None while an admin loads or tests it."""
@@ -190,6 +256,7 @@ class Placement:
     tenant_id: int | None = None
     #: The source's secrets, for a kind that writes something down itself and must keep them out of it.
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    overseer: Overseer = field(default_factory=Overseer)
 
 
 class Kind(ABC, Generic[ConfigT]):
@@ -203,7 +270,11 @@ class Kind(ABC, Generic[ConfigT]):
     config_type: ClassVar[type[Config]] = Config
     #: A built-in kind has exactly one source, of its own name, which nobody configures.
     built_in: ClassVar[bool] = False
+    #: Its tools can change without its settings, so they are loaded again on a schedule.
+    changes_by_itself: ClassVar[bool] = False
     idle_seconds: float = 600
+    #: What an admin should know of the last `list_tools`, such as what was left out.
+    notes: Sequence[str] = ()
 
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         self.config = config
@@ -220,6 +291,34 @@ class Kind(ABC, Generic[ConfigT]):
     async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
         """Asked of a tool marked `slow`: False lets this call run in the request, and not as a job."""
         return True
+
+    # Resources and prompts, in their wire forms. `tool` is the one that gave the caller access.
+
+    async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return ()
+
+    async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return ()
+
+    @classmethod
+    def claim_on(cls, tool: ToolSpec, uri: str) -> float:
+        """How surely a resource is this source's, from 0 to 1. The surest source is asked for it."""
+        return 0
+
+    async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
+        """`{"contents": [...]}`. Raises ToolError."""
+        raise ToolError("The source has no resources.")
+
+    async def watch_resource(self, tool: ToolSpec, uri: str, changed: Callable[[], None]) -> None:
+        """Call `changed` whenever the resource does, until cancelled. Returns if the source cannot tell."""
+
+    async def get_prompt(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> JsonObject:
+        """`{"messages": [...]}`. Raises ToolError."""
+        raise ToolError("The source has no prompts.")
+
+    async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
+        """Answer the `ref`, `argument` and `context` of a `completion/complete`."""
+        return {"completion": {"values": []}}
 
     async def check(self) -> str:
         """Try the connection without changing anything, and say what was found."""

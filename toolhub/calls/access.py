@@ -49,9 +49,19 @@ class Caller:
         """The tool of this name, usable or not."""
         return self.tenant.offers.get(name) or own_offers().get(name)
 
-    def offers(self) -> list[Offer]:
-        """The granted tools that this caller may use."""
-        return [offer for offer in self.tenant.offers.values() if self.why_not(offer) is None]
+    def offers(self, role: str = "tool") -> list[Offer]:
+        """The granted tools, or prompts, that this caller may use."""
+        return [each for each in self.tenant.offers.values() if each.spec.role == role and self.why_not(each) is None]
+
+    def resource_offers(self) -> list[Offer]:
+        """Those that open resources. Fixed arguments narrow a tool in ways that a resource would get round."""
+        return [
+            each
+            for each in self.tenant.offers.values()
+            if (each.spec.lists_resources or each.spec.reads_resources)
+            and not each.fixed_arguments
+            and self.why_not(each) is None
+        ]
 
     def listed(self) -> list[Offer]:
         """What a host is shown: the usable tools, and Toolhub's own where those need them."""

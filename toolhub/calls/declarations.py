@@ -32,13 +32,13 @@ _TYPE_ORDER = ("string", "number", "integer", "boolean", "object", "array", "nul
 _ANY_ITEM = {"type": ["string", "number", "boolean", "object", "null"]}
 
 
-def public_name(prefix: str, name: str) -> str:
-    """A name of at most 60 safe characters. One that had to change ends in a hash, to stay unique."""
+def public_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
+    """A short name of safe characters. One that had to change ends in a hash, to stay unique."""
     full = f"{prefix}_{name}" if prefix else name
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", full)
-    if safe == full and len(full) <= MAX_TOOL_NAME:
+    if safe == full and len(full) <= longest:
         return full
-    return f"{safe[: MAX_TOOL_NAME - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
+    return f"{safe[: longest - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
 
 
 def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collection[str]) -> JsonObject:

@@ -42,7 +42,7 @@ class Hub:
         self.limiter = Limiter(self.bus)
         self.quotas = Quotas(self.database)
         self.log = CallLog()
-        self.sources = OpenSources()
+        self.sources = OpenSources(self.bus, self.database)
         #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.
         self.draining = False
         self.job_slots = asyncio.Semaphore(JOB_SLOTS)

@@ -3,6 +3,8 @@
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
@@ -13,7 +15,7 @@ from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal, Unavailable
 from toolhub.calls.running import AdmittedCall
 from toolhub.calls.snapshots import Offer
-from toolhub.contracts import Host, JsonObject, Result, ToolError
+from toolhub.contracts import CallContext, Host, JsonObject, Kind, Result, ToolError
 from toolhub.models import Outcome
 from toolhub.spelling import did_you_mean, quoted
 
@@ -21,11 +23,20 @@ _STARTED = Outcome.STARTED.value
 
 
 async def call_tool(
-    hub: Hub, caller: Caller, name: str, given: JsonObject, host: Host, *, job_wait: float | None = None
+    hub: Hub,
+    caller: Caller,
+    name: str,
+    given: JsonObject,
+    host: Host,
+    *,
+    job_wait: float | None = None,
+    instead: Callable[[Kind[Any], CallContext], Awaitable[Result]] | None = None,
+    free: bool = False,
 ) -> Result:
     """Raises Refusal for an unknown tool or a spent limit, and Unavailable. The rest is a Result.
 
-    A call that runs as a job is waited for `job_wait` seconds, by default TOOLHUB_JOB_WAIT.
+    A call that runs as a job is waited for `job_wait` seconds, by default TOOLHUB_JOB_WAIT. `instead` uses a
+    resource or prompt under the tool's grant, in place of running it. A `free` call takes no daily quota.
     """
     began = time.monotonic()
     tenant = caller.tenant
@@ -33,14 +44,14 @@ async def call_tool(
     entry = new_entry(caller, offer.path if offer else excerpts.of_text(name, 100), excerpts.of_arguments(given))
     try:
         _take(hub, caller.principal.id, tenant.rate, began, "This key's")
-        offer = _usable(caller, name, offer)
-        call = AdmittedCall(hub, caller, offer, offer.rules.apply(given), host)
+        offer = _usable(caller, name, offer if instead or (offer and offer.spec.role == "tool") else None)
+        call = AdmittedCall(hub, caller, offer, given if instead else offer.rules.apply(given), host, instead)
         if offer.rate:
             _take(hub, f"grant:{tenant.id}:{offer.tool_id}", offer.rate, began, "This tool's")
         # Toolhub's own tools are free, so that the last job of a day can still be collected.
-        if tenant.daily_quota is not None and offer.tool_id:
+        if tenant.daily_quota is not None and offer.tool_id and not free:
             await hub.quotas.take(tenant.id, tenant.daily_quota)
-        if offer.slow or (offer.spec.slow and await call.is_slow()):
+        if not instead and (offer.slow or (offer.spec.slow and await call.is_slow())):
             return await submitting.run_as_job(call, given, entry, job_wait)
     except Refusal as refusal:
         log_refusal(hub, entry, refusal)

@@ -3,7 +3,9 @@
 import logging
 import time
 import traceback
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from django.conf import settings
 
@@ -11,7 +13,7 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import waiting
 from toolhub.calls.snapshots import Offer
-from toolhub.contracts import CallContext, Host, JsonObject, Result, ToolError
+from toolhub.contracts import CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
 from toolhub.guards.masking import mask_likely_secrets
 from toolhub.models import Outcome
 
@@ -30,16 +32,23 @@ class AdmittedCall:
     offer: Offer
     arguments: JsonObject
     host: Host
+    #: What to do in the source, when it is not to run the tool.
+    instead: Callable[[Kind[Any], CallContext], Awaitable[Result]] | None = None
 
     async def run(self) -> tuple[Result, str]:
         """The result, without the source's secrets, and its outcome for the log."""
         opened = None
         try:
             opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)
-            answer = await opened.kind.run(self.offer.spec, self.arguments, self._context())
+            kind, context = opened.kind, self._context()
+            answer = await (
+                self.instead(kind, context) if self.instead else kind.run(self.offer.spec, self.arguments, context)
+            )
             result = Result.of(answer) if isinstance(answer, str) else answer
         except ToolError as error:
             result = Result.of(str(error), is_error=True)
+            if isinstance(error, ProtocolError):
+                result.error = opened.redactor.json(error.as_json()) if opened else error.as_json()
         except Exception:
             trace = traceback.format_exc()
             trace = mask_likely_secrets(opened.redactor.text(trace) if opened else trace)

@@ -3,18 +3,25 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from toolhub.calls.bus import Bus
+from toolhub.calls.database import DatabaseLane
 from toolhub.calls.snapshots import SourceSnapshot, TenantSnapshot
-from toolhub.contracts import Kind, Placement, ToolError
+from toolhub.contracts import Kind, Overseer, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
+from toolhub.models import SandboxRoot
 
+#: Topics on which this process hears `(source, problem)` and `(source, tools)` from its open sources.
+HEALTH = "source health"
+NEW_TOOLS = "source tools"
 logger = logging.getLogger(__name__)
 
 
@@ -28,7 +35,29 @@ class OpenSource:
     retired: bool = False
 
 
-def open_source(source: SourceSnapshot, tenant_id: int | None) -> OpenSource:
+@dataclass
+class _Overseer(Overseer):
+    bus: Bus
+    database: DatabaseLane
+    source: SourceSnapshot
+    tenant_id: int
+
+    async def foreign_roots(self) -> Sequence[Path]:
+        def read() -> list[Path]:
+            roots = [(root.tenant_id, root.as_root()) for root in SandboxRoot.objects.all()]
+            own = {root.path for tenant_id, root in roots if tenant_id == self.tenant_id}
+            return [root.path for _, root in roots if not root.managed and root.path not in own]
+
+        return await self.database.run(read)
+
+    def note_health(self, problem: str) -> None:
+        self.bus.deliver(HEALTH, (self.source, problem))
+
+    def note_tools(self, tools: Sequence[ToolSpec]) -> None:
+        self.bus.deliver(NEW_TOOLS, (self.source, tools))
+
+
+def open_source(source: SourceSnapshot, tenant_id: int | None, overseer: Overseer | None = None) -> OpenSource:
     kind = get_kind(source.kind)
     secrets: Mapping[str, str] = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
     try:
@@ -36,13 +65,19 @@ def open_source(source: SourceSnapshot, tenant_id: int | None) -> OpenSource:
     except ValidationError:
         raise ToolError(f"The settings of the source '{source.name}' are not valid. An admin must mend them.") from None
     placement = Placement(
-        source_name=source.name, source_id=source.id, tenant_id=tenant_id, secrets=tuple(secrets.values())
+        source_name=source.name,
+        source_id=source.id,
+        tenant_id=tenant_id,
+        secrets=tuple(secrets.values()),
+        overseer=overseer or Overseer(),
     )
     return OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
 
 
 class OpenSources:
-    def __init__(self) -> None:
+    def __init__(self, bus: Bus, database: DatabaseLane) -> None:
+        self._bus = bus
+        self._database = database
         self._by_tenant: dict[int, dict[int, OpenSource]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -53,7 +88,8 @@ class OpenSources:
         if opened is None or opened.revision != source.revision:
             if opened is not None:
                 self._retire(sources.pop(source.id))
-            opened = sources[source.id] = open_source(source, tenant_id)
+            overseer = _Overseer(self._bus, self._database, source, tenant_id)
+            opened = sources[source.id] = open_source(source, tenant_id, overseer)
         opened.calls += 1
         return opened
 

@@ -6,8 +6,9 @@ import msgspec
 from django.utils import timezone
 
 from toolhub.calls.declarations import public_name
-from toolhub.contracts import JsonObject, ToolSpec
+from toolhub.contracts import PROMPT, JsonObject, ToolSpec
 from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.models.sources import MAX_TOOL_NAME
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.grants import refuse_name_clashes
@@ -28,7 +29,9 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
         definition = definition_of(spec)
         tool = stored.pop(spec.name, None) or Tool(source=source, name=spec.name)
         before = (tool.state, tool.definition, tool.proposed)
-        if hold and definition != tool.definition:
+        # Resources come and go as data does, so only a source's first ones wait.
+        waits = tool.definition is None or spec.role != "resources" or tool.spec.role != "resources"
+        if hold and waits and definition != tool.definition:
             tool.state, tool.proposed = Tool.State.HELD, definition
         else:
             first_accepted += [tool] if tool.definition is None else []
@@ -37,7 +40,7 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
             continue
         what = "held" if tool.proposed else "changed" if tool.pk else "added"
         details.setdefault(what, []).append(tool.name)
-        tool.public_name = public_name(source.prefix, tool.name)
+        tool.public_name = _public_name(source, tool)
         if tool.pk:
             tool.save()
         else:
@@ -81,11 +84,20 @@ def confirm_read_only(actor: Actor, source: Source, tool_ids: Collection[int], *
 
 def rename_tools(source: Source) -> None:
     """Give the tools the source's present prefix."""
-    tools = list(source.tools.only("name", "source"))
+    tools = list(source.tools.all())
     for tool in tools:
-        tool.public_name = public_name(source.prefix, tool.name)
+        tool.public_name = _public_name(source, tool)
     Tool.objects.bulk_update(tools, ["public_name"], batch_size=500)
     refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))
+
+
+def _public_name(source: Source, tool: Tool) -> str:
+    match tool.spec.role:
+        case "prompt":
+            return PROMPT + public_name(source.prefix, tool.name.removeprefix(PROMPT), MAX_TOOL_NAME - len(PROMPT))
+        case "resources":
+            return f"resources:{source.name}"
+    return public_name(source.prefix, tool.name)
 
 
 def _accept(tool: Tool, definition: JsonObject) -> None:

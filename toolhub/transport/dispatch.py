@@ -4,7 +4,13 @@ import asyncio
 import logging
 from typing import Any
 
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
+from mcp_types import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    SERVER_INFO_META_KEY,
+)
 from mcp_types.methods import validate_client_request
 from pydantic import ValidationError
 
@@ -12,7 +18,7 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import log_refusal, new_entry
 from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.contracts import JsonObject
+from toolhub.contracts import JsonObject, ProtocolError
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
 from toolhub.transport import messages
@@ -64,6 +70,9 @@ def as_rpc_error(error: Exception) -> RpcError:
     match error:
         case RpcError():
             return error
+        case ProtocolError():
+            status = 400 if error.code == MISSING_REQUIRED_CLIENT_CAPABILITY else 200
+            return RpcError(error.code, str(error), status=status, data=error.data)
         case Refusal(outcome=Outcome.UNAUTHORIZED):
             return RpcError(messages.UNAUTHORIZED, error.message, status=401)
         case Refusal(outcome=Outcome.LIMITED):

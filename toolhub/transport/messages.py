@@ -8,7 +8,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.contracts import JsonObject
+from toolhub.contracts import Host, JsonObject
 from toolhub.transport.sessions import Session
 
 RequestId = int | str
@@ -48,7 +48,7 @@ class Channel(Protocol):
 
 
 @dataclass(slots=True)
-class Request:
+class Request(Host):
     """One request or notification of an identified caller. It is the running tool's Host."""
 
     hub: Hub

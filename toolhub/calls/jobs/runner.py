@@ -15,7 +15,7 @@ from toolhub.calls.jobs import rows
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import Result, ToolError
+from toolhub.contracts import Host, Result, ToolError
 from toolhub.models import Job, Outcome
 
 HEARTBEAT_SECONDS = 2
@@ -23,8 +23,8 @@ HEARTBEAT_SECONDS = 2
 _STORE_SECONDS = 120
 
 
-class Runner:
-    """It is the running tool's Host."""
+class Runner(Host):
+    patient = True
 
     def __init__(self, hub: Hub, job: Job) -> None:
         self._hub = hub

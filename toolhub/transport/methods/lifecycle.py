@@ -14,7 +14,12 @@ SERVER_INFO = {"name": "toolhub", "version": __version__}
 
 
 def _offering(request: Request) -> JsonObject:
-    capabilities: JsonObject = {"tools": {"listChanged": True}}
+    capabilities: JsonObject = {
+        "tools": {"listChanged": True},
+        "prompts": {"listChanged": True},
+        "resources": {},
+        "completions": {},
+    }
     if request.modern:
         capabilities["extensions"] = {TASKS_EXTENSION: {}}
     instructions = request.caller.tenant.instructions

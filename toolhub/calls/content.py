@@ -1,0 +1,93 @@
+"""Resources, prompts and completions: each use finds its grant, and then goes through the pipeline."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, cast
+
+from mcp_types import INVALID_PARAMS
+
+from toolhub.calls import excerpts
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.pipeline import call_tool, log_refusal, new_entry
+from toolhub.calls.refusals import Refusal
+from toolhub.calls.snapshots import Offer
+from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result
+from toolhub.kinds import get_kind
+from toolhub.models import Outcome
+from toolhub.spelling import quoted
+
+Use = Callable[[Kind[Any], CallContext], Awaitable[Any]]
+
+
+def prompt_list(caller: Caller) -> list[JsonObject]:
+    return [
+        each.spec.extras
+        | {"name": each.name.removeprefix(PROMPT), "description": each.description}
+        | ({"title": each.spec.title} if each.spec.title else {})
+        | {
+            "arguments": [
+                one for one in each.spec.extras.get("arguments", ()) if one["name"] not in each.fixed_arguments
+            ]
+        }
+        for each in caller.offers("prompt")
+    ]
+
+
+def find_prompt(hub: Hub, caller: Caller, name: str) -> Offer:
+    for offer in caller.offers("prompt"):
+        if offer.name.removeprefix(PROMPT) == name:
+            return offer
+    raise _unknown(hub, caller, "prompt", {"name": name})
+
+
+def find_resource(hub: Hub, caller: Caller, uri: str) -> Offer:
+    """Between equal claims the older source wins, so none can take over a built-in source's addresses."""
+    readers = [each for each in caller.resource_offers() if each.spec.reads_resources]
+    claims = [get_kind(each.source.kind).claim_on(each.spec, uri) for each in readers]
+    if not any(claims):
+        raise _unknown(hub, caller, "resource", {"uri": uri})
+    return readers[claims.index(max(claims))]
+
+
+async def list_resources(hub: Hub, caller: Caller, *, templates: bool) -> list[JsonObject]:
+    """A source that fails is left out, and the log says why."""
+    key = "uriTemplate" if templates else "uri"
+    listed: dict[str, JsonObject] = {}
+
+    async def of_source(offer: Offer) -> Sequence[JsonObject]:
+        async def use(kind: Kind[Any], context: CallContext) -> list[JsonObject]:
+            return list(await (kind.list_resource_templates if templates else kind.list_resources)(offer.spec, context))
+
+        given = {"list": "resource templates" if templates else "resources"}
+        return (await _through_pipeline(hub, caller, offer, given, Host(), use, free=True)).structured or ()
+
+    for offer in caller.resource_offers():
+        for each in await of_source(offer) if offer.spec.lists_resources else ():
+            listed.setdefault(each[key], each)
+    return list(listed.values())
+
+
+async def consult(
+    hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool = False
+) -> JsonObject:
+    """What `use` gets from the offer's source. `given` is for the log. A failure is a ProtocolError."""
+    result = await _through_pipeline(hub, caller, offer, given, host, use, free=free)
+    if result.is_error:
+        raise ProtocolError(**result.error or {"code": INVALID_PARAMS, "message": result.text})
+    return cast(JsonObject, result.structured)
+
+
+async def _through_pipeline(
+    hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool
+) -> Result:
+    async def instead(kind: Kind[Any], context: CallContext) -> Result:
+        return Result([], structured=await use(kind, context))
+
+    return await call_tool(hub, caller, offer.name, given, host, instead=instead, free=free)
+
+
+def _unknown(hub: Hub, caller: Caller, what: str, named: dict[str, str]) -> ProtocolError:
+    """What the caller may not use is answered exactly as what does not exist."""
+    message = f"Unknown {what} {quoted(*named.values())}. List the {what}s to see which there are."
+    log_refusal(hub, new_entry(caller, "", excerpts.of_arguments(named)), Refusal(Outcome.DENIED, message))
+    return ProtocolError(INVALID_PARAMS, message, named)

@@ -1,0 +1,55 @@
+"""Resources, prompts and completions."""
+
+from toolhub.calls import content
+from toolhub.contracts import JsonObject
+from toolhub.transport.messages import Request
+from toolhub.transport.methods.table import answers, uncached
+
+
+@answers("resources/list")
+async def list_resources(request: Request) -> JsonObject:
+    return uncached(request, {"resources": await content.list_resources(request.hub, request.caller, templates=False)})
+
+
+@answers("resources/templates/list")
+async def list_templates(request: Request) -> JsonObject:
+    templates = await content.list_resources(request.hub, request.caller, templates=True)
+    return uncached(request, {"resourceTemplates": templates})
+
+
+@answers("resources/read")
+async def read_resource(request: Request) -> JsonObject:
+    hub, caller, uri = request.hub, request.caller, request.params["uri"]
+    offer = content.find_resource(hub, caller, uri)
+    read = await content.consult(
+        hub, caller, offer, {"uri": uri}, request, lambda kind, context: kind.read_resource(offer.spec, uri, context)
+    )
+    return uncached(request, read)
+
+
+@answers("prompts/list")
+async def list_prompts(request: Request) -> JsonObject:
+    return uncached(request, {"prompts": content.prompt_list(request.caller)})
+
+
+@answers("prompts/get")
+async def get_prompt(request: Request) -> JsonObject:
+    hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
+    offer = content.find_prompt(hub, caller, request.params["name"])
+    arguments = {**given, **offer.fixed_arguments}
+    return await content.consult(
+        hub, caller, offer, given, request, lambda kind, context: kind.get_prompt(offer.spec, arguments, context)
+    )
+
+
+@answers("completion/complete")
+async def complete(request: Request) -> JsonObject:
+    hub, caller, ref = request.hub, request.caller, request.params["ref"]
+    params = {name: request.params[name] for name in ("ref", "argument", "context") if request.params.get(name)}
+    if ref["type"] == "ref/prompt":
+        offer = content.find_prompt(hub, caller, ref["name"])
+    else:
+        offer = content.find_resource(hub, caller, ref["uri"])
+    return await content.consult(
+        hub, caller, offer, params, request, lambda kind, context: kind.complete(offer.spec, params, context), free=True
+    )
