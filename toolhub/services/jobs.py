@@ -9,6 +9,7 @@ from django.db.models import Count, Min, Q
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import rows, workers
 from toolhub.calls.jobs.waiting import job_topic
+from toolhub.contracts import Result
 from toolhub.models import Job
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
@@ -61,3 +62,8 @@ def cancel_job(actor: Actor, job: Job) -> None:
 async def _announce(job_id: str) -> None:
     async with Hub.running() as hub:
         hub.bus.publish(job_topic(job_id))
+
+
+def why_unanswered(job: Job) -> str:
+    """Toolhub's own words on a job that failed or was cancelled. A tool's result is for its caller alone."""
+    return Result(**job.result).text if job.state in (Job.State.FAILED, Job.State.CANCELLED) else ""
