@@ -1,0 +1,126 @@
+import os
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+
+from tests.support.servers import free_port
+from tests.support.web import WebService, reply
+from toolhub.services.errors import Invalid
+from toolhub.services.source_drafts import check_connection, draft_source
+
+once = pytest.mark.once
+
+
+@pytest.fixture
+def check(platform):
+    return lambda **data: check_connection(draft_source(platform, "shop", {"kind": "sql", "describe": True, **data}))
+
+
+def test_toolhubs_own_database_is_refused_however_it_is_spelt(make_source, shared_variables, tmp_path):
+    if url := shared_variables["TOOLHUB_DATABASE_URL"]:
+        other = url.replace("127.0.0.1", "localhost").replace("/toolhub_test", "/%74oolhub_test")
+        spellings = [{"url": each, "allow_private_network": True} for each in (url, other)]
+    else:
+        own = Path(settings.DATABASES["default"]["NAME"])
+        (tmp_path / "link").symlink_to(own)
+        os.link(own, tmp_path / "hard")
+        paths = (own, own.parent / ".." / own.parent.name / own.name, tmp_path / "link", tmp_path / "hard")
+        spellings = [{"path": str(each)} for each in paths]
+
+    for spelling in spellings:
+        with pytest.raises(Invalid, match="own database"):
+            make_source("own", kind="sql", describe=True, **spelling)
+
+
+@once
+def test_a_copy_of_a_toolhub_database_is_refused(sqlite_shop, postgres_shop, sql):
+    for database in (sqlite_shop, postgres_shop):
+        database.rows("CREATE TABLE toolhub_installation (id integer)")
+        with pytest.raises(Invalid, match="own database"):
+            sql(database)
+
+
+@once
+def test_a_sqlite_path_must_name_a_database_outside_the_home_folder(check, tmp_path):
+    (tmp_path / "home").symlink_to(settings.TOOLHUB_HOME)
+    (tmp_path / "text").write_text("These words are not a database.")
+    os.mkfifo(tmp_path / "pipe")
+
+    for name, advice in {
+        "home/secret_key": "home folder",
+        "missing": "No such file",
+        "text": "not a database",
+        "pipe": "does not name a file",
+    }.items():
+        with pytest.raises(Invalid, match=advice):
+            check(path=str(tmp_path / name))
+    assert not (tmp_path / "missing").exists()
+
+
+@once
+def test_a_sqlite_path_starts_at_the_manifest(sqlite_shop, installation, tmp_path, make_tenant, connect):
+    (tmp_path / "toolhub.yaml").write_text(
+        "sources:\n"
+        "  one: {kind: sql, path: shop.sqlite3, describe: true}\n"
+        "  two: {kind: sql, url: 'sqlite:///shop.sqlite3', free_query: true}\n"
+    )
+
+    installation.run("apply", tmp_path / "toolhub.yaml")
+
+    host = connect(make_tenant(tools=["one/*", "two/*"]))
+    assert "customers" in host.call("list_tables")
+    assert "Ada" in host.call("run_query", sql="SELECT name FROM customers")
+
+
+@once
+def test_the_check_names_the_product(shop, check):
+    assert {"sqlite": "SQLite 3.", "postgres": "PostgreSQL 1", "mysql": "MariaDB"}[shop.dialect] in check(
+        **shop.settings
+    )
+
+
+@once
+def test_a_private_address_needs_permission(served_shop, sql):
+    assert "allow_private_network" in sql(served_shop, allow_private_network=False).error("run_query", sql="SELECT 1")
+
+
+@once
+def test_a_url_cannot_name_files_sockets_or_other_hosts(check, tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    options = ["host", "hostaddr", "passfile", "sslrootcert", "service", "options", "unix_socket", "local_infile"]
+    urls = [f"postgres://user:hunter2000@{address}/shop?{name}={tmp_path}" for name in options]
+    urls += [f"postgres://user@{address},{address}/shop", "postgres://user@%2Fnowhere/shop", "postgres:///shop"]
+    urls += [f"mysql://user:123/hunter2000@{address}/shop", f"mysql://user:hunter2000#1@{address}/shop"]
+
+    for url in urls:
+        with pytest.raises(Invalid, match=r"only option|with one host") as refused:
+            check(url=url)
+        assert "hunter2000" not in str(refused.value)
+
+
+@once
+def test_a_failed_login_says_why(mysql_shop, check):
+    with pytest.raises(Invalid, match="Access denied") as refused:
+        check(**mysql_shop.settings, password="not-the-password")
+    assert "not-the-password" not in str(refused.value)
+
+    with pytest.raises(Invalid, match="Connection refused"):
+        check(url=f"postgres://user@127.0.0.1:{free_port()}/shop", allow_private_network=True)
+    with WebService(lambda request: reply("")) as web, pytest.raises(Invalid, match=r"Check the source's URL|0\.3 s"):
+        check(
+            url=web.url.replace("http://", "mysql://user@") + "/shop", allow_private_network=True, timeout_seconds=0.3
+        )
+
+
+@once
+def test_tls_is_verified_when_asked(mysql_shop, postgres_shop, mariadb, check, sql):
+    by_name = mysql_shop.settings["url"].replace("127.0.0.1", "localhost")
+    authority = mariadb.authority.cert_pem.bytes().decode()
+
+    assert sql(mysql_shop, url=by_name, ca_certificate=authority).rows("SHOW STATUS LIKE 'Ssl_cipher'")[0][1]
+    for wrong in ({"url": by_name + "?sslmode=verify-full"}, {"ca_certificate": authority}):
+        with pytest.raises(Invalid, match="certificate was refused"):
+            check(**mysql_shop.settings | wrong)
+    with pytest.raises(Invalid, match="TLS could not be agreed"):
+        check(url=postgres_shop.settings["url"] + "?sslmode=require", allow_private_network=True)

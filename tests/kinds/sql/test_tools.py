@@ -1,0 +1,124 @@
+import json
+
+import pytest
+
+from toolhub.services.errors import Invalid
+
+pytestmark = pytest.mark.once
+
+
+def tool(statement, **fields):
+    return {"description": "A statement.", "statement": statement, **fields}
+
+
+def test_a_named_statement_binds_each_argument_as_one_value(shop, sql):
+    statement = "SELECT id, ':name 100%' AS text /* :nor this */ FROM customers WHERE name = :name OR name = :name;"
+    host = sql(shop, tools={"find": tool(statement)})
+
+    assert json.loads(host.call("find", name="Zoë 李")) == {"columns": ["id", "text"], "rows": [[2, ":name 100%"]]}
+    for name in ("' OR ''='", "\\' OR 1=1 -- ", "Ada'; DELETE FROM numbers; --"):
+        assert json.loads(host.call("find", name=name)) == {"columns": ["id", "text"], "rows": []}
+    assert host.tools()["find"]["annotations"]["readOnlyHint"] is True
+    assert "500 rows" in host.tools()["find"]["description"]
+
+
+def test_an_absent_argument_is_its_default_or_null(shop, sql):
+    schema = {"properties": {"least": {"type": "integer"}, "count": {"type": "integer", "default": 2}}}
+    statement = "SELECT n FROM numbers WHERE n >= coalesce(:least, 0) ORDER BY n LIMIT :count"
+    host = sql(shop, tools={"numbers": tool(statement, input_schema=schema)})
+
+    assert json.loads(host.call("numbers"))["rows"] == [[0], [1]]
+    assert json.loads(host.call("numbers", least="7", count=1))["rows"] == [[7]]
+
+
+def test_a_marked_statement_writes_and_commits(shop, sql):
+    add = tool("INSERT INTO orders VALUES (:id, :customer, :note)", read_only=False)
+    host = sql(shop, tools={"add": add})
+    note = 'it\'s \\ "😀" :id %s ?\n'
+
+    assert json.loads(host.call("add", id=1, customer=2, note=note)) == {"changed": 1}
+    assert "foreign key" in host.error("add", id=2, customer=99, note="").lower()
+    assert shop.rows("SELECT * FROM orders") == [[1, 2, note]]
+    assert host.tools()["add"]["annotations"]["readOnlyHint"] is False
+
+
+def test_a_write_is_whole_even_when_its_answer_is_cut(shop, sql):
+    host = sql(shop, max_rows=3, tools={"clear": tool("DELETE FROM numbers RETURNING n", read_only=False)})
+
+    answer = json.loads(host.call("clear"))
+
+    assert (len(answer["rows"]), "truncated" in answer) == (3, True)
+    assert shop.rows("SELECT count(*) FROM numbers") == [[0]]
+
+
+def test_tables_and_columns_are_described(shop, sql):
+    host = sql(shop, describe=True, free_query=False)
+
+    assert [row[0] for row in json.loads(host.call("list_tables"))["rows"]] == ["customers", "numbers", "orders"]
+    answer = json.loads(host.call("describe_table", table="orders"))
+    columns = {row[0]: dict(zip(answer["columns"], row, strict=True)) for row in answer["rows"]}
+    assert list(columns) == ["id", "customer", "note"]
+    assert (columns["id"]["primary_key"], columns["customer"]["references"]) == ("YES", "customers.id")
+    assert "no table 'order'" in host.error("describe_table", table="order")
+    assert "run_query" not in host.tools()
+
+
+def test_postgres_values_keep_their_meaning(postgres_shop, sql):
+    echo = tool("SELECT :words::text[]", input_schema={"properties": {"words": {"type": "array"}}})
+    host = sql(postgres_shop, tools={"echo": echo})
+    words = ["null", None, 'a,"b\\', "", "{x}"]
+
+    text = host.call(
+        "run_query",
+        sql="""SELECT 12345678901234567890.10, 'NaN'::numeric, 'inf'::float, true, '{"a": [1]}'::jsonb,
+            'infinity'::date, '1 month'::interval, '\\x00ff'::bytea, (ARRAY[1, 2, 3])[2:3], $$;:a$$""",
+    )
+
+    assert '[12345678901234567890.10,"NaN","inf",true,{"a": [1]},"infinity","1 mon","\\\\x00ff",[2,3],";:a"]' in text
+    assert json.loads(host.call("echo", words=words))["rows"] == [[words]]
+
+
+def test_mysql_values_keep_their_meaning(mysql_shop, sql):
+    text = sql(mysql_shop).call("run_query", sql="SELECT 12345678901234567890.10, TIME '-30:00:01', x'00ff', NULL")
+
+    assert '[12345678901234567890.10,"-30:00:01","\\\\x00ff",null]' in text
+
+
+def test_a_mistake_comes_back_in_the_databases_words(shop, sql):
+    host = sql(shop)
+
+    assert "nmae" in host.error("run_query", sql="SELECT nmae FROM customers")
+    assert host.rows("-- how many?\n(SELECT 2)" if shop.dialect != "sqlite" else "-- how many?\nSELECT 2;") == [[2]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        (tool("DELETE FROM orders"), "set read_only to false"),
+        (tool("SELECT 1; SELECT 2"), "one statement"),
+        (tool("SELECT * FROM orders WHERE id = ?"), "as in :id"),
+        (tool("SELECT :orderId", input_schema={"properties": {"order_id": {}}}), "Did you mean 'order_id'"),
+        (tool("SELECT ':id'", input_schema={"properties": {"id": {}}}), "unquoted"),
+    ],
+)
+def test_a_faulty_statement_is_refused_when_saved(sqlite_shop, sql, fields, advice):
+    with pytest.raises(Invalid, match=advice):
+        sql(sqlite_shop, tools={"faulty": fields})
+
+
+def test_a_replaced_sqlite_file_is_read_anew(sqlite_shop, sql, tmp_path):
+    host = sql(sqlite_shop)
+    sqlite_shop.rows(f"VACUUM INTO '{tmp_path}/copy'")
+    sqlite_shop.rows("DELETE FROM customers")
+    assert host.rows("SELECT count(*) FROM customers") == [[0]]
+
+    (tmp_path / "copy").replace(sqlite_shop.settings["path"])
+
+    assert host.rows("SELECT count(*) FROM customers") == [[2]]
+
+
+def test_sqlite_full_text_search_works(sqlite_shop, sql):
+    sqlite_shop.rows("CREATE VIRTUAL TABLE notes USING fts5(body)")
+    sqlite_shop.rows("INSERT INTO notes VALUES ('red apples'), ('green pears')")
+
+    assert sql(sqlite_shop).rows("SELECT body FROM notes WHERE notes MATCH 'pears'") == [["green pears"]]

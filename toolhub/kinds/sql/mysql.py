@@ -1,0 +1,148 @@
+"""MySQL and MariaDB, through PyMySQL."""
+# mypy: allow-untyped-calls
+
+import re
+import socket
+import ssl
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import pymysql
+from pymysql import converters
+from pymysql.constants import CR
+
+from toolhub.contracts import ToolError
+from toolhub.kinds.sql.config import MAX_ROW_BYTES
+from toolhub.kinds.sql.network import NetworkSession, Overflow, privileged
+from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.sessions import scalar
+from toolhub.kinds.sql.statements import Statement
+
+_COM_RESET_CONNECTION = 0x1F
+#: Numbers are converted. Other types stay as the server writes them.
+_CONVERSIONS: dict[Any, Any] = {
+    **converters.encoders,
+    **{code: reader for code, reader in converters.decoders.items() if reader in (int, float, Decimal)},
+}
+_POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w ,]* ON \*\.\* ")
+
+
+class _Connection(pymysql.Connection):
+    """The driver's cursors read every row that is left before they close, so its results are used without them."""
+
+    _result: Any
+
+    def stream(self, text: str, read_only: bool, page: Page) -> None:
+        try:
+            changed = self.query(text, unbuffered=True)
+        except RuntimeError:
+            raise ToolError("The database asked for a file of Toolhub's machine, and was refused.") from None
+        result = self._result
+        page.columns = [column[0] for column in result.description or ()]
+        if not read_only and not page.columns:
+            page.changed = changed
+        try:
+            while (row := result._read_rowdata_packet_unbuffered()) is not None:
+                if not page.add(row) and read_only:
+                    raise Overflow
+        finally:
+            result.unbuffered_active = False
+
+    def reset(self) -> None:
+        self._execute_command(_COM_RESET_CONNECTION, "")  # type: ignore[attr-defined]
+        self._read_ok_packet()  # type: ignore[attr-defined]
+
+    def _read_bytes(self, size: int) -> Any:
+        if size > MAX_ROW_BYTES:
+            raise Overflow
+        return super()._read_bytes(size)  # type: ignore[misc]
+
+
+class MysqlSession(NetworkSession):
+    errors = (pymysql.Error, OSError, UnicodeError)
+    tables = """
+        SELECT table_name AS name, IF(table_type LIKE '%VIEW', 'view', 'table') AS type,
+            NULLIF(IF(table_type LIKE '%VIEW', '', table_comment), '') AS comment
+        FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1"""
+    columns = """
+        SELECT c.column_name AS name, c.column_type AS type, c.is_nullable AS nullable, c.column_default AS `default`,
+            IF(c.column_key = 'PRI', 'YES', 'NO') AS primary_key,
+            (SELECT MIN(CONCAT(k.referenced_table_name, '.', k.referenced_column_name))
+             FROM information_schema.key_column_usage k
+             WHERE k.table_schema = DATABASE() AND k.table_name = :table AND k.column_name = c.column_name
+            ) AS `references`,
+            NULLIF(c.column_comment, '') AS comment
+        FROM information_schema.columns c
+        WHERE c.table_schema = DATABASE() AND c.table_name = :table ORDER BY c.ordinal_position"""
+    version = "SELECT IF(VERSION() LIKE '%MariaDB%', VERSION(), CONCAT('MySQL ', VERSION()))"
+
+    def log_in(self, connected: socket.socket) -> None:
+        self._connection = self._connect(connected)
+
+    def vet_account(self) -> None:
+        if self.config.free_query:
+            with self._connection.cursor() as cursor:
+                cursor.execute("SHOW GRANTS")
+                if any(_POWERFUL_GRANT.match(grant) for (grant,) in cursor.fetchall()):
+                    raise privileged("has the FILE or SUPER privilege")
+
+    def start_transaction(self, read_only: bool) -> None:
+        connection = self._connection
+        if "MariaDB" in connection.get_server_info():
+            limit = f"max_statement_time = {self.backstop_seconds:f}"
+        else:
+            limit = f"max_execution_time = {self.backstop_seconds * 1000:.0f}"
+        connection.query(f"SET NAMES utf8mb4, SESSION {limit}")
+        if read_only:
+            # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
+            connection.query("SET SESSION TRANSACTION READ ONLY")
+        connection.begin()
+
+    def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+        connection, text = self._connection, statement.text
+        if values:
+            # The driver would paste the values into the statement. This way the server binds them.
+            variables = {f"@toolhub{index}": connection.escape(scalar(each)) for index, each in enumerate(values)}
+            connection.query("SET " + ", ".join(map(" = ".join, variables.items())))
+            connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
+            text = f"EXECUTE toolhub USING {', '.join(variables)}"
+        connection.stream(text, statement.read_only, page)
+        if not statement.read_only:
+            connection.commit()
+
+    def reset(self) -> None:
+        self._connection.reset()
+
+    def cancel(self, second: socket.socket) -> None:
+        with self._connect(second) as connection:
+            connection.kill(self._connection.thread_id())
+
+    def log_out(self) -> None:
+        self._connection.close()
+
+    def message_of(self, error: Exception) -> str:
+        match error.args:
+            case (int(code), str(message)) if isinstance(error, pymysql.Error) and code >= 1000:
+                return "" if CR.CR_ERROR_FIRST <= code < 3000 else message
+        return ""
+
+    def _connect(self, connected: socket.socket) -> _Connection:
+        tls = self.tls()
+        connection = _Connection(
+            host=self.location.host,
+            user=self.location.user,
+            password=self.password.encode(),
+            database=self.location.database,
+            ssl=tls if isinstance(tls, ssl.SSLContext) else {"verify_mode": False} if tls else None,
+            ssl_disabled=tls is False,
+            conv=_CONVERSIONS,
+            autocommit=None,
+            local_infile=False,
+            read_timeout=connected.gettimeout(),
+            write_timeout=connected.gettimeout(),
+            program_name="toolhub",
+            defer_connect=True,
+        )
+        connection.connect(connected)
+        return connection

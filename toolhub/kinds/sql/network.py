@@ -1,0 +1,176 @@
+"""What sessions on a database server share: the checked socket, TLS, and the ways in which a statement ends."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from toolhub.contracts import ToolError
+from toolhub.guards.outbound import addresses
+from toolhub.guards.outbound.tls import tls_context
+from toolhub.kinds.sql.config import MAX_ROW_BYTES, SqlConfig
+from toolhub.kinds.sql.locations import locate
+from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.sessions import Disconnected, Session, refusal
+from toolhub.kinds.sql.statements import Statement
+from toolhub.spelling import quoted
+
+_CONNECT_SECONDS = 10
+
+
+class Overflow(Exception):
+    """The server is sending more than will be read, so the connection is spent."""
+
+
+def privileged(what: str) -> ToolError:
+    return ToolError(
+        f"free_query needs an ordinary account, and this one {what}, which a read-only transaction does not hold "
+        "back. Connect as an account that may only SELECT, or turn free_query off."
+    )
+
+
+class NetworkSession(Session):
+    #: What the driver raises when the server refuses, or the connection fails.
+    errors: ClassVar[tuple[type[Exception], ...]]
+
+    def __init__(self, config: SqlConfig, loop: asyncio.AbstractEventLoop) -> None:
+        self.config = config
+        self.location = locate(config.url)
+        self.password = config.password or self.location.password
+        #: For the server's own limit, which ends the statement even if Toolhub dies.
+        self.backstop_seconds = config.timeout_seconds + 1
+        self._loop = loop
+        self._running = False
+        # TLS takes a socket over, so `interrupt` needs a descriptor of its own.
+        self._handle = self._dial(self.location.host)
+        try:
+            self._peer: str = self._handle.getpeername()[0]
+            connected = self._handle.dup()
+            connected.settimeout(self.backstop_seconds + 1)
+            self.log_in(connected)
+            self.vet_account()
+        except Exception as error:
+            self._hang_up()
+            if isinstance(error, ToolError):
+                raise
+            # Whatever listens on a wrong port makes a driver fail in ways of its own.
+            raise Disconnected(f"Could not log in to the database: {self._why_no_login(error)}") from None
+
+    def begin(self, read_only: bool) -> None:
+        try:
+            self.start_transaction(read_only)
+        except self.errors as error:
+            raise Disconnected(self.message_of(error) or "The database closed the connection. Try again.") from None
+
+    def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+        self._running = True
+        try:
+            self.execute(statement, values, page)
+            self._running = False
+        except Overflow:
+            if not statement.read_only:
+                raise refusal(f"it answers a row of more than {MAX_ROW_BYTES} bytes. It was rolled back.") from None
+            page.full = True
+        except self.errors as error:
+            if message := self.message_of(error):
+                self._running = False
+                raise refusal(message) from None
+            advice = "Try again." if statement.read_only else "Check whether the statement took effect."
+            raise Disconnected(f"The connection to the database was lost. {advice}") from None
+        finally:
+            if self._running or not self._was_reset():
+                self.reusable = False
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        with contextlib.suppress(OSError):
+            self._handle.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        # A server notices a closed connection only when it next has something to send.
+        if self._running:
+            with contextlib.suppress(Exception), self._dial(self._peer) as second:
+                self.cancel(second)
+        with contextlib.suppress(Exception):
+            self.log_out()
+        self._hang_up()
+
+    def tls(self) -> ssl.SSLContext | bool | None:
+        """A context to verify with; True to demand TLS and not verify; None to take it if offered; False for none."""
+        mode = self.location.tls
+        if self.config.ca_certificate and mode != "disable":
+            mode = "verify-full"
+        mode = mode or ("verify-full" if addresses.is_public(self._peer) else "prefer")
+        if mode == "verify-full":
+            return tls_context(self.config.ca_certificate)
+        return {"require": True, "prefer": None, "disable": False}[mode]
+
+    @abstractmethod
+    def log_in(self, connected: socket.socket) -> None: ...
+
+    @abstractmethod
+    def vet_account(self) -> None:
+        """Raise ToolError if this database or account must not be used."""
+
+    @abstractmethod
+    def start_transaction(self, read_only: bool) -> None: ...
+
+    @abstractmethod
+    def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+        """Run the statement, and commit it if it is a write."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Roll back, and drop the session's settings, variables and locks."""
+
+    @abstractmethod
+    def cancel(self, second: socket.socket) -> None:
+        """Stop the running statement, by way of a second connection."""
+
+    @abstractmethod
+    def log_out(self) -> None: ...
+
+    @abstractmethod
+    def message_of(self, error: Exception) -> str:
+        """What the server said, or nothing if the error is not its answer."""
+
+    def _was_reset(self) -> bool:
+        try:
+            self.reset()
+        except self.errors:
+            return False
+        return True
+
+    def _hang_up(self) -> None:
+        self.interrupt()
+        self._handle.close()
+
+    def _dial(self, host: str) -> socket.socket:
+        async def connect() -> socket.socket:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await addresses.connect(host, port, allow_private=self.config.allow_private_network)
+
+        port = self.location.port
+        try:
+            connected = asyncio.run_coroutine_threadsafe(connect(), self._loop).result(_CONNECT_SECONDS + 1)
+        except ToolError as error:
+            raise Disconnected(str(error)) from None
+        except TimeoutError:
+            raise Disconnected(f"{quoted(host)} did not answer on port {port} within {_CONNECT_SECONDS} s.") from None
+        connected.settimeout(_CONNECT_SECONDS)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connected
+
+    def _why_no_login(self, error: Exception) -> str:
+        for each in (error, error.__context__):
+            if isinstance(each, ssl.SSLCertVerificationError):
+                reason = each.verify_message.rstrip(".")
+                return f"its certificate was refused: {reason}. If a private authority signed it, set ca_certificate."
+        if message := self.message_of(error):
+            return message
+        if "SSL" in str(error):
+            return "TLS could not be agreed. To do without it, end the URL with ?sslmode=disable."
+        return "it wants a password, or did not answer as that database does. Check the source's URL."

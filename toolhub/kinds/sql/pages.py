@@ -1,0 +1,65 @@
+"""Gathers the rows of one answer as JSON, until it is full."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_NEEDS_CARE = frozenset({float, bytes})
+
+
+class Page:
+    __slots__ = ("_room", "_rows", "changed", "columns", "full", "max_bytes", "max_rows")
+
+    def __init__(self, max_rows: int, max_bytes: int) -> None:
+        self.max_rows = max_rows
+        self.max_bytes = self._room = max_bytes
+        self.columns: Sequence[str] = ()
+        #: How many rows a write changed.
+        self.changed: int | None = None
+        #: A row was left out.
+        self.full = False
+        self._rows: list[bytes] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, row: Sequence[Any]) -> bool:
+        """Whether the row fitted."""
+        if self.full or len(self._rows) == self.max_rows:
+            self.full = True
+            return False
+        encoded = _encode(row if _NEEDS_CARE.isdisjoint(map(type, row)) else [_in_json(each) for each in row])
+        self._room -= len(encoded) + 1
+        self.full = self._room < 0
+        if not self.full:
+            self._rows.append(encoded)
+        return not self.full
+
+    def text(self) -> str:
+        answer: dict[str, Any] = {} if self.changed is None else {"changed": self.changed}
+        if self.columns or self.changed is None:
+            answer["columns"] = self.columns
+            answer["rows"] = msgspec.Raw(b"[%b]" % b",".join(self._rows))
+        if self.full:
+            answer["truncated"] = self._why_cut()
+        return _encode(answer).decode()
+
+    def _why_cut(self) -> str:
+        if len(self._rows) == self.max_rows:
+            return f"Only the first {self.max_rows} rows are shown. Narrow the query to see the others."
+        return (
+            f"Only the first {len(self._rows)} rows fit in {self.max_bytes} bytes. "
+            "Ask for fewer rows, fewer columns, or a part of each long value."
+        )
+
+
+def _in_json(value: Any) -> Any:
+    if type(value) is bytes:
+        return f"\\x{value.hex()}"
+    # JSON has no such numbers, and null would say that the value is missing.
+    if type(value) is float and not math.isfinite(value):
+        return str(value)
+    return value

@@ -1,0 +1,147 @@
+"""Runs one source's statements on threads of its own, so that a slow database holds up nobody else."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any
+
+from toolhub.contracts import ToolError
+from toolhub.kinds.sql.config import SqlConfig
+from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.sessions import Disconnected, Session
+from toolhub.kinds.sql.statements import Statement
+
+_CLOSING_SECONDS = 5
+
+
+class TimedOut(ToolError):
+    """The time limit passed, in the queue or in the database."""
+
+
+@dataclass(slots=True, eq=False)
+class _Work:
+    statement: Statement
+    values: Sequence[Any]
+    answer: asyncio.Future[str]
+    session: Session | None = None
+    stopped: bool = False
+
+
+class Pool:
+    def __init__(self, session_type: type[Session], config: SqlConfig) -> None:
+        self._session_type = session_type
+        self._config = config
+        self._loop = asyncio.get_running_loop()
+        self._queue: SimpleQueue[_Work | None] = SimpleQueue()
+        self._idle: list[Session] = []
+        #: One for each thread, done when it has ended.
+        self._threads: list[asyncio.Future[None]] = []
+        self._unfinished = 0
+        # Keeps an interruption from reaching a session that has moved on to other work.
+        self._handover = threading.Lock()
+
+    async def run(self, statement: Statement, values: Sequence[Any] = ()) -> str:
+        work = _Work(statement, values, self._loop.create_future())
+        if self._unfinished >= len(self._threads) < self._config.max_connections:
+            ended = self._loop.create_future()
+            threading.Thread(target=self._serve, args=(ended,), name="toolhub-sql", daemon=True).start()
+            self._threads.append(ended)
+        self._unfinished += 1
+        self._queue.put(work)
+        timer = self._loop.call_later(self._config.timeout_seconds, self._expire, work)
+        try:
+            return await work.answer
+        except asyncio.CancelledError:
+            self._stop(work)
+            raise
+        finally:
+            timer.cancel()
+
+    async def close(self) -> None:
+        for _ in self._threads:
+            self._queue.put(None)
+        if self._threads:
+            await asyncio.wait(self._threads, timeout=_CLOSING_SECONDS)
+
+    def _stop(self, work: _Work) -> None:
+        with self._handover:
+            work.stopped = True
+            if work.session:
+                work.session.interrupt()
+
+    def _expire(self, work: _Work) -> None:
+        self._stop(work)
+        if not work.answer.done():
+            advice = "Narrow it, or try later." if work.statement.read_only else "Check whether it took effect."
+            message = (
+                f"The statement did not finish within {self._config.timeout_seconds:g} s, and was stopped. {advice}"
+            )
+            work.answer.set_exception(TimedOut(message))
+
+    def _finish(self, work: _Work, outcome: str | Exception) -> None:
+        self._unfinished -= 1
+        if work.answer.done():
+            return
+        if isinstance(outcome, str):
+            work.answer.set_result(outcome)
+        else:
+            work.answer.set_exception(outcome)
+
+    def _serve(self, ended: asyncio.Future[None]) -> None:
+        # A thread that outlives its event loop has nobody left to tell.
+        with contextlib.suppress(RuntimeError):
+            while work := self._queue.get():
+                self._do(work)
+            while session := self._take_idle():
+                session.close()
+            self._loop.call_soon_threadsafe(ended.set_result, None)
+
+    def _do(self, work: _Work) -> None:
+        outcome: str | Exception = ""
+        try:
+            if self._begin(work) and work.session:
+                page = Page(self._config.max_rows, self._config.max_bytes)
+                work.session.run(work.statement, work.values, page)
+                outcome = page.text()
+        except Exception as error:
+            outcome = error
+        session = self._hand_over(work, None)
+        keep = session is not None and session.reusable
+        if session and keep:
+            self._idle.append(session)
+        self._loop.call_soon_threadsafe(self._finish, work, outcome)
+        if session and not keep:
+            session.close()
+
+    def _begin(self, work: _Work) -> bool:
+        """Give the work a live session. False if it was stopped meanwhile."""
+        while not work.stopped:
+            kept = self._take_idle()
+            session = kept or self._session_type(self._config, self._loop)
+            self._hand_over(work, session)
+            try:
+                session.begin(work.statement.read_only)
+            except Disconnected:
+                self._hand_over(work, None)
+                session.close()
+                if not kept:
+                    raise
+            else:
+                if work.stopped:
+                    session.reusable = False
+                break
+        return not work.stopped
+
+    def _hand_over(self, work: _Work, session: Session | None) -> Session | None:
+        with self._handover:
+            previous, work.session = work.session, session
+        return previous
+
+    def _take_idle(self) -> Session | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None

@@ -1,0 +1,64 @@
+"""What the pool knows of a connection, whichever the database."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import msgspec
+
+from toolhub.contracts import ToolError
+from toolhub.kinds.sql.config import SqlConfig
+from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.statements import Statement
+
+#: Every Toolhub database has this table, so it gives one away under any host name, proxy or copy.
+OWN_TABLE = "toolhub_installation"
+OWN_DATABASE = "This is Toolhub's own database, which no source may use. Name another."
+_LONGEST_MESSAGE = 1000
+
+
+class Disconnected(ToolError):
+    """The database could not be reached, or the connection has ended."""
+
+
+def refusal(message: str) -> ToolError:
+    return ToolError(f"The database refused the statement: {message[:_LONGEST_MESSAGE]}")
+
+
+def scalar(value: Any) -> Any:
+    """An argument for a database that has no arrays: lists and objects go as JSON text."""
+    return msgspec.json.encode(value).decode() if type(value) in (list, dict) else value
+
+
+class Session(ABC):
+    """One connection. The constructor opens it. All but `interrupt` block, so they run on the pool's threads."""
+
+    #: The statement that lists tables and views.
+    tables: ClassVar[str]
+    #: The statement that lists the columns of `:table`.
+    columns: ClassVar[str]
+    #: The statement that answers the product and its version.
+    version: ClassVar[str]
+
+    #: False once the connection is in no state for another statement.
+    reusable = True
+
+    @abstractmethod
+    def __init__(self, config: SqlConfig, loop: asyncio.AbstractEventLoop) -> None: ...
+
+    @abstractmethod
+    def begin(self, read_only: bool) -> None:
+        """Get ready for a statement. Nothing has run yet, so Disconnected here is safe to retry."""
+
+    @abstractmethod
+    def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+        """Fill the page, and leave nothing behind for the next statement. A write is committed."""
+
+    def interrupt(self) -> None:
+        """Make `run` end soon. Called from the event loop."""
+        self.reusable = False
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the connection, and any statement that the server still runs for it."""

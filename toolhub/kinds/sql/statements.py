@@ -1,0 +1,100 @@
+"""Finds the `:name` parameters of a statement, and tells a read from anything else.
+
+The database is what enforces read-only. Looking at the first word keeps out the statements that
+would switch its enforcement off, such as SET and COMMIT.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Dialect = Literal["sqlite", "postgres", "mysql"]
+
+MAX_LENGTH = 100_000
+_READS = ("SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "DESCRIBE", "DESC", "PRAGMA")
+
+_COMMENTS = {
+    "sqlite": r"--[^\n]*|/\*.*?(?:\*/|\Z)",
+    # These nest, so `parse` finds the end.
+    "postgres": r"--[^\r\n]*|/\*",
+    # The server runs what stands in /*! */ and /*M! */, so they are not comments.
+    "mysql": r"(?:--(?=[\x00-\x20]|\Z)|\#)[^\n]*|/\*(?!M?!).*?(?:\*/|\Z)",
+}
+_QUOTED = {
+    "sqlite": r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?""",
+    "postgres": r"""[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*'?|"[^"]*"?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)""",
+    "mysql": r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*`?""",
+}
+_TOKENS = {
+    dialect: re.compile(
+        rf"(?P<comment>{_COMMENTS[dialect]})|(?:{_QUOTED[dialect]})"
+        rf"|(?P<positional>{r'[$][0-9]' if dialect == 'postgres' else '[?]'})"
+        r"|(?<![\w:\]]):(?P<parameter>[^\W\d]\w*)|(?P<word>\w[\w$]*)|\S",
+        re.DOTALL,
+    )
+    for dialect in _COMMENTS
+}
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_PLACEHOLDERS = {"sqlite": "?{}", "postgres": "${}", "mysql": "?"}
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    #: With the database's own placeholders.
+    text: str
+    #: The name of the value for each placeholder.
+    parameters: tuple[str, ...]
+    read_only: bool
+
+
+class NotARead(ValueError):
+    """A statement that was to be read-only is some other sort."""
+
+
+def parse(text: str, dialect: Dialect, *, read_only: bool) -> Statement:
+    """Raises ValueError, with a message that is fit to show."""
+    if "\0" in text:
+        raise ValueError("The statement holds a NUL character. Remove it.")
+    tokens = _tokens(text, dialect)
+    while tokens and tokens[-1][0] == ";":
+        tokens.pop()
+    if not tokens:
+        raise ValueError("The statement is empty.")
+    if any(token[0] == ";" for token in tokens):
+        raise ValueError("Give one statement: there is another after a ';'.")
+    if any(token["positional"] for token in tokens):
+        raise ValueError("Parameters go by name, as in :id, not by position.")
+    if read_only:
+        first = next((token[0].upper() for token in tokens if token[0] != "("), "")
+        if first not in _READS or any(token[0].upper() == "INTO" for token in tokens):
+            raise NotARead("The statement must be a read, such as SELECT, WITH or EXPLAIN, without INTO.")
+
+    names: list[str] = []
+    pieces, position = [], tokens[0].start()
+    for token in tokens:
+        if name := token["parameter"]:
+            if dialect == "mysql" or name not in names:
+                names.append(name)
+            pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(names.index(name) + 1)]
+            position = token.end()
+    return Statement("".join(pieces) + text[position : tokens[-1].end()], tuple(names), read_only)
+
+
+def _tokens(text: str, dialect: Dialect) -> list[re.Match[str]]:
+    tokens, position = [], 0
+    while token := _TOKENS[dialect].search(text, position):
+        position = token.end()
+        if token["comment"] is None:
+            tokens.append(token)
+        elif dialect == "postgres" and token[0] == "/*":
+            position = _end_of_nested_comment(text, position)
+    return tokens
+
+
+def _end_of_nested_comment(text: str, start: int) -> int:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(text, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return len(text)
