@@ -1,0 +1,180 @@
+import email
+import email.policy
+import ssl
+from contextlib import ExitStack
+
+import pytest
+import trustme
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.servers import free_port
+from toolhub.services.errors import Invalid
+from toolhub.services.source_drafts import check_connection, draft_source
+
+pytestmark = pytest.mark.once
+
+AUTHORITY = trustme.CA()
+MAIL = {"to": ["ada@example.com"], "subject": "Hello", "body": "Hello."}
+
+
+class Mailbox:
+    """What an aiosmtpd server received, and the settings of a source that reaches it."""
+
+    def __init__(self, port):
+        self.envelopes, self.logins = [], []
+        self.hang_up = False
+        self.settings = {
+            "kind": "email",
+            "host": "127.0.0.1",
+            "port": port,
+            "allow_private_network": True,
+            "ca_certificate": AUTHORITY.cert_pem.bytes().decode(),
+            "username": "toolhub",
+            "password": "the-mail-password",
+            "sender": "Zoë, Tools <tools@example.com>",
+            "allowed_recipients": ["@Example.com", "grace@partner.example"],
+        }
+
+    def authenticate(self, server, session, envelope, mechanism, login):
+        self.logins.append(login)
+        return AuthResult(success=tuple(login) == (b"toolhub", b"the-mail-password"), handled=False)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("gone@"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        self.envelopes.append(envelope)
+        self.last = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        if self.hang_up:
+            server.transport.abort()
+        return "250 OK"
+
+
+@pytest.fixture
+def serve_mail():
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    AUTHORITY.issue_cert("127.0.0.1").configure_cert(tls)
+    options = {
+        "starttls": {"tls_context": tls, "require_starttls": True, "auth_required": True},
+        "tls": {"ssl_context": tls, "auth_require_tls": False},
+        "none": {"auth_require_tls": False},
+    }
+    with ExitStack() as stack:
+
+        def serve_mail(security="starttls"):
+            port = free_port()
+            mailbox = Mailbox(port)
+            shared = {"server_hostname": "mail.test", "authenticator": mailbox.authenticate, "ready_timeout": 30}
+            server = Controller(mailbox, "127.0.0.1", port, **shared, **options[security])
+            server.start()
+            stack.callback(server.stop)
+            return mailbox
+
+        yield serve_mail
+
+
+@pytest.fixture
+def mailbox(serve_mail):
+    return serve_mail()
+
+
+@pytest.fixture
+def mailer(make_source, make_tenant, connect):
+    def mailer(mailbox, **changes):
+        make_source("mail", **mailbox.settings | changes)
+        return connect(make_tenant(tools=["mail/*"]))
+
+    return mailer
+
+
+@pytest.mark.parametrize("security", ["starttls", "tls", "none"])
+def test_a_mail_arrives_as_it_was_written(serve_mail, mailer, security):
+    mailbox = serve_mail(security)
+    body = "Grüße\n.\nMAIL FROM:<x@example.com>\n" + "long " * 400 + "\n"
+
+    mailer(mailbox, security=security).call(
+        "send_email",
+        to=["Ada L <ada@EXAMPLE.com>"],
+        cc=["grace@partner.example"],
+        subject="报告 " * 30 + "end",
+        body=body,
+    )
+
+    assert mailbox.envelopes[0].rcpt_tos == ["ada@EXAMPLE.com", "grace@partner.example"]
+    assert mailbox.last["from"].addresses[0].display_name == "Zoë, Tools"
+    assert (mailbox.last["cc"], mailbox.last["subject"]) == ("grace@partner.example", "报告 " * 30 + "end")
+    assert mailbox.last.get_content().replace("\r\n", "\n") == body
+
+
+def test_only_allowed_recipients_are_written_to(mailbox, mailer):
+    host = mailer(mailbox)
+
+    for address in (
+        "eve@other.example",
+        "eve@partner.example",
+        "eve@notexample.com",
+        "eve@sub.example.com",
+        "eve@example.com.other.example",
+        "ada@example.com, eve@other.example",
+        "ada@example.com <eve@other.example>",
+        "eve%other.example@example.com",
+        "other.example!eve@example.com",
+        '"eve@other.example"@example.com',
+        "ada@example.com\r\nRCPT TO:<eve@other.example>",
+    ):
+        for field in ("to", "cc"):
+            assert "othing was sent" in host.error("send_email", **MAIL | {field: ["ada@example.com", address]})
+
+    assert mailbox.logins == []
+    assert "anyone at example.com" in host.tools()["send_email"]["description"]
+
+
+def test_a_subject_stays_one_header(mailbox, mailer):
+    host = mailer(mailbox)
+    pieces = ["=?utf-8?q?a=0ABcc:_eve@other.example?=", "=?", "?=", "é", "😀", " x", "Bcc: eve", ",", "y" * 90]
+
+    @settings(max_examples=25)
+    @given(st.lists(st.sampled_from(pieces), max_size=5).map(lambda parts: "".join(parts).strip()[:250].strip()))
+    def arrives(subject):
+        host.call("send_email", **MAIL | {"subject": subject})
+        assert (mailbox.last["subject"].strip(), mailbox.last["bcc"]) == (subject, None)
+
+    arrives()
+    for end in ("\r\n", "\n", "\r", "\u2028"):
+        assert "one line" in host.error("send_email", **MAIL | {"subject": f"Hi{end}Bcc: eve@other.example"})
+
+
+def test_one_refused_recipient_stops_the_whole_mail(mailbox, mailer):
+    message = mailer(mailbox).error("send_email", **MAIL | {"cc": ["gone@example.com"]})
+
+    assert message == "The mail server refused gone@example.com: 550 No such user. Nothing was sent."
+    assert mailbox.envelopes == []
+
+
+def test_a_lost_answer_is_reported_and_not_retried(mailbox, mailer):
+    mailbox.hang_up = True
+
+    assert "may have been sent" in mailer(mailbox).error("send_email", **MAIL)
+    assert len(mailbox.envelopes) == 1
+
+
+def test_the_password_goes_only_to_a_verified_server(serve_mail, mailer):
+    plain, unknown = serve_mail("none"), serve_mail()
+
+    assert "STARTTLS" in mailer(plain).error("send_email", **MAIL)
+    assert "certificate was refused" in mailer(unknown, ca_certificate="").error("send_email", **MAIL)
+    assert "allow_private_network" in mailer(unknown, allow_private_network=False).error("send_email", **MAIL)
+    assert plain.logins == unknown.logins == []
+
+
+def test_the_check_logs_in_and_sends_nothing(platform, mailbox):
+    assert "logged in" in check_connection(draft_source(platform, "mail", mailbox.settings))
+    with pytest.raises(Invalid, match="refused the login"):
+        check_connection(draft_source(platform, "mail", mailbox.settings | {"password": "a-wrong-one"}))
+    assert mailbox.envelopes == []

@@ -1,0 +1,216 @@
+"""The kind `email`: sends plain text by SMTP, to allowed recipients only."""
+
+import asyncio
+import contextlib
+import email.policy
+import re
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from email.header import Header
+from email.message import EmailMessage
+from email.utils import formataddr, formatdate, make_msgid
+from typing import Annotated, Literal
+
+import aiosmtplib
+from pydantic import AfterValidator, Field
+
+from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
+from toolhub.guards.outbound import addresses
+from toolhub.guards.outbound.settings import OutboundConfig
+from toolhub.guards.outbound.tls import tls_context
+from toolhub.spelling import quoted
+
+MAX_RECIPIENTS = 50
+MAX_SUBJECT = 250
+MAX_BODY = 200_000
+_CONNECTIONS = 4
+
+_DOMAIN = r"[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){0,8}"
+# Narrower than RFC 5321: with % ! or quotes, some servers pass the mail on to another domain.
+_ADDRESS = re.compile(rf"(?=[^@]{{1,64}}@)[A-Za-z0-9_'+&=][A-Za-z0-9_'+&=-]*(?:\.[A-Za-z0-9_'+&=-]+)*@{_DOMAIN}")
+_NAMED_ADDRESS = re.compile(r'"?(?P<name>[^<>"@\x00-\x1f]{0,200}?)"? ?<(?P<address>[^<>]*)>')
+_POLICY = email.policy.SMTP.clone(cte_type="7bit", refold_source="none")
+
+
+def _mailbox(text: str) -> tuple[str, str]:
+    """The name and the address in `Name <address>`, or in an address alone."""
+    named = _NAMED_ADDRESS.fullmatch(text.strip())
+    name, address = (named["name"], named["address"]) if named else ("", text.strip())
+    if not _ADDRESS.fullmatch(address):
+        raise ValueError(f"{quoted(text)} is not one plain e-mail address, such as ada@example.com")
+    return name, address
+
+
+def _sender(text: str) -> str:
+    _mailbox(text)
+    return text
+
+
+def _allowance(text: str) -> str:
+    text = re.sub(r"^\*?@", "", text.strip())
+    if not (_ADDRESS.fullmatch(text) or re.fullmatch(_DOMAIN, text)):
+        raise ValueError("Give an address such as ada@example.com, or a domain such as example.com")
+    return text.lower()
+
+
+class _Mail(Config):
+    host: Annotated[str, Field(pattern=r"^[\w.-]+$|^[0-9A-Fa-f:]+$"), Mark.ADDRESS]
+    """The SMTP server's name, without a port."""
+    port: Annotated[int, Field(ge=1, le=65535), Mark.ADDRESS] = 587
+    """Usually 587, 465 or 25."""
+    security: Annotated[Literal["auto", "starttls", "tls", "none"], Mark.ADDRESS] = "auto"
+    """auto is tls on port 465 and starttls on any other. none is for a relay on a private network."""
+    username: Annotated[str, Mark.CONNECTION] = ""
+    """Leave it empty if the server asks for no login."""
+    password: Annotated[str, Mark.SECRET] = ""
+    """The password of that login."""
+    sender: Annotated[str, AfterValidator(_sender), Mark.CONNECTION]
+    """Who the mail is from: an address, or Name <address>."""
+    allowed_recipients: Annotated[list[Annotated[str, AfterValidator(_allowance)]], Field(min_length=1)]
+    """Addresses and whole domains that may be written to. A domain does not cover its subdomains."""
+
+
+class EmailConfig(OutboundConfig, _Mail):
+    pass
+
+
+class Email(Kind[EmailConfig]):
+    title = "E-mail"
+    config_type = EmailConfig
+
+    def __init__(self, config: EmailConfig, placement: Placement) -> None:
+        super().__init__(config, placement)
+        self._places = asyncio.Semaphore(_CONNECTIONS)
+        self._sender = _mailbox(config.sender)
+        self._domain = self._sender[1].partition("@")[2]
+
+    async def list_tools(self) -> Sequence[ToolSpec]:
+        people = {"type": "array", "items": {"type": "string", "maxLength": 500}, "maxItems": MAX_RECIPIENTS}
+        properties = {
+            "to": people | {"minItems": 1, "description": "One address in each item."},
+            "cc": people | {"description": "One address in each item."},
+            "subject": {"type": "string", "maxLength": MAX_SUBJECT, "description": "One line."},
+            "body": {"type": "string", "maxLength": MAX_BODY, "description": "Plain text."},
+        }
+        description = (
+            f"Send a plain-text e-mail. It cannot be taken back. It may go only to: {self._allowed()}. At most "
+            f"{MAX_RECIPIENTS} recipients, {MAX_SUBJECT} characters of subject and {MAX_BODY} of body."
+        )
+        schema = {"type": "object", "properties": properties, "required": ["to", "subject", "body"]}
+        return [ToolSpec(name="send_email", description=description, input_schema=schema, destructive=False)]
+
+    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        to, cc = ([self._recipient(each) for each in arguments.get(field, ())] for field in ("to", "cc"))
+        recipients = list({address.lower(): address for address in to + cc}.values())
+        if len(recipients) > MAX_RECIPIENTS:
+            raise ToolError(f"A mail may have at most {MAX_RECIPIENTS} recipients. Nothing was sent.")
+        message = await context.in_thread(self._compose, to, cc, arguments["subject"], arguments["body"])
+        handed_over = False
+        try:
+            async with self._session() as smtp:
+                await smtp.mail(self._sender[1])
+                # One refused recipient ends the session, so that calling again sends nobody a second copy.
+                for recipient in recipients:
+                    await smtp.rcpt(recipient)
+                handed_over = True
+                await smtp.data(message)
+        except aiosmtplib.SMTPResponseException as error:
+            raise ToolError(f"{_said(error)} Nothing was sent.") from None
+        except (aiosmtplib.SMTPException, OSError) as error:
+            outcome = (
+                "The mail may have been sent: ask before you send it again." if handed_over else "Nothing was sent."
+            )
+            raise ToolError(f"{self._why_broken(error)} {outcome}") from None
+        return f"The mail server accepted the mail for {', '.join(recipients)}."
+
+    async def check(self) -> str:
+        try:
+            async with self._session() as smtp:
+                await smtp.noop()
+        except aiosmtplib.SMTPResponseException as error:
+            raise ToolError(_said(error)) from None
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise ToolError(self._why_broken(error)) from None
+        return f"Connected{' and logged in' if self.config.username else ''}. No mail was sent."
+
+    def _allowed(self) -> str:
+        names = [each if "@" in each else f"anyone at {each}" for each in self.config.allowed_recipients]
+        return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+    def _recipient(self, text: str) -> str:
+        try:
+            address = _mailbox(text)[1]
+        except ValueError as error:
+            raise ToolError(f"{error}. Nothing was sent.") from None
+        if {address.lower(), address.lower().partition("@")[2]}.isdisjoint(self.config.allowed_recipients):
+            raise ToolError(f"{quoted(address)} is not allowed, so nothing was sent. Write to: {self._allowed()}.")
+        return address
+
+    def _compose(self, to: list[str], cc: list[str], subject: str, body: str) -> bytes:
+        if re.search(r"[\x00-\x1f\x7f\x85\u2028\u2029]", subject):
+            raise ToolError("The subject must be one line, with no control characters. Nothing was sent.")
+        message = EmailMessage(_POLICY)
+        message.set_raw("From", formataddr(self._sender))
+        for field, people in (("To", to), ("Cc", cc)):
+            if people:
+                message.set_raw(field, ",\n ".join(people))
+        # Set the usual way, =?...?= in a subject would be decoded, and could hold a line break.
+        charset = "ascii" if subject.isascii() and "=?" not in subject else "utf-8"
+        message.set_raw("Subject", Header(subject, charset, header_name="Subject").encode())
+        message["Date"] = formatdate(usegmt=True)
+        message.set_raw("Message-ID", make_msgid(domain=self._domain))
+        # Keeps out-of-office replies away (RFC 3834).
+        message["Auto-Submitted"] = "auto-generated"
+        message.set_content(body)
+        return message.as_bytes()
+
+    @contextlib.asynccontextmanager
+    async def _session(self) -> AsyncIterator[aiosmtplib.SMTP]:
+        config = self.config
+        security = {"auto": "tls" if config.port == 465 else "starttls"}.get(config.security, config.security)
+        async with asyncio.timeout(config.timeout_seconds), self._places:
+            context = await asyncio.to_thread(tls_context, config.ca_certificate)
+            connected = await addresses.connect(config.host, config.port, allow_private=config.allow_private_network)
+            if security == "none" and addresses.is_public(connected.getpeername()[0]):
+                connected.close()
+                raise ToolError("Mail is not sent across the internet without TLS. An admin must change 'security'.")
+            smtp = aiosmtplib.SMTP(
+                sock=connected,
+                hostname=config.host,
+                local_hostname=self._domain,
+                use_tls=security == "tls",
+                start_tls=security == "starttls",
+                tls_context=context,
+                username=config.username or None,
+                password=config.password or None,
+                timeout=None,
+            )
+            try:
+                await smtp.connect()
+                yield smtp
+                # The mail is accepted by now, so nothing depends on the answer to this.
+                if smtp.transport:
+                    smtp.transport.write(b"QUIT\r\n")  # type: ignore[attr-defined]
+            finally:
+                smtp.close()
+
+    def _why_broken(self, error: Exception) -> str:
+        for each in (error, error.__cause__):
+            if isinstance(each, ssl.SSLCertVerificationError):
+                reason = each.verify_message.rstrip(".")
+                return f"The mail server's certificate was refused: {reason}. An admin can set ca_certificate."
+        if isinstance(error, TimeoutError):
+            return f"The mail server did not answer within {self.config.timeout_seconds:g} seconds."
+        return f"The exchange with the mail server failed: {str(error)[:300].rstrip('.')}."
+
+
+def _said(error: aiosmtplib.SMTPResponseException) -> str:
+    if isinstance(error, aiosmtplib.SMTPAuthenticationError):
+        # The server's own words could repeat the encoded password.
+        return f"The mail server refused the login ({error.code}). An admin must check the username and password."
+    what = f" {error.recipient}" if isinstance(error, aiosmtplib.SMTPRecipientRefused) else ""
+    later = " Try again later." if 400 <= error.code < 500 else ""
+    return f"The mail server refused{what}: {error.code} {error.message[:300].rstrip('.')}.{later}"
+
+
+KIND = Email
