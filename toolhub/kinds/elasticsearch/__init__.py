@@ -1,0 +1,124 @@
+"""The kind `elasticsearch`: one tool that sends a request to an Elasticsearch or OpenSearch cluster."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+import msgspec
+from pydantic import Field, StringConstraints, model_validator
+
+from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
+from toolhub.guards.outbound.exchange import Reply
+from toolhub.guards.outbound.service import Service
+from toolhub.guards.outbound.settings import ServiceConfig, Url
+from toolhub.kinds.elasticsearch.routes import Route
+from toolhub.spelling import quoted
+
+#: The clusters take 4,096 bytes on the request line.
+_MAX_PATH = 4000
+_LONGEST_ERROR = 2000
+_WHAT_READS = (
+    "_search, _msearch, _count, _mget, _field_caps, _doc/ID, _mapping, _settings, _stats, _cat/*, _nodes/*, "
+    "_cluster/health and _cluster/allocation/explain"
+)
+
+
+class _Cluster(Config):
+    url: Url
+    """The cluster's address, such as https://search.example.com:9200."""
+    api_key: Annotated[str, StringConstraints(strip_whitespace=True), Mark.SECRET] = ""
+    """An Elasticsearch API key, in its encoded form."""
+    read_only: bool = True
+    """Allow only requests that search or look. Without it the model can do all that the account can."""
+
+
+class ElasticsearchConfig(ServiceConfig, _Cluster):
+    max_reply_bytes: Annotated[int, Field(ge=1, le=100_000_000)] = 1_000_000
+    """The largest reply that is read, after decompression."""
+
+    @model_validator(mode="after")
+    def _api_key_stands_alone(self) -> Self:
+        if self.api_key and (self.username or self.oauth_token_url or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("Give either api_key or another way to sign in, not both")
+        return self
+
+
+class Elasticsearch(Kind[ElasticsearchConfig]):
+    title = "Elasticsearch or OpenSearch"
+    config_type = ElasticsearchConfig
+
+    def __init__(self, config: ElasticsearchConfig, placement: Placement) -> None:
+        super().__init__(config, placement)
+        self._service = Service(config, config.url)
+        self._headers = {"authorization": f"ApiKey {config.api_key}"} if config.api_key else {}
+
+    async def list_tools(self) -> Sequence[ToolSpec]:
+        read_only = self.config.read_only
+        methods = ["GET", "HEAD", "POST"] + ([] if read_only else ["PUT", "DELETE"])
+        properties = {
+            "path": {
+                "type": "string",
+                "maxLength": _MAX_PATH,
+                "description": "With its query, such as /logs/_search or /_cat/shards?format=json&bytes=b.",
+            },
+            "method": {"type": "string", "enum": methods, "default": "GET", "description": "GET unless given."},
+            "body": {"type": ["object", "string"], "description": "JSON. For _msearch, text with JSON on each line."},
+        }
+        scope = f"It only reads: {_WHAT_READS}, among others." if read_only else "It can change and delete data."
+        description = (
+            f"Send a request to the Elasticsearch or OpenSearch cluster. {scope} A reply over "
+            f"{self.config.max_reply_bytes} bytes is refused: use size, filter_path or h to ask for less, "
+            "and search_after for more pages."
+        )
+        return [
+            ToolSpec(
+                name="elasticsearch_query",
+                description=description,
+                input_schema={"type": "object", "properties": properties, "required": ["path"]},
+                read_only=read_only,
+                destructive=not read_only,
+                idempotent=read_only,
+                open_world=False,
+            )
+        ]
+
+    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        route, method = Route.of(arguments["path"]), arguments.get("method", "GET")
+        reads = route.only_reads(method)
+        if (self.config.read_only or tool.read_only) and not reads:
+            raise ToolError(
+                f"This source is read-only, and {method} {quoted(route.target)} is not a request that it knows to "
+                f"only read. Use {_WHAT_READS}, without scroll or refresh."
+            )
+        headers, body = self._headers, None
+        if given := arguments.get("body"):
+            body = given.encode() if isinstance(given, str) else msgspec.json.encode(given)
+            if route.takes_lines:
+                body = body.rstrip() + b"\n"
+            headers = headers | {"content-type": f"application/{'x-ndjson' if route.takes_lines else 'json'}"}
+            # Proxies may drop the body of a GET, and the search would then match everything.
+            if method == "GET" and route.is_search:
+                method = "POST"
+        return _text(await self._service.request(method, route.target, headers=headers, body=body, repeatable=reads))
+
+    async def check(self) -> str:
+        text = _text(await self._service.request("GET", "/", headers=self._headers, repeatable=True))
+        try:
+            about = msgspec.json.decode(text)
+            product = "OpenSearch" if about["version"].get("distribution") == "opensearch" else "Elasticsearch"
+            return f"Connected to the cluster {quoted(about['cluster_name'])}, {product} {about['version']['number']}."
+        except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
+            raise ToolError("What answers at this URL is not Elasticsearch or OpenSearch. Check the port.") from None
+
+    async def close(self) -> None:
+        self._service.close()
+
+
+def _text(reply: Reply) -> str:
+    text = reply.body.decode(errors="replace")
+    if reply.status >= 300:
+        advice = " An admin must check the source's credentials." if reply.status == 401 else ""
+        raise ToolError(f"The cluster answered HTTP {reply.status}.{advice} {text[:_LONGEST_ERROR]}".strip())
+    return text or f"The cluster answered HTTP {reply.status}, with no body."
+
+
+KIND = Elasticsearch
