@@ -28,6 +28,11 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def escaped(path: str) -> str:
+    """A pattern's spelling of exactly this path."""
+    return re.sub(r"([^\w/])", r"\\\1", folded(path))
+
+
 class Patterns:
     """Patterns of which the last that matches decides. Raises ValueError for one that is malformed."""
 

@@ -1,32 +1,123 @@
-"""Reads a range of a file's lines."""
+"""Reads lines, images and audio, and describes files."""
 
-from toolhub.contracts import CallContext, Root, ToolError
-from toolhub.guards import sandbox
-from toolhub.kinds.files.text import Reply, lines_of
+import base64
+import datetime
+import itertools
+import os
+import stat
+
+from toolhub.contracts import CallContext, JsonObject, Result, Root, ToolError
+from toolhub.guards.sandbox.paths import Place, locate, shown
+from toolhub.kinds.files import documents
+from toolhub.kinds.files.encoding import NotText, encoding_of
+from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, Reply, counted
+from toolhub.kinds.files.text import BLOCK_BYTES, MAX_LINE_CHARACTERS, Text
 from toolhub.spelling import quoted
 
 DEFAULT_LINES = 200
-MAX_LINE_CHARACTERS = 5000
+MAX_MEDIA_BYTES = 5_000_000
+MEDIA_TYPES = {
+    **{ending: f"image/{ending}" for ending in ("png", "jpeg", "gif", "webp", "bmp")},
+    **{ending: f"audio/{ending}" for ending in ("wav", "ogg", "flac", "aac")},
+    **{"jpg": "image/jpeg", "mp3": "audio/mpeg", "m4a": "audio/mp4", "opus": "audio/ogg"},
+}
+_MAX_COUNTED_BYTES = 100_000
 
 
-def read_file(context: CallContext, root: Root, path: str, start: int, end: int | None) -> str:
-    if end is not None and end < start:
+def read_file(
+    context: CallContext, root: Root, path: str, start: int | None, end: int | None, tail: int | None, column: int
+) -> Result | str:
+    if tail and (start or end):
+        raise ToolError("Give either tail, or start_line and end_line.")
+    start = start or 1
+    if end and end < start:
         raise ToolError("end_line is before start_line. Give an end_line at or after it.")
-    reply = Reply(DEFAULT_LINES if end is None else end - start + 1)
-    number = 0
-    with sandbox.open_path(root, path) as file:
-        if file.is_folder:
-            raise ToolError(f"{quoted(path)} is a folder. Use list_files to see what it holds.")
-        for number, line in enumerate(lines_of(file.fd), 1):
-            context.checkpoint()
-            if number < start:
-                continue
-            if end is not None and number > end:
-                break
-            if len(line) > MAX_LINE_CHARACTERS:
-                line = f"{line[:MAX_LINE_CHARACTERS]} [line cut; search_in_files shows any part of it]"
-            if not reply.add(f"{number}: {line}"):
-                return reply.text(f"Cut after line {number - 1}. Go on with start_line={number}.")
-    if 0 < number < start:
-        raise ToolError(f"The file has {number} lines. Give a start_line from 1 to {number}.")
-    return reply.text() or "The file is empty."
+    with locate(root, path) as place:
+        if media_type := media_type_of(place.name):
+            return Result([_media(place, media_type)])
+        text = text_at(context, place)
+        if tail:
+            end = text.count_lines()
+            start = max(1, end - tail + 1)
+        return _numbered(text, start, end, column, MAX_REPLY_CHARACTERS)
+
+
+def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
+    """One file's failure does not stop the rest. They share the room of one reply."""
+    sections, room, failures = [], MAX_REPLY_CHARACTERS, 0
+    for index, path in enumerate(paths):
+        try:
+            with locate(root, path) as place:
+                body = _numbered(text_at(context, place), 1, None, 1, room // (len(paths) - index))
+        except ToolError as error:
+            body, failures = f"[{error}]", failures + 1
+        sections.append(f"==> {shown(path[:300])} <==\n{body}")
+        room -= len(sections[-1])
+    return Result.of("\n\n".join(sections), is_error=failures == len(paths))
+
+
+def describe(context: CallContext, root: Root, path: str) -> str:
+    with locate(root, path) as place:
+        status = place.existing()
+        facts = {
+            "path": shown(place.path) or ".",
+            "type": "folder" if place.is_folder else "file" if stat.S_ISREG(status.st_mode) else "special file",
+            "size": counted(status.st_size, "byte").replace(",", ""),
+            "modified": datetime.datetime.fromtimestamp(status.st_mtime, datetime.UTC).isoformat(timespec="seconds"),
+            "permissions": f"{stat.S_IMODE(status.st_mode):o}",
+        }
+        if facts["type"] == "file" and status.st_size <= (root.max_file_bytes or status.st_size):
+            facts |= _content_facts(context, place)
+    return "\n".join(f"{name}: {value}" for name, value in facts.items())
+
+
+def text_at(context: CallContext, place: Place) -> Text:
+    return Text(place.open_file(), place.existing(), place.name, context.checkpoint)
+
+
+def media_type_of(name: str) -> str | None:
+    return MEDIA_TYPES.get(os.path.splitext(name)[1][1:].lower())
+
+
+def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
+    if documents.is_document(place.name):
+        return {"content": "document"}
+    if media_type := media_type_of(place.name):
+        return {"content": media_type}
+    if place.existing().st_size > _MAX_COUNTED_BYTES:
+        return {}
+    try:
+        encoding, mark = encoding_of(os.pread(place.open_file(), BLOCK_BYTES, 0))
+    except NotText:
+        return {"content": "binary"}
+    return {"encoding": encoding + " with BOM" * bool(mark), "lines": str(text_at(context, place).count_lines())}
+
+
+def _media(place: Place, media_type: str) -> JsonObject:
+    fd, size = place.open_file(), place.existing().st_size
+    if not 0 < size <= MAX_MEDIA_BYTES:
+        raise ToolError(
+            f"{quoted(place.given)} has {size:,} bytes. Images and audio may have 1 to {MAX_MEDIA_BYTES:,}."
+        )
+    data = base64.b64encode(os.pread(fd, size, 0)).decode()
+    return {"type": media_type.partition("/")[0], "data": data, "mimeType": media_type}
+
+
+def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -> str:
+    reply, lines = Reply(room), text.lines(start, column - 1)
+    count = min(end - start + 1, room) if end else DEFAULT_LINES
+    number, fitted = start - 1, True
+    for number, line in enumerate(itertools.islice(lines, count), start):
+        if len(line) > MAX_LINE_CHARACTERS:
+            onward = MAX_LINE_CHARACTERS + (column if number == start else 1)
+            line = f"{line[:MAX_LINE_CHARACTERS]} [Line cut. Go on with start_line={number}, start_column={onward}.]"
+        if not (fitted := reply.add(f"{number}: {line}")):
+            break
+    if number < start:
+        if total := text.count_lines():
+            raise ToolError(f"The file has {counted(total, 'line')}. Give a start_line from 1 to {total}.")
+        return "The file is empty."
+    if fitted and (end or next(lines, None) is None):
+        return reply.text()
+    last = start + len(reply.lines) - 1
+    return reply.text(f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")

@@ -1,68 +1,130 @@
-"""Finds the lines that hold a keyword."""
+"""Searches candidate files with the matcher, and words the answer."""
 
-import os
-import re
-import stat
+import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from toolhub.contracts import CallContext, Root
-from toolhub.guards import sandbox
-from toolhub.kinds.files.text import NotText, Reply, lines_of, shown_name
+from toolhub.guards.sandbox.paths import locate, shown
+from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files import candidates, documents
+from toolhub.kinds.files.candidates import Candidate, Skipped
+from toolhub.kinds.files.encoding import NotText
+from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
+from toolhub.kinds.files.replies import Reply, counted, some_of
+from toolhub.kinds.files.selection import Glob, ignored_note
+from toolhub.kinds.files.text import Text
 
-SHOWN_AROUND_MATCH = 200
-PROGRESS_SECONDS = 0.25
+#: After this long on documents, a search passes over the rest of them.
+DOCUMENT_SECONDS = 30
+_PROGRESS_SECONDS = 0.25
+_CONTEXT_WIDTH = 2 * SHOWN_AROUND_MATCH
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Query:
     keyword: str
     case_sensitive: bool
+    regex: bool
+    glob: str
+    context: int
     max_hits: int
+    include_ignored: bool
 
 
 def search(context: CallContext, root: Root, path: str, query: Query) -> str:
-    pattern = re.compile(re.escape(query.keyword), 0 if query.case_sensitive else re.IGNORECASE)
-    reply = Reply(query.max_hits)
-    reported = 0.0
-    with sandbox.open_path(root, path) as start:
-        for count, (fd, name) in enumerate(_files(start), 1):
-            if time.monotonic() - reported > PROGRESS_SECONDS:
-                reported = time.monotonic()
-                context.host.progress(count, message=f"Searching file {count}")
-            for hit in _hits(context, fd, pattern):
-                if not reply.add(f"{shown_name(name)}:{hit}"):
-                    return reply.text(
-                        f"Cut after {len(reply.lines)} hits. For more, raise max_hits or narrow the path or keyword."
-                    )
-    return reply.text() or "No matches."
+    findings = Findings(context, root, query)
+    with locate(root, path) as place:
+        if not place.is_folder:
+            findings.search([(place.path, place.open_file(), place.existing())])
+            return findings.text()
+        walk = Walk(place, context.checkpoint, gitignore=not query.include_ignored)
+        glob = Glob(query.glob, place.prefix) if query.glob else None
+        findings.search(candidates.walked(walk, glob, findings.skipped))
+        findings.skipped.setdefault("unreadable", []).extend(walk.skipped)
+        return findings.text(ignored_note(walk))
 
 
-def _files(start: sandbox.Opened) -> Iterator[tuple[int, str]]:
-    if not start.is_folder:
-        yield start.fd, start.path
-        return
-    for entry in sandbox.walk(start):
-        if entry.is_folder or entry.is_link:
-            continue
-        try:
-            fd = entry.open()
-        except OSError:
-            continue
-        try:
-            if stat.S_ISREG(os.fstat(fd).st_mode):
-                yield fd, entry.path
-        finally:
-            os.close(fd)
+class Findings:
+    """The answer to a query, from whichever files it is given."""
+
+    def __init__(self, context: CallContext, root: Root, query: Query) -> None:
+        self.skipped: Skipped = {}
+        self._context = context
+        self._query = query
+        self._largest = root.max_file_bytes or float("inf")
+        self._matcher = Matcher(query.keyword, case_sensitive=query.case_sensitive, regex=query.regex)
+        self._reply = Reply()
+        self._hits = 0
+        self._cut = False
+        self._document_seconds = 0.0
+
+    def search(self, files: Iterable[Candidate]) -> None:
+        checkpoint, report_at = self._context.checkpoint, 0.0
+        for count, (path, fd, status) in enumerate(files, 1):
+            if (began := time.monotonic()) > report_at:
+                report_at = began + _PROGRESS_SECONDS
+                checkpoint()
+                self._context.host.progress(count, message=f"Searching file {count:,}")
+            is_document = documents.is_document(path)
+            try:
+                if status.st_size > self._largest:
+                    raise NotText("", "over the size limit")
+                if is_document and self._document_seconds > DOCUMENT_SECONDS:
+                    raise NotText("", "documents, for lack of time; search their folder alone")
+                text = Text(fd, status, path, checkpoint)
+                hits = self._matcher.hits(text.blocks())
+                if first := next(hits, None):
+                    self._add(shown(path), text, itertools.chain([first], hits))
+                    if self._cut:
+                        return
+            except (NotText, OSError) as error:
+                self.skipped.setdefault(error.reason if isinstance(error, NotText) else "unreadable", []).append(path)
+            if is_document:
+                self._document_seconds += time.monotonic() - began
+
+    def text(self, if_nothing: str = "") -> str:
+        notes = [
+            f"Skipped {counted(len(paths), 'file')} ({reason}): {some_of([shown(each) for each in paths])}."
+            for reason, paths in self.skipped.items()
+            if paths
+        ]
+        if self._cut:
+            raising = "raise max_hits or " * (self._hits == self._query.max_hits)
+            notes.append(f"Cut after {counted(self._hits, 'hit')}. For more, {raising}narrow path, glob or keyword.")
+        elif not self._hits:
+            self._reply.add("No matches.")
+            notes.append(if_nothing)
+        return self._reply.text(*notes)
+
+    def _add(self, path: str, text: Text, found: Iterable[tuple[int, str]]) -> None:
+        room = self._query.max_hits - self._hits
+        hits = dict(itertools.islice(found, room + 1))
+        if len(hits) > room:
+            self._cut = True
+            hits.popitem()
+        lines = _around(text, hits, self._query.context) | hits if self._query.context else hits
+        for number, line in lines.items():
+            if self._query.context and self._reply.lines and number - 1 not in lines:
+                self._reply.add("--")
+            if not self._reply.add(f"{path}:{number}: {line}" if number in hits else f"{path}-{number}- {line}"):
+                self._cut = True
+                return
+            self._hits += number in hits
 
 
-def _hits(context: CallContext, fd: int, pattern: re.Pattern[str]) -> Iterator[str]:
-    try:
-        for number, line in enumerate(lines_of(fd), 1):
-            context.checkpoint()
-            if match := pattern.search(line):
-                first, last = max(0, match.start() - SHOWN_AROUND_MATCH), match.end() + SHOWN_AROUND_MATCH
-                yield f"{number}: {'…' * (first > 0)}{line[first:last]}{'…' * (last < len(line))}"
-    except NotText:
-        return
+def _around(text: Text, hits: Iterable[int], context: int) -> dict[int, str]:
+    """The lines near hits, in order."""
+    lines: dict[int, str] = {}
+    reader, reached = enumerate(text.lines(1), 1), 0
+    for hit in hits:
+        # Reading on is cheaper than starting again, unless the next hit is far off.
+        if hit - context > reached + 1000:
+            reader = enumerate(text.lines(hit - context), hit - context)
+        for reached, line in reader if reached < hit + context else ():  # noqa: B020
+            if reached >= hit - context:
+                lines[reached] = line[:_CONTEXT_WIDTH] + "…" * (len(line) > _CONTEXT_WIDTH)
+            if reached == hit + context:
+                break
+    return lines

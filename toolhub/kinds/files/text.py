@@ -1,54 +1,123 @@
-"""Reads a file as lines of text, and bounds the lines of a reply."""
+"""Reads a file of any size and encoding as blocks and lines of UTF-8."""
 
-import io
+import bisect
+import codecs
+import functools
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-import chardet
+import stringzilla
 
-from toolhub.contracts import ToolError
+from toolhub.guards.sandbox.drafts import identity
+from toolhub.kinds.files import documents
+from toolhub.kinds.files.encoding import MARKS, encoding_of, encoding_without_mark
 
-#: About 15,000 tokens, which is under what hosts pass on to a model.
-MAX_REPLY_CHARACTERS = 60_000
-_SAMPLE_BYTES = 200_000
-
-
-class NotText(ToolError):
-    """The file is binary."""
-
-
-def lines_of(fd: int) -> Iterator[str]:
-    """The lines of an open file, without their ends."""
-    sample = os.pread(fd, _SAMPLE_BYTES, 0)
-    encoding = chardet.detect(sample)["encoding"] if sample else "ascii"
-    if encoding is None:
-        raise NotText("This is a binary file, so it has no lines to read.")
-    encoding = "utf-8" if encoding == "ascii" else encoding
-    with io.TextIOWrapper(io.FileIO(fd, closefd=False), encoding, errors="replace") as file:
-        for line in file:
-            yield line.removesuffix("\n")
+BLOCK_BYTES = 128 * 1024
+MAX_LINE_CHARACTERS = 5000
+_BLOCKS_BETWEEN_MARKS = 4
 
 
-def shown_name(path: str) -> str:
-    """A path on one line of valid Unicode."""
-    return os.fsencode(path).decode(errors="replace").replace("\n", "\\n")
+class Mark(NamedTuple):
+    """A point from which reading can go on."""
+
+    line: int
+    offset: int
+    #: Empty until some byte says.
+    encoding: str
 
 
-class Reply:
-    """Lines, up to a count and a size."""
+_START = Mark(1, 0, "")
 
-    def __init__(self, max_lines: int) -> None:
-        self.lines: list[str] = []
-        self._max_lines = max_lines
-        self._room = MAX_REPLY_CHARACTERS
 
-    def add(self, line: str) -> bool:
-        """False when the line does not fit."""
-        self._room -= len(line) + 1
-        if self._room < 0 or len(self.lines) >= self._max_lines:
-            return False
-        self.lines.append(line)
-        return True
+class Text:
+    """The text of an open file. Lines end as in an editor, at LF, CRLF or CR; here all three read as LF."""
 
-    def text(self, note: str = "") -> str:
-        return "\n".join([*self.lines, f"[{note}]"] if note else self.lines)
+    __slots__ = ("_checkpoint", "_marks", "_read", "_size")
+
+    def __init__(self, fd: int, status: os.stat_result, name: str, checkpoint: Callable[[], None]) -> None:
+        self._checkpoint = checkpoint
+        self._read: Callable[[int, int], bytes] = functools.partial(os.pread, fd)
+        self._size = status.st_size
+        self._marks = {1: _START}
+        if documents.is_document(name):
+            data = documents.text_of(fd, status, name)
+            self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
+        # File times are coarse, so a file that changed just now could change again and look the same.
+        elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and time.time() - status.st_ctime > 2:
+            self._marks = _marks_of(identity(status))
+
+    def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
+        """Blocks, each with the number of the line that it starts in, from at or before the start of a line."""
+        line, offset, encoding = self._mark_before(from_line) if from_line > 1 else _START
+        count = 0
+        while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
+            last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
+            if not encoding and raw.isascii() and b"\r" not in raw and (offset or b"\0" not in raw):
+                block, used = raw, len(raw)
+            else:
+                block, used, encoding = _decoded(raw, encoding, first=not offset, last=last)
+            yield line, block
+            if last:
+                return
+            self._checkpoint()
+            line += stringzilla.count(block, b"\n")
+            offset += used
+            if (count := count + 1) % _BLOCKS_BETWEEN_MARKS == 0:
+                self._marks.setdefault(line, Mark(line, offset, encoding))
+
+    def lines(self, start: int, skip: int = 0) -> Iterator[str]:
+        """Lines from `start`, less `skip` characters of the first. One past MAX_LINE_CHARACTERS was cut."""
+        begun, unended = "", False
+        for number, block in self.blocks(start):
+            if number < start:
+                if stringzilla.count(block, b"\n") < start - number:
+                    continue
+                block = block.split(b"\n", start - number)[-1]
+            pieces = block.decode().split("\n")
+            unended = bool(pieces[-1]) or (unended and len(pieces) == 1)
+            pieces[0], skip = begun + pieces[0][skip:], max(0, skip - len(pieces[0])) if len(pieces) == 1 else 0
+            begun = pieces.pop()[: MAX_LINE_CHARACTERS + 1]
+            yield from pieces
+        if unended:
+            yield begun
+
+    def count_lines(self) -> int:
+        number, block = 1, b""
+        for number, block in self.blocks(self._size + 2):  # noqa: B007
+            pass
+        return number + block.count(b"\n") - (not block or block.endswith(b"\n"))
+
+    def _mark_before(self, line: int) -> Mark:
+        lines = sorted(self._marks)
+        return self._marks[lines[bisect.bisect_left(lines, line) - 1]]
+
+
+@functools.lru_cache(maxsize=32)
+def _marks_of(identity: tuple[int, ...]) -> dict[int, Mark]:
+    """Kept between calls, so that paging through a large file does not count its lines each time."""
+    return {1: _START}
+
+
+def _decoded(raw: bytes, known: str, *, first: bool, last: bool) -> tuple[bytes, int, str]:
+    """A block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
+    encoding, mark = known or "utf-8", 0
+    if first and (b"\0" in raw or raw.startswith(MARKS)):
+        encoding, mark = encoding_of(raw)
+        known = encoding
+    elif not known and not raw.isascii():
+        # A few bytes at the end of a block are too little to judge by, so the next block starts at them.
+        if not last and raw[: BLOCK_BYTES // 2].isascii():
+            return _decoded(raw[: BLOCK_BYTES // 2], "", first=False, last=False)
+        encoding = known = encoding_of(raw)[0] if first else encoding_without_mark(raw) or "utf-8"
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    text = decoder.decode(raw[mark:], last)
+    used = len(raw) - len(decoder.getstate()[0])
+    # Its LF may open the next block.
+    if not last and text.endswith("\r"):
+        text, used = text[:-1], used - len("\r".encode(encoding))
+    block = text.encode()
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return block, used, known

@@ -1,0 +1,143 @@
+"""Puts a file in place whole or not at all, one writer at a time."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import socket
+import stat
+import sys
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+
+from toolhub.contracts import ToolError
+from toolhub.guards.sandbox.paths import Place, open_folder
+from toolhub.guards.sandbox.rules import DRAFT_PATTERN
+from toolhub.spelling import quoted
+
+LOCK_WAIT_SECONDS = 30
+#: One name serves, since a writer holds its folder's lock, and so the next write clears what a kill left.
+#: Machines that share a network mount may not share its locks, so each has its own.
+DRAFT = DRAFT_PATTERN.replace("*", f"{zlib.crc32(socket.gethostname().encode()):08x}")
+_PIECE_BYTES = 1 << 20
+
+
+@contextlib.contextmanager
+def locked(*folders: int) -> Iterator[None]:
+    """Lock open folders against every Toolhub process, whichever root it came by. A killed holder lets go."""
+    by_identity = {(status.st_dev, status.st_ino): fd for fd in folders for status in [os.fstat(fd)]}
+    with contextlib.ExitStack() as held:
+        # Everyone locks in one order, so no two wait for each other.
+        for _, fd in sorted(by_identity.items()):
+            _lock(fd)
+            held.callback(fcntl.flock, fd, fcntl.LOCK_UN)
+        yield
+
+
+def _lock(fd: int) -> None:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.002)
+    raise ToolError("Another writer is holding this folder. Nothing was changed; try again.")
+
+
+@contextlib.contextmanager
+def parents_made(place: Place) -> Iterator[None]:
+    """Make the folders above a place, and take them away again if the block fails and they are empty."""
+    made = []
+    try:
+        for name in place.parts[len(place.folders) - 1 : -1]:
+            if make_folder(name, place.folders[-1]):
+                made.append((name, place.folders[-1]))
+            place.folders.append(open_folder(place.rules, name, place.folders[-1]))
+        yield
+    except BaseException:
+        for name, parent in reversed(made):
+            with contextlib.suppress(OSError):
+                os.rmdir(name, dir_fd=parent)
+        raise
+
+
+def make_folder(name: str, parent: int) -> bool:
+    """False when the name is taken."""
+    try:
+        os.mkdir(name, dir_fd=parent)
+    except FileExistsError:
+        return False
+    os.fsync(parent)
+    return True
+
+
+def pieces_of(fd: int, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of an open file."""
+    offset = 0
+    while offset < size and (piece := os.pread(fd, min(_PIECE_BYTES, size - offset), offset)):
+        offset += len(piece)
+        yield piece
+
+
+def write_new(name: str, folder: int, pieces: Iterable[bytes], mode: int, like: int | None = None) -> None:
+    """Make a file, with the owner and permissions of the open file `like`, and see it onto the disk."""
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode if like is None else 0o600, dir_fd=folder)
+    try:
+        with open(fd, "wb", buffering=1 << 16, closefd=False) as file:
+            file.writelines(pieces)
+        if like is not None:
+            _copy_permissions(like, fd)
+        os.fsync(fd)
+    except BaseException:
+        os.unlink(name, dir_fd=folder)
+        raise
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def replacing(place: Place, pieces: Iterable[bytes], mode: int, like: int | None) -> Iterator[None]:
+    """Write a draft, run the block, then put the draft in the place. The caller holds the folder's lock."""
+    clear_draft(place.parent)
+    write_new(DRAFT, place.parent, pieces, mode, like)
+    try:
+        before = place.status and identity(place.status)
+        place.refresh()
+        if before != (place.status and identity(place.status)):
+            raise changed_meanwhile(place)
+        yield
+        os.rename(DRAFT, place.name, src_dir_fd=place.parent, dst_dir_fd=place.parent)
+    except BaseException:
+        clear_draft(place.parent)
+        raise
+    os.fsync(place.parent)
+
+
+def changed_meanwhile(place: Place) -> ToolError:
+    return ToolError(f"Another program changed {quoted(place.given)} meanwhile. Read it and try again.")
+
+
+def clear_draft(folder: int) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(DRAFT, dir_fd=folder)
+
+
+def identity(status: os.stat_result) -> tuple[int, ...]:
+    """Changes whenever the file does."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _copy_permissions(source: int, target: int) -> None:
+    old, new = os.fstat(source), os.fstat(target)
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        try:
+            os.fchown(target, old.st_uid, old.st_gid)
+        except PermissionError:
+            raise OSError(errno.EPERM, "it belongs to another user or group, which a write could not keep") from None
+    # Like the kernel, a write drops set-user-ID and set-group-ID.
+    os.fchmod(target, stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
+    if sys.platform == "linux":
+        # Access lists are extended attributes, which not every file system has.
+        with contextlib.suppress(OSError):
+            for name in set(os.listxattr(source)) - {"security.capability"}:
+                os.setxattr(target, name, os.getxattr(source, name))

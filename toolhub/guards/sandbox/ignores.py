@@ -1,0 +1,64 @@
+"""Knows what git would ignore in a folder. Only files inside the root are read for it."""
+
+import contextlib
+import functools
+import os
+from dataclasses import dataclass
+
+from toolhub.guards.sandbox.paths import READ, READ_FOLDER, Place
+from toolhub.guards.sandbox.patterns import Patterns
+
+MAX_IGNORE_FILE_BYTES = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Ignores:
+    """The ignore files in force in one folder, outermost first, each with the length of its folder's prefix."""
+
+    in_checkout: bool = False
+    files: tuple[tuple[int, Patterns], ...] = ()
+
+    @classmethod
+    def above(cls, place: Place) -> "Ignores":
+        """What the folders above a place hand down to it."""
+        parents = () if place.root.managed else place.root.path.parents
+        ignores, prefix = cls(any(os.path.lexists(f"{each}/.git") for each in parents)), ""
+        for fd, part in zip(place.folders, place.parts, strict=False):
+            ignores = ignores.entering(fd, prefix)
+            prefix += f"{part}/"
+        return ignores
+
+    def entering(self, fd: int, prefix: str) -> "Ignores":
+        """What is in force inside a folder of this one."""
+        files = self.files
+        if _holds(fd, ".git"):
+            files = _read(fd, prefix, ".git", "info", "exclude")
+        elif not self.in_checkout:
+            return self
+        return Ignores(True, files + _read(fd, prefix, ".gitignore"))
+
+    def kept(self, prefix: str, names: list[str]) -> list[str]:
+        """Those of the folder's names that are not ignored."""
+        ignored: dict[str, bool] = {}
+        for start, patterns in self.files:
+            ignored |= patterns.verdicts(prefix[start:], names)
+        return [name for name in names if not ignored.get(name)] if ignored else names
+
+
+def _holds(fd: int, name: str) -> bool:
+    return os.access(name, os.F_OK, dir_fd=fd, follow_symlinks=False)
+
+
+def _read(fd: int, prefix: str, *parts: str) -> tuple[tuple[int, Patterns], ...]:
+    if _holds(fd, parts[0]):
+        with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as opened:
+            for part in parts:
+                fd = os.open(part, READ if part == parts[-1] else READ_FOLDER, dir_fd=fd)
+                opened.callback(os.close, fd)
+            return ((len(prefix), _compiled(os.pread(fd, MAX_IGNORE_FILE_BYTES, 0))),)
+    return ()
+
+
+@functools.lru_cache(maxsize=512)
+def _compiled(content: bytes) -> Patterns:
+    return Patterns(content.decode("utf-8-sig", "replace").splitlines(), fold=False, skip_malformed=True)

@@ -1,0 +1,106 @@
+"""Walks a folder in path order, without following links."""
+
+import bisect
+import os
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+from toolhub.guards.sandbox.ignores import Ignores
+from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
+
+
+class Run(NamedTuple):
+    """Neighbouring entries of one folder, whose descriptor is open until the walk moves on.
+
+    Only the last name can be a folder's, which ends in a slash. Its contents come next.
+    """
+
+    folder: int
+    prefix: str
+    names: list[str]
+
+
+class Walk:
+    """What a root's rules allow below a place, or with `everything` whatever is there."""
+
+    def __init__(
+        self,
+        place: Place,
+        checkpoint: Callable[[], None] = lambda: None,
+        *,
+        depth: int = MAX_DEPTH + 1,
+        gitignore: bool = False,
+        after: str = "",
+        everything: bool = False,
+    ) -> None:
+        self._place = place
+        self._checkpoint = checkpoint
+        self._depth = depth
+        self._gitignore = gitignore
+        self._after = after
+        self._everything = everything
+        #: Whether .gitignore has hidden anything so far.
+        self.ignored_any = False
+        #: Folders that could not be entered.
+        self.skipped: list[str] = []
+
+    def runs(self) -> Generator[Run, None, None]:
+        ignores = Ignores.above(self._place) if self._gitignore else None
+        yield from self._below(self._place.open_folder(), self._place.prefix, self._depth, ignores)
+
+    def entries(self) -> Iterator[tuple[int, str, str]]:
+        """Each entry's folder, name without a slash, and path."""
+        return ((fd, name.removesuffix("/"), prefix + name) for fd, prefix, names in self.runs() for name in names)
+
+    def _below(self, fd: int, prefix: str, depth: int, ignores: Ignores | None) -> Iterator[Run]:
+        self._checkpoint()
+        names, folders = _scan(fd, self._everything)
+        if not self._everything:
+            names = self._place.rules.allowed(prefix, names)
+        if ignores:
+            ignores = ignores.entering(fd, prefix)
+            count, names = len(names), ignores.kept(prefix, names)
+            self.ignored_any |= len(names) < count
+        names.sort()
+        start = bisect.bisect_right(names, self._after[len(prefix) :]) if self._after.startswith(prefix) else 0
+        for folder in sorted(folders):
+            end = bisect.bisect_right(names, folder)
+            if not end or names[end - 1] != folder:
+                continue
+            if end > start:
+                yield Run(fd, prefix, names[start:end])
+                start = end
+            elif not self._after.startswith(prefix + folder):
+                continue
+            if depth > 1:
+                yield from self._inside(fd, prefix, folder, depth - 1, ignores)
+        if start < len(names):
+            yield Run(fd, prefix, names[start:])
+
+    def _inside(self, parent: int, prefix: str, folder: str, depth: int, ignores: Ignores | None) -> Iterator[Run]:
+        if prefix.count("/") + 1 >= MAX_DEPTH:
+            self.skipped.append(prefix + folder)
+            return
+        try:
+            fd = open_folder(self._place.rules, folder[:-1], parent)
+        except OSError:
+            self.skipped.append(prefix + folder)
+            return
+        try:
+            yield from self._below(fd, prefix + folder, depth, ignores)
+        finally:
+            os.close(fd)
+
+
+def _scan(fd: int, special_files: bool) -> tuple[list[str], list[str]]:
+    """All of a folder's names, and those that are folders."""
+    names, folders = [], []
+    with os.scandir(fd) as entries:
+        for each in entries:
+            if each.is_symlink() or each.is_file():
+                names.append(each.name)
+            elif each.is_dir():
+                folders.append(f"{each.name}/")
+            elif special_files:
+                names.append(each.name)
+    return names + folders, folders

@@ -1,0 +1,35 @@
+"""Which files a search reads, in path order."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from toolhub.guards.sandbox.paths import READ
+from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files.selection import Glob
+
+#: A path from the root, its descriptor, open until the next is asked for, and its status.
+Candidate = tuple[str, int, os.stat_result]
+#: Paths by the reason for which they were not searched.
+Skipped = dict[str, list[str]]
+
+
+def walked(walk: Walk, glob: Glob | None, skipped: Skipped) -> Iterator[Candidate]:
+    """Every regular file of a walk. Links are passed over: their targets are found by their own paths."""
+    for folder, prefix, names in walk.runs():
+        for name in glob.matching(prefix, names) if glob else names:
+            if name[-1] == "/":
+                continue
+            try:
+                fd = os.open(name, READ, dir_fd=folder)
+            except OSError as error:
+                if error.errno not in (errno.ELOOP, errno.ENOENT):
+                    skipped.setdefault("unreadable", []).append(prefix + name)
+                continue
+            try:
+                status = os.fstat(fd)
+                if stat.S_ISREG(status.st_mode):
+                    yield prefix + name, fd, status
+            finally:
+                os.close(fd)

@@ -1,0 +1,58 @@
+"""Shows replacements as a unified diff, at a cost that follows their size and not the file's."""
+
+import difflib
+from collections.abc import Iterator
+
+_CONTEXT_LINES = 3
+_MAX_COMPARED_LINES = 300
+_MAX_WIDTH = 500
+
+
+def hunks(text: str, starts: list[int], length: int, new: str) -> Iterator[str]:
+    """The lines of a diff that puts `new` in place of `length` characters at each of `starts`."""
+    line, counted_to, growth = 1, 0, 0
+    for begin, end, inside in _windows(text, starts, length):
+        line, counted_to = line + text.count("\n", counted_to, begin), begin
+        edges = zip([begin, *(start + length for start in inside)], [*inside, end], strict=True)
+        before, after = _lines(text[begin:end]), _lines(new.join(text[a:b] for a, b in edges))
+        yield f"@@ -{line},{len(before)} +{line + growth},{len(after)} @@"
+        growth += len(after) - len(before)
+        yield from _compared(before, after)
+
+
+def _windows(text: str, starts: list[int], length: int) -> Iterator[tuple[int, int, list[int]]]:
+    """Stretches of whole lines around replacements, joined where they touch."""
+    begin, end, inside = 0, 0, list[int]()
+    for start in starts:
+        low, high = _lines_around(text, start, start + length)
+        if inside and low > end:
+            yield begin, end, inside
+            inside = []
+        begin, end = begin if inside else low, high
+        inside.append(start)
+    yield begin, end, inside
+
+
+def _lines_around(text: str, start: int, end: int) -> tuple[int, int]:
+    start += 1
+    for _ in range(_CONTEXT_LINES + 1):
+        start = text.rfind("\n", 0, max(start - 1, 0)) + 1
+        end = text.find("\n", end) + 1 or len(text)
+    return start, end
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _compared(before: list[str], after: list[str]) -> Iterator[str]:
+    changes = [("replace", 0, len(before), 0, len(after))]
+    if len(before) + len(after) <= _MAX_COMPARED_LINES:
+        changes = list(difflib.SequenceMatcher(None, before, after).get_opcodes())
+    for change, a, b, c, d in changes:
+        yield from (_shown(" " if change == "equal" else "-", line) for line in before[a:b])
+        yield from (_shown("+", line) for line in after[c:d] if change != "equal")
+
+
+def _shown(sign: str, line: str) -> str:
+    return sign + line[:_MAX_WIDTH].encode(errors="replace").decode() + "…" * (len(line) > _MAX_WIDTH)

@@ -1,0 +1,121 @@
+"""Writes, appends to and edits text files."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from toolhub.contracts import CallContext, ToolError
+from toolhub.guards.sandbox import drafts
+from toolhub.guards.sandbox.paths import Place, locate, shown
+from toolhub.kinds.files import diffs, documents
+from toolhub.kinds.files.contents import Contents, Style, with_lf
+from toolhub.kinds.files.encoding import NotText
+from toolhub.kinds.files.replies import Reply, counted
+from toolhub.kinds.files.storing import Store
+from toolhub.spelling import quoted
+
+MAX_EDITED_BYTES = 50_000_000
+MAX_REPLACEMENTS = 100_000
+_SHOWN_REPLACEMENTS = 50
+_DIFF_CHARACTERS = 10_000
+
+
+def write(store: Store, path: str, content: str) -> str:
+    """A file that is there keeps its encoding and, unless the content has a CR of its own, its line ends."""
+    with store.file(path) as place:
+        _refuse_document(place)
+        existed, style = place.status is not None, Style()
+        if existed:
+            with contextlib.suppress(NotText):
+                style = _style_of(place)
+        if "\r" in content:
+            style = Style(style.encoding, style.byte_order_mark)
+        data = style.byte_order_mark + style.encode(
+            content.removeprefix("\ufeff") if style.byte_order_mark else content
+        )
+        store.put(place, [data], len(data))
+        return f"{'Replaced' if existed else 'Created'} {shown(place.path)} ({counted(len(data), 'byte')})."
+
+
+def append(store: Store, path: str, content: str) -> str:
+    with store.file(path) as place:
+        _refuse_document(place)
+        data = (_style_of(place) if place.status else Style()).encode(content)
+        size = place.status.st_size if place.status else 0
+        old = drafts.pieces_of(place.open_file(), size) if size else ()
+        store.put(place, itertools.chain(old, [data]), size + len(data), action=None)
+        return f"Added {counted(len(data), 'byte')} to {shown(place.path)}."
+
+
+def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[str, Any]], dry_run: bool) -> str:
+    with locate(store.root, path) as place:
+        place.existing()
+        _refuse_document(place)
+        with store.holding(place):
+            fd, size = place.open_file(), place.existing().st_size
+            if size > MAX_EDITED_BYTES:
+                raise ToolError(f"Files are edited up to {MAX_EDITED_BYTES:,} bytes, and this one has {size:,}.")
+            original = os.pread(fd, size, 0)
+            contents, diff, count, whole = Contents(original), Reply(_DIFF_CHARACTERS), 0, True
+            for number, each in enumerate(edits, 1):
+                context.checkpoint()
+                old, new = with_lf(each["old_text"]), each["new_text"]
+                try:
+                    starts = _matches(contents.text, old, bool(each.get("replace_all")))
+                    if len(contents.text) + len(starts) * (len(new) - len(old)) > 2 * MAX_EDITED_BYTES:
+                        raise ToolError(f"The file would grow past {2 * MAX_EDITED_BYTES:,} characters.")
+                    hunks = diffs.hunks(contents.text, starts[:_SHOWN_REPLACEMENTS], len(old), with_lf(new))
+                    whole = whole and all(map(diff.add, hunks)) and len(starts) <= _SHOWN_REPLACEMENTS
+                    contents.replace(starts, len(old), new)
+                except ToolError as error:
+                    raise ToolError(f"Edit {number} of {len(edits)} failed, so nothing was written. {error}") from None
+                count += len(starts)
+            if not dry_run and contents.data != original:
+                store.put(place, [contents.data], len(contents.data), "edited")
+        done = "Dry run, nothing written: would make" if dry_run else "Made"
+        cut = "" if whole else "The diff is cut. Use read_file to see the rest."
+        return f"{done} {counted(count, 'replacement')} in {shown(place.path)}.\n{diff.text(cut)}"
+
+
+def _style_of(place: Place) -> Style:
+    return Style.of(os.pread(place.open_file(), min(place.existing().st_size, MAX_EDITED_BYTES), 0))
+
+
+def _refuse_document(place: Place) -> None:
+    if documents.is_document(place.name):
+        raise ToolError(f"{quoted(place.given)} names a document, which tools can read but not write as text.")
+
+
+def _matches(text: str, old: str, replace_all: bool) -> list[int]:
+    if not old:
+        raise ToolError("old_text is empty. Give the exact text to replace, or use write_file to add text.")
+    # Two matches that overlap are as ambiguous as any two.
+    starts = list(itertools.islice(_starts(text, old, len(old) if replace_all else 1), MAX_REPLACEMENTS + 1))
+    if not starts:
+        raise ToolError(f"old_text was not found.{_near_miss(text, old)}")
+    if len(starts) > MAX_REPLACEMENTS:
+        raise ToolError(f"old_text matches more than {MAX_REPLACEMENTS:,} times. Give more of the text around it.")
+    if len(starts) > 1 and not replace_all:
+        lines = [str(text.count("\n", 0, start) + 1) for start in starts[:10]]
+        raise ToolError(
+            f"old_text matches {len(starts):,} times, at lines {', '.join(lines)}{' and on' * (len(starts) > 10)}. "
+            "Give more of the text around the one you mean, or set replace_all."
+        )
+    return starts
+
+
+def _starts(text: str, old: str, step: int) -> Iterator[int]:
+    at = text.find(old)
+    while at >= 0:
+        yield at
+        at = text.find(old, at + step)
+
+
+def _near_miss(text: str, old: str) -> str:
+    first = old.strip().partition("\n")[0].strip()
+    if first and (at := text.find(first)) >= 0:
+        line = text.count("\n", 0, at) + 1
+        return f" Its first line is at line {line}: read from there, and copy the text with its exact indentation."
+    return " Read the file, and copy the text exactly, without line numbers."

@@ -1,0 +1,89 @@
+"""The one matcher: which lines of a text hold a keyword."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import re2
+import stringzilla
+
+from toolhub.contracts import ToolError
+
+SHOWN_AROUND_MATCH = 200
+#: A longer line is searched in overlapping stretches.
+_MAX_LINE_BYTES = 8_000_000
+_OVERLAP_BYTES = 16_000
+
+
+class Matcher:
+    """Runs in time linear in the text. Literal text is compared under Unicode case folding."""
+
+    def __init__(self, keyword: str, *, case_sensitive: bool, regex: bool) -> None:
+        if "\n" in keyword or "\r" in keyword:
+            raise ToolError("A search looks at one line at a time. Give a keyword without line breaks.")
+        self._needle = keyword.encode(errors="replace")
+        self._find: Callable[[bytes, bytes, int], int]
+        if regex:
+            self._find = functools.partial(_find_expression, _compiled(self._needle, case_sensitive))
+        else:
+            self._find = stringzilla.find if case_sensitive else stringzilla.utf8_uncased_search
+
+    def hits(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, str]]:
+        """The number of each matching line, and the part of it around its first match."""
+        held, held_at, reported = b"", 1, 0
+        for number, block in blocks:
+            if held:
+                # A block is searched when the next has come, and shows where its last line ends.
+                end = block.find(b"\n") + 1
+                if not end and len(held) < _MAX_LINE_BYTES:
+                    held += block
+                    continue
+                for hit in self._hits_in(held + block[:end], held_at):
+                    if hit[0] > reported:
+                        reported = hit[0]
+                        yield hit
+                if end:
+                    number, block = number + 1, block[end:]
+                else:
+                    block = held[-_OVERLAP_BYTES:].rpartition(b"\n")[2].decode(errors="ignore").encode() + block
+            held, held_at = block, number
+        if self._find(held, self._needle, 0) >= 0:
+            yield from (hit for hit in self._hits_in(held, held_at) if hit[0] > reported)
+
+    def _hits_in(self, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
+        start = 0
+        while start < len(lines) and (at := self._find(lines, self._needle, start)) >= 0:
+            if at == len(lines) and lines.endswith(b"\n"):
+                return
+            number += lines.count(b"\n", start, at)
+            end = lines.find(b"\n", at)
+            end = len(lines) if end < 0 else end
+            yield number, self._excerpt(lines, lines.rfind(b"\n", 0, at) + 1, at, end)
+            number, start = number + 1, end + 1
+
+    def _excerpt(self, lines: bytes, start: int, at: int, end: int) -> str:
+        width = SHOWN_AROUND_MATCH + len(self._needle)
+        before = lines[max(start, at - 4 * SHOWN_AROUND_MATCH - 8) : at].decode(errors="ignore")
+        after = lines[at : min(end, at + 4 * width + 8)].decode(errors="ignore")
+        if len(before) + len(after) <= SHOWN_AROUND_MATCH + width and end - start == len((before + after).encode()):
+            return before + after
+        head = "…" * (len(before) > SHOWN_AROUND_MATCH)
+        return f"{head}{before[-SHOWN_AROUND_MATCH:]}{after[:width]}{'…' * (len(after) > width)}"
+
+
+def _compiled(expression: bytes, case_sensitive: bool) -> "re2._Regexp":
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = options.never_capture = True
+    options.case_sensitive = case_sensitive
+    try:
+        return re2.compile(b"(?m)" + expression, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace").replace("(?m)", "")[:200]
+        raise ToolError(
+            f"The regular expression is not valid: {reason}. The syntax is RE2, without look-around or back-references."
+        ) from None
+
+
+def _find_expression(expression: "re2._Regexp", text: bytes, _: bytes, start: int) -> int:
+    match = expression.search(text, start)
+    return int(match.start()) if match else -1

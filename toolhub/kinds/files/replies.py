@@ -1,0 +1,30 @@
+"""Bounds the lines of a reply."""
+
+#: About 15,000 tokens, which is under what hosts pass on to a model.
+MAX_REPLY_CHARACTERS = 60_000
+
+
+class Reply:
+    """Lines, up to a size."""
+
+    def __init__(self, room: int = MAX_REPLY_CHARACTERS) -> None:
+        self.lines: list[str] = []
+        self._room = room
+
+    def add(self, line: str) -> bool:
+        """False when the line does not fit."""
+        self._room -= len(line) + 1
+        if self._room >= 0:
+            self.lines.append(line)
+        return self._room >= 0
+
+    def text(self, *notes: str) -> str:
+        return "\n".join([*self.lines, *(f"[{note}]" for note in notes if note)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,50 @@
+"""Which of a folder's paths a listing or a search is about."""
+
+import re
+
+from toolhub.contracts import ToolError
+from toolhub.guards.sandbox.patterns import Patterns
+from toolhub.guards.sandbox.walking import Walk
+
+IGNORED_NOTE = "Files that .gitignore names were left out. Set include_ignored to see them too."
+_MAX_ALTERNATIVES = 100
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+
+
+class Glob:
+    """A pattern as in .gitignore, in any case, with `{a,b}`. With `!` before it, all that it does not match.
+
+    One that holds a slash may start at the root or at the folder that was asked for.
+    """
+
+    def __init__(self, pattern: str, start: str) -> None:
+        self._start = start
+        self._negated = pattern.startswith("!")
+        try:
+            # The backslash keeps a leading # from making a comment.
+            self._patterns = Patterns(re.sub("^#", r"\\#", each) for each in _expanded(pattern.removeprefix("!")))
+        except ValueError as error:
+            raise ToolError(str(error)) from None
+
+    def matching(self, prefix: str, names: list[str]) -> list[str]:
+        found = self._patterns.verdicts(prefix, names)
+        if self._start:
+            found |= self._patterns.verdicts(prefix.removeprefix(self._start), names)
+        return [name for name in names if name not in found] if self._negated else [n for n in names if n in found]
+
+
+def ignored_note(walk: Walk) -> str:
+    return IGNORED_NOTE if walk.ignored_any else ""
+
+
+def _expanded(pattern: str) -> list[str]:
+    done, pending = [], [pattern]
+    while pending:
+        pattern = pending.pop()
+        if braces := _BRACES.search(pattern):
+            pending += [pattern[: braces.start()] + each + pattern[braces.end() :] for each in braces[1].split(",")]
+        else:
+            done.append(pattern)
+        if len(done) + len(pending) > _MAX_ALTERNATIVES:
+            raise ValueError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Give fewer.")
+    return done

@@ -1,0 +1,93 @@
+"""The one way in which a root's files change: locked, within its limits, and with the old version kept."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+
+from toolhub.contracts import Root, ToolError
+from toolhub.guards.sandbox import drafts
+from toolhub.guards.sandbox.paths import Place, locate
+from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files.versions import Versions
+from toolhub.spelling import quoted
+
+
+class Store:
+    """A root that is to be changed. Whether the caller may change it is the caller's to check."""
+
+    def __init__(self, tenant_id: int, root: Root) -> None:
+        self.root = root
+        self.versions = Versions(tenant_id, root.id)
+
+    @contextlib.contextmanager
+    def holding(self, *places: Place) -> Iterator[None]:
+        """Lock the places' folders, making those that are missing, and look at the places afresh.
+
+        If the block fails, the folders that were made for it go again.
+        """
+        with contextlib.ExitStack() as held:
+            if self.root.quota_bytes:
+                # Writers to different folders must not each take the last of the quota.
+                held.enter_context(drafts.locked(held.enter_context(self.versions.opened())))
+            for place in places:
+                held.enter_context(drafts.parents_made(place))
+            held.enter_context(drafts.locked(*(place.parent for place in places)))
+            for place in places:
+                place.refresh()
+            yield
+
+    @contextlib.contextmanager
+    def file(self, path: str) -> Iterator[Place]:
+        """A held place for a file, which may not exist yet."""
+        if path.endswith("/"):
+            raise ToolError(f"{quoted(path)} names a folder. Give a file's path, without a slash at its end.")
+        with locate(self.root, path, making="file") as place, self.holding(place):
+            yield place
+
+    def put(
+        self, place: Place, pieces: Iterable[bytes], size: int, action: str | None = "overwritten", mode: int = 0o666
+    ) -> None:
+        """Put a file in a held place. `action` labels the version kept, and is None when nothing is lost."""
+        place.require_size(size)
+        old, old_size = None, 0
+        if place.status:
+            seen = drafts.identity(place.status)
+            old, old_size = place.open_file(), place.status.st_size
+            if seen != drafts.identity(place.status):
+                raise drafts.changed_meanwhile(place)
+            if not place.status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
+                raise ToolError(f"{quoted(place.given)} is marked read-only, so it is left as it is.")
+        self.require_room(size - old_size)
+        with drafts.replacing(place, pieces, mode, old):
+            if old is not None and action:
+                self.versions.keep(place.parent, place.name, place.path, action)
+
+    def require_room(self, growth: int) -> None:
+        if (quota := self.root.quota_bytes) and growth > 0 and (used := self.used_bytes()) + growth > quota:
+            raise ToolError(
+                f"This needs {growth:,} more bytes, and the root has {max(0, quota - used):,} left of its quota "
+                f"of {quota:,}. Delete files, or ask an admin to raise the quota."
+            )
+
+    def used_bytes(self) -> int:
+        used = 0
+        with locate(self.root, "") as top:
+            for folder, name, path in Walk(top, everything=True).entries():
+                if not path.endswith("/") and name != drafts.DRAFT:
+                    with contextlib.suppress(FileNotFoundError):
+                        used += os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
+        return used
+
+    def restore(self, id_: str, path: str) -> None:
+        """Put a version back. What it replaces becomes a version in turn."""
+        kept = self.versions.folder / id_
+        if kept.is_symlink():
+            with locate(self.root, path, follow=False, making="file") as place, self.holding(place):
+                os.symlink(os.readlink(kept), place.name, dir_fd=place.parent)
+            return
+        with self.file(path) as place, kept.open("rb") as file:
+            status = os.fstat(file.fileno())
+            self.put(
+                place, drafts.pieces_of(file.fileno(), status.st_size), status.st_size, mode=status.st_mode & 0o777
+            )

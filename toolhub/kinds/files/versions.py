@@ -1,0 +1,139 @@
+"""Keeps what tools overwrite or delete, in the home folder, so that an admin can restore it."""
+
+import contextlib
+import datetime
+import os
+import re
+import secrets
+import stat
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.conf import settings
+
+from toolhub.contracts import ToolError
+from toolhub.guards.sandbox import drafts
+from toolhub.guards.sandbox.paths import READ, READ_FOLDER, shown
+from toolhub.spelling import quoted
+
+KEEP_DAYS = 30
+MAX_VERSION_BYTES = 1_000_000_000
+#: Past either of these, a root's oldest versions go early.
+MAX_BYTES = 5_000_000_000
+MAX_COUNT = 50_000
+_TRIM_EVERY_BYTES = 250_000_000
+_ID = re.compile(r"(?P<time>\d{19})-[0-9a-f]{8}-(?P<action>[a-z]+)")
+
+_kept_since_trim: dict[Path, int] = {}
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    #: Where it was, from the root.
+    path: str
+    #: What ended it: overwritten, edited or deleted.
+    action: str
+    at: datetime.datetime
+    size: int
+
+
+class Versions:
+    """One root's versions. Each is a file named by its id, beside `<id>.path`, a link that spells its path."""
+
+    def __init__(self, tenant_id: int, root_id: int) -> None:
+        self.folder = _top() / str(tenant_id) / str(root_id)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[int]:
+        try:
+            fd = os.open(self.folder, READ_FOLDER)
+        except FileNotFoundError:
+            _top().mkdir(mode=0o700, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            fd = os.open(self.folder, READ_FOLDER)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+    def keep(self, folder: int, name: str, path: str, action: str) -> None:
+        """Keep a file or a link that is about to be replaced or removed."""
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        require_keepable(path, status)
+        id_ = f"{time.time_ns():019}-{secrets.token_hex(4)}-{action}"
+        with self.opened() as store:
+            # A link is made in one step, where a small file would need its own wait for the disk.
+            os.symlink(path, f"{id_}.path", dir_fd=store)
+            if not _linked(folder, name, status, store, id_):
+                _copy(folder, name, status, store, id_)
+        _kept_since_trim[self.folder] = _kept_since_trim.get(self.folder, 0) + status.st_size
+        if _kept_since_trim[self.folder] > _TRIM_EVERY_BYTES:
+            _trim(self.folder)
+
+    def newest_first(self) -> Iterator[Version]:
+        return filter(None, map(self.get, _ids(self.folder)))
+
+    def get(self, id_: str) -> Version | None:
+        if parts := _ID.fullmatch(id_):
+            with contextlib.suppress(FileNotFoundError):
+                at = datetime.datetime.fromtimestamp(int(parts["time"]) / 1e9, datetime.UTC)
+                path = os.readlink(self.folder / f"{id_}.path")
+                return Version(id_, path, parts["action"], at, os.lstat(self.folder / id_).st_size)
+        return None
+
+
+def require_keepable(path: str, status: os.stat_result) -> None:
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        raise ToolError(f"{quoted(shown(path))} is neither a regular file nor a folder.")
+    if status.st_size > MAX_VERSION_BYTES:
+        raise ToolError(
+            f"{quoted(shown(path))} is over {MAX_VERSION_BYTES:,} bytes, too large to keep a version of, "
+            "so tools do not replace or delete it."
+        )
+
+
+def expire_versions() -> None:
+    """Remove versions older than KEEP_DAYS, and the oldest of any root that has too many."""
+    for folder in _top().glob("*/*"):
+        _trim(folder)
+
+
+def _top() -> Path:
+    return Path(settings.TOOLHUB_HOME, "versions")
+
+
+def _ids(folder: Path) -> list[str]:
+    names = os.listdir(folder) if folder.is_dir() else []
+    return sorted((name.removesuffix(".path") for name in names if name.endswith(".path")), reverse=True)
+
+
+def _trim(folder: Path) -> None:
+    _kept_since_trim.pop(folder, None)
+    oldest, room = f"{time.time_ns() - KEEP_DAYS * 86_400 * 10**9:019}", MAX_BYTES
+    for count, id_ in enumerate(_ids(folder), 1):
+        with contextlib.suppress(FileNotFoundError):
+            room -= os.lstat(f"{folder}/{id_}").st_size
+        if id_ < oldest or room < 0 or count > MAX_COUNT:
+            (folder / id_).unlink(missing_ok=True)
+            (folder / f"{id_}.path").unlink(missing_ok=True)
+
+
+def _linked(folder: int, name: str, status: os.stat_result, store: int, id_: str) -> bool:
+    """A hard link costs nothing, but needs one file system, and no other name through which it could change."""
+    if status.st_nlink == 1:
+        with contextlib.suppress(OSError):
+            os.link(name, id_, src_dir_fd=folder, dst_dir_fd=store, follow_symlinks=False)
+            return True
+    return False
+
+
+def _copy(folder: int, name: str, status: os.stat_result, store: int, id_: str) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(name, dir_fd=folder), id_, dir_fd=store)
+    else:
+        with open(os.open(name, READ, dir_fd=folder), "rb", buffering=0) as file:
+            drafts.write_new(id_, store, drafts.pieces_of(file.fileno(), status.st_size), status.st_mode & 0o777)
+    os.fsync(store)
