@@ -43,8 +43,8 @@ def append(store: Store, path: str, content: str) -> str:
     with store.file(path) as place:
         _refuse_document(place)
         data = (_style_of(place) if place.status else Style()).encode(content)
+        old = drafts.pieces_of(place.open_file(), place.status.st_size) if place.status else ()
         size = place.status.st_size if place.status else 0
-        old = drafts.pieces_of(place.open_file(), size) if size else ()
         store.put(place, itertools.chain(old, [data]), size + len(data), action=None)
         return f"Added {counted(len(data), 'byte')} to {shown(place.path)}."
 

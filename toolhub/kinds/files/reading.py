@@ -19,7 +19,10 @@ MAX_MEDIA_BYTES = 5_000_000
 MEDIA_TYPES = {
     **{ending: f"image/{ending}" for ending in ("png", "jpeg", "gif", "webp", "bmp")},
     **{ending: f"audio/{ending}" for ending in ("wav", "ogg", "flac", "aac")},
-    **{"jpg": "image/jpeg", "mp3": "audio/mpeg", "m4a": "audio/mp4", "opus": "audio/ogg"},
+    "jpg": "image/jpeg",
+    "mp3": "audio/mpeg",
+    "m4a": "audio/mp4",
+    "opus": "audio/ogg",
 }
 _MAX_COUNTED_BYTES = 100_000
 

@@ -1,0 +1,144 @@
+import os
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.clients import Endpoint
+from tests.support.files import Folder, contents_of, make_files
+
+
+def edit(old, new, **more):
+    return {"old_text": old, "new_text": new, **more}
+
+
+def test_writing_makes_folders_and_lands_text_as_given(files, folder):
+    assert files.call("write_file", path="new/deep/b.txt", content="a\r\nb\n") == "Created new/deep/b.txt (5 bytes)."
+    files.call("edit_file", path="new/deep/b.txt", edits=[edit("b", r"$$5 $& \1")])
+    assert contents_of(folder / "new") == {"deep": False, "deep/b.txt": b"a\r\n$$5 $& \\1\n"}
+
+
+def test_an_edit_shows_a_diff_and_a_dry_run_writes_nothing(files, folder):
+    answer = files.call("edit_file", path="src/main.py", edits=[edit("Needle", "Pin")], dry_run=True)
+    assert answer.splitlines()[1:] == ["@@ -1,2 +1,2 @@", " import os", "-print('Needle')", "+print('Pin')"]
+    assert "Needle" in (folder / "src/main.py").read_text()
+
+
+def test_edits_are_all_or_none_and_must_be_unambiguous(files, folder):
+    make_files(folder, {"f": "one\ntwo\naaa\ntwo\n"})
+    assert "2 times, at lines 2, 4" in files.error("edit_file", path="f", edits=[edit("one", "1"), edit("two", "2")])
+    assert "2 times" in files.error("edit_file", path="f", edits=[edit("aa", "b")])
+    assert "empty" in files.error("edit_file", path="f", edits=[edit("", "b")])
+    assert "line 1" in files.error("edit_file", path="f", edits=[edit("  one", "b")])
+    assert (folder / "f").read_text() == "one\ntwo\naaa\ntwo\n"
+    files.call("edit_file", path="f", edits=[edit("one", "two"), edit("two", "2", replace_all=True)])
+    assert (folder / "f").read_text() == "2\n2\naaa\n2\n"
+
+
+def test_a_file_keeps_its_encoding_and_line_ends(files, folder):
+    for encoding in ("gbk", "utf-16", "utf-8-sig"):
+        make_files(folder, {"f": "你好世界\r\n测试\r\n文件\nend\r\n".encode(encoding)})
+        files.call("edit_file", path="f", edits=[edit("世界\n测试", "朋友\n们")])
+        files.call("write_file", path="f", content="再见\n", append=True)
+        assert (folder / "f").read_bytes() == "你好朋友\r\n们\r\n文件\nend\r\n再见\r\n".encode(encoding)
+        files.call("write_file", path="f", content="新的\n")
+        assert (folder / "f").read_bytes() == "新的\r\n".encode(encoding)
+
+
+def test_text_that_the_encoding_cannot_hold_is_refused(files, folder):
+    make_files(folder, {"f": "这是一个测试文件".encode("gbk")})
+    assert "gbk, cannot hold '😀'" in files.error("edit_file", path="f", edits=[edit("测试", "😀")])
+    assert "cannot hold" in files.error("write_file", path="f", content="😀", append=True)
+    assert (folder / "f").read_bytes() == "这是一个测试文件".encode("gbk")
+
+
+def test_an_edit_keeps_mode_owner_and_links(files, folder):
+    script = folder / ("n" * 240)
+    script.write_text("echo a\n")
+    script.chmod(0o755)
+    owner = (12, 34) if os.getuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(script, *owner)
+    (folder / "link").symlink_to(script.name)
+    files.call("edit_file", path="link", edits=[edit("a", "b")])
+    status = script.stat()
+    assert (script.read_text(), status.st_mode & 0o777, status.st_uid, status.st_gid) == ("echo b\n", 0o755, *owner)
+    assert (folder / "link").is_symlink()
+    script.chmod(0o444)
+    assert "read-only" in files.error("write_file", path="link", content="")
+
+
+@pytest.mark.once
+def test_edits_from_two_processes_all_land(files, folder, installation):
+    second = Endpoint(f"{installation.serve().url}/t/{files.tenant.slug}/mcp", files.token)
+    make_files(folder, {"f": "".join(f"<{number}>\n" for number in range(40))})
+    with ThreadPoolExecutor(8) as pool:
+        calls = [
+            pool.submit((files, second)[number % 2].call, "edit_file", path="f", edits=[edit(f"<{number}>", "done")])
+            for number in range(40)
+        ]
+    assert all(call.result() for call in calls)
+    assert (folder / "f").read_text() == "done\n" * 40
+
+
+def test_a_write_that_the_disk_refuses_leaves_the_old_file(folder):
+    before, limits = contents_of(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, limits[1]))
+    try:
+        answer = Folder(folder).attempt("write_file", path="a.txt", content="x" * 6_000_000)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in answer
+    assert contents_of(folder) == before
+
+
+@pytest.mark.once
+def test_a_kill_in_mid_write_leaves_the_old_file_and_no_lock(files, folder):
+    script = """
+import os, pathlib, sys
+from toolhub.contracts import Root
+from toolhub.kinds.files.storing import Store
+def pieces():
+    yield b"x" * 100_000
+    os.kill(os.getpid(), 9)
+store = Store(0, Root(id=0, name="r", path=pathlib.Path(sys.argv[1])))
+with store.file("a.txt") as place:
+    store.put(place, pieces(), 200_000)
+"""
+    before = contents_of(folder)
+    variables = os.environ | {
+        "TOOLHUB_HOME": str(folder.parent / "home"),
+        "DJANGO_SETTINGS_MODULE": "toolhub_site.settings",
+    }
+    assert subprocess.run([sys.executable, "-c", script, folder], env=variables).returncode == -signal.SIGKILL
+    assert files.call("read_file", path="a.txt") == "1: needle (1)"
+    assert files.call("list_files") == "a.txt\nsrc/\nsrc/main.py"
+    files.call("write_file", path="a.txt", content="needle (1)\n")
+    assert contents_of(folder) == before
+
+
+def test_a_move_replaces_only_when_asked_and_moves_a_link_itself(files, folder):
+    (folder / "link").symlink_to("a.txt")
+    files.call("move_file", source="link", destination="renamed")
+    assert os.readlink(folder / "renamed") == "a.txt"
+    assert "overwrite" in files.error("move_file", source="a.txt", destination="src/main.py")
+    assert "'src/a.txt'" in files.error("move_file", source="a.txt", destination="src", overwrite=True)
+    assert "inside it" in files.error("move_file", source="src", destination="src/in")
+    files.call("move_file", source="a.txt", destination="src/main.py", overwrite=True)
+    files.call("move_file", source="src", destination="new/lib")
+    assert contents_of(folder / "new") == {"lib": False, "lib/main.py": b"needle (1)\n"}
+
+
+def test_folders_are_made_copied_and_deleted(files, folder):
+    files.call("make_folder", path="src/x/y")
+    assert "already" in files.call("make_folder", path="src/x/y")
+    (folder / "src/link").symlink_to("main.py")
+    files.call("copy_file", source="src", destination="copy")
+    assert contents_of(folder / "copy") == contents_of(folder / "src")
+    assert "recursive" in files.error("delete_file", path="copy")
+    assert "root itself" in files.error("delete_file", path=".", recursive=True)
+    files.call("delete_file", path="copy", recursive=True)
+    files.call("delete_file", path="src/link")
+    assert files.call("list_files") == "a.txt\nsrc/\nsrc/main.py\nsrc/x/\nsrc/x/y/"

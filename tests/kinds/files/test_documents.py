@@ -1,0 +1,72 @@
+import zipfile
+
+import docx
+import pytest
+
+from tests.support.files import Folder
+from toolhub.kinds.files import documents
+
+pytestmark = pytest.mark.once
+
+_SPREADSHEET = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+_RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+
+def write_pdf(path, text):
+    stream = f"BT /F1 12 Tf 20 20 Td ({text}) Tj ET"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
+        f"<</Length {len(stream)}>>stream\n{stream}\nendstream",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+    ]
+    body, table = "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
+    for number, each in enumerate(objects, 1):
+        table += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{each}\nendobj\n"
+    path.write_text(f"{body}{table}trailer<</Size 6/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF\n")
+
+
+def write_xlsx(path, rows):
+    def relation(kind, target):
+        return f'<Relationships><Relationship Id="r1" Type="{_RELATIONS}/{kind}" Target="{target}"/></Relationships>'
+
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("_rels/.rels", relation("officeDocument", "xl/workbook.xml"))
+        archive.writestr("xl/_rels/workbook.xml.rels", relation("worksheet", "sheet.xml"))
+        archive.writestr(
+            "xl/workbook.xml",
+            f'<workbook xmlns="{_SPREADSHEET}" xmlns:r="{_RELATIONS}">'
+            '<sheets><sheet name="Costs" sheetId="1" r:id="r1"/></sheets></workbook>',
+        )
+        archive.writestr("xl/sheet.xml", f'<worksheet xmlns="{_SPREADSHEET}"><sheetData>{rows}</sheetData></worksheet>')
+
+
+def test_documents_read_and_search_as_text(files, folder):
+    write_pdf(folder / "a.pdf", "The budget grew")
+    write_xlsx(folder / "c.xlsx", '<row><c r="A1" t="inlineStr"><is><t>budget</t></is></c><c r="B1"><v>5</v></c></row>')
+    document = docx.Document()
+    document.add_paragraph("Budget für 2027")
+    document.add_table(1, 2).rows[0].cells[1].text = "cell"
+    document.save(folder / "b.docx")
+    (folder / "d.pdf").write_text("not a document")
+    assert files.call("read_file", path="b.docx") == "1: Budget für 2027\n2: \tcell"
+    assert files.call("search_in_files", keyword="budget").splitlines() == [
+        "a.pdf:2: The budget grew",
+        "b.docx:1: Budget für 2027",
+        "c.xlsx:2: budget\t5",
+        "[Skipped 1 file (unreadable): d.pdf.]",
+    ]
+    assert "document" in files.error("write_file", path="b.docx", content="text")
+
+
+def test_a_small_document_that_needs_vast_memory_is_stopped(files, folder):
+    write_xlsx(folder / "vast.xlsx", '<row><c r="A1"><v>1</v></c></row><row><c r="CV1000000"><v>1</v></c></row>')
+    assert "memory" in files.error("read_file", path="vast.xlsx")
+
+
+def test_a_slow_document_is_stopped(folder, monkeypatch):
+    write_pdf(folder / "a.pdf", "text")
+    monkeypatch.setattr(documents, "MAX_SECONDS", 0)
+    assert "stopped" in Folder(folder).attempt("read_file", path="a.pdf")

@@ -1,0 +1,105 @@
+import pytest
+from django.conf import settings
+
+from tests.support.files import contents_of, make_files
+from tests.support.processes import eventually
+from toolhub.services import roots, tenants
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Conflict, Forbidden, Invalid
+
+
+def test_nothing_outside_the_root_is_reached_and_no_error_shows_a_server_path(files, folder):
+    links = {"out": "../app2", "absolute": folder.parent / "app2/x", "dangling": "../app2/new", "in": folder / "a.txt"}
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    for path in ("../app2/x", "out/x", "absolute", "dangling", "src/../../app2/x", f"{folder.parent}/app2/x"):
+        for message in (files.error("read_file", path=path), files.error("write_file", path=path, content="")):
+            assert "outside the root" in message
+            assert str(folder.parent) not in message
+    (folder / "nowhere").symlink_to("src/new")
+    assert "link" in files.error("write_file", path="nowhere", content="")
+    assert contents_of(folder.parent / "app2") == {"x": b"outside needle\n"}
+    assert "outside" not in files.call("search_in_files", keyword="needle")
+    assert files.call("read_file", path="in") == "1: needle (1)"
+
+
+def test_secrets_are_denied_by_default_by_every_way_in(files, folder):
+    secrets = [".env", "src/.ENV.local", "src/id_rsa", "tls.key", ".git/config"]
+    make_files(folder, dict.fromkeys(secrets, "secret"))
+    (folder / "alias").symlink_to(".env")
+    (folder / "repo").symlink_to(".git")
+    before = contents_of(folder)
+    assert files.call("list_files", include_ignored=True) == "a.txt\nalias\nrepo\nsrc/\nsrc/main.py"
+    assert files.call("search_in_files", keyword="secret") == "No matches."
+    for path in [*secrets, "alias", "repo/config", ".Env", "．env", "new/.git/hooks/x", "src/../.env"]:
+        assert "denied" in files.error("read_file", path=path)
+        assert "denied" in files.error("write_file", path=path, content="x")
+        assert "denied" in files.error("copy_file", source=path, destination="copy")
+        assert "denied" in files.error("copy_file", source="a.txt", destination=path, overwrite=True)
+    assert "denied" in files.error("move_file", source=".env", destination="plain")
+    assert "denied" in files.error("move_file", source="a.txt", destination="src/.env")
+    assert "denied" in files.error("move_file", source="src", destination="other")
+    assert "denied" in files.error("delete_file", path="src", recursive=True)
+    assert contents_of(folder) == before
+
+
+def test_a_root_has_its_own_patterns_and_extensions(files_with, folder):
+    make_files(folder, {".env.md": "lifted", "docs/private/p.md": "", "docs/open.MD": "", "drafts/private/q.md": ""})
+    files = files_with(writable=True, deny=["/docs/private/", "/new/private", "!.env.md"], extensions=["md"])
+    assert files.call("list_files", glob="*.*") == ".env.md\ndocs/open.MD\ndrafts/private/q.md"
+    assert "only .md" in files.error("read_file", path="a.txt")
+    assert "only .md" in files.error("move_file", source="docs/open.MD", destination="run.sh")
+    assert "denied" in files.error("move_file", source="docs", destination="public")
+    assert "denied" in files.error("copy_file", source="drafts", destination="new")
+
+
+def test_the_size_limit_and_the_quota_hold(files_with, folder):
+    files = files_with(writable=True, max_file_bytes=50, quota_bytes=100)
+    assert "size limit" in files.error("write_file", path="new/big", content="x" * 51)
+    assert not (folder / "new").exists()
+    files.call("write_file", path="one", content="x" * 50)
+    assert "quota" in files.error("copy_file", source="one", destination="two")
+    assert "quota" in files.error("copy_file", source="src", destination="lib")
+    files.call("write_file", path="one", content="")
+    files.call("copy_file", source="src", destination="lib")
+
+
+def test_a_tenant_without_a_writable_root_is_not_shown_the_writing_tools(files_with, platform):
+    read_only = files_with()
+    shown = read_only.tools()
+    roots.update_root(platform, read_only.tenant.roots.get(), {"writable": True})
+    added = eventually(lambda: read_only.tools().keys() - shown.keys())
+    assert added == {"write_file", "edit_file", "make_folder", "move_file", "copy_file", "delete_file"}
+
+
+def test_a_root_above_the_home_folder_does_not_reach_it(make_tenant, connect):
+    home = settings.TOOLHUB_HOME
+    files = connect(make_tenant(tools=["files/*"], roots={"above": {"path": str(home.parent), "deny": ["!*"]}}))
+    assert "denied" in files.error("read_file", path=f"{home.name}/secret_key")
+    assert home.name not in files.call("list_files", recursive=False, glob=home.name)
+
+
+def test_tenants_roots_overlap_only_when_read_only_or_allowed(platform, make_tenant, folder):
+    first = make_tenant(roots={"app": {"path": str(folder)}})
+    inner = make_tenant(roots={"src": {"path": str(folder / "src")}}).roots.get()
+    tenants.delete_tenant(platform, first)
+    with pytest.raises(Conflict, match="overlaps"):
+        roots.update_root(platform, inner, {"writable": True})
+    with pytest.raises(Conflict, match="overlaps"):
+        make_tenant(roots={"all": {"path": str(folder.parent), "writable": True}})
+    assert roots.update_root(platform, inner, {"writable": True, "allow_overlap": True}).writable
+
+
+def test_a_tenants_admin_cannot_get_round_a_limit(platform, make_tenant):
+    tenant = make_tenant()
+    admin = Actor("ada", platform.door, tenant_ids=frozenset([tenant.pk]))
+    root = roots.update_root(platform, roots.create_root(admin, tenant, {"name": "own"}), {"quota_bytes": 100})
+    assert roots.update_root(admin, root, {"writable": True}).quota_bytes == 100
+    with pytest.raises(Invalid, match="malformed"):
+        roots.update_root(admin, root, {"deny": ["[z-a]"]})
+    with pytest.raises(Forbidden):
+        roots.update_root(admin, root, {"quota_bytes": None})
+    with pytest.raises(Forbidden):
+        roots.create_root(admin, tenant, {"name": "second"})
+    with pytest.raises(Forbidden):
+        roots.delete_root(admin, root)
