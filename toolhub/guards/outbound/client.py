@@ -16,7 +16,7 @@ from toolhub import __version__
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.addresses import connect
 from toolhub.guards.outbound.exchange import Connection, Dropped, Reply
-from toolhub.guards.outbound.settings import CONTROL_CHARACTER, FRAMING_HEADERS, HEADER_NAME, HttpConfig
+from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.spelling import quoted
 
@@ -98,6 +98,14 @@ class HttpClient:
             raise ToolError(waited if repeatable else f"{waited} It may have acted on the request.") from None
         raise ToolError(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
 
+    async def reach(self, origin: Origin) -> None:
+        """Connect, and send nothing."""
+        try:
+            async with asyncio.timeout(self._config.timeout_seconds):
+                (await self._open(origin)).close()
+        except TimeoutError:
+            raise ToolError(f"Could not connect to {quoted(origin.host)} in time.") from None
+
     def close(self) -> None:
         while self._idle:
             for connection in self._idle.popitem()[1]:
@@ -174,7 +182,7 @@ def _encoded(method: str, origin: Origin, target: str, headers: Mapping[str, str
         raise ToolError("The request's path holds a character that must be percent-encoded.")
     fields = {"host": origin.authority, **_USUAL_HEADERS, "accept-encoding": "gzip"}
     for name, value in headers.items():
-        if not HEADER_NAME.fullmatch(name) or name.lower() in FRAMING_HEADERS:
+        if not is_settable_header(name):
             raise ToolError(f"The header {quoted(name)} cannot be set.")
         if CONTROL_CHARACTER.search(value):
             raise ToolError(f"The header {quoted(name)} cannot hold a line break or another control character.")

@@ -55,8 +55,10 @@ class Service:
             target += ("&" if "?" in target else "?") + self._query
         for may_renew in (True, False):
             if self._config.oauth_token_url:
-                await self.sign_in()
+                await self._sign_in()
             sent, redactor = {**(headers or {}), **self._headers}, self._redactor
+            if headers and "cookie" in headers and "cookie" in self._headers:
+                sent["cookie"] += f"; {headers['cookie']}"
             reply = await self._client.send(method, self._origin, target, sent, body, repeatable)
             if reply.status != 401 or not (may_renew and self._config.oauth_token_url):
                 break
@@ -70,7 +72,13 @@ class Service:
             }
         return reply
 
-    async def sign_in(self) -> None:
+    async def reach(self) -> None:
+        """Connect, and get an OAuth token if the source uses one. The service itself is sent nothing."""
+        await self._client.reach(self._origin)
+        if self._config.oauth_token_url:
+            await self._sign_in()
+
+    async def _sign_in(self) -> None:
         """Have a fresh OAuth token. Calls that need one together share one request."""
         if time.monotonic() < self._renew_at:
             return

@@ -1,5 +1,6 @@
 """The settings that kinds which reach a service have in common."""
 
+import functools
 import re
 import ssl
 from typing import Annotated, Self
@@ -9,15 +10,22 @@ from yarl import URL
 
 from toolhub.contracts import Config, Mark
 
-HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 #: They frame the message, so only the client writes them.
-FRAMING_HEADERS = frozenset(
+_FRAMING_HEADERS = frozenset(
     {"content-length", "transfer-encoding", "connection", "upgrade", "expect", "te", "accept-encoding"}
 )
 
 
-def _web_address(text: str) -> str:
+@functools.lru_cache(maxsize=1024)
+def is_settable_header(name: str, *, by_caller: bool = False) -> bool:
+    """A source may also choose the virtual host. A caller's argument may not."""
+    reserved = name.lower() in _FRAMING_HEADERS or (by_caller and name.lower() == "host")
+    return not reserved and _HEADER_NAME.fullmatch(name) is not None
+
+
+def web_address(text: str) -> str:
     text = text.strip()
     try:
         url = URL(text)
@@ -33,7 +41,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     # A token read from a file often ends in a line break.
     headers = {name: value.strip() for name, value in headers.items()}
     for name, value in headers.items():
-        if not HEADER_NAME.fullmatch(name) or name.lower() in FRAMING_HEADERS:
+        if not is_settable_header(name):
             raise ValueError(f"{name!r} is not a header that a source can set")
         if CONTROL_CHARACTER.search(value):
             raise ValueError(f"The header {name} holds a line break or another control character")
@@ -50,8 +58,8 @@ def _certificates(text: str) -> str:
 
 
 #: An http or https URL, or nothing.
-OptionalUrl = Annotated[str, AfterValidator(_web_address), Mark.ADDRESS]
-Url = Annotated[str, Field(pattern=r"\S"), AfterValidator(_web_address), Mark.ADDRESS]
+OptionalUrl = Annotated[str, AfterValidator(web_address), Mark.ADDRESS]
+Url = Annotated[str, Field(pattern=r"\S"), AfterValidator(web_address), Mark.ADDRESS]
 Headers = Annotated[dict[str, str], AfterValidator(_headers), Mark.CONNECTION]
 
 

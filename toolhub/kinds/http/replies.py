@@ -1,0 +1,86 @@
+"""Turns a service's reply into a tool's result."""
+
+import base64
+import contextlib
+import html
+import re
+from http.client import responses
+
+import msgspec
+
+from toolhub.contracts import Result
+from toolhub.guards.outbound.exchange import Reply
+from toolhub.kinds.http.selection import select
+
+_ERROR_CHARACTERS = 2000
+_LONGEST_WORD = 1500
+#: Models take no other pictures. SVG is text.
+_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+_CHARSET = re.compile(r"""charset=["']?([\w-]+)""")
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+_ADVICE = {
+    401: " An admin must check the source's credentials.",
+    429: " Wait before you call again.",
+}
+
+
+def result_of(reply: Reply, expression: str, max_characters: int) -> Result:
+    content_type = reply.header("content-type").lower()
+    media_type = content_type.partition(";")[0].rstrip()
+    if reply.status >= 300:
+        return Result.of(_failure(reply, content_type), is_error=True)
+    if not reply.body:
+        location = reply.header("location")
+        return Result.of(f"{_status(reply)}, with no content." + (f" Location: {location}" if location else ""))
+    if media_type in _IMAGES or media_type.startswith("audio/"):
+        return Result([{"type": media_type.partition("/")[0], "data": _base64(reply), "mimeType": media_type}])
+    text = _text(reply.body, content_type)
+    if media_type == "application/pdf" or "\0" in text:
+        resource = {
+            "uri": "toolhub:reply",
+            "mimeType": media_type or "application/octet-stream",
+            "blob": _base64(reply),
+        }
+        return Result([{"type": "resource", "resource": resource}])
+    return Result.of(_bounded(select(expression, text) if expression else text, max_characters))
+
+
+def _status(reply: Reply) -> str:
+    return f"The service answered HTTP {reply.status} {responses.get(reply.status, '')}".rstrip()
+
+
+def _base64(reply: Reply) -> str:
+    return base64.b64encode(reply.body).decode()
+
+
+def _text(body: bytes, content_type: str) -> str:
+    charset = _CHARSET.search(content_type)
+    try:
+        return body.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff")
+    except (LookupError, UnicodeError):
+        return body.decode(errors="replace")
+
+
+def _failure(reply: Reply, content_type: str) -> str:
+    message = f"{_status(reply)}.{_ADVICE.get(reply.status, '')}"
+    if wait := reply.header("retry-after"):
+        message += f" Retry-After: {wait[:40]}."
+    if reply.status < 400 and (location := reply.header("location")):
+        message += f" The redirect to {location.partition('?')[0]} was not followed; the service may have acted."
+    text = _text(reply.body, content_type)
+    if "html" in content_type:
+        text = " ".join(html.unescape(_MARKUP.sub(" ", text)).split())
+    return message if "\0" in text else f"{message}\n{_bounded(text, _ERROR_CHARACTERS)}".rstrip()
+
+
+def _bounded(text: str, limit: int) -> str:
+    if len(text) > limit:
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            text = msgspec.json.format(text, indent=-1)
+    if len(text) <= limit:
+        return text
+    # Half a secret would escape masking, so the cut never falls inside a word.
+    kept = text[:limit]
+    end = max(map(kept.rfind, ' \n"'))
+    kept = kept[: max(end + 1, limit - _LONGEST_WORD, 0)]
+    return f"{kept}\n[Cut after {len(kept):,} of {len(text):,} characters. Ask for less, with a filter or a page.]"

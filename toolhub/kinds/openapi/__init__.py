@@ -1,0 +1,70 @@
+"""The kind `openapi`: a tool for each operation of a Swagger 2.0 or OpenAPI 3 document."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from yarl import URL
+
+from toolhub.contracts import Placement, ToolError, ToolSpec
+from toolhub.guards.outbound.client import Origin
+from toolhub.guards.outbound.service import Service
+from toolhub.guards.outbound.settings import OutboundConfig, ServiceConfig
+from toolhub.kinds.http.calling import RoutedKind
+from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES, OpenApiConfig
+
+
+class OpenApi(RoutedKind[OpenApiConfig]):
+    title = "OpenAPI document"
+    config_type = OpenApiConfig
+    notes: Sequence[str] = ()
+
+    def __init__(self, config: OpenApiConfig, placement: Placement) -> None:
+        super().__init__(config, placement, config.base_url)
+
+    async def list_tools(self) -> Sequence[ToolSpec]:
+        # A process that only serves calls never needs the parser.
+        from toolhub.kinds.openapi.importing import import_tools
+
+        config = self.config
+        content: str | bytes = config.document_text
+        if config.document:
+            content = await (self._download() if config.document_is_url else asyncio.to_thread(_read, config.document))
+        tools, self.notes = await asyncio.to_thread(import_tools, content, config)
+        return tools
+
+    async def check(self) -> str:
+        return "\n".join([await super().check(), *self.notes])
+
+    async def _download(self) -> bytes:
+        """The source's credentials go along only when the service itself serves the document."""
+        config, url = self.config, URL(self.config.document)
+        limits = config.model_dump(include=set(OutboundConfig.model_fields)) | {"max_reply_bytes": MAX_DOCUMENT_BYTES}
+        if config.base_url and Origin.of(URL(config.base_url)) == Origin.of(url):
+            base = URL(config.base_url).extend_query(config.query)
+            service = Service(
+                config.model_copy(update=limits), str((url if url.user else base).with_path("/").with_query(base.query))
+            )
+        else:
+            service = Service(ServiceConfig(**limits), str(url.with_path("/")))
+        try:
+            reply = await service.request("GET", url.raw_path_qs, repeatable=True)
+        finally:
+            service.close()
+        if reply.status != 200:
+            advice = " Credentials are sent only if base_url has the same host." if reply.status in (401, 403) else ""
+            raise ToolError(f"The document's URL answered HTTP {reply.status}.{advice}")
+        return reply.body
+
+
+def _read(path: str) -> bytes:
+    try:
+        if not Path(path).is_file():
+            raise ToolError(f"There is no file at {path}.")
+        with open(path, "rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+KIND = OpenApi

@@ -1,0 +1,141 @@
+"""Makes tools of the operations that a source picks from its document."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import get_args
+
+import msgspec
+from yarl import URL
+
+from toolhub.contracts import JsonObject, ToolError, ToolSpec
+from toolhub.guards.outbound.client import Origin
+from toolhub.kinds.http import routes
+from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
+from toolhub.kinds.openapi.operations import Conversion, Operation, safe_name
+from toolhub.kinds.openapi.reading import parse_document
+from toolhub.kinds.openapi.references import Unusable, followed
+from toolhub.spelling import did_you_mean, quoted
+
+MAX_OPERATIONS = 20_000
+_MAX_NAME = 190
+_MAX_NOTES = 50
+#: What reading a part of the wrong shape raises, such as a list where a mapping belongs.
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+
+def import_tools(content: bytes | str, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
+    """The tools, and notes on what was skipped or is still needed."""
+    notes: list[str] = []
+    operations = _by_name(list(_operations(parse_document(content), notes)))
+    _refuse_unknown("tool", config.tools, operations)
+    _refuse_unknown("tag", config.tags, {tag for each in operations.values() for tag in each.tags})
+    filled = _filled_by_source(config)
+    tools = []
+    for name, operation in operations.items():
+        if (config.methods and operation.method not in config.methods) or (
+            config.tags and set(config.tags).isdisjoint(operation.tags)
+        ):
+            continue
+        conversion = Conversion(operation, filled)
+        try:
+            tools.append(_tool(name, conversion, config))
+        except Unusable as reason:
+            notes.append(f"Skipped {operation}: {reason}.")
+        except _MALFORMED:
+            notes.append(f"Skipped {operation}: its parameters, body or servers are not written as OpenAPI asks.")
+        for each in conversion.lacking:
+            setting = "query" if each.place == "query" else "headers"
+            notes.append(f"The {each.place} credential {quoted(each.name)} has no value. Set it under '{setting}'.")
+    notes = list(dict.fromkeys(notes))
+    if not tools:
+        raise ToolError(" ".join(["The document has no operation to import.", *notes[:3]]))
+    if len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"There are {len(notes) - _MAX_NOTES} more such notes."]
+    return tools, notes
+
+
+def _operations(document: JsonObject, notes: list[str]) -> Iterator[Operation]:
+    paths = document.get("paths")
+    for path, given in paths.items() if isinstance(paths, dict) else ():
+        if path.startswith("x-"):
+            continue
+        try:
+            item = followed(document, given)
+        except Unusable as reason:
+            notes.append(f"Skipped {path}: {reason}.")
+            continue
+        for key, node in item.items():
+            if key.upper() in get_args(routes.Method) and isinstance(node, dict):
+                yield Operation(document, path, key.upper(), node, item)
+            elif key.upper() in (*get_args(routes.Method), "TRACE", "QUERY"):
+                notes.append(f"Skipped {key.upper()} {path}: it is not an operation that Toolhub can call.")
+
+
+def _by_name(operations: list[Operation]) -> dict[str, Operation]:
+    """A name never depends on the order or the choice of operations, so a grant cannot pass to another."""
+    if len(operations) > MAX_OPERATIONS:
+        raise ToolError(f"The document has more than {MAX_OPERATIONS:,} operations. Split it.")
+    names = [_plain_name(each)[:_MAX_NAME] for each in operations]
+    counts = Counter(names)
+    return {
+        name if counts[name] == 1 else f"{name}_{hashlib.sha256(str(each).encode()).hexdigest()[:8]}": each
+        for name, each in zip(names, operations, strict=True)
+    }
+
+
+def _plain_name(operation: Operation) -> str:
+    given = operation.node.get("operationId")
+    name = safe_name(given) if isinstance(given, str) else ""
+    return name or safe_name(f"{operation.method.lower()} {operation.path}")
+
+
+def _refuse_unknown(what: str, named: Iterable[str], known: Collection[str]) -> None:
+    for name in named:
+        if name not in known:
+            raise ToolError(f"The document has no {what} {quoted(name)}.{did_you_mean(name, known)}")
+
+
+def _filled_by_source(config: OpenApiConfig) -> set[tuple[str, str]]:
+    base_url = URL(config.base_url)
+    headers = {name.lower(): value for name, value in config.headers.items()}
+    filled = {("header", name) for name in headers}
+    if config.username or config.password or config.oauth_token_url or base_url.user:
+        filled.add(("header", "authorization"))
+    filled |= {("cookie", each.partition("=")[0].strip().lower()) for each in headers.get("cookie", "").split(";")}
+    return filled | {("query", name.lower()) for name in (*config.query, *base_url.query)}
+
+
+def _tool(name: str, conversion: Conversion, config: OpenApiConfig) -> ToolSpec:
+    operation, adjusted = conversion.operation, config.tools.get(name, ImportedTool())
+    route, schema = conversion.convert()
+    server = "" if config.base_url else _server(operation, config)
+    read_only = operation.method in routes.SAFE_METHODS if adjusted.read_only is None else adjusted.read_only
+    confirmed = adjusted.read_only or any(fnmatchcase(name, pattern) for pattern in config.confirm_read_only)
+    return ToolSpec(
+        name=name,
+        description=adjusted.description or operation.description,
+        input_schema=schema,
+        read_only=read_only,
+        read_only_is_hint=read_only and not confirmed,
+        idempotent=operation.method in routes.IDEMPOTENT_METHODS,
+        slow=adjusted.slow,
+        tags=[*operation.tags, operation.method],
+        details=msgspec.to_builtins(msgspec.structs.replace(route, server=server, select=adjusted.select)),
+    )
+
+
+def _server(operation: Operation, config: OpenApiConfig) -> str:
+    home = URL(config.document if config.document_is_url else "").with_fragment(None)
+    try:
+        server = home.join(URL(operation.server))
+        origin = Origin.of(server)
+    except _MALFORMED:
+        raise ToolError("The document does not say where the service is. Set base_url.") from None
+    server = server.with_user(None).with_query(None)
+    # Whoever can change the document could otherwise send the source's secrets elsewhere.
+    trusted = Origin.of(home) == origin if config.document_is_url else bool(config.document)
+    if not trusted and (config.headers or config.query or config.username or config.password or config.oauth_token_url):
+        raise ToolError(f"Set base_url to say where the credentials may go. The document names {server}")
+    return str(server)
