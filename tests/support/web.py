@@ -56,7 +56,7 @@ class WebService(ThreadingHTTPServer):
         self.answer, self.requests = answer, []
         self.url = f"http{'s' if tls else ''}://{host}:{self.server_port}"
         if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
     @property
     def last(self):

@@ -64,10 +64,13 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
         try:
-            self._parser.feed_data(data)
+            if self._received > 2 * self._max_bytes + _FRAMING_BYTES:
+                self._fail(self._too_large())
+            else:
+                self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._fail(ToolError("The service's reply is not valid HTTP. Check the scheme and port of its address."))
-        if len(self._body) > self._max_bytes or self._received > 2 * self._max_bytes + _FRAMING_BYTES:
+        if len(self._body) > self._max_bytes:
             self._fail(self._too_large())
 
     def eof_received(self) -> None:

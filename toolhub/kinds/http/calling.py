@@ -7,6 +7,7 @@ from pydantic import Field
 from yarl import URL
 
 from toolhub.contracts import CallContext, JsonObject, Kind, Mark, Placement, Result, ToolSpec
+from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig
 from toolhub.kinds.http.replies import result_of
@@ -31,29 +32,31 @@ class RoutedKind(Kind[_ConfigT]):
     def __init__(self, config: _ConfigT, placement: Placement, base_url: str) -> None:
         super().__init__(config, placement)
         self._base_url = base_url
+        self._redactor = Redactor(placement.secrets)
         self._services: dict[str, Service] = {}
-        self.query_names = frozenset({*config.query, *URL(base_url).query})
+        self._query_names = frozenset({*config.query, *URL(base_url).query})
 
-    def service(self, url: str) -> Service:
+    def _service(self, url: str) -> Service:
         if url not in self._services:
             self._services[url] = Service(self.config, str(URL(url).extend_query(self.config.query)))
         return self._services[url]
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
         route = msgspec.convert(tool.details, Route)
-        target, headers, body = build_request(route, arguments, self.query_names)
-        reply = await self.service(self._base_url or route.server).request(
+        target, headers, body = build_request(route, arguments, self._query_names)
+        reply = await self._service(self._base_url or route.server).request(
             route.method, target, headers=headers, body=body, repeatable=tool.read_only and not tool.read_only_is_hint
         )
+        how = (route.select, self.config.max_result_characters, self._redactor)
         if len(reply.body) > _INLINE_BYTES:
-            return await context.in_thread(result_of, reply, route.select, self.config.max_result_characters)
-        return result_of(reply, route.select, self.config.max_result_characters)
+            return await context.in_thread(result_of, reply, *how)
+        return result_of(reply, *how)
 
     async def check(self) -> str:
         """Sends no request to the service, since even a GET may change something."""
         tools = await self.list_tools()
         for url in {self._base_url or tool.details["server"] for tool in tools}:
-            await self.service(url).reach()
+            await self._service(url).reach()
         return f"The service can be reached. The source defines {len(tools)} tools."
 
     async def close(self) -> None:

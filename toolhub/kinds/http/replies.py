@@ -9,11 +9,11 @@ from http.client import responses
 import msgspec
 
 from toolhub.contracts import Result
+from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.kinds.http.selection import select
 
 _ERROR_CHARACTERS = 2000
-_LONGEST_WORD = 1500
 #: Models take no other pictures. SVG is text.
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _CHARSET = re.compile(r"""charset=["']?([\w-]+)""")
@@ -24,11 +24,11 @@ _ADVICE = {
 }
 
 
-def result_of(reply: Reply, expression: str, max_characters: int) -> Result:
+def result_of(reply: Reply, expression: str, max_characters: int, redactor: Redactor) -> Result:
     content_type = reply.header("content-type").lower()
     media_type = content_type.partition(";")[0].rstrip()
     if reply.status >= 300:
-        return Result.of(_failure(reply, content_type), is_error=True)
+        return Result.of(_failure(reply, content_type, redactor), is_error=True)
     if not reply.body:
         location = reply.header("location")
         return Result.of(f"{_status(reply)}, with no content." + (f" Location: {location}" if location else ""))
@@ -42,7 +42,7 @@ def result_of(reply: Reply, expression: str, max_characters: int) -> Result:
             "blob": _base64(reply),
         }
         return Result([{"type": "resource", "resource": resource}])
-    return Result.of(_bounded(select(expression, text) if expression else text, max_characters))
+    return Result.of(_bounded(select(expression, text) if expression else text, max_characters, redactor))
 
 
 def _status(reply: Reply) -> str:
@@ -61,7 +61,7 @@ def _text(body: bytes, content_type: str) -> str:
         return body.decode(errors="replace")
 
 
-def _failure(reply: Reply, content_type: str) -> str:
+def _failure(reply: Reply, content_type: str, redactor: Redactor) -> str:
     message = f"{_status(reply)}.{_ADVICE.get(reply.status, '')}"
     if wait := reply.header("retry-after"):
         message += f" Retry-After: {wait[:40]}."
@@ -70,17 +70,15 @@ def _failure(reply: Reply, content_type: str) -> str:
     text = _text(reply.body, content_type)
     if "html" in content_type:
         text = " ".join(html.unescape(_MARKUP.sub(" ", text)).split())
-    return message if "\0" in text else f"{message}\n{_bounded(text, _ERROR_CHARACTERS)}".rstrip()
+    return message if "\0" in text else f"{message}\n{_bounded(text, _ERROR_CHARACTERS, redactor)}".rstrip()
 
 
-def _bounded(text: str, limit: int) -> str:
+def _bounded(text: str, limit: int, redactor: Redactor) -> str:
     if len(text) > limit:
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
             text = msgspec.json.format(text, indent=-1)
     if len(text) <= limit:
         return text
-    # Half a secret would escape masking, so the cut never falls inside a word.
-    kept = text[:limit]
-    end = max(map(kept.rfind, ' \n"'))
-    kept = kept[: max(end + 1, limit - _LONGEST_WORD, 0)]
-    return f"{kept}\n[Cut after {len(kept):,} of {len(text):,} characters. Ask for less, with a filter or a page.]"
+    # Masked first, since half a secret would no longer be recognised.
+    kept = redactor.text(text)[:limit]
+    return f"{kept}\n[Cut after {limit:,} of {len(text):,} characters. Ask for less, with a filter or a page.]"

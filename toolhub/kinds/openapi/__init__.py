@@ -27,7 +27,7 @@ class OpenApi(RoutedKind[OpenApiConfig]):
         from toolhub.kinds.openapi.importing import import_tools
 
         config = self.config
-        content: str | bytes = config.document_text
+        content = config.document_text.encode()
         if config.document:
             content = await (self._download() if config.document_is_url else asyncio.to_thread(_read, config.document))
         tools, self.notes = await asyncio.to_thread(import_tools, content, config)

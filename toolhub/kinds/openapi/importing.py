@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import get_args
+from typing import cast, get_args
 
 import msgspec
 from yarl import URL
@@ -25,7 +25,7 @@ _MAX_NOTES = 50
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
-def import_tools(content: bytes | str, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
+def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
     """The tools, and notes on what was skipped or is still needed."""
     notes: list[str] = []
     operations = _by_name(list(_operations(parse_document(content), notes)))
@@ -68,7 +68,7 @@ def _operations(document: JsonObject, notes: list[str]) -> Iterator[Operation]:
             continue
         for key, node in item.items():
             if key.upper() in get_args(routes.Method) and isinstance(node, dict):
-                yield Operation(document, path, key.upper(), node, item)
+                yield Operation(document, path, cast(routes.Method, key.upper()), node, item)
             elif key.upper() in (*get_args(routes.Method), "TRACE", "QUERY"):
                 notes.append(f"Skipped {key.upper()} {path}: it is not an operation that Toolhub can call.")
 

@@ -32,9 +32,9 @@ class _TooLarge(Exception):
     pass
 
 
-def shortened(text: Any, limit: int) -> str:
+def shortened(given: Any, limit: int) -> str:
     """On one line, and cut after a sentence where one ends in reach."""
-    text = " ".join(text[: 4 * limit].replace("\0", "").split()) if isinstance(text, str) else ""
+    text = " ".join(given[: 4 * limit].replace("\0", "").split()) if isinstance(given, str) else ""
     if len(text) <= limit:
         return text
     end = text.rfind(". ", 0, limit)
@@ -46,11 +46,14 @@ def merged(document: JsonObject, schema: Any) -> JsonObject:
     parts = [followed(document, schema)]
     if "allOf" not in parts[0]:
         return parts[0]
+    seen = {_identity(schema)}
     whole: JsonObject = {}
     properties: JsonObject = {}
     for part in parts:
-        inner = (followed(document, each) for each in _listed(part.get("allOf")))
-        parts += [each for each in inner if not any(each is known for known in parts)]
+        for each in _listed(part.get("allOf")):
+            if (identity := _identity(each)) not in seen:
+                seen.add(identity)
+                parts.append(followed(document, each))
         if len(parts) > _MAX_PARTS:
             raise Unusable(f"one of its schemas is made of more than {_MAX_PARTS} others")
         for name, each in properties_of(part).items():
@@ -119,7 +122,7 @@ class _Rewriter:
         if description := f"{description} {_FILE_NOTE}".lstrip() if is_file(schema) else description:
             result["description"] = description
         # A schema that holds itself is spelt out once.
-        identity = given.get("$ref", id(given)) if isinstance(given, dict) else None
+        identity = _identity(given)
         if depth < 0 or identity in above or len(above) > 30:
             return result
         inner = functools.partial(
@@ -142,6 +145,10 @@ class _Rewriter:
         return result
 
 
+def _identity(schema: Any) -> str | int:
+    return str(schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema else id(schema)
+
+
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
@@ -151,7 +158,7 @@ def _is_nullable(schema: JsonObject) -> bool:
 
 
 def _type_of(schema: JsonObject) -> JsonObject:
-    named = schema.get("type", "object" if "properties" in schema else None)
+    named = schema.get("type")
     types = [each for each in _TYPES if each == named or each in _listed(named)]
     if is_file(schema):
         types = ["string"]

@@ -1,0 +1,175 @@
+import base64
+import email
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.clients import Endpoint
+from tests.support.processes import eventually
+from tests.support.web import WebService, reply
+from toolhub.services.errors import Invalid
+
+pytestmark = pytest.mark.once
+TEXT = {"type": "string"}
+SECRET = "hunter2-hunter2"
+
+
+def taking(**properties):
+    return {"type": "object", "properties": properties}
+
+
+@pytest.fixture
+def web():
+    with WebService() as web:
+        yield web
+
+
+@pytest.fixture
+def api(web, make_source, make_tenant, connect):
+    """The Endpoint of a tenant that has one tool, `tool`."""
+
+    def api(source=None, name="api", **tool):
+        settings = {"base_url": web.url, "allow_private_network": True, **(source or {})}
+        make_source(name, kind="http", tools={"tool": {"path": "/", **tool}}, **settings)
+        return connect(make_tenant(tools=[f"{name}/*"]))
+
+    return api
+
+
+def test_a_manifest_defines_a_tool(web, installation, server, tmp_path):
+    manifest = tmp_path / "hub.yaml"
+    manifest.write_text(f"""
+sources:
+  billing:
+    kind: http
+    base_url: {web.url}/v1/
+    allow_private_network: true
+    headers: {{Authorization: "Bearer ${{BILLING_TOKEN}}"}}
+    tools:
+      get_invoice:
+        description: Look up one invoice by its number.
+        method: GET
+        path: /invoices/{{id}}
+        input_schema: {{type: object, properties: {{id: {{type: string}}, full: {{type: boolean}}}}, required: [id]}}
+tenants:
+  billed: {{tools: [billing/get_invoice]}}
+""")
+    installation.run("apply", manifest, BILLING_TOKEN=SECRET)
+    host = Endpoint(f"{server.url}/t/billed/mcp", installation.run("key", "create", "billed").stdout.strip())
+    web.answer = lambda request: reply({"you": request.headers["authorization"]})
+    assert host.call("get_invoice", id="a/b?c=1", full=True) == '{"you": "Bearer ***"}'
+    assert web.last.target == "/v1/invoices/a%2Fb%3Fc%3D1?full=true"
+    assert web.last.headers.get_all("authorization") == [f"Bearer {SECRET}"]
+    assert host.tools()["get_invoice"]["annotations"]["readOnlyHint"]
+
+
+def test_arguments_go_where_the_tool_says(web, api):
+    host = api(
+        {"query": {"api_key": SECRET}, "headers": {"Cookie": "session=1"}},
+        method="post",
+        path="/notes/{id}?v=2",
+        input_schema=taking(id=TEXT, title=TEXT, tags={"type": "array"}, trace=TEXT, theme=TEXT),
+        arguments={"tags": "query", "trace": {"place": "header", "name": "X-Trace"}, "theme": "cookie"},
+    )
+    host.call("tool", id="7", title="Été", tags=["a", "b&c"], trace="t 1", theme="a; b=c")
+    assert (web.last.method, web.last.target) == ("POST", f"/notes/7?v=2&tags=a&tags=b%26c&api_key={SECRET}")
+    assert (web.last.json, web.last.headers["x-trace"]) == ({"title": "Été"}, "t 1")
+    assert web.last.headers["cookie"] == "session=1; theme=a%3B%20b%3Dc"
+    assert "authorization" not in web.last.headers
+    assert not host.tools()["tool"]["annotations"]["readOnlyHint"]
+
+
+def test_an_argument_that_would_not_stay_one_value_is_refused(web, api):
+    host = api(
+        {"query": {"account": "1"}},
+        path="/a/{id}",
+        input_schema=taking(id=TEXT, note=TEXT, filter={"type": "object"}),
+        arguments={"note": "header"},
+    )
+    for id_ in ("..", ".", "../b", "b\\..", "..;"):
+        assert "'..'" in host.error("tool", id=id_)
+    assert "empty" in host.error("tool", id="")
+    assert "line break" in host.error("tool", id="1", note="a\r\nX-Admin: 1")
+    assert "'account'" in host.error("tool", id="1", filter={"account": "2"})
+    assert web.requests == []
+
+
+def test_a_multipart_body_carries_fields_and_files(web, api):
+    schema, arguments = taking(title=TEXT, photo=TEXT), {"photo": {"place": "body", "style": "file"}}
+    host = api(method="PUT", body_format="multipart", input_schema=schema, arguments=arguments)
+    host.call("tool", title="a\r\n--b", photo="data:image/png;base64,AAEC")
+    head = f"Content-Type: {web.last.headers['content-type']}\r\n\r\n"
+    title, photo = email.message_from_bytes(head.encode() + web.last.body).get_payload()
+    assert (title.get_payload(), photo.get_filename()) == ("a\r\n--b", "photo.png")
+    assert (photo.get_content_type(), photo.get_payload(decode=True)) == ("image/png", b"\0\1\2")
+
+
+def test_replies_come_back_as_what_they_are(web, api):
+    host = api(select="items[].name")
+
+    def block(*answer, **headers):
+        web.answer = lambda request: reply(*answer, **headers)
+        return host.result("tools/call", {"name": "tool"})["content"][0]
+
+    assert block({"items": [{"name": "é", "size": 1}]})["text"] == '["é"]'
+    assert block(b"caf\xe9", content_type="text/plain; charset=ISO-8859-1")["text"] == "café"
+    data = base64.b64encode(b"\x89PNG\0").decode()
+    assert block(b"\x89PNG\0", content_type="image/png") == {"type": "image", "data": data, "mimeType": "image/png"}
+    assert block(b"\x89PNG\0", content_type="application/zip")["resource"]["blob"] == data
+    web.answer = lambda request: reply(status=204, content_type="application/json")
+    assert "204" in host.call("tool")
+
+
+def test_an_error_status_is_a_tool_error_with_the_useful_part(web, api):
+    host = api()
+    web.answer = lambda request: reply({"error": "no such invoice"}, 404)
+    assert host.error("tool") == 'The service answered HTTP 404 Not Found.\n{"error": "no such invoice"}'
+    page = b"<style>" + b"p {} " * 1000 + b"</style><h1>Down &amp; out</h1>"
+    web.answer = lambda request: reply(page, 503, content_type="text/html", retry_after=60)
+    assert host.error("tool").endswith("Retry-After: 60.\nDown & out")
+
+
+def test_a_long_reply_is_cut_with_a_note_and_never_inside_a_secret(web, api):
+    host = api({"headers": {"X-Api-Key": SECRET}, "max_result_characters": 2000})
+    web.answer = lambda request: reply(b"x" * 1990 + SECRET.encode() + b"y" * 200_000)
+    text = host.call("tool")
+    assert "x***y" in text
+    assert "Cut after 2,000 of 202,005" in text
+    web.answer = lambda request: reply(json.dumps(list(range(400)), indent=8).encode())
+    assert json.loads(host.call("tool")) == list(range(400))
+
+
+def test_a_private_address_is_refused_by_default(web, api):
+    assert "allow_private_network" in api({"allow_private_network": False}).error("tool")
+    assert web.requests == []
+
+
+def test_a_slow_service_holds_up_no_other_tenant(web, api, make_tenant, connect):
+    release = threading.Event()
+    web.answer = lambda request: reply(b"done") if request.target == "/?wait=false" or release.wait(60) else b""
+    slow, other = api(input_schema=taking(wait={"type": "boolean"})), connect(make_tenant(tools=["api/*"]))
+    with ThreadPoolExecutor(40) as pool:
+        waiting = [pool.submit(slow.call, "tool", wait=True) for _ in range(40)]
+        eventually(lambda: len(web.requests) == 40, seconds=30)
+        assert other.call("tool", wait=False) == "done"
+        release.set()
+        assert {each.result() for each in waiting} == {"done"}
+
+
+@pytest.mark.parametrize(
+    ("tool", "message"),
+    [
+        ({"path": "/a/{invoice_id}", "input_schema": taking(invoiceId=TEXT)}, "Did you mean 'invoiceId'"),
+        ({"path": "https://a.test/b"}, "belongs in base_url"),
+        ({"input_schema": taking(host=TEXT), "arguments": {"host": "header"}}, "not a header"),
+        ({"select": "items[."}, "not a JMESPath"),
+        ({"select": " | ".join(["[@, @]"] * 30)}, "multiply"),
+        ({"source": {"base_url": "a.test"}}, "whole URL"),
+        ({"source": {"username": "a", "headers": {"Authorization": "b"}}}, "only one"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(api, tool, message):
+    with pytest.raises(Invalid, match=message):
+        api(**tool)

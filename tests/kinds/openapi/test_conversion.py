@@ -1,0 +1,85 @@
+import contextlib
+import json
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolhub.calls.arguments import compile_schema
+from toolhub.calls.declarations import published_schema
+from toolhub.contracts import ToolError
+from toolhub.guards.documents import read_document
+from toolhub.kinds.openapi.config import OpenApiConfig
+from toolhub.kinds.openapi.importing import import_tools
+from toolhub.kinds.openapi.schemas import BUDGET_BYTES, fitted
+
+pytestmark = pytest.mark.once
+CONFIG = OpenApiConfig(document="any", base_url="https://a.test")
+SHOP = json.dumps(read_document(Path(__file__).with_name("shop.yaml").read_bytes()).value)
+
+names = st.sampled_from("abc")
+scalars = st.none() | st.booleans() | st.integers(-2, 2) | st.sampled_from(["", "a", "array", "#/components"])
+values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner), max_leaves=5)
+rules = {
+    "type": st.sampled_from(["string", "integer", "object", "array", ["number", "null"]]),
+    "minimum": st.integers(-1, 1),
+    "maxLength": st.integers(0, 2),
+    "required": st.lists(names, unique=True),
+}
+
+
+def around(inner):
+    several = st.lists(inner, min_size=1, max_size=2)
+    nesting = {"properties": st.dictionaries(names, inner), "items": inner, "additionalProperties": inner}
+    return st.fixed_dictionaries({}, optional=rules | nesting | {"allOf": several, "oneOf": several})
+
+
+schemas = st.recursive(st.fixed_dictionaries({}, optional=rules), around, max_leaves=5)
+
+
+@settings(max_examples=150)
+@given(schemas, st.lists(values, min_size=3, max_size=3))
+def test_a_converted_schema_accepts_whatever_the_original_does(schema, candidates):
+    converted = compile_schema(fitted({}, {"x": schema})["x"])
+    for value in candidates:
+        assert converted.is_valid(value) or not jsonschema_rs.is_valid(schema, value)
+
+
+def places(node):
+    for key, each in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from places(each)
+
+
+@settings(max_examples=400)
+@given(st.integers(0, len(list(places(json.loads(SHOP)))) - 1), values)
+def test_a_damaged_document_gives_valid_tools_or_a_message(index, value):
+    document = json.loads(SHOP)
+    node, key = list(places(document))[index]
+    node[key] = value
+    with contextlib.suppress(ToolError):
+        for tool in import_tools(json.dumps(document).encode(), CONFIG)[0]:
+            compile_schema(tool.input_schema)
+            compile_schema(published_schema(tool.input_schema))
+
+
+@pytest.mark.parametrize("keyword", ["properties", "anyOf", "allOf"])
+def test_a_schema_that_multiplies_is_imported_in_bounded_size(keyword):
+    def level(number):
+        following = {"$ref": f"#/s/{(number + 1) % 40}"}
+        return {keyword: dict.fromkeys("abcdefgh", following) if keyword == "properties" else [following] * 8}
+
+    schema = fitted({"s": [level(number) for number in range(40)]}, {"x": {"$ref": "#/s/0"}})
+    assert list(schema) == ["x"]
+    assert len(json.dumps(schema, separators=",:")) <= BUDGET_BYTES
+
+
+def test_operations_of_one_id_keep_their_names_in_any_order():
+    def named(*paths):
+        document = {"openapi": "3.1.0", "paths": {path: {"get": {"operationId": "get"}} for path in paths}}
+        return {tool.name: tool.details["path"] for tool in import_tools(json.dumps(document).encode(), CONFIG)[0]}
+
+    assert named("/a", "/b") == named("/b", "/a")
+    assert len(named("/a", "/b")) == 2
