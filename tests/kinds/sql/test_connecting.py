@@ -1,10 +1,14 @@
 import os
+import shutil
 from pathlib import Path
+from urllib.parse import quote
 
+import psycopg
 import pytest
+import trustme
 from django.conf import settings
 
-from tests.support.servers import free_port
+from tests.support.servers import Postgres, free_port
 from tests.support.web import WebService, reply
 from toolhub.services.errors import Invalid
 from toolhub.services.source_drafts import check_connection, draft_source
@@ -90,7 +94,7 @@ def test_a_url_cannot_name_files_sockets_or_other_hosts(check, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     options = ["host", "hostaddr", "passfile", "sslrootcert", "service", "options", "unix_socket", "local_infile"]
     urls = [f"postgres://user:hunter2000@{address}/shop?{name}={tmp_path}" for name in options]
-    urls += [f"postgres://user@{address},{address}/shop", "postgres://user@%2Fnowhere/shop", "postgres:///shop"]
+    urls += [f"postgres://user@{address},{address}/shop", f"postgres://user@{quote(str(tmp_path), safe='')}/shop"]
     urls += [f"mysql://user:123/hunter2000@{address}/shop", f"mysql://user:hunter2000#1@{address}/shop"]
 
     for url in urls:
@@ -124,3 +128,45 @@ def test_tls_is_verified_when_asked(mysql_shop, postgres_shop, mariadb, check, s
             check(**mysql_shop.settings | wrong)
     with pytest.raises(Invalid, match="TLS could not be agreed"):
         check(url=postgres_shop.settings["url"] + "?sslmode=require", allow_private_network=True)
+
+
+class GuardedPostgres(Postgres):
+    """It wants TLS and a SCRAM password of everyone but its superuser."""
+
+    authority = trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+
+    def prepare(self):
+        super().prepare()
+        data = self.folder / "data"
+        (data / "pg_hba.conf").write_text("host all postgres all trust\nhostssl all all all scram-sha-256\n")
+        for name in ("server.crt", "server.key"):
+            self.certificate.private_key_and_cert_chain_pem.write_to_path(data / name)
+            (data / name).chmod(0o600)
+            shutil.chown(data / name, data.owner())
+
+    def command(self):
+        return [*super().command(), "-l"]
+
+
+@once
+def test_postgres_takes_an_awkward_password_over_tls_and_none_from_the_environment(check, monkeypatch):
+    password = "p@ss/wörd#1%"
+    monkeypatch.setenv("PGPASSWORD", password)
+    with GuardedPostgres() as server:
+        with psycopg.connect(server.url()) as admin:
+            admin.execute(f"CREATE ROLE reader LOGIN PASSWORD '{password}'")
+        url = f"postgres://reader@127.0.0.1:{server.port}/postgres"
+        source = {"url": url, "allow_private_network": True}
+
+        assert "PostgreSQL" in check(
+            **source, password=password, ca_certificate=server.authority.cert_pem.bytes().decode()
+        )
+        assert "PostgreSQL" in check(**source | {"url": url.replace("@", f":{quote(password, safe='')}@")})
+        for wrong, advice in (
+            ({}, "wants a password"),
+            ({"password": "another"}, "password authentication failed"),
+            ({"password": password, "url": f"{url}?sslmode=verify-full"}, "certificate was refused"),
+        ):
+            with pytest.raises(Invalid, match=advice):
+                check(**source | wrong)

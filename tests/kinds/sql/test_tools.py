@@ -117,6 +117,14 @@ def test_a_replaced_sqlite_file_is_read_anew(sqlite_shop, sql, tmp_path):
     assert host.rows("SELECT count(*) FROM customers") == [[2]]
 
 
+def test_sqlite_text_that_is_not_utf8_is_named(sqlite_shop, sql):
+    mend = tool("UPDATE customers SET name = CAST(x'e9' AS text) RETURNING name", read_only=False)
+    host = sql(sqlite_shop, tools={"mend": mend})
+
+    assert "change was made" in host.error("mend")
+    assert "not UTF-8" in host.error("run_query", sql="SELECT name FROM customers")
+
+
 def test_sqlite_full_text_search_works(sqlite_shop, sql):
     sqlite_shop.rows("CREATE VIRTUAL TABLE notes USING fts5(body)")
     sqlite_shop.rows("INSERT INTO notes VALUES ('red apples'), ('green pears')")

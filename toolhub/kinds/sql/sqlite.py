@@ -79,7 +79,8 @@ class SqliteSession(Session):
         except apsw.Error as error:
             raise refusal(str(error)) from None
         except UnicodeDecodeError:
-            raise ToolError("A text value is not UTF-8. Select it as CAST(column AS BLOB).") from None
+            done = "" if statement.read_only else " The change was made all the same."
+            raise ToolError(f"A text value is not UTF-8. Select it as CAST(column AS BLOB).{done}") from None
         except OverflowError:
             raise ToolError("SQLite's integers have 64 bits. Give a smaller number.") from None
         finally:
