@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
+from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import Call, Job, QuotaUse, Source, Tenant
 from toolhub.services.usage import expire_usage
 
@@ -50,6 +51,7 @@ def _delete(rows: QuerySet[Any]) -> None:
 
 CHORES: list[Callable[[], object]] = [
     expire_calls,
+    expire_versions,
     expire_jobs,
     expire_quota_counts,
     workers.forget_silent,

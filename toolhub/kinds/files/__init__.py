@@ -1,5 +1,10 @@
-"""The built-in source `files`: tools on a tenant's roots."""
+"""The built-in source `files`: tools and resources on a tenant's roots."""
 
+from collections.abc import Sequence
+
+from toolhub.contracts import CallContext, JsonObject, ToolError, ToolSpec
+from toolhub.kinds.files import resources, search
+from toolhub.kinds.files.roots import root_named
 from toolhub.kinds.files.tools import tools
 from toolhub.toolset import BuiltIn
 
@@ -7,6 +12,31 @@ from toolhub.toolset import BuiltIn
 class Files(BuiltIn):
     title = "Files"
     toolset = tools
+
+    async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
+        root, path = root_named(context, arguments.get("root")), arguments.get("path")
+        return not path or await context.in_thread(search.may_take_long, root, path)
+
+    async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return await context.in_thread(resources.listed, context)
+
+    async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return resources.templates(context)
+
+    @classmethod
+    def claim_on(cls, tool: ToolSpec, uri: str) -> float:
+        """Completing the template shows names, so it takes the tool that lists. A file takes the one that reads."""
+        return uri.startswith(resources.PREFIX) and tool.lists_resources == (uri == resources.TEMPLATE)
+
+    async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
+        if tool.lists_resources:
+            raise ToolError("This is a template. Fill in a root and a path.")
+        return {"contents": [await context.in_thread(resources.read, context, uri)]}
+
+    async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
+        if not tool.lists_resources:
+            return await super().complete(tool, params, context)
+        return {"completion": await context.in_thread(resources.completion, context, params)}
 
 
 KIND = Files

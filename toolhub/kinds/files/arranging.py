@@ -3,16 +3,18 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from toolhub.contracts import CallContext, ToolError
+from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files.replies import counted
 from toolhub.kinds.files.storing import Store
-from toolhub.kinds.files.versions import require_keepable
+from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
 from toolhub.spelling import quoted
+
+Checkpoint = Callable[[], None]
 
 #: For copying or deleting a folder.
 MAX_ENTRIES = 2000
@@ -29,12 +31,12 @@ def make_folder(store: Store, path: str) -> str:
         return f"{shown(place.prefix) or 'The root'} exists already."
 
 
-def move(context: CallContext, store: Store, source: str, destination: str, overwrite: bool) -> str:
+def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, overwrite: bool) -> str:
     with _ends(store, source, destination, follow=False) as (old, new), store.holding(old, new):
         old.existing()
         _require_free(old, new, overwrite)
         if old.is_folder:
-            for _, _, path in _everything_in(context, old):
+            for _, _, path in _everything_in(checkpoint, old):
                 _require_allowed(new, new.prefix + path.removeprefix(old.prefix))
         if new.status:
             store.versions.keep(new.parent, new.name, new.path, "overwritten")
@@ -50,7 +52,7 @@ def move(context: CallContext, store: Store, source: str, destination: str, over
         return f"Moved {shown(old.path)} to {shown(new.path)}."
 
 
-def copy(context: CallContext, store: Store, source: str, destination: str, overwrite: bool) -> str:
+def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, overwrite: bool) -> str:
     with _ends(store, source, destination, follow=True) as (old, new):
         if not old.is_folder:
             with store.holding(new):
@@ -58,7 +60,7 @@ def copy(context: CallContext, store: Store, source: str, destination: str, over
                 _copy_file(store, old, new)
             return f"Copied {shown(old.path)} to {shown(new.path)}."
         _require_free(old, new, overwrite)
-        entries = _inventory(context, old)
+        entries = _inventory(checkpoint, old)
         for path, status in entries.items():
             _require_allowed(new, new.prefix + path.removeprefix(old.prefix))
             if not path.endswith("/"):
@@ -66,27 +68,27 @@ def copy(context: CallContext, store: Store, source: str, destination: str, over
         store.require_room(_bytes_in(entries))
         make_folder(store, new.path)
         for path in entries:
-            context.checkpoint()
+            checkpoint()
             _copy_entry(store, path, new.prefix + path.removeprefix(old.prefix))
         return f"Copied {shown(old.prefix)} to {shown(new.prefix)} with {counted(len(entries), 'item')}."
 
 
-def delete(context: CallContext, store: Store, path: str, recursive: bool) -> str:
+def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> str:
     with locate(store.root, path, follow=False) as place:
         place.existing()
         if not place.parts:
             raise ToolError("The root itself cannot be deleted. Give a path inside it.")
-        entries = _inventory(context, place) if place.is_folder else {}
+        entries = _inventory(checkpoint, place) if place.is_folder else {}
         if entries and not recursive:
             raise ToolError(f"{quoted(path)} holds {counted(len(entries), 'item')}. Set recursive to delete them too.")
         for inner in reversed(entries):
-            context.checkpoint()
+            checkpoint()
             with locate(store.root, inner, follow=False) as entry:
                 _remove(store, entry)
         _remove(store, place)
         os.fsync(place.parent)
         inside = f" with {counted(len(entries), 'item')}" if entries else ""
-        return f"Deleted {shown(place.path)}{inside}. An admin can restore deleted files."
+        return f"Deleted {shown(place.path)}{inside}. Deleted files are kept for {KEEP_DAYS} days."
 
 
 @contextlib.contextmanager
@@ -115,9 +117,9 @@ def _require_free(old: Place, new: Place, overwrite: bool) -> None:
         raise ToolError(f"{quoted(new.given)} exists. Set overwrite to replace it, or give another destination.")
 
 
-def _everything_in(context: CallContext, folder: Place) -> Iterator[tuple[int, str, str]]:
+def _everything_in(checkpoint: Checkpoint, folder: Place) -> Iterator[tuple[int, str, str]]:
     """A folder is handled whole or not at all, so that nothing denied moves with it, or comes to light."""
-    walk = Walk(folder, context.checkpoint, everything=True)
+    walk = Walk(folder, checkpoint, everything=True)
     for fd, name, path in walk.entries():
         if name != drafts.DRAFT:
             _require_allowed(folder, path)
@@ -134,9 +136,9 @@ def _require_allowed(folder: Place, path: str) -> None:
         )
 
 
-def _inventory(context: CallContext, folder: Place) -> dict[str, os.stat_result]:
+def _inventory(checkpoint: Checkpoint, folder: Place) -> dict[str, os.stat_result]:
     entries = {}
-    for fd, name, path in _everything_in(context, folder):
+    for fd, name, path in _everything_in(checkpoint, folder):
         entries[path] = os.stat(name, dir_fd=fd, follow_symlinks=False)
         if not path.endswith("/"):
             require_keepable(path, entries[path])

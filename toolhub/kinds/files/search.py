@@ -18,6 +18,7 @@ from toolhub.kinds.files.text import Text
 
 #: After this long on documents, a search passes over the rest of them.
 DOCUMENT_SECONDS = 30
+_QUICK_BYTES = 10_000_000
 _PROGRESS_SECONDS = 0.25
 _CONTEXT_WIDTH = 2 * SHOWN_AROUND_MATCH
 
@@ -31,6 +32,11 @@ class Query:
     context: int
     max_hits: int
     include_ignored: bool
+
+
+def may_take_long(root: Root, path: str) -> bool:
+    with locate(root, path) as place:
+        return place.is_folder or documents.is_document(place.name) or place.existing().st_size > _QUICK_BYTES
 
 
 def search(context: CallContext, root: Root, path: str, query: Query) -> str:

@@ -41,7 +41,7 @@ def _terms(root: Root) -> str:
     return extensions + (f"; files up to {root.max_file_bytes:,} bytes" if root.max_file_bytes else "")
 
 
-@tools.tool(read_only=True)
+@tools.tool(read_only=True, lists_resources=True, reads_resources=True)
 async def list_files(
     context: CallContext,
     path: Folder = "",
@@ -66,7 +66,7 @@ async def list_files(
     return await context.in_thread(listing.list_files, context, root_named(context, root), path, wanted)
 
 
-@tools.tool(read_only=True)
+@tools.tool(read_only=True, reads_resources=True)
 async def read_file(
     context: CallContext,
     path: FilePath,
@@ -162,7 +162,9 @@ async def move_file(
     context: CallContext, source: str, destination: str, overwrite: Overwrite = False, root: RootName = None
 ) -> str:
     """Move or rename a file or folder. The destination is its whole new path."""
-    return await context.in_thread(arranging.move, context, store_named(context, root), source, destination, overwrite)
+    return await context.in_thread(
+        arranging.move, context.checkpoint, store_named(context, root), source, destination, overwrite
+    )
 
 
 @tools.tool(needs_writable_root=True)
@@ -170,7 +172,9 @@ async def copy_file(
     context: CallContext, source: str, destination: str, overwrite: Overwrite = False, root: RootName = None
 ) -> str:
     """Copy a file or folder. The destination is the copy's whole path."""
-    return await context.in_thread(arranging.copy, context, store_named(context, root), source, destination, overwrite)
+    return await context.in_thread(
+        arranging.copy, context.checkpoint, store_named(context, root), source, destination, overwrite
+    )
 
 
 @tools.tool(needs_writable_root=True, idempotent=True)
@@ -181,4 +185,4 @@ async def delete_file(
     root: RootName = None,
 ) -> str:
     """Delete a file or folder."""
-    return await context.in_thread(arranging.delete, context, store_named(context, root), path, recursive)
+    return await context.in_thread(arranging.delete, context.checkpoint, store_named(context, root), path, recursive)

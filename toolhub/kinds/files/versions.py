@@ -69,8 +69,10 @@ class Versions:
             os.symlink(path, f"{id_}.path", dir_fd=store)
             if not _linked(folder, name, status, store, id_):
                 _copy(folder, name, status, store, id_)
-        _kept_since_trim[self.folder] = _kept_since_trim.get(self.folder, 0) + status.st_size
-        if _kept_since_trim[self.folder] > _TRIM_EVERY_BYTES:
+        # `toolhub stdio` does no housekeeping, so a process also trims at its first version, and now and then.
+        kept = _kept_since_trim.get(self.folder, _TRIM_EVERY_BYTES) + max(status.st_size, MAX_BYTES // MAX_COUNT)
+        _kept_since_trim[self.folder] = kept
+        if kept > _TRIM_EVERY_BYTES:
             _trim(self.folder)
 
     def newest_first(self) -> Iterator[Version]:
@@ -111,7 +113,7 @@ def _ids(folder: Path) -> list[str]:
 
 
 def _trim(folder: Path) -> None:
-    _kept_since_trim.pop(folder, None)
+    _kept_since_trim[folder] = 0
     oldest, room = f"{time.time_ns() - KEEP_DAYS * 86_400 * 10**9:019}", MAX_BYTES
     for count, id_ in enumerate(_ids(folder), 1):
         with contextlib.suppress(FileNotFoundError):

@@ -1,0 +1,65 @@
+import re
+import time
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from toolhub.admin.parts import url
+from toolhub.kinds.files import versions
+from toolhub.models import Change
+from toolhub.services import root_files
+
+
+@pytest.fixture
+def root(make_tenant):
+    return make_tenant(tools=["files/*"], roots={"own": {"writable": True}}).roots.get()
+
+
+def test_a_tenants_admin_uploads_browses_and_downloads(log_in, root, connect, download):
+    client = log_in(root.tenant)
+    client.post(url("root_files", root), {"name": "<b>docs"})
+    inside = url("root_files", root, folder="<b>docs")
+    client.post(inside, {"files": [SimpleUploadedFile("a.html", b"<script>"), SimpleUploadedFile(".env", b"")]})
+    page = client.get(inside).text
+    assert "Uploaded 1 of 2" in page
+    assert "<b>docs" not in page
+    assert connect(root.tenant).call("list_files") == "<b>docs/\n<b>docs/a.html"
+    response = download(client, url("download_root_file", root, path="<b>docs/a.html"))
+    assert (response.content, response.headers["content-type"]) == (b"<script>", "application/octet-stream")
+    assert Change.objects.filter(action="uploaded", tenant=root.tenant).count() == 1
+
+
+def test_nobody_browses_another_tenants_root_or_the_server(log_in, admin, root, make_tenant, tmp_path):
+    other = make_tenant(roots={"host": {"path": str(tmp_path)}})
+    for name in ("root_files", "root_versions", "download_root_file"):
+        assert log_in(other).get(url(name, root)).status_code == 404
+    assert admin.get(url("root_files", other.roots.get())).status_code == 403
+    assert admin.get(url("download_root_file", root, path="../../../secret_key")).status_code == 400
+
+
+def test_what_tools_overwrote_or_deleted_is_restored(log_in, root, connect):
+    files, client = connect(root.tenant), log_in(root.tenant)
+    files.call("write_file", path="d/f", content="first")
+    (root.folder / "d/f").chmod(0o750)
+    files.call("edit_file", path="d/f", edits=[{"old_text": "first", "new_text": "second"}])
+    files.call("write_file", path="g", content="third")
+    files.call("move_file", source="g", destination="d/f", overwrite=True)
+    files.call("delete_file", path="d", recursive=True)
+    ids = re.findall(r'name="version" value="(.+?)"', client.get(url("root_versions", root)).text)
+    for id_, text in zip(ids[::-1], ["first", "second", "third"], strict=True):
+        client.post(url("root_versions", root), {"version": id_})
+        assert (root.folder / "d/f").read_text() == text
+    assert (root.folder / "d/f").stat().st_mode & 0o777 == 0o750
+    assert client.post(url("root_versions", root), {"version": "../../../secret_key"}).status_code == 404
+
+
+def test_versions_expire_by_size_and_by_age(platform, root, monkeypatch):
+    for text in (b"1111", b"222", b"33", b""):
+        root_files.upload(platform, root, "f", [text], len(text))
+    monkeypatch.setattr(versions, "MAX_BYTES", 5)
+    versions.expire_versions()
+    assert [each.size for each in root_files.versions(platform, root)] == [2, 3]
+    later = time.time_ns() + 31 * 86_400 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    versions.expire_versions()
+    assert root_files.versions(platform, root) == []

@@ -1,0 +1,92 @@
+"""A tenant's files as MCP resources. Their addresses name a root, never a path of the server."""
+
+import base64
+import contextlib
+import itertools
+import mimetypes
+import os
+from collections.abc import Iterator
+from urllib.parse import quote, unquote
+
+from toolhub.contracts import CallContext, JsonObject, Root, ToolError
+from toolhub.guards.sandbox.paths import locate, shown
+from toolhub.guards.sandbox.patterns import folded
+from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files import documents
+from toolhub.kinds.files.encoding import NotText, encoding_of
+from toolhub.kinds.files.reading import MAX_MEDIA_BYTES, media_type_of
+from toolhub.kinds.files.roots import root_named
+
+PREFIX = "toolhub://files/"
+TEMPLATE = PREFIX + "{root}/{+path}"
+#: Hosts ask for the list whenever they connect. The template reaches the other files.
+MAX_LISTED = 500
+MAX_TEXT_BYTES = 1_000_000
+_MAX_COMPLETIONS = 100
+
+
+def listed(context: CallContext) -> list[JsonObject]:
+    """The roots share the list equally. One that cannot be opened is left out."""
+    resources = []
+    for root in context.roots:
+        with contextlib.suppress(ToolError), locate(root, "") as top:
+            paths = (path for _, _, path in Walk(top, context.checkpoint, gitignore=True).entries() if path[-1] != "/")
+            for path in map(shown, itertools.islice(paths, max(1, MAX_LISTED // len(context.roots)))):
+                resources.append({"uri": PREFIX + quote(f"{root.name}/{path}"), "name": f"{root.name}/{path}"})
+    return resources
+
+
+def templates(context: CallContext) -> list[JsonObject]:
+    description = f"Any file of a root. The roots are: {', '.join(root.name for root in context.roots)}."
+    return [{"uriTemplate": TEMPLATE, "name": "file", "description": description}] if context.roots else []
+
+
+def read(context: CallContext, uri: str) -> JsonObject:
+    root, _, path = unquote(uri.removeprefix(PREFIX)).partition("/")
+    with locate(root_named(context, root), path) as place:
+        fd, status, name = place.open_file(), place.existing(), place.name
+        if documents.is_document(name):
+            return _text(uri, documents.text_of(fd, status, name), "utf-8", "text/plain")
+        if status.st_size > MAX_MEDIA_BYTES:
+            raise _too_large()
+        data = os.pread(fd, status.st_size, 0)
+    media_type = media_type_of(name)
+    guess = mimetypes.guess_type(f"file{os.path.splitext(name)[1]}")[0] or ""
+    if not media_type:
+        with contextlib.suppress(NotText):
+            encoding, mark = encoding_of(data)
+            return _text(uri, data[mark:], encoding, guess if guess.startswith("text/") else "text/plain")
+    blob = base64.b64encode(data).decode()
+    return {"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}
+
+
+def completion(context: CallContext, params: JsonObject) -> JsonObject:
+    typed, values = params["argument"]["value"], []
+    if params["argument"]["name"] == "root":
+        values = [root.name for root in context.roots if folded(root.name).startswith(folded(typed))]
+    elif params["argument"]["name"] == "path":
+        with contextlib.suppress(ToolError):
+            root = root_named(context, (params.get("context", {}).get("arguments") or {}).get("root"))
+            values = list(_paths_beginning(root, typed))
+    return {"values": values[:_MAX_COMPLETIONS], "total": len(values), "hasMore": len(values) > _MAX_COMPLETIONS}
+
+
+def _paths_beginning(root: Root, typed: str) -> Iterator[str]:
+    folder, _, begun = typed.rpartition("/")
+    with locate(root, folder) as place:
+        for _, name, path in Walk(place, depth=1, gitignore=True).entries():
+            if folded(name).startswith(folded(begun)):
+                yield shown(path)
+
+
+def _text(uri: str, data: bytes, encoding: str, media_type: str) -> JsonObject:
+    if len(data) > MAX_TEXT_BYTES:
+        raise _too_large()
+    return {"uri": uri, "mimeType": media_type, "text": data.decode(encoding, "replace")}
+
+
+def _too_large() -> ToolError:
+    return ToolError(
+        f"A resource has at most {MAX_TEXT_BYTES:,} bytes of text or {MAX_MEDIA_BYTES:,} of other data. "
+        "Use the tool read_file to read part of this one."
+    )
