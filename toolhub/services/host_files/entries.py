@@ -111,9 +111,13 @@ def _program(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObjec
     passed = [each if isinstance(each, str) else each.name for each in server.env_vars]
     env = _if_set({name: name for name in passed}, rewriter, notes)
     env |= {name: rewriter.text(text, name) for name, text in server.env.items() if text is not None}
+    # An option names the argument after it.
+    options = [each if re.fullmatch(r"--?[\w-]+", each) else "" for each in ("", *args)]
     data = {
         "command": rewriter.plain(command),
-        "args": [rewriter.text(each, f"args_{i}", own=server.env) for i, each in enumerate(args)],
+        "args": [
+            rewriter.text(each, options[i].lstrip("-") or f"args_{i}", own=server.env) for i, each in enumerate(args)
+        ],
         "env": env,
         "cwd": rewriter.plain(server.cwd),
     }

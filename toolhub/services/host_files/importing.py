@@ -8,6 +8,7 @@ from typing import Literal
 
 from toolhub.contracts import JsonObject
 from toolhub.guards.masking import Redactor
+from toolhub.kinds import BUILT_IN
 from toolhub.models import Source, Tenant
 from toolhub.services import sources
 from toolhub.services.actors import Actor
@@ -83,10 +84,11 @@ def import_servers(
 def _source_names(servers: JsonObject) -> dict[str, str]:
     """A name that needs no change goes to the server that has it."""
     wanted = {given: entries.source_name(given, server) for given, server in servers.items()}
-    taken = {name for given, name in wanted.items() if given == name}
+    kept = {name for given, name in wanted.items() if given == name and name not in BUILT_IN}
+    taken = {*kept, *BUILT_IN}
     for given, name in wanted.items():
-        if given != name:
-            candidates = (name, *(f"{name[:46]}-{number}" for number in range(2, len(servers) + 1)))
+        if given not in kept:
+            candidates = (name, *(f"{name[:46]}-{number}" for number in range(2, len(taken) + 2)))
             wanted[given] = next(each for each in candidates if each not in taken)
             taken.add(wanted[given])
     return wanted

@@ -94,8 +94,8 @@ class Rewriter:
         return f"${{{name}}}"
 
     def _literal(self, text: str, name: str) -> str:
-        """Catches credentials by their look. Saving a source catches those with a telling name."""
-        if "${" in text:
+        """Catches credentials by their look. Drafting the source takes the whole of one with a telling name."""
+        if "${" in text or is_secret_name(name) or name.lower().endswith("key"):
             return references.escape(text)
         masked = mask_likely_secrets(text)
         if masked == text and (name == "url" or text.startswith("https://")):
