@@ -90,6 +90,15 @@ async def test_a_mount_above_the_home_or_another_tenants_root_leaves_them_out(at
     ) == ["text", *["EACCES"] * 6]
 
 
+async def test_a_link_that_a_child_leaves_does_not_widen_its_next_run(attempts, tmp_path):
+    other, work = put(tmp_path / "other/file"), put(tmp_path / "work/inner/file").parents[1]
+    mounts = [{"path": str(work), "writable": True}, str(work / "inner")]
+    swap = [f"os.rename('{work}/inner', '{work}/old')", f"os.symlink('{other.parent}', '{work}/inner')"]
+    assert await attempts(*swap, mounts=mounts) == [None, None]
+    with pytest.raises(ToolError, match="a link in a writable mount"):
+        await attempts(read(other), mounts=mounts)
+
+
 async def test_private_folders_last_and_belong_to_one_tenant_and_source(attempts):
     *written, home = await attempts(
         *(f"open(os.environ['{name}'] + '/state', 'w').write('mine')" for name in ("HOME", "TMPDIR", "XDG_CACHE_HOME")),

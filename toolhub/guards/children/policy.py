@@ -107,13 +107,15 @@ def access(
     """`needed` are the program's own files. Raises ToolError for a mount that cannot be given."""
     own = _own_files()
     hidden = own | {_real(root) for root in foreign_roots}
-    read = [_mounted(mount.path, own) for mount in config.mounts if not mount.writable]
     write = [_mounted(mount.path, own) for mount in config.mounts if mount.writable]
-    if config.cwd:
-        read.append(_mounted(config.cwd, own))
+    named = [*(mount.path for mount in config.mounts), *filter(None, [config.cwd])]
+    read = [_mounted(path, own) for path in named]
+    for path in named:
+        if _is_redirected(Path(path), write):
+            raise ToolError(f"{path} passes through a link in a writable mount. Give the path that it leads to.")
     system = (Path(path) for pattern in _SYSTEM.split() for path in glob(pattern))
-    unasked = {_real(path) for path in (*system, *needed, *_script(config))}
-    read += [path for path in unasked if not any(path.is_relative_to(each) for each in own)]
+    unasked = {_real(path) for path in (*system, *needed, *_script(config, write))}
+    read += [path for path in unasked if hidden.isdisjoint([path, *path.parents])]
     return {
         "version": landlock.version(),
         "read": [str(part) for path in read for part in _around(path, hidden)],
@@ -136,12 +138,19 @@ def _mounted(given: str, own: Collection[Path]) -> Path:
     return path
 
 
-def _script(config: ChildConfig) -> list[Path]:
+def _is_redirected(path: Path, writable: Collection[Path]) -> bool:
+    """Whether the program could have chosen, in an earlier run, where the path leads."""
+    path = Path(os.path.expanduser(path))
+    links = (each for each in (path, *path.parents) if os.path.islink(each))
+    return any(_real(link.parent).is_relative_to(folder) for link in links for folder in writable)
+
+
+def _script(config: ChildConfig, writable: Collection[Path]) -> list[Path]:
     """In `python server.py` or `java -jar server.jar`, the first argument is the program."""
     first = next((each for each in config.args if not each.startswith("-")), "")
     path = Path(os.path.expanduser(config.cwd), first)
     if path.is_absolute() and path.suffix in (".py", ".js", ".mjs", ".cjs", ".jar", ".sh") and os.path.isfile(path):
-        return [path, *programs.installation(_real(path))]
+        return [each for each in (path, *programs.installation(_real(path))) if not _is_redirected(each, writable)]
     return []
 
 

@@ -45,7 +45,7 @@ def find(command: str, search_path: str | None, cwd: Path) -> Program:
 
 
 def _collect(program: Path, where: str, files: set[Path]) -> None:
-    if program in files or not os.path.isfile(program):
+    if program in files or not shutil.which(program.absolute()):
         return
     files.add(program)
     files.update(installation(program))
@@ -80,6 +80,8 @@ def _interpreter(script: Path, where: str) -> str | None:
 
 
 def _head(path: Path) -> str:
+    if not os.path.isfile(path):
+        return ""
     try:
         with path.open("rb") as file:
             return os.fsdecode(file.read(1024))
