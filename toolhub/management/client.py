@@ -1,5 +1,6 @@
 """What the commands share that need no installation. They run without Django's set-up."""
 
+import io
 import os
 import sys
 
@@ -18,6 +19,8 @@ class ClientCommand(BaseCommand):
     def run_from_argv(self, argv: list[str]) -> None:
         """Django's own ends by closing the databases, which loads the settings and so makes a home folder."""
         self._called_from_command_line = True
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         options = self.create_parser(argv[0], argv[1]).parse_intermixed_args(argv[2:])
         try:
             self.execute(**vars(options))

@@ -1,6 +1,7 @@
 """One lasting connection, on stdio or SSE, whose requests run side by side and share one way back."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,15 @@ from toolhub.calls.identity import identify_again
 from toolhub.contracts import JsonObject
 from toolhub.transport import incoming
 from toolhub.transport.dispatch import as_rpc_error, dispatch
-from toolhub.transport.messages import UNAUTHORIZED, Request, RequestId, RpcError, request_id_of
+from toolhub.transport.messages import (
+    RATE_LIMITED,
+    UNAUTHORIZED,
+    Request,
+    RequestId,
+    RpcError,
+    is_response,
+    request_id_of,
+)
 from toolhub.transport.methods.subscriptions import tell_of_changes
 from toolhub.transport.revisions import revision_of
 
@@ -22,9 +31,10 @@ class Conversation:
 
     takes_stream = True
 
-    def __init__(self, hub: Hub, caller: Caller, write: Callable[[bytes], None]) -> None:
+    def __init__(self, hub: Hub, caller: Caller, write: Callable[[bytes], None], max_running: float = math.inf) -> None:
         self._hub = hub
         self._write = write
+        self._max_running = max_running
         self._loop = asyncio.get_running_loop()
         self._pushed: list[bytes] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -51,6 +61,11 @@ class Conversation:
                 self._by_id.pop(target).cancel()
             return
         request_id = request_id_of(message)
+        if len(self._tasks) >= self._max_running and not (type(message) is dict and is_response(message)):
+            if request_id is not None:
+                problem = f"{self._max_running} requests are running on this connection. Wait for some to end."
+                self.push(RpcError(RATE_LIMITED, problem).response(request_id))
+            return
         task = self._loop.create_task(self._answer(message, request_id))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

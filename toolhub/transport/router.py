@@ -11,14 +11,17 @@ from toolhub.calls.jobs import queue, recovery, workers
 from toolhub.services.housekeeping import keep_house
 from toolhub.transport.asgi_types import Application, Receive, Scope, Send
 from toolhub.transport.reply import Watch
+from toolhub.transport.sse import Streams
 from toolhub.transport.streamable import Exchange
 
 _ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
+_OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")
 
 
 class Router:
     _hub: Hub
     _watch: Watch
+    _streams: Streams
 
     def __init__(self, django: Application) -> None:
         self._django = django
@@ -28,6 +31,8 @@ class Router:
             await self._live(receive, send)
         elif match := _ENDPOINT.fullmatch(scope["path"]):
             await Exchange(self._hub, self._watch, scope, receive, send).serve(match[1])
+        elif match := _OLDER_ENDPOINT.fullmatch(scope["path"]):
+            await self._streams.serve(match[1], match[2], scope, receive, send)
         else:
             await self._django(scope, receive, send)
 
@@ -35,6 +40,7 @@ class Router:
         await receive()
         async with Hub.running() as self._hub:
             self._watch = Watch(asyncio.get_running_loop())
+            self._streams = Streams(self._hub, self._watch)
             self._hub.spawn(keep_house())
             self._hub.spawn(recovery.keep_recovering(self._hub))
             if self._hub.bus.shared:

@@ -1,0 +1,65 @@
+"""One conversation, held by the official client over SSE and through the bridge, in both eras."""
+
+import asyncio
+import json
+
+import pytest
+from mcp import Client, MCPError
+from mcp.client.sse import sse_client
+
+from tests.support import stdio
+from tests.support.processes import eventually
+from toolhub.services import grants
+
+pytestmark = [pytest.mark.anyio, pytest.mark.once]
+
+
+@pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+@pytest.mark.parametrize("door", ["sse", "bridge"])
+async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal, platform):
+    steps, changed = [], asyncio.Event()
+
+    async def on_progress(progress, total, message):
+        steps.append(message)
+
+    async def on_message(message):
+        if getattr(message, "method", "") == "notifications/tools/list_changed":
+            changed.set()
+
+    options = {"mode": mode, "message_handler": on_message}
+    if door == "sse":
+        headers = {"Authorization": f"Bearer {acme.token}"}
+        client = Client(sse_client(acme.url.replace("/mcp", "/sse"), headers, max_sse_event_size=None), **options)
+    else:
+        client = stdio.official(laptop.environment | {"TOOLHUB_KEY": acme.token}, "--url", acme.url, **options)
+
+    async def echoed(tool, **arguments):
+        return json.loads((await client.call_tool(tool, arguments)).content[0].text)["arguments"] == arguments
+
+    async with client:
+        assert (client.protocol_version, client.instructions) == (revision, "Be brief.")
+        assert "hello" in {tool.name for tool in (await client.list_tools()).tools}
+        assert await echoed("routed", region="东京")
+        with pytest.raises(MCPError, match="Did you mean 'hello'"):
+            await client.call_tool("helo")
+
+        slow = asyncio.create_task(client.call_tool("wait", {"seconds": 60, "tag": "slow"}))
+        await asyncio.to_thread(eventually, lambda: "started slow" in journal.read_text())
+        assert await echoed("echo", text="é\u2028\n" * 300_000)
+        await client.call_tool("wait", {"seconds": 0.05}, progress_callback=on_progress)
+        assert steps == ["step 1", "step 2"]
+        slow.cancel()
+        await asyncio.to_thread(eventually, lambda: "cancelled slow" in journal.read_text())
+
+        def grant():
+            return asyncio.to_thread(grants.grant_tools, platform, acme.tenant, ["files/read_file"])
+
+        async with asyncio.timeout(20):
+            if mode == "legacy":
+                await grant()
+                await changed.wait()
+            else:
+                async with client.listen(tools_list_changed=True) as changes:
+                    await grant()
+                    await anext(aiter(changes))
+        assert "read_file" in {tool.name for tool in (await client.list_tools()).tools}

@@ -1,0 +1,75 @@
+import json
+import shlex
+import sys
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import TOOLHUB
+from tests.support.servers import free_port
+from toolhub.clients import ClientError
+from toolhub.clients.arguments import from_words
+from toolhub.clients.terminal import inert
+
+pytestmark = pytest.mark.once
+
+
+def test_lists_a_tenants_tools(acme, laptop):
+    listed = laptop.run("tools", "--url", acme.url, TOOLHUB_KEY=acme.token).stdout
+    assert "hello(name)\n" in listed
+    assert "change()  [can change things]\n    A probe." in listed
+    declared = laptop.run("tools", "--url", acme.url.replace("/mcp", "/sse"), "--key", acme.token, "--json").stdout
+    assert {tool["name"]: tool for tool in json.loads(declared)} == acme.tools()
+
+
+def test_a_large_result_comes_whole_as_json(acme, laptop):
+    sent = {"text": "x" * 2_000_000}
+    done = laptop.run("call", "echo", "--url", acme.url, "--json", "-", input=json.dumps(sent), TOOLHUB_KEY=acme.token)
+    assert json.loads(json.loads(done.stdout)["content"][0]["text"])["arguments"] == sent
+
+
+def test_a_tool_error_exits_non_zero(host, laptop):
+    done = laptop.run("call", "--url", host.url, "calculate", "expression=1/0", check=False, TOOLHUB_KEY=host.token)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "zero" in done.stderr
+
+
+def test_a_stdio_servers_text_cannot_drive_the_terminal(fresh, tmp_path):
+    server = shlex.join([TOOLHUB, "stdio", "--root", str(tmp_path)])
+    command = shlex.join(["sh", "-c", rf"printf '\033[2Jstarting\n' >&2; exec {server}"])
+    done = fresh.run("call", "--command", command, "hello", "name=\x1b]0;title\x07")
+    assert done.stdout == "Hello, \\u001b]0;title\\u0007!\n"
+    assert done.stderr == "\\u001b[2Jstarting\n"
+
+
+def test_failures_to_connect_say_what_to_do(host, laptop):
+    for arguments, advice in [
+        (("--url", host.url), "needs a key. Set TOOLHUB_KEY"),
+        (("--url", f"http://127.0.0.1:{free_port()}/t/a/mcp"), "Cannot reach"),
+        (("--url", host.url.replace("/t/", "/x/")), "answered HTTP 404"),
+        (("--command", "no-such-program"), "Cannot start no-such-program"),
+        (("--command", shlex.join([sys.executable, "-c", "pass"])), "ended without answering"),
+    ]:
+        done = laptop.run("tools", *arguments, check=False)
+        assert done.returncode == 1
+        assert advice in done.stderr
+
+
+def test_a_value_is_text_where_the_schema_allows_text():
+    schema = {"properties": {"a": {"type": "string"}, "b": {"anyOf": [{"type": ["string", "null"]}]}, "c": {}}}
+    words = ["a=12", "b=true", "c=[1]", "d=x=y", '{"e": "="}']
+    assert from_words(words, schema) == {"a": "12", "b": "true", "c": [1], "d": "x=y", "e": "="}
+
+
+@pytest.mark.parametrize("words", [["Ada"], ["=1"], ["{name: Ada}"], ["a=1", "a=2"]])
+def test_unclear_arguments_are_refused(words):
+    with pytest.raises(ClientError):
+        from_words(words, {})
+
+
+@given(st.text(st.characters(max_codepoint=0x2100)))
+def test_no_control_code_is_printed_and_json_keeps_its_value(text):
+    assert {each for each in inert(text) if unicodedata.category(each) == "Cc"} <= {"\n", "\t"}
+    assert json.loads(inert(json.dumps(text, ensure_ascii=False))) == text

@@ -1,0 +1,38 @@
+"""`toolhub call`."""
+
+import json
+import sys
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from toolhub.clients.terminal import show
+from toolhub.management.client import ClientCommand, add_server_arguments
+
+
+class Command(ClientCommand):
+    help = "Call one tool of a tenant, or of any MCP server. It exits with 1 when the tool fails."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_server_arguments(parser)
+        parser.add_argument("tool")
+        parser.add_argument(
+            "words", nargs="*", metavar="ARGUMENT", help="name=value, a JSON object, or - to read one from the input"
+        )
+        parser.add_argument("--json", action="store_true", help="print the whole result, as JSON")
+
+    def handle(self, *, url: str | None, command: str | None, key: str, tool: str, **options: Any) -> None:
+        from toolhub.clients.arguments import from_words
+        from toolhub.clients.connection import connect
+        from toolhub.clients.describing import text_of, wire_form
+
+        words = [sys.stdin.read() if word == "-" else word for word in options["words"]]
+        with connect(url, command, key) as connection:
+            schema = next((each.input_schema for each in connection.tools() if each.name == tool), {})
+            result = connection.start_call(tool, from_words(words, schema)).result()
+        if options["json"]:
+            show(json.dumps(wire_form(result), indent=2))
+        else:
+            show(text_of(result), sys.stderr if result.is_error else sys.stdout)
+        if result.is_error:
+            sys.exit(1)
