@@ -1,38 +1,71 @@
 """Encrypts secrets at rest, under a key derived from the installation's secret key."""
 
 import base64
+import contextlib
+import logging
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from toolhub.contracts import ToolError
 
+_UNKNOWN_KEY = (
+    "A secret is stored under a secret key that this process does not have. "
+    "An admin must restart it with the installation's present key, or enter the secret again."
+)
+#: Keys that a rotation has put in the key file since this process began.
+_learned: set[str] = set()
+logger = logging.getLogger(__name__)
 
-def _cipher() -> MultiFernet:
-    keys = (
-        salted_hmac("toolhub.secrets", "fernet", secret=secret, algorithm="sha256").digest()
-        for secret in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    )
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
+
+def encrypt(value: str, *, like: str = "") -> str:
+    """Under the key that opens the ciphertext `like` or, without one, under this process's secret key.
+
+    Following a stored ciphertext keeps a process from writing what the others cannot read.
+    """
+    return encrypt_under(_open(like)[0] if like else settings.SECRET_KEY, value)
 
 
-def encrypt(value: str) -> str:
-    return _cipher().encrypt(value.encode()).decode()
+def encrypt_under(key: str, value: str) -> str:
+    return _cipher(key).encrypt(value.encode()).decode()
 
 
 def decrypt(ciphertext: str) -> str:
     try:
-        return _cipher().decrypt(ciphertext).decode()
-    except InvalidToken:
-        raise ToolError(
-            "A secret was stored under another secret key. An admin must restore that key or enter the secret again."
-        ) from None
+        return _open(ciphertext)[1]
+    except ToolError:
+        logger.error(_UNKNOWN_KEY)
+        raise
 
 
 def holds(ciphertext: str, value: str) -> bool:
     """Whether this is the value's ciphertext, under a key that is still known."""
     try:
-        return decrypt(ciphertext) == value
+        return _open(ciphertext)[1] == value
     except ToolError:
         return False
+
+
+def key_of(ciphertext: str) -> str | None:
+    """The known key that opens it."""
+    try:
+        return _open(ciphertext)[0]
+    except ToolError:
+        return None
+
+
+def _open(ciphertext: str) -> tuple[str, str]:
+    """The key that fits, and the value."""
+    if path := settings.TOOLHUB_SECRET_KEY_FILE:
+        with contextlib.suppress(OSError):
+            _learned.update(path.read_text().split())
+    for key in dict.fromkeys((settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS, *_learned)):
+        with contextlib.suppress(InvalidToken):
+            return key, _cipher(key).decrypt(ciphertext).decode()
+    raise ToolError(_UNKNOWN_KEY)
+
+
+def _cipher(key: str) -> Fernet:
+    derived = salted_hmac("toolhub.secrets", "fernet", secret=key, algorithm="sha256").digest()
+    return Fernet(base64.urlsafe_b64encode(derived))

@@ -38,16 +38,26 @@ def expand(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[
     return _map_connection_fields(config_type, data, lambda place, text: _expand_text(text, secrets))
 
 
+def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[str, str]) -> JsonObject:
+    """The settings, with these references under other names."""
+
+    def renamed(match: re.Match[str]) -> str:
+        return f"${{{names[match[1]]}}}" if match[1] in names else match[0]
+
+    return _map_connection_fields(config_type, data, lambda place, text: _REFERENCE.sub(renamed, text))
+
+
 def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> tuple[JsonObject, dict[str, str]]:
     """Replace credentials that were typed in with references. Answers the settings and the secrets."""
     found: dict[str, str] = {}
+    referenced = names_in(config_type, data)
     wholly_secret = config_type.marked(Mark.SECRET)
 
     def refer(place: _Place, literal: str) -> str:
         if not literal or any(_REFERENCE.findall(literal)):
             return literal
         name = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", "_".join((source, *place)).upper())
-        while name in found:
+        while name in found or name in referenced:
             name += "_"
         found[name] = _expand_text(literal, {})
         return f"${{{name}}}"

@@ -36,3 +36,8 @@ class ToolhubCommand(BaseCommand):
         except DatabaseError as error:
             reason = str(error).partition("\n")[0]
             raise CommandError(f"Cannot use the database: {reason}. Check TOOLHUB_DATABASE_URL.") from None
+
+
+def printable(text: str) -> str:
+    """Someone's text on one line, with no control character for the terminal to obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,9 +1,10 @@
 """The transaction in which configuration changes, is recorded, and is made known to every process."""
 
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -17,6 +18,8 @@ from toolhub.services.actors import Actor
 class Changing:
     actor: Actor
     installation: Installation
+    #: The ids of the tenants whose snapshots are to be reloaded.
+    touched: set[int] = field(default_factory=set)
 
     def record(
         self, action: str, subject: str, tenant: Tenant | None, details: Mapping[str, Any] | None = None
@@ -31,23 +34,45 @@ class Changing:
             details=details or {},
         )
         if tenant is not None:
-            self.touch(Tenant.objects.filter(pk=tenant.pk))
+            self.touched.add(tenant.pk)
 
     def touch(self, tenants: QuerySet[Tenant]) -> None:
-        # Taken from the clock, so that no version comes twice after a backup is restored.
-        version = max(Installation.current_version() + 1, time.time_ns() // 1000)
-        Installation.objects.update(version=version)
-        tenants.update(version=version)
+        self.touched.update(tenants.order_by().values_list("pk", flat=True).distinct())
 
     def touch_users_of(self, source: Source) -> None:
         self.touch(Tenant.objects.filter(grants__tool__source=source))
+
+
+class _Thread(threading.local):
+    outermost: Changing | None = None
+
+
+_thread = _Thread()
+_IDS_IN_A_STATEMENT = 900
 
 
 @contextmanager
 def changing(actor: Actor) -> Iterator[Changing]:
     """Changes take turns, so what one has checked still holds when it commits. They may nest."""
     with transaction.atomic():
-        yield Changing(actor, Installation.objects.select_for_update().get_or_create(pk=1)[0])
+        if outer := _thread.outermost:
+            yield Changing(actor, outer.installation, outer.touched)
+            return
+        change = _thread.outermost = Changing(actor, Installation.objects.select_for_update().get_or_create(pk=1)[0])
+        try:
+            yield change
+        finally:
+            _thread.outermost = None
+        if change.touched and not transaction.get_rollback():
+            _stamp(change.installation, sorted(change.touched))
+
+
+def _stamp(installation: Installation, tenant_ids: list[int]) -> None:
+    # Taken from the clock, so that no version comes twice after a backup is restored.
+    version = max(installation.version + 1, time.time_ns() // 1000)
+    Installation.objects.update(version=version)
+    for start in range(0, len(tenant_ids), _IDS_IN_A_STATEMENT):
+        Tenant.objects.filter(pk__in=tenant_ids[start : start + _IDS_IN_A_STATEMENT]).update(version=version)
 
 
 def assign(row: Model, values: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -1,13 +1,15 @@
 """Offers tools to tenants, sets the terms, and withdraws them."""
 
-import fnmatch
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.db.models import Count, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
 from toolhub.calls.arguments import compile_schema, mend
+from toolhub.calls.own_tools import RESERVED_NAMES
 from toolhub.calls.shapes import Shape
 from toolhub.contracts import JsonObject, ToolError
 from toolhub.models import Door, Grant, Source, Tenant, Tool
@@ -16,61 +18,62 @@ from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.selection import Selection, ToolFinder, grantable, sources_for
 from toolhub.spelling import did_you_mean, quoted
 
-
-def sources_for(tenant: Tenant) -> QuerySet[Source]:
-    """The sources whose tools a tenant can be granted: the platform's, and its own."""
-    return Source.objects.filter(Q(tenant=None) | Q(tenant=tenant))
+_FOLLOWS = Tenant.follows.through.objects
+_names_are_checked_later = ContextVar("names_are_checked_later", default=False)
 
 
-def match_tools(actor: Actor, tenant: Tenant, pattern: str) -> tuple[Source, list[Tool]]:
-    """What `source/tool` names, where the tool may hold `*`. Only what the actor may grant is found."""
-    sources = {source.name: source for source in actor.restrict(sources_for(tenant))}
-    source_name, slash, wanted = pattern.partition("/")
-    if not slash:
-        raise Invalid(f"Write {quoted(pattern)} as source/tool, such as 'basics/ping' or 'files/*'.")
-    if source_name not in sources:
-        raise Invalid(f"There is no source {quoted(source_name)}.{did_you_mean(source_name, sources)}")
-    source = sources[source_name]
-    accepted = source.tools.exclude(definition=None).defer("definition", "proposed", "description")
-    if exact := list(accepted.filter(name=wanted)):
-        return source, exact
-    tools = list(accepted.exclude(state=Tool.State.GONE))
-    matches = [tool for tool in tools if fnmatch.fnmatchcase(tool.name, wanted)]
-    if not matches and wanted != "*":
-        hint = did_you_mean(wanted, (tool.name for tool in tools))
-        raise Invalid(f"The source '{source}' has no tool {quoted(wanted)}.{hint}")
-    return source, matches
+class NameClash(Conflict):
+    def __init__(self, tenant: Tenant, message: str) -> None:
+        super().__init__(message)
+        self.tenant = tenant
 
 
-def grant_tools(
-    actor: Actor,
-    tenant: Tenant,
-    patterns: Sequence[str],
-    terms: Mapping[str, Mapping[str, Any]] | None = None,
-) -> None:
-    """Grant what the patterns name. `terms`, by `source/tool`, can rename a tool that would clash."""
+def grant_tools(actor: Actor, tenant: Tenant, patterns: Sequence[str]) -> None:
+    """Grant what the patterns name. `source/*` also covers the source's later tools."""
+    actor.require_tenant(tenant)
+    with changing(actor):
+        grant_selection(actor, tenant, ToolFinder(actor).select(tenant, patterns))
+
+
+def grant_tool_ids(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> None:
+    """Ids of tools that the actor may not grant are passed over."""
+    with changing(actor):
+        tools = grantable(Tool.objects.filter(pk__in=tool_ids, source__in=actor.restrict(sources_for(tenant))))
+        grant_selection(actor, tenant, Selection({tool.pk: tool for tool in tools.select_related("source")}))
+
+
+def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
+    """The selection must be one that a ToolFinder made for this actor and tenant."""
     actor.require_tenant(tenant)
     with changing(actor) as change:
         granted = set(tenant.grants.values_list("tool_id", flat=True))
-        new: dict[int, Tool] = {}
-        for index, pattern in enumerate(patterns):
-            with at(index):
-                source, tools = match_tools(actor, tenant, pattern)
-            new |= {tool.pk: tool for tool in tools if tool.pk not in granted}
-            if pattern == f"{source}/*" and not tenant.follows.contains(source):
-                tenant.follows.add(source)
-                if all(tool.pk in granted for tool in tools):
+        new = [tool for tool in selection.tools.values() if tool.pk not in granted]
+        if selection.whole_sources:
+            followed = set(_FOLLOWS.filter(tenant=tenant).values_list("source_id", flat=True))
+            sources = [source for source in selection.whole_sources if source.pk not in followed]
+            _FOLLOWS.bulk_create(_FOLLOWS.model(tenant_id=tenant.pk, source_id=source.pk) for source in sources)
+            for source in sources:
+                if not any(tool.source_id == source.pk for tool in new):
                     change.record("granted", f"later tools of {source} to {tenant}", tenant)
         if new:
             from_manifest = actor.door == Door.MANIFEST
-            Grant.objects.bulk_create(Grant(tenant=tenant, tool=t, from_manifest=from_manifest) for t in new.values())
-            change.record("granted", _tools_subject(new.values(), "to", tenant), tenant, _listed(new.values()))
-        for path, given in (terms or {}).items():
-            with at(path):
-                _set_terms(actor, find_grant(tenant, path), given)
-        refuse_name_clashes(Tenant.objects.filter(pk=tenant.pk))
+            Grant.objects.bulk_create(
+                Grant(tenant_id=tenant.pk, tool_id=t.pk, from_manifest=from_manifest) for t in new
+            )
+            change.record("granted", _tools_subject(new, "to", tenant), tenant, _listed(new))
+            refuse_name_clashes(Tenant.objects.filter(pk=tenant.pk))
+
+
+def unfollow(actor: Actor, tenant: Tenant, source: Source) -> None:
+    """Stop granting the source's later tools. Those that the tenant has stay."""
+    actor.require_tenant(tenant)
+    actor.require_owner(source.tenant, "withdraw a tool of the platform; switch it off instead")
+    with changing(actor) as change:
+        if _FOLLOWS.filter(tenant=tenant, source=source).delete()[0]:
+            change.record("withdrew", f"later tools of {source} from {tenant}", tenant)
 
 
 def find_grant(tenant: Tenant, path: str) -> Grant:
@@ -117,6 +120,9 @@ def update_grant(actor: Actor, grant: Grant, data: Mapping[str, Any]) -> Grant:
 
 
 def _set_terms(actor: Actor, grant: Grant, data: Mapping[str, Any]) -> None:
+    if "fixed_arguments" in data:
+        # Even to the same values, or the answer would tell a right guess from a wrong one.
+        actor.require_platform("change the terms of a grant", "fixed_arguments")
     terms = parse(GrantTerms, {**GrantTerms.values_of(grant), **data})
     if terms.fixed_arguments != grant.fixed_arguments:
         with at("fixed_arguments"):
@@ -148,17 +154,35 @@ def _checked_fixed_arguments(schema: JsonObject, given: JsonObject) -> JsonObjec
     return fixed
 
 
+@contextmanager
+def checking_names_last(actor: Actor, tenants: QuerySet[Tenant]) -> Iterator[None]:
+    """One change, in which tool names may clash until its end. It must affect no other tenants than these."""
+    with changing(actor):
+        before = _names_are_checked_later.set(True)
+        try:
+            yield
+        finally:
+            _names_are_checked_later.reset(before)
+        refuse_name_clashes(tenants)
+
+
 def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
+    """A deleted tenant stands in nobody's way; it is checked when it is restored."""
+    if _names_are_checked_later.get():
+        return
     grants = (
-        Grant.objects.filter(tenant__in=tenants)
+        Grant.objects.filter(tenant__in=tenants.filter(deleted_at=None))
         .exclude(tool__state=Tool.State.GONE)
         .annotate(shown=Coalesce(NullIf("name", Value("")), "tool__public_name"))
     )
-    for tenant_id, name, _ in grants.values_list("tenant", "shown").annotate(n=Count("pk")).filter(n__gt=1)[:1]:
-        first, second = grants.filter(tenant=tenant_id, shown=name)[:2]
-        raise Conflict(
+    names = grants.values_list("tenant", "shown").annotate(n=Count("pk"))
+    for tenant_id, name, _ in names.filter(Q(n__gt=1) | Q(shown__in=RESERVED_NAMES))[:1]:
+        first, second, *_ = *grants.filter(tenant=tenant_id, shown=name)[:2], "Toolhub's own"
+        assert isinstance(first, Grant)
+        raise NameClash(
+            first.tenant,
             f"The tenant '{first.tenant}' would have two tools named '{name}': {first} and {second}. "
-            "Give one source a prefix, or rename one tool for this tenant."
+            "Give one source a prefix, or rename one tool for this tenant.",
         )
 
 

@@ -14,6 +14,7 @@ from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
 from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import Call, Job, QuotaUse, Source, Tenant
+from toolhub.services.tenants import purge_deleted_tenants
 from toolhub.services.usage import expire_usage
 
 EVERY_SECONDS = 600
@@ -55,6 +56,7 @@ CHORES: list[Callable[[], object]] = [
     expire_jobs,
     expire_quota_counts,
     workers.forget_silent,
+    purge_deleted_tenants,
     expire_usage,
     remove_unused_child_folders,
 ]

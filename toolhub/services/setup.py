@@ -42,7 +42,8 @@ def check_belonging() -> None:
     if not encryption.holds(installation.key_check, KEY_CHECK):
         raise Invalid(
             "This process has another secret key than the installation, so it could not read its secrets. "
-            "Give it the same TOOLHUB_SECRET_KEY as the others, or share their TOOLHUB_HOME."
+            "Give it the same TOOLHUB_SECRET_KEY as the others, or share their TOOLHUB_HOME. "
+            "To change the key, also give the old one as TOOLHUB_OLD_SECRET_KEY, and run: toolhub secret rotate"
         )
     if not _home_mark().exists() or _home_mark().read_text() != installation.home_id:
         raise Invalid(

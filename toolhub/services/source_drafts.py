@@ -39,6 +39,8 @@ class SourceDraft:
     #: The same with their secrets, as the kind uses them.
     config: Config = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
+    #: What the kind had to say when its tools were loaded, such as which it left out.
+    notes: list[str] = field(default_factory=list)
 
 
 def draft_source(
@@ -56,13 +58,14 @@ def draft_source(
     actor.require_owner(tenant, "configure a source of the platform")
     parse(_Named, {"name": name})
     settings = parse(SourceSettings, {k: v for k, v in data.items() if k in SourceSettings.model_fields})
-    existing = Source.objects.filter(name=name, tenant=tenant).first()
+    # A manifest drafts the sources of a tenant that it has yet to save.
+    existing = None if tenant and tenant.pk is None else Source.objects.filter(name=name, tenant=tenant).first()
     try:
         kind = get_kind(settings.kind)
     except ToolError as error:
         raise Invalid(str(error), "kind") from None
     if kind.built_in or (existing and get_kind(existing.kind).built_in):
-        raise Invalid("The sources 'basics' and 'files' are built in, and have no settings.", "kind")
+        raise Invalid("This source or kind is built in, and has no settings.", "kind")
     if existing and existing.kind != settings.kind:
         raise Conflict(f"The source is of the kind '{existing.kind}'. Remove it first, or use a new name.", "kind")
 
@@ -114,7 +117,12 @@ def _moves(
 
 
 def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
-    tools = _with_kind(draft, lambda kind: kind.list_tools())
+    async def list_and_note(kind: Kind[Any]) -> Sequence[ToolSpec]:
+        listed = await kind.list_tools()
+        draft.notes[:] = map(Redactor(draft.secrets.values()).text, kind.notes)
+        return listed
+
+    tools = _with_kind(draft, list_and_note)
     names: set[str] = set()
     for tool in tools:
         if tool.name in names or not 0 < len(tool.name) <= 200 or "\0" in tool.name:
@@ -135,7 +143,8 @@ def check_connection(draft: SourceDraft) -> str:
 
 def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) -> _T:
     async def open_use_close() -> _T:
-        kind = get_kind(draft.settings.kind)(draft.config, Placement(source_name=draft.name))
+        placement = Placement(source_name=draft.name, secrets=tuple(draft.secrets.values()))
+        kind = get_kind(draft.settings.kind)(draft.config, placement)
         try:
             async with asyncio.timeout(LOAD_SECONDS):
                 return await use(kind)

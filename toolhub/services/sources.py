@@ -1,18 +1,77 @@
-"""Saves and removes sources."""
+"""Adds, changes, reloads and removes sources."""
 
 from collections.abc import Mapping, Sequence
-
-from django.db.models import Q
+from dataclasses import dataclass
+from typing import Any
 
 from toolhub.contracts import ToolSpec
 from toolhub.guards import encryption
 from toolhub.kinds import BUILT_IN
-from toolhub.models import Door, Source
+from toolhub.models import Door, Source, Tenant
 from toolhub.services import catalogue
 from toolhub.services.actors import Actor
-from toolhub.services.changes import assign, changing
-from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.source_drafts import SourceDraft
+from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.errors import Conflict, Invalid, NotFound
+from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.selection import sources_for
+from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
+
+
+@dataclass(frozen=True)
+class SavedSource:
+    source: Source
+    #: From loading its tools.
+    notes: Sequence[str]
+
+
+def create_source(
+    actor: Actor,
+    name: str,
+    data: Mapping[str, Any],
+    *,
+    secrets: Mapping[str, str] | None = None,
+    tenant: Tenant | None = None,
+) -> SavedSource:
+    """Load a new source's tools, and save it. The arguments are those of `draft_source`."""
+    draft = draft_source(actor, name, data, secrets=secrets, tenant=tenant)
+    _refuse_unused(secrets, draft)
+    _refuse_taken(name, tenant)
+    tools = load_tools(draft)
+    with changing(actor):
+        _refuse_taken(name, tenant)
+        return SavedSource(save_source(actor, draft, tools), draft.notes)
+
+
+def update_source(
+    actor: Actor, source: Source, changes: Mapping[str, Any], *, secrets: Mapping[str, str] | None = None
+) -> SavedSource:
+    """Replace the given settings, where None removes one, and leave the others.
+
+    Only new settings of the kind load the tools again, so a source that is down can still be disabled.
+    """
+    own = {
+        name: value for name, value in changes.items() if value is not None or name not in SourceSettings.model_fields
+    }
+    data = {name: value for name, value in (entry_of(source) | own).items() if value is not None}
+    draft = draft_source(actor, source.name, data, secrets=secrets, tenant=source.tenant)
+    _refuse_unused(secrets, draft)
+    return _save_over(actor, source, draft, load_tools(draft) if draft.stored_config != source.config else None)
+
+
+def reload_source(actor: Actor, source: Source) -> SavedSource:
+    """Ask the source for its tools again."""
+    draft = stored_draft(actor, source)
+    return _save_over(actor, source, draft, load_tools(draft))
+
+
+def stored_draft(actor: Actor, source: Source) -> SourceDraft:
+    """Raises Forbidden where the actor could not have given these settings, and so may not see them."""
+    return draft_source(actor, source.name, entry_of(source), tenant=source.tenant)
+
+
+def entry_of(source: Source) -> dict[str, Any]:
+    """The whole source, as `draft_source` takes it."""
+    return SourceSettings.values_of(source) | source.config
 
 
 def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> Source:
@@ -22,7 +81,7 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
         source = Source.objects.filter(name=draft.name, tenant=draft.tenant).first() or _new_source(actor, draft)
         created, old_config = source.pk is None, source.config
         details = assign(source, draft.settings.model_dump() | {"config": draft.stored_config})
-        if secrets := _save_secrets(source, draft.secrets):
+        if secrets := _save_secrets(change, source, draft.secrets):
             details["secrets"] = secrets
         if secrets or "config" in details:
             assign(source, {"revision": source.revision + 1})
@@ -50,18 +109,40 @@ def delete_source(actor: Actor, source: Source) -> None:
         source.delete()
 
 
-def _new_source(actor: Actor, draft: SourceDraft) -> Source:
+def _save_over(actor: Actor, read: Source, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> SavedSource:
+    """Loading holds no lock, so the source may have changed since it was read."""
+    with changing(actor):
+        present = Source.objects.filter(pk=read.pk).first()
+        if present is None:
+            raise NotFound("The source was removed meanwhile.")
+        if (present.revision, entry_of(present)) != (read.revision, entry_of(read)):
+            raise Conflict("Someone else changed the source meanwhile. Try again.")
+        return SavedSource(save_source(actor, draft, tools), draft.notes)
+
+
+def _refuse_unused(secrets: Mapping[str, str] | None, draft: SourceDraft) -> None:
+    for name in secrets or ():
+        if name not in draft.secrets:
+            raise Invalid("No connection field refers to this secret. Write ${NAME} where it goes.", "secrets", name)
+
+
+def _refuse_taken(name: str, tenant: Tenant | None) -> None:
     # A tenant names a tool as source/tool, so its own sources and the platform's share one set of names.
-    if Source.objects.filter(Q(tenant=None) if draft.tenant else Q(), name=draft.name).exists():
-        raise Conflict(f"The name '{draft.name}' is taken by another source. Choose another.", "name")
+    if (sources_for(tenant) if tenant else Source.objects).filter(name=name).exists():
+        raise Conflict(f"The name '{name}' is taken by another source. Choose another.", "name")
+
+
+def _new_source(actor: Actor, draft: SourceDraft) -> Source:
+    _refuse_taken(draft.name, draft.tenant)
     return Source(name=draft.name, tenant=draft.tenant, from_manifest=actor.door == Door.MANIFEST)
 
 
-def _save_secrets(source: Source, values: Mapping[str, str]) -> list[str]:
+def _save_secrets(change: Changing, source: Source, values: Mapping[str, str]) -> list[str]:
     """Keep exactly these. Answers the names of those that changed."""
     stored = dict(source.secrets.values_list("name", "ciphertext"))
     source.secrets.exclude(name__in=values).delete()
     changed = [name for name, value in values.items() if not encryption.holds(stored.get(name, ""), value)]
     for name in changed:
-        source.secrets.update_or_create(name=name, defaults={"ciphertext": encryption.encrypt(values[name])})
+        ciphertext = encryption.encrypt(values[name], like=change.installation.key_check)
+        source.secrets.update_or_create(name=name, defaults={"ciphertext": ciphertext})
     return changed

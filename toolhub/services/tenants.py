@@ -1,13 +1,16 @@
 """Makes, changes, deletes and restores tenants."""
 
+import contextlib
+import shutil
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
-from toolhub.models import Door, Tenant
+from toolhub.models import Door, SandboxRoot, Tenant
 from toolhub.services import grants, roots
-from toolhub.services.actors import Actor
+from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, NotFound, at
 from toolhub.services.inputs.parsing import parse
@@ -39,8 +42,9 @@ def create_tenant(actor: Actor, data: Mapping[str, Any]) -> Tenant:
         for name, root in new.roots.items():
             with at("roots", name):
                 roots.create_root(actor, tenant, {"name": name, **root.model_dump()})
-        with at("tools"):
-            grants.grant_tools(actor, tenant, new.tools)
+        if new.tools:
+            with at("tools"):
+                grants.grant_tools(actor, tenant, new.tools)
     return tenant
 
 
@@ -64,7 +68,21 @@ def delete_tenant(actor: Actor, tenant: Tenant) -> None:
 
 
 def restore_tenant(actor: Actor, tenant: Tenant) -> None:
-    _set_deleted(actor, tenant, deleted=False)
+    with grants.checking_names_last(actor, Tenant.objects.filter(pk=tenant.pk)):
+        _set_deleted(actor, tenant, deleted=False)
+
+
+def purge_deleted_tenants() -> None:
+    """Remove for good the tenants deleted over RESTORE_DAYS ago, with their managed folders. The log stays."""
+    due = Tenant.objects.filter(deleted_at__lt=timezone.now() - timedelta(days=RESTORE_DAYS))
+    for tenant in due:
+        # The files go first, so that a crash leaves a row by which the next run finds the rest of them.
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(SandboxRoot(tenant=tenant).folder.parent)
+        with changing(SYSTEM) as change:
+            if due.filter(pk=tenant.pk).exists():
+                change.record("purged", f"tenant {tenant}", tenant)
+                tenant.delete()
 
 
 def _set_deleted(actor: Actor, tenant: Tenant, *, deleted: bool) -> None:
@@ -72,6 +90,8 @@ def _set_deleted(actor: Actor, tenant: Tenant, *, deleted: bool) -> None:
     actor.require_platform("delete or restore a tenant")
     with changing(actor) as change:
         tenant.refresh_from_db()
+        if not deleted and tenant.deleted_at and timezone.now() - tenant.deleted_at > timedelta(days=RESTORE_DAYS):
+            raise Conflict(f"The tenant was deleted more than {RESTORE_DAYS} days ago, and cannot be restored.")
         if deleted != (tenant.deleted_at is not None):
             assign(tenant, {"deleted_at": timezone.now() if deleted else None})
             change.record("deleted" if deleted else "restored", f"tenant {tenant}", tenant)

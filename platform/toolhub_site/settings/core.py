@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 from django.http.request import split_domain_port
 
-from toolhub_site.settings import environment
+from toolhub_site.settings import environment, secret_key
 
 django_stubs_ext.monkeypatch()
 
@@ -21,7 +21,8 @@ TOOLHUB_TRUSTED_PROXIES = environment.networks("TOOLHUB_TRUSTED_PROXIES")
 CELERY_APPLICATION = "toolhub_site.celery.app"
 
 DEBUG = False
-SECRET_KEY = environment.secret_key(TOOLHUB_HOME)
+TOOLHUB_SECRET_KEY_FILE = secret_key.file(TOOLHUB_HOME)
+SECRET_KEY, *SECRET_KEY_FALLBACKS = secret_key.keys(TOOLHUB_SECRET_KEY_FILE)
 DATABASES = {"default": environment.database(TOOLHUB_HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"

@@ -1,11 +1,9 @@
-"""Reads the TOOLHUB_* variables, and makes the home folder and the secret key on first use."""
+"""Reads the TOOLHUB_* variables, and makes the home folder on first use."""
 
 import contextlib
 import ipaddress
 import math
 import os
-import secrets
-import tempfile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,8 +11,6 @@ from urllib.parse import urlsplit
 import dj_database_url
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
-
-SHORTEST_SECRET_KEY = 16
 
 
 def home() -> Path:
@@ -26,22 +22,19 @@ def home() -> Path:
     return path.resolve()
 
 
-def secret_key(home: Path) -> str:
-    if given := os.environ.get("TOOLHUB_SECRET_KEY"):
-        if len(given) < SHORTEST_SECRET_KEY:
-            raise ImproperlyConfigured(
-                f"TOOLHUB_SECRET_KEY needs at least {SHORTEST_SECRET_KEY} characters. Unset it to have one made."
-            )
-        return given
-    path = home / "secret_key"
-    if not path.exists():
-        # Linking a finished file lets exactly one of several starting processes win.
-        with tempfile.NamedTemporaryFile("w", dir=home) as draft, contextlib.suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(48))
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
-    return path.read_text().strip()
+def confidential(name: str) -> str:
+    """A variable that may also be given as NAME_FILE, the path of a file that holds it."""
+    if not (path := os.environ.get(f"{name}_FILE")):
+        return os.environ.get(name, "")
+    if os.environ.get(name):
+        raise ImproperlyConfigured(f"Both {name} and {name}_FILE are set. Unset one.")
+    try:
+        value = Path(path).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot read {path}, which {name}_FILE names: {error.strerror}.") from None
+    if not value:
+        raise ImproperlyConfigured(f"{path}, which {name}_FILE names, is empty.")
+    return value
 
 
 def public_url() -> str:
@@ -55,7 +48,7 @@ def public_url() -> str:
 
 
 def redis_url() -> str:
-    url = os.environ.get("TOOLHUB_REDIS_URL", "").strip()
+    url = confidential("TOOLHUB_REDIS_URL").strip()
     if url and not url.startswith(("redis://", "rediss://")):
         raise ImproperlyConfigured("TOOLHUB_REDIS_URL must look like redis://:password@host:6379/0, or rediss://.")
     return url
@@ -76,7 +69,7 @@ def number(name: str, default: float) -> float:
 
 
 def database(home: Path) -> dict[str, Any]:
-    url = os.environ.get("TOOLHUB_DATABASE_URL")
+    url = confidential("TOOLHUB_DATABASE_URL")
     config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "toolhub.sqlite3"}
     if url:
         try:

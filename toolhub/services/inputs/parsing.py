@@ -1,6 +1,7 @@
 """Validates an input, and words its problems."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import (
@@ -8,7 +9,8 @@ from pydantic import (
     ConfigDict,
     ValidationError,
 )
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import ErrorDetails, core_schema
 
 from toolhub.calls.shapes import Shape
 from toolhub.services.errors import Invalid, Problem
@@ -24,6 +26,25 @@ class Input(BaseModel):
     def values_of(cls, row: object) -> dict[str, Any]:
         """A stored row's values for these fields."""
         return {name: getattr(row, name) for name in cls.model_fields}
+
+
+class PlainSchema(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        """A title would only repeat the field's name, and a model would pay tokens to read it."""
+        return False
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> dict[str, Any]:
+        """With `patternProperties`, a key that does not match would be allowed, and its value unchecked."""
+        described = super().dict_schema(schema)
+        for pattern, values in described.pop("patternProperties", {}).items():
+            described |= {"propertyNames": {"pattern": pattern}, "additionalProperties": values}
+        return described
+
+
+@cache
+def shape_of(model: type[BaseModel]) -> Shape:
+    schema = model.model_json_schema(schema_generator=PlainSchema)
+    return Shape(schema, schema)
 
 
 def parse(model: type[_ModelT], data: Mapping[str, Any], *, also_known: tuple[str, ...] = ()) -> _ModelT:
@@ -46,14 +67,15 @@ def _problem(model: type[BaseModel], error: ErrorDetails, also_known: tuple[str,
             return Problem(path, "This field is required.")
         case "model_type" | "dict_type":
             return Problem(path, "Give a mapping of names to values.")
+        case "list_type":
+            return Problem(path, "Give a list, such as [a, b].")
         case "value_error":
             return Problem(path, str(error["ctx"]["error"]))
     return Problem(path, error["msg"].rstrip(".") + ".")
 
 
 def _fields_at(model: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
-    schema = model.model_json_schema()
-    shape = Shape(schema, schema)
+    shape = shape_of(model)
     for part in path:
         shape = shape.properties.get(str(part)) or shape.other_properties or shape.items or shape
     return list(shape.properties)

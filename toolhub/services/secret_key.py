@@ -1,0 +1,86 @@
+"""Rotates the secret key. At every step, each stored secret opens under a key that is on disk or in the environment."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.conf import settings
+from filelock import FileLock
+
+from toolhub.guards import encryption
+from toolhub.models import Secret, Tenant
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign, changing
+from toolhub.services.errors import Invalid
+from toolhub.services.setup import KEY_CHECK
+
+
+@dataclass(frozen=True)
+class Rotated:
+    count: int
+    #: Secrets that no known key opens, as `source/NAME`. They are left as they are.
+    unreadable: list[str]
+    #: Where the old generated key went.
+    retired_to: Path | None = None
+
+
+def rotate_secret_key(actor: Actor) -> Rotated:
+    """Replace a generated key with a new one, or move from TOOLHUB_OLD_SECRET_KEY to TOOLHUB_SECRET_KEY."""
+    actor.require_platform("rotate the secret key")
+    path: Path | None = settings.TOOLHUB_SECRET_KEY_FILE
+    if path is None:
+        if not settings.SECRET_KEY_FALLBACKS or settings.SECRET_KEY in settings.SECRET_KEY_FALLBACKS:
+            raise Invalid(
+                "Set TOOLHUB_SECRET_KEY to the new key and TOOLHUB_OLD_SECRET_KEY to the present one, "
+                "restart every server and worker with both, and run this again with both."
+            )
+        return Rotated(*_encrypt_again(actor, settings.SECRET_KEY))
+    with FileLock(path.with_name("setup.lock")):
+        new, old = secrets.token_urlsafe(48), path.read_text().split()
+        retired = path.with_name("secret_key.retired")
+        _write_keys(path, [new, *old])
+        count, unreadable = _encrypt_again(actor, new)
+        _write_keys(retired, [*old, *(retired.read_text().split() if retired.exists() else ())])
+        _write_keys(path, [new])
+    return Rotated(count, unreadable, retired)
+
+
+def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
+    with changing(actor) as change:
+        readable, unreadable = [], []
+        for secret in Secret.objects.select_related("source").defer("source__config"):
+            if encryption.key_of(secret.ciphertext):
+                secret.ciphertext = encryption.encrypt_under(key, encryption.decrypt(secret.ciphertext))
+                readable.append(secret)
+            else:
+                unreadable.append(f"{secret.source}/{secret}")
+        Secret.objects.bulk_update(readable, ["ciphertext"], batch_size=200)
+        assign(change.installation, {"key_check": encryption.encrypt_under(key, KEY_CHECK)})
+        change.record("rotated", "secret key", None)
+        change.touch(Tenant.objects.all())
+    return len(readable), unreadable
+
+
+def _write_keys(path: Path, keys: Sequence[str]) -> None:
+    """Whole or not at all, on disk before it returns, and still the owner's when root runs the command."""
+    try:
+        owner = settings.TOOLHUB_SECRET_KEY_FILE.stat()
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix="secret_key.", delete=False) as draft:
+            if os.geteuid() == 0:
+                os.fchown(draft.fileno(), owner.st_uid, owner.st_gid)
+            draft.write("".join(f"{key}\n" for key in keys))
+            draft.flush()
+            os.fsync(draft.fileno())
+        os.replace(draft.name, path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise Invalid(
+            f"Cannot write {path}: {error.strerror}. Nothing is lost; mend that and run this again."
+        ) from None

@@ -1,0 +1,99 @@
+"""Finds the tools that patterns such as `billing/get_*` name."""
+
+import fnmatch
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from django.db.models import Q, QuerySet
+
+from toolhub.models import Source, Tenant, Tool
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Invalid, at
+from toolhub.spelling import did_you_mean, quoted
+
+
+@dataclass(frozen=True)
+class Selection:
+    #: By id.
+    tools: dict[int, Tool] = field(default_factory=dict)
+    #: Those named as `source/*`.
+    whole_sources: list[Source] = field(default_factory=list)
+
+
+def sources_for(tenant: Tenant) -> QuerySet[Source]:
+    """The sources whose tools a tenant can be granted: the platform's, and its own."""
+    return Source.objects.filter(Q(tenant=None) | Q(tenant=tenant))
+
+
+def grantable(tools: QuerySet[Tool]) -> QuerySet[Tool]:
+    return tools.exclude(definition=None).defer("definition", "proposed", "description")
+
+
+class ToolFinder:
+    """Finds only what the actor may grant. It reads each source once, so it must not outlive a change to one."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._own: dict[int, dict[str, Source]] = {}
+        self._tools: dict[int, dict[str, Tool]] = {}
+
+    def select(self, tenant: Tenant, patterns: Sequence[str]) -> Selection:
+        selection = Selection()
+        for index, pattern in enumerate(patterns):
+            with at(index):
+                source, tools = self.match(tenant, pattern)
+            selection.tools.update({tool.pk: tool for tool in tools})
+            if pattern == f"{source}/*" and source not in selection.whole_sources:
+                selection.whole_sources.append(source)
+        return selection
+
+    def match(self, tenant: Tenant, pattern: str) -> tuple[Source, list[Tool]]:
+        """What `source/tool` names, where the tool may hold `*`."""
+        source_name, slash, wanted = pattern.partition("/")
+        if not slash:
+            raise Invalid(f"Write {quoted(pattern)} as source/tool, such as 'basics/ping' or 'files/*'.")
+        source = self._source(tenant, source_name)
+        if source.pk not in self._tools:
+            self._tools[source.pk] = {tool.name: tool for tool in grantable(source.tools.all())}
+        tools = self._tools[source.pk]
+        if wanted != "*" and wanted in tools:
+            return source, [tools[wanted]]
+        present = [name for name, tool in tools.items() if tool.state != Tool.State.GONE]
+        matches = _matching(present, wanted)
+        if not matches and wanted != "*":
+            raise Invalid(f"The source '{source}' has no tool {quoted(wanted)}.{did_you_mean(wanted, present)}")
+        return source, [tools[name] for name in matches]
+
+    @cached_property
+    def _shared(self) -> dict[str, Source]:
+        return self._owned_by(None)
+
+    def _source(self, tenant: Tenant, name: str) -> Source:
+        if name in self._shared:
+            return self._shared[name]
+        if tenant.pk not in self._own:
+            self._own[tenant.pk] = self._owned_by(tenant)
+        if name not in (own := self._own[tenant.pk]):
+            raise Invalid(f"There is no source {quoted(name)}.{did_you_mean(name, [*self._shared, *own])}")
+        return own[name]
+
+    def _owned_by(self, tenant: Tenant | None) -> dict[str, Source]:
+        return {each.name: each for each in self._actor.restrict(Source.objects.filter(tenant=tenant).defer("config"))}
+
+
+def granted_ids(tenant: Tenant, patterns: Sequence[str]) -> set[int]:
+    """The ids of the tenant's tools that the patterns name."""
+    rows = tenant.grants.values_list("tool__source__name", "tool__name", "tool_id")
+    known = {f"{source}/{tool}": tool_id for source, tool, tool_id in rows}
+    found: set[int] = set()
+    for index, pattern in enumerate(patterns):
+        matches = [pattern] if pattern in known else _matching(known, pattern)
+        if not matches:
+            raise Invalid(f"The tenant has no tool {quoted(pattern)}.{did_you_mean(pattern, known)}", index)
+        found.update(known[path] for path in matches)
+    return found
+
+
+def _matching(names: Collection[str], pattern: str) -> list[str]:
+    return [name for name in names if fnmatch.fnmatchcase(name, pattern)]
