@@ -1,69 +1,88 @@
 """Makes the installation match a manifest, in one transaction."""
 
-import os
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from django.db import transaction
 from django.db.models import Max
 
-from toolhub.contracts import JsonObject, ToolError, ToolSpec
-from toolhub.kinds import get_kind
-from toolhub.manifest.reading import TenantEntry, read_manifest
-from toolhub.models import Change, Tenant
-from toolhub.services import grants, roots, sources, tenants
+from toolhub.manifest.entries import TenantEntry
+from toolhub.manifest.leftovers import Leftovers
+from toolhub.manifest.reading import ManifestFile
+from toolhub.manifest.sources import LoadedSource, load_sources
+from toolhub.manifest.tenants import TenantContents, save_tenant
+from toolhub.models import Change, Source, Tenant, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
-from toolhub.services.errors import Invalid, at
-from toolhub.services.inputs.tenants import TenantSettings
-from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
+from toolhub.services.errors import Conflict, at
+from toolhub.services.grants import NameClash, checking_names_last
+from toolhub.services.selection import ToolFinder
 
 
-def apply_manifest(actor: Actor, path: Path, *, dry_run: bool = False) -> list[Change]:
+@dataclass(frozen=True)
+class Applied:
+    changes: list[Change]
+    #: What is no longer in the manifest, and --prune would remove.
+    kept: list[str]
+    notes: list[str]
+
+
+def apply_manifest(actor: Actor, path: Path, *, dry_run: bool = False, prune: bool = False) -> Applied:
     """Answers what changed, or would."""
-    manifest = read_manifest(path)
-    folder = path.resolve().parent
-    loaded = []
-    for name, entry in manifest.sources.items():
-        with at("sources", name):
-            loaded.append(_load_source(actor, name, entry, folder))
-    with changing(actor):
-        last = Change.objects.aggregate(last=Max("pk"))["last"] or 0
-        for draft, tools in loaded:
-            with at("sources", draft.name):
-                sources.save_source(actor, draft, tools)
-        for slug, tenant in manifest.tenants.items():
-            with at("tenants", slug):
-                _apply_tenant(actor, slug, tenant, folder)
-        changes = list(Change.objects.filter(pk__gt=last).order_by("pk"))
-        transaction.set_rollback(dry_run)
-    return changes
+    actor.require_platform("apply a manifest")
+    file = ManifestFile(path)
+    leftovers = Leftovers(actor, prune)
+    with file.placing_problems():
+        sources = load_sources(actor, file)
+        drafts = [each.draft for of_owner in sources.values() for each in of_owner]
+        leftovers.notes += [f"source {draft.name}: {note}" for draft in drafts for note in draft.notes]
+        with changing(actor):
+            last = Change.objects.aggregate(last=Max("pk"))["last"] or 0
+            try:
+                with checking_names_last(actor, Tenant.objects.all()):
+                    _apply(file, sources, leftovers)
+            except NameClash as clash:
+                advice = " Without --prune, what the manifest no longer holds is kept." * bool(leftovers.kept)
+                slug = clash.tenant.slug
+                place = ("tenants", slug, "tools") if slug in file.manifest.tenants else ("sources",)
+                raise Conflict(f"{clash}{advice}", *place) from None
+            changes = list(Change.objects.filter(pk__gt=last).order_by("pk"))
+            transaction.set_rollback(dry_run)
+    return Applied(changes, leftovers.kept, leftovers.notes)
 
 
-def _load_source(actor: Actor, name: str, entry: JsonObject, folder: Path) -> tuple[SourceDraft, Sequence[ToolSpec]]:
-    try:
-        entry = get_kind(str(entry.get("kind"))).config_type.anchored(entry, folder)
-    except ToolError as error:
-        raise Invalid(str(error), "kind") from None
-    draft = draft_source(actor, name, entry, secrets=os.environ)
-    return draft, load_tools(draft)
+def _apply(file: ManifestFile, sources: dict[str | None, list[LoadedSource]], leftovers: Leftovers) -> None:
+    actor, entries = leftovers.actor, file.manifest.tenants
+    source_ids = {each.save(actor, None).pk for each in sources.get(None, ())}
+    stored = {tenant.slug: tenant for tenant in Tenant.objects.all()}
+    contents = {}
+    for slug, tenant in stored.items():
+        if slug in entries or tenant.deleted_at:
+            continue
+        if tenant.from_manifest:
+            leftovers.found_tenant(tenant)
+        elif tenant.declared:
+            # An admin made the tenant, so only what a manifest added to it is left over.
+            contents[slug] = TenantContents(tenant, TenantEntry(), leftovers, new=False)
+    for slug, entry in entries.items():
+        with at("tenants", slug):
+            tenant = save_tenant(actor, slug, entry, stored.get(slug))
+        contents[slug] = TenantContents(tenant, entry, leftovers, new=slug not in stored)
+        if tenant.suspended and "suspended" not in entry.model_fields_set:
+            leftovers.notes.append(f"The tenant {slug} stays suspended. To change that, write `suspended: false`.")
+    for each in contents.values():
+        each.find_leftover_roots()
+    finder = ToolFinder(actor)
+    for slug, each in contents.items():
+        source_ids.update(each.apply(sources.get(slug, ()), finder, file.folder))
+    leftovers.find_sources(source_ids)
+    leftovers.notes += _notes_on_sources(source_ids)
 
 
-def _apply_tenant(actor: Actor, slug: str, entry: TenantEntry, folder: Path) -> None:
-    settings = TenantSettings.values_of(entry)
-    if "suspended" not in entry.model_fields_set:
-        # A suspension made in an emergency outlasts the next routine apply.
-        del settings["suspended"]
-    if tenant := Tenant.objects.filter(slug=slug, deleted_at=None).first():
-        tenants.update_tenant(actor, tenant, settings)
-    else:
-        tenant = tenants.create_tenant(actor, {"slug": slug, **settings})
-    for name, root in entry.roots.items():
-        data = root.model_dump() | {"path": root.path and str(folder / os.path.expanduser(root.path))}
-        with at("roots", name):
-            if existing := tenant.roots.filter(name=name).first():
-                roots.update_root(actor, existing, data)
-            else:
-                roots.create_root(actor, tenant, {"name": name, **data})
-    with at("tools"):
-        grants.grant_tools(actor, tenant, entry.tools)
+def _notes_on_sources(source_ids: set[int]) -> list[str]:
+    disabled = Source.objects.filter(enabled=False).values_list("pk", "name")
+    holding = Source.objects.filter(tools__state=Tool.State.HELD).distinct().values_list("pk", "name")
+    return [
+        *(f"The source {name} is disabled until `enabled: true`." for pk, name in disabled if pk in source_ids),
+        *(f"Tools of {name} are held until an admin accepts them." for pk, name in holding if pk in source_ids),
+    ]

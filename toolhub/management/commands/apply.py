@@ -3,23 +3,56 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from django.core.management.base import CommandParser
 
-from toolhub.management.base import ToolhubCommand
+from toolhub.management.base import ToolhubCommand, printable
 from toolhub.manifest.apply import apply_manifest
-from toolhub.models import Door
+from toolhub.manifest.tenants import some_of
+from toolhub.models import Change, Door
 from toolhub.services.actors import Actor
+
+#: The other details of a change are `[before, after]`.
+_LISTS_OF_NAMES = ("settings", "secrets")
+_LONGEST_VALUE = 60
 
 
 class Command(ToolhubCommand):
-    help = "Make the installation match a manifest."
+    help = "Make the installation match a manifest. It changes everything or nothing, and prints what it changes."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path, help="a manifest in YAML or JSON")
         parser.add_argument("--dry-run", action="store_true", help="print the changes, and make none")
+        parser.add_argument(
+            "--prune", action="store_true", help="also remove what any manifest made and this one does not hold"
+        )
 
-    def handle(self, *, file: Path, dry_run: bool, **options: Any) -> None:
-        changes = apply_manifest(Actor.at_terminal(Door.MANIFEST), file, dry_run=dry_run)
-        for change in changes:
-            self.stdout.write(str(change))
-        self.stdout.write("Dry run: nothing was changed." if dry_run else "Applied." if changes else "No changes.")
+    def handle(self, *, file: Path, dry_run: bool, prune: bool, **options: Any) -> None:
+        applied = apply_manifest(Actor.at_terminal(Door.MANIFEST), file, dry_run=dry_run, prune=prune)
+        lines = [_describe(change) for change in applied.changes]
+        if applied.kept:
+            lines += ["No longer in the manifest, and kept until --prune:", *(f"  {each}" for each in applied.kept)]
+        lines += applied.notes
+        if not applied.changes:
+            lines.append("No changes.")
+        else:
+            lines.append("Dry run: nothing was changed." if dry_run else "Applied.")
+        self.stdout.write("\n".join(map(printable, lines)))
+
+
+def _describe(change: Change) -> str:
+    if change.action == "created" or change.subject.startswith("tool "):
+        return str(change)
+    parts = []
+    for name, values in change.details.items():
+        if change.action == "changed" and name not in _LISTS_OF_NAMES:
+            before, after = map(_short, values)
+            parts.append(name if before == after else f"{name} {before} -> {after}")
+        else:
+            parts.append(some_of(values) if name == "tools" else f"{name} {some_of(values)}")
+    return f"{change}: {'; '.join(parts)}" if parts else str(change)
+
+
+def _short(value: Any) -> str:
+    text = msgspec.json.encode(value).decode()
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

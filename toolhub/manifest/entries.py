@@ -1,0 +1,31 @@
+"""What a manifest holds."""
+
+from pydantic import Field
+
+from toolhub.contracts import JsonObject
+from toolhub.services.inputs.fields import Name, Pattern, RootName, Slug
+from toolhub.services.inputs.parsing import Input
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+
+
+class TenantEntry(TenantSettings):
+    sources: dict[Name, JsonObject] = {}
+    """Sources that belong to this tenant alone, by name."""
+    roots: dict[RootName, RootSettings] = {}
+    """Folders for the file tools, by name. The first is the default."""
+    tools: list[Pattern] = []
+    """Each is `source/tool`, and may hold `*`. `source/*` also covers the source's later tools."""
+    grants: dict[Pattern, GrantTerms] = {}
+    """Terms for some of those tools, by `source/tool`, which may hold `*`."""
+
+
+class Manifest(Input):
+    """Toolhub's configuration as a file, for `toolhub apply`."""
+
+    editor_schema: str = Field("", alias="$schema")
+    """Where an editor finds this schema."""
+    sources: dict[Name, JsonObject] = {}
+    """Sources that any tenant can be granted, by name. `basics` and `files` are built in."""
+    tenants: dict[Slug, TenantEntry] = {}
+    """By slug."""

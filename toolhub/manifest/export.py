@@ -1,0 +1,86 @@
+"""Writes the installation's configuration as a manifest, without its secrets."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+from toolhub.contracts import JsonObject
+from toolhub.guards import references
+from toolhub.kinds import BUILT_IN, get_kind
+from toolhub.manifest.secret_names import exported_names
+from toolhub.models import Grant, SandboxRoot, Source, Tenant, Tool
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+from toolhub.services.inputs.parsing import Input
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+
+
+def export_manifest(actor: Actor) -> JsonObject:
+    """Sorted by name, but for roots, whose order matters. Values that are the default are left out."""
+    actor.require_platform("export the configuration")
+    # Taking a turn among the changes makes all the reads see one state.
+    with changing(actor):
+        sources = _sources()
+        roots: dict[int, JsonObject] = defaultdict(dict)
+        for root in SandboxRoot.objects.all():
+            roots[root.tenant_id][root.name] = _settings(RootSettings, root)
+        tools, terms = _grants()
+        tenants = {}
+        for tenant in Tenant.objects.filter(deleted_at=None):
+            settings = _settings(TenantSettings, tenant)
+            if tenant.name == tenant.slug:
+                del settings["name"]
+            tenants[tenant.slug] = settings | _filled(
+                sources=_sorted(sources[tenant.pk]),
+                roots=roots[tenant.pk],
+                tools=sorted(tools[tenant.pk]),
+                grants=_sorted(terms[tenant.pk]),
+            )
+    return {"sources": _sorted(sources[None]), "tenants": _sorted(tenants)}
+
+
+def _sources() -> dict[int | None, JsonObject]:
+    names = exported_names()
+    entries: dict[int | None, JsonObject] = defaultdict(dict)
+    for source in Source.objects.exclude(kind__in=BUILT_IN):
+        config = references.rename(get_kind(source.kind).config_type, source.config, names.get(source.pk, {}))
+        entries[source.tenant_id][source.name] = _settings(SourceSettings, source) | config
+    return entries
+
+
+def _grants() -> tuple[dict[int, set[str]], dict[int, JsonObject]]:
+    """For each tenant, its `tools` and its `grants`."""
+    tools: dict[int, set[str]] = defaultdict(set)
+    terms: dict[int, JsonObject] = defaultdict(dict)
+    for tenant_id, source in Tenant.follows.through.objects.values_list("tenant_id", "source__name"):
+        tools[tenant_id].add(f"{source}/*")
+    rows = Grant.objects.exclude(tool__state=Tool.State.GONE).values_list(
+        "tenant_id", "tool__source__name", "tool__name", *GrantTerms.model_fields, named=True
+    )
+    for grant in rows.iterator():
+        tenant_id, source, tool = grant[:3]
+        if f"{source}/*" not in tools[tenant_id]:
+            tools[tenant_id].add(f"{source}/{tool}")
+        if given := _settings(GrantTerms, grant):
+            terms[tenant_id][f"{source}/{tool}"] = given
+    return tools, terms
+
+
+@cache
+def _defaults(model: type[Input]) -> JsonObject:
+    return {name: info.get_default(call_default_factory=True) for name, info in model.model_fields.items()}
+
+
+def _settings(model: type[Input], row: object) -> JsonObject:
+    return {name: value for name, default in _defaults(model).items() if (value := getattr(row, name)) != default}
+
+
+def _filled(**parts: Any) -> JsonObject:
+    return {name: part for name, part in parts.items() if part}
+
+
+def _sorted(entries: JsonObject) -> JsonObject:
+    """In Python, because databases differ in how they order text."""
+    return {name: entries[name] for name in sorted(entries)}

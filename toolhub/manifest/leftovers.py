@@ -1,0 +1,46 @@
+"""What a manifest made and no longer holds: it is removed with --prune, and otherwise kept and named."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from toolhub.models import Source, Tenant
+from toolhub.services import sources, tenants
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign
+
+
+@dataclass
+class Leftovers:
+    actor: Actor
+    prune: bool
+    #: What --prune would remove.
+    kept: list[str] = field(default_factory=list)
+    #: Sentences on where the installation differs from the file, with or without --prune.
+    notes: list[str] = field(default_factory=list)
+
+    def found(self, subject: str, remove: Callable[[], object]) -> bool:
+        """Answers whether it was removed."""
+        if self.prune:
+            remove()
+        else:
+            self.kept.append(subject)
+        return self.prune
+
+    def found_tenant(self, tenant: Tenant) -> None:
+        if self.found(f"tenant {tenant}", partial(tenants.delete_tenant, self.actor, tenant)):
+            # Tells it from a tenant that an admin deleted, which no manifest brings back.
+            assign(tenant, {"declared": tenant.declared | {"pruned_at": str(tenant.deleted_at)}})
+
+    def find_sources(self, named: Collection[int]) -> None:
+        """A source stays while any tenant has its tools, since removing it would take their grants."""
+        made = Source.objects.filter(from_manifest=True, tenant__deleted_at=None).select_related("tenant")
+        for source in made.defer("config"):
+            if source.pk in named:
+                continue
+            subject = f"source {source}" + (f" of {source.tenant}" if source.tenant else "")
+            users = Tenant.objects.filter(deleted_at=None, grants__tool__source=source).distinct()
+            if self.prune and (slugs := ", ".join(users.values_list("slug", flat=True)[:5])):
+                self.notes.append(f"The {subject} is no longer in the manifest, but stays: it is granted to {slugs}.")
+            else:
+                self.found(subject, partial(sources.delete_source, self.actor, source))

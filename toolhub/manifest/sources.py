@@ -1,0 +1,99 @@
+"""Checks a manifest's sources and loads their tools, before anything is written."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from toolhub.contracts import JsonObject, ToolError, ToolSpec
+from toolhub.guards import references
+from toolhub.kinds import get_kind
+from toolhub.manifest.reading import ManifestFile
+from toolhub.manifest.secret_names import exported_names
+from toolhub.models import Source, Tenant
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Invalid, at
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.schemas import source_model
+from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
+from toolhub.services.sources import save_source
+
+_LOADING_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class LoadedSource:
+    place: tuple[str, ...]
+    draft: SourceDraft
+    #: Whether the stored source is disabled and stays so. It may well be down, so it is not asked for its tools.
+    stays_disabled: bool
+    #: Whether its secrets are stored under the very names that the file gives them.
+    named_by_file: bool
+    tools: Sequence[ToolSpec] | None = None
+
+    def save(self, actor: Actor, tenant: Tenant | None) -> Source:
+        with at(*self.place):
+            return save_source(actor, replace(self.draft, tenant=tenant), self.tools)
+
+
+def load_sources(actor: Actor, file: ManifestFile) -> dict[str | None, list[LoadedSource]]:
+    """By the slug of their tenant; the platform's under None."""
+    entries: list[tuple[Tenant | None, tuple[str, ...], JsonObject]] = [
+        (None, ("sources", name), entry) for name, entry in file.manifest.sources.items()
+    ]
+    for slug, tenant in file.manifest.tenants.items():
+        if tenant.sources:
+            owner = Tenant.objects.filter(slug=slug).first() or Tenant(slug=slug)
+            entries += [(owner, ("tenants", slug, "sources", name), entry) for name, entry in tenant.sources.items()]
+    stored = {(source.tenant_id, source.name): source for source in Source.objects.defer("config")}
+    names = exported_names() if entries else {}
+    drafted = []
+    for whose, place, entry in entries:
+        existing = None if whose and whose.pk is None else stored.get((whose.pk if whose else None, place[-1]))
+        with at(*place):
+            exported = names.get(existing.pk, {}) if existing else {}
+            drafted.append(_draft(actor, file, place, entry, whose, existing, exported))
+    loaded: dict[str | None, list[LoadedSource]] = {}
+    with ThreadPoolExecutor(_LOADING_AT_ONCE) as threads:
+        for each in threads.map(_load, drafted):
+            loaded.setdefault(each.draft.tenant.slug if each.draft.tenant else None, []).append(each)
+    return loaded
+
+
+def _draft(
+    actor: Actor,
+    file: ManifestFile,
+    place: tuple[str, ...],
+    entry: JsonObject,
+    tenant: Tenant | None,
+    existing: Source | None,
+    exported: dict[str, str],
+) -> LoadedSource:
+    kind = parse(SourceSettings, {"kind": entry["kind"]} if "kind" in entry else {}).kind
+    try:
+        config_type = get_kind(kind).config_type
+    except ToolError as error:
+        raise Invalid(str(error), "kind") from None
+    entry = config_type.anchored(file.as_meant(entry, source_model(kind), *place), file.folder)
+    if existing:
+        # A source that was disabled in an emergency outlasts the next routine apply.
+        entry.setdefault("enabled", existing.enabled)
+
+    # An export that is applied where it came from changes nothing, even where it renamed a secret.
+    written = references.names_in(config_type, entry)
+    stored_as = {new: old for old, new in exported.items() if new in written and old not in written}
+    secrets = {stored_as.get(name, name): os.environ[name] for name in written if name in os.environ}
+    for name, field in written.items():
+        if name not in os.environ and stored_as.get(name, name) not in exported:
+            raise Invalid(
+                f"The environment variable {name} is not set. Set it, or write $${{ for a literal ${{.", field
+            )
+    entry = references.rename(config_type, entry, stored_as)
+    draft = draft_source(actor, place[-1], entry, secrets=secrets, tenant=tenant)
+    return LoadedSource(place, draft, existing is not None and not draft.settings.enabled, not stored_as)
+
+
+def _load(source: LoadedSource) -> LoadedSource:
+    with at(*source.place):
+        return source if source.stays_disabled else replace(source, tools=load_tools(source.draft))

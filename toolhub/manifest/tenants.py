@@ -1,0 +1,188 @@
+"""Makes one tenant match its entry.
+
+What the entry writes is set. What a manifest wrote before, and nobody has changed since, returns to its
+default once it is left out. What no manifest wrote is an admin's, and stays. `Tenant.declared` tells these apart.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.db.models import Model
+
+from toolhub.contracts import JsonObject
+from toolhub.manifest.entries import TenantEntry
+from toolhub.manifest.leftovers import Leftovers
+from toolhub.manifest.sources import LoadedSource
+from toolhub.models import Grant, Tenant
+from toolhub.services import grants, roots, tenants
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign
+from toolhub.services.errors import Conflict, Invalid, at
+from toolhub.services.inputs.parsing import Input
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+from toolhub.services.selection import Selection, ToolFinder
+
+_Terms = dict[int, tuple[str, JsonObject]]
+
+
+def save_tenant(actor: Actor, slug: str, entry: TenantEntry, tenant: Tenant | None) -> Tenant:
+    given = _written(entry, TenantSettings)
+    if tenant is None:
+        return tenants.create_tenant(actor, {"slug": slug, **given})
+    if tenant.deleted_at:
+        if tenant.declared.get("pruned_at") != str(tenant.deleted_at):
+            raise Conflict("An admin deleted this tenant. Restore it, or take it out of the manifest.")
+        tenants.restore_tenant(actor, tenant)
+    wanted = _left_out(TenantSettings, tenant, tenant.declared.get("settings", {}), given) | given
+    return tenants.update_tenant(actor, tenant, wanted) if _differs(tenant, wanted) else tenant
+
+
+class TenantContents:
+    """A tenant's sources, roots and grants."""
+
+    def __init__(self, tenant: Tenant, entry: TenantEntry, leftovers: Leftovers, *, new: bool) -> None:
+        self._tenant = tenant
+        self._entry = entry
+        self._leftovers = leftovers
+        self._actor = leftovers.actor
+        self._new = new
+        self._roots = {} if new else {root.name: root for root in tenant.roots.all()}
+
+    def find_leftover_roots(self) -> None:
+        """Before any root is made, since one that moves to another tenant would overlap itself."""
+        for name, root in list(self._roots.items()):
+            if root.from_manifest and name not in self._entry.roots:
+                remove = partial(roots.delete_root, self._actor, root)
+                if self._leftovers.found(f"root {self._tenant}/{name}", remove):
+                    del self._roots[name]
+
+    def apply(self, sources: Sequence[LoadedSource], finder: ToolFinder, folder: Path) -> list[int]:
+        """Answers the ids of the sources."""
+        tenant = self._tenant
+        saved = [(each, each.save(self._actor, tenant)) for each in sources]
+        with at("tenants", tenant.slug):
+            declared: JsonObject = {
+                "settings": _values(tenant, _written(self._entry, TenantSettings)),
+                "sources": {str(source.pk): source.revision for each, source in saved if each.named_by_file},
+                "roots": self._apply_roots(folder),
+            }
+            with at("tools"):
+                selection = finder.select(tenant, self._entry.tools)
+            terms = self._wanted_terms(finder, selection)
+            declared |= {"follows": self._apply_grants(selection), "terms": self._apply_terms(terms)}
+        assign(tenant, {"declared": declared})
+        return [source.pk for _, source in saved]
+
+    def _apply_roots(self, folder: Path) -> JsonObject:
+        declared = self._tenant.declared.get("roots", {})
+        declared = {name: values for name, values in declared.items() if name in self._roots}
+        for name, entry in self._entry.roots.items():
+            given = _written(entry, RootSettings) | {
+                "path": entry.path and str(folder / os.path.expanduser(entry.path))
+            }
+            with at("roots", name):
+                if (root := self._roots.get(name)) is None:
+                    root = self._roots[name] = roots.create_root(self._actor, self._tenant, {"name": name, **given})
+                elif _differs(root, wanted := _left_out(RootSettings, root, declared.get(name, {}), given) | given):
+                    roots.update_root(self._actor, root, wanted)
+            declared[name] = _values(root, given)
+        if self._entry.roots and (default := next(iter(self._roots))) != next(iter(self._entry.roots)):
+            self._leftovers.notes.append(f"The default root of {self._tenant} stays '{default}', which is its oldest.")
+        return dict(declared)
+
+    def _wanted_terms(self, finder: ToolFinder, selection: Selection) -> _Terms:
+        """By tool id, the terms and the entry that gives them. Of two that give one term, the later wins."""
+        wanted: _Terms = {}
+        for pattern, entry in self._entry.grants.items():
+            with at("grants", pattern):
+                tools = [tool for tool in finder.match(self._tenant, pattern)[1] if tool.pk in selection.tools]
+                if not tools:
+                    raise Invalid("The tenant's `tools` do not include this. Add it there.")
+                if "*" in pattern and entry.fixed_arguments:
+                    # A later tool would be granted without them.
+                    raise Invalid("Fix arguments for each tool by its name, not by a pattern.", "fixed_arguments")
+            for tool in tools:
+                wanted[tool.pk] = (pattern, wanted.get(tool.pk, ("", {}))[1] | _written(entry, GrantTerms))
+        return wanted
+
+    def _apply_grants(self, selection: Selection) -> list[str]:
+        """Answers the sources that the tenant follows because a manifest said so."""
+        actor, tenant = self._actor, self._tenant
+        whole = {source.name for source in selection.whole_sources}
+        followed = {} if self._new else {source.name: source for source in tenant.follows.defer("config")}
+        own = whole - followed.keys()
+        for name in sorted(followed.keys() & set(tenant.declared.get("follows", ()))):
+            remove = partial(grants.unfollow, actor, tenant, followed[name])
+            if name not in whole and self._leftovers.found(f"tools {name}/* of {tenant}", remove):
+                del followed[name]
+            else:
+                own.add(name)
+
+        rows = (
+            []
+            if self._new
+            else tenant.grants.values_list("tool_id", "tool__source__name", "tool__name", "from_manifest")
+        )
+        stale = {
+            tool_id: f"{source}/{tool}"
+            for tool_id, source, tool, from_manifest in rows
+            if from_manifest and tool_id not in selection.tools and source not in followed and source not in whole
+        }
+        if stale:
+            subject = f"tool{'s' * (len(stale) > 1)} {some_of(list(stale.values()))} of {tenant}"
+            self._leftovers.found(subject, partial(grants.withdraw_tools, actor, tenant, stale.keys()))
+        if whole - followed.keys() or selection.tools.keys() - {row[0] for row in rows}:
+            grants.grant_selection(actor, tenant, selection)
+        return sorted(own)
+
+    def _apply_terms(self, wanted: _Terms) -> JsonObject:
+        """Terms can be all that keeps a tenant to its own data, so dropping one takes --prune."""
+        before = self._tenant.declared.get("terms", {})
+        declared = {}
+        tool_ids = {*wanted, *map(int, before)}
+        for grant in self._tenant.grants.filter(tool__in=tool_ids).select_related("tool__source") if tool_ids else ():
+            pattern, given = wanted.get(grant.tool_id, ("", {}))
+            if _differs(grant, given):
+                with at("grants", pattern):
+                    grants.update_grant(self._actor, grant, given)
+            left_out = _left_out(GrantTerms, grant, before.get(str(grant.tool_id), {}), given)
+            if left_out and self._drop_terms(grant, left_out):
+                left_out = {}
+            if given or left_out:
+                declared[str(grant.tool_id)] = _values(grant, given | left_out)
+        return declared
+
+    def _drop_terms(self, grant: Grant, defaults: JsonObject) -> bool:
+        subject = f"terms of {grant} for {self._tenant}: {', '.join(defaults)}"
+        return self._leftovers.found(subject, partial(grants.update_grant, self._actor, grant, defaults))
+
+
+def some_of(names: Sequence[Any], most: int = 10) -> str:
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _written(entry: Input, model: type[Input]) -> JsonObject:
+    return entry.model_dump(include=set(model.model_fields), exclude_unset=True)
+
+
+def _values(row: Model, names: Mapping[str, Any]) -> JsonObject:
+    return {name: getattr(row, name) for name in names}
+
+
+def _differs(row: Model, wanted: JsonObject) -> bool:
+    return _values(row, wanted) != wanted
+
+
+def _left_out(model: type[Input], row: Model, before: JsonObject, given: JsonObject) -> JsonObject:
+    """The defaults of the fields that a manifest set, that still have its values, and that are no longer given."""
+    return {
+        name: default
+        for name, info in model.model_fields.items()
+        if name in before
+        and name not in given
+        and before[name] == getattr(row, name) != (default := info.get_default(call_default_factory=True))
+    }
