@@ -1,0 +1,35 @@
+"""Lets in provisioning keys, and nothing else."""
+
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+
+from toolhub.guards import tokens
+from toolhub.models import ApiKey
+from toolhub.services.keys import use_provisioning_key
+
+_NO_VALID_KEY = (
+    "The key is missing, wrong, expired, revoked or suspended. Send a provisioning key in the header "
+    "'Authorization: Bearer KEY'; `toolhub key create --admin` prints one."
+)
+_TENANT_KEY = "A tenant key calls tools, and does not open this API. Use a provisioning key, which begins with thp_."
+
+
+class ProvisioningKeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, ApiKey]:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        token = token.strip()
+        if scheme.lower() == "bearer" and (key := use_provisioning_key(token)):
+            return None, key
+        raise AuthenticationFailed(_TENANT_KEY if token.startswith(tokens.TENANT_PREFIX) else _NO_VALID_KEY)
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class HasKey(BasePermission):
+    """What a key may do is for the services to say."""
+
+    def has_permission(self, request: Request, view: object) -> bool:
+        return isinstance(request.auth, ApiKey)

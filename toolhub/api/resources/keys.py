@@ -1,0 +1,132 @@
+"""Keys of tenants, and provisioning keys."""
+
+from datetime import datetime
+from typing import Literal
+
+from django.db.models import Q
+from django.utils import timezone
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.contracts import JsonObject
+from toolhub.models import ApiKey, Tenant
+from toolhub.services import keys
+from toolhub.services.actors import Actor
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.snippets import snippets
+
+Status = Literal["active", "expired", "revoked"]
+
+
+class KeyRequest(NewKey):
+    provisioning: bool = False
+    """Make a key for this API, which calls no tools. A key of the platform always is one."""
+
+
+class KeyOut(Output, KeyRequest):
+    id: int
+    hint: str
+    """The token's first characters."""
+    status: Status
+    created_at: datetime
+    revoked_at: datetime | None
+    last_used_at: datetime | None
+
+
+class IssuedKeyOut(KeyOut):
+    token: str
+    """Shown only this once."""
+    url: str | None
+    """Where a host connects with this key; null for a provisioning key."""
+
+
+class KeyFilter(Paging):
+    status: Status | None = None
+    provisioning: bool | None = None
+
+
+class ToolAccess(Output):
+    name: str
+    """The name that hosts see."""
+    path: str
+    """`source/tool`."""
+    why_not: str | None
+    """Null for a tool that the key can call."""
+
+
+class KeyAccess(Output):
+    tools: list[ToolAccess]
+
+
+class SnippetOut(Output):
+    host: str
+    place: str
+    """Where the text goes."""
+    text: str
+
+
+class Snippets(Output):
+    snippets: list[SnippetOut]
+
+
+@operation("GET", "keys/", either_owner=True)
+def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> Page[KeyOut]:
+    """List keys, newest first, without their tokens."""
+    expired = Q(expires_at__lte=timezone.now())
+    by_status = {
+        None: Q(),
+        "active": Q(revoked_at=None) & ~expired,
+        "expired": Q(revoked_at=None) & expired,
+        "revoked": ~Q(revoked_at=None),
+    }
+    rows = filtered(ApiKey.objects.filter(by_status[query.status], tenant=tenant), query, provisioning="provisioning")
+    return page(actor, rows, query, KeyOut.of, newest_first=True)
+
+
+@operation("POST", "keys/", body=KeyRequest, status=201, either_owner=True)
+def create_key(actor: Actor, tenant: Tenant | None, data: JsonObject) -> IssuedKeyOut:
+    """Make a key. Its token is in this answer and nowhere else."""
+    provisioning = parse(KeyRequest, data).provisioning
+    data.pop("provisioning", None)
+    return _issued(keys.create_key(actor, tenant, data, provisioning=provisioning))
+
+
+@operation("GET", "keys/<int:id>/", either_owner=True)
+def get_key(actor: Actor, tenant: Tenant | None, id: int) -> KeyOut:
+    """Read a key's terms, status and last use."""
+    return KeyOut.of(_find(actor, tenant, id))
+
+
+@operation("DELETE", "keys/<int:id>/", either_owner=True)
+def revoke_key(actor: Actor, tenant: Tenant | None, id: int) -> None:
+    """Revoke a key for good. It stops working within a second."""
+    keys.revoke_key(actor, _find(actor, tenant, id))
+
+
+@operation("POST", "keys/<int:id>/rotate/", body=Rotation, status=201, either_owner=True)
+def rotate_key(actor: Actor, tenant: Tenant | None, id: int, data: JsonObject) -> IssuedKeyOut:
+    """Make a new key on the same terms. The old one works until the overlap ends."""
+    return _issued(keys.rotate_key(actor, _find(actor, tenant, id), data))
+
+
+@operation("GET", "tenants/<tenant>/keys/<int:id>/access/")
+def explain_tenant_key(actor: Actor, tenant: Tenant, id: int) -> KeyAccess:
+    """Say which of the tenant's tools a key can call, and why not the rest."""
+    explained = keys.explain_key(actor, _find(actor, tenant, id))
+    return KeyAccess(tools=[ToolAccess.of(offer, why_not=why_not) for offer, why_not in explained])
+
+
+@operation("GET", "tenants/<tenant>/snippets/")
+def get_snippets(actor: Actor, tenant: Tenant) -> Snippets:
+    """What to paste into each host, such as Codex or Cursor, with YOUR_KEY in place of a key."""
+    return Snippets(snippets=[SnippetOut.of(each) for each in snippets(tenant, "YOUR_KEY")])
+
+
+def _find(actor: Actor, tenant: Tenant | None, id: int) -> ApiKey:
+    return one(actor, ApiKey.objects.all(), tenant=tenant, pk=id)
+
+
+def _issued(issued: keys.IssuedKey) -> IssuedKeyOut:
+    key = issued.key
+    return IssuedKeyOut.of(key, token=issued.token, url=key.tenant.url if key.tenant and not key.provisioning else None)

@@ -1,0 +1,131 @@
+"""Accounts, and the members of tenants."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from django.contrib.auth.models import User
+from pydantic import Field
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.contracts import JsonObject
+from toolhub.models import Membership, Tenant
+from toolhub.services import accounts, members
+from toolhub.services.actors import Actor
+from toolhub.services.inputs.fields import Label
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.people import NewAccount, NewMember
+
+
+class MemberOut(Output, NewMember):
+    created_at: datetime
+
+
+class AddedMemberOut(MemberOut):
+    password: str | None
+    """Of an account that was made for the member. Shown only this once."""
+
+
+class RoleChange(Input):
+    role: Literal["admin", "member"]
+
+
+class AccountOut(Output):
+    username: str
+    platform_admin: bool
+    active: bool
+    last_login: datetime | None
+
+
+class IssuedAccountOut(AccountOut):
+    password: str
+    """Shown only this once."""
+
+
+class AccountChanges(Input):
+    platform_admin: bool | None = None
+    active: bool | None = None
+    """An account that is not active cannot log in."""
+
+
+class NewPassword(Input):
+    password: Annotated[str, Field(max_length=500)] = ""
+    """At least 12 characters. Leave it out to have one made."""
+
+
+class AccountFilter(Paging):
+    search: Label = ""
+    """Part of a username."""
+    platform_admin: bool | None = None
+
+
+@operation("GET", "tenants/<tenant>/members/")
+def list_members(actor: Actor, tenant: Tenant, query: Paging) -> Page[MemberOut]:
+    """List the people of a tenant."""
+    return page(actor, tenant.memberships.select_related("user"), query, _member)
+
+
+@operation("POST", "tenants/<tenant>/members/", body=NewMember, status=201)
+def add_member(actor: Actor, tenant: Tenant, data: JsonObject) -> AddedMemberOut:
+    """Add a person to a tenant. A username that is not taken makes an account, and answers its password."""
+    added = members.add_member(actor, tenant, data)
+    return AddedMemberOut.of(_member(added.membership), password=added.password)
+
+
+@operation("PATCH", "tenants/<tenant>/members/<username>/", body=RoleChange)
+def set_member_role(actor: Actor, tenant: Tenant, username: str, data: JsonObject) -> MemberOut:
+    """Make a person an admin of the tenant, or a plain member."""
+    membership = one(actor, tenant.memberships.all(), user__username=username)
+    members.set_role(actor, membership, parse(RoleChange, data).role)
+    return _member(membership)
+
+
+@operation("DELETE", "tenants/<tenant>/members/<username>/")
+def remove_member(actor: Actor, tenant: Tenant, username: str) -> None:
+    """Remove a person from a tenant. The account stays."""
+    members.remove_member(actor, one(actor, tenant.memberships.all(), user__username=username))
+
+
+@operation("GET", "accounts/")
+def list_accounts(actor: Actor, query: AccountFilter) -> Page[AccountOut]:
+    """List the accounts that log in to the admin."""
+    actor.require_platform("list accounts")
+    rows = filtered(User.objects.all(), query, search="username__icontains", platform_admin="is_superuser")
+    return page(actor, rows, query, _account)
+
+
+@operation("POST", "accounts/", body=NewAccount, status=201)
+def create_account(actor: Actor, data: JsonObject) -> IssuedAccountOut:
+    """Make an account for the admin."""
+    issued = accounts.create_account(actor, data)
+    return IssuedAccountOut.of(_account(issued.user), password=issued.password)
+
+
+@operation("PATCH", "accounts/<username>/", body=AccountChanges)
+def update_account(actor: Actor, username: str, data: JsonObject) -> AccountOut:
+    """Give or take the platform admin's rights, or lock an account."""
+    user = _find_account(actor, username)
+    wanted = _account(user).model_copy(update=parse(AccountChanges, data).model_dump(exclude_none=True))
+    accounts.update_account(actor, user, platform_admin=wanted.platform_admin, active=wanted.active)
+    return _account(user)
+
+
+@operation("POST", "accounts/<username>/reset-password/", body=NewPassword)
+def reset_password(actor: Actor, username: str, data: JsonObject) -> IssuedAccountOut:
+    """Give an account a new password, which ends its sessions."""
+    user = _find_account(actor, username)
+    password = accounts.reset_password(actor, user, parse(NewPassword, data).password)
+    return IssuedAccountOut.of(_account(user), password=password)
+
+
+def _member(membership: Membership) -> MemberOut:
+    return MemberOut.of(membership, username=membership.user.username)
+
+
+def _find_account(actor: Actor, username: str) -> User:
+    actor.require_platform("change an account")
+    return one(actor, User.objects.all(), username=username)
+
+
+def _account(user: User) -> AccountOut:
+    return AccountOut.of(user, platform_admin=user.is_superuser, active=user.is_active)

@@ -1,0 +1,71 @@
+"""Tenants."""
+
+from datetime import datetime
+
+from django.db.models import Q
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
+from toolhub.contracts import JsonObject
+from toolhub.models import Tenant
+from toolhub.services import tenants
+from toolhub.services.actors import Actor
+from toolhub.services.inputs.fields import Label
+from toolhub.services.inputs.tenants import NewTenant, TenantSettings
+
+
+class TenantOut(Output, TenantSettings):
+    slug: str
+    url: str
+    """Where hosts connect."""
+    from_manifest: bool
+    created_at: datetime
+    deleted_at: datetime | None
+
+
+class TenantFilter(Paging):
+    search: Label = ""
+    """Part of a slug or a name."""
+    suspended: bool | None = None
+    deleted: bool = False
+    """List the deleted tenants, which can still be restored, in place of the others."""
+
+
+@operation("GET", "tenants/")
+def list_tenants(actor: Actor, query: TenantFilter) -> Page[TenantOut]:
+    """List tenants, oldest first. A tenant's provisioning key sees only its own."""
+    named = Q(slug__icontains=query.search) | Q(name__icontains=query.search)
+    rows = Tenant.objects.filter(named, deleted_at__isnull=not query.deleted)
+    return page(actor, filtered(rows, query, suspended="suspended"), query, TenantOut.of)
+
+
+@operation("POST", "tenants/", body=NewTenant, status=201)
+def create_tenant(actor: Actor, data: JsonObject) -> TenantOut:
+    """Make a tenant, with its tools and roots. Then make it a key with create_tenant_key."""
+    return TenantOut.of(tenants.create_tenant(actor, data))
+
+
+@operation("GET", "tenants/<tenant>/")
+def get_tenant(actor: Actor, tenant: Tenant) -> TenantOut:
+    """Read a tenant's settings and its MCP URL."""
+    return TenantOut.of(tenant)
+
+
+@operation("PATCH", "tenants/<tenant>/", body=changes_to(TenantSettings, "TenantChanges"))
+def update_tenant(actor: Actor, tenant: Tenant, data: JsonObject) -> TenantOut:
+    """Change the given settings of a tenant, and leave the others."""
+    return TenantOut.of(tenants.update_tenant(actor, tenant, data))
+
+
+@operation("DELETE", "tenants/<tenant>/")
+def delete_tenant(actor: Actor, tenant: Tenant) -> None:
+    """Delete a tenant. Its keys stop at once. It can be restored for 30 days, and its log stays."""
+    tenants.delete_tenant(actor, tenant)
+
+
+@operation("POST", "deleted-tenants/<slug>/restore/")
+def restore_tenant(actor: Actor, slug: str) -> TenantOut:
+    """Bring back a deleted tenant, with its tools, roots and keys."""
+    tenant = one(actor, Tenant.objects.all(), slug=slug)
+    tenants.restore_tenant(actor, tenant)
+    return TenantOut.of(tenant)

@@ -1,0 +1,134 @@
+"""The tools that sources yield, and the kinds of source."""
+
+from typing import Annotated, Literal
+
+from django.db.models import Q
+from pydantic import Field
+
+from toolhub.api.operations import operation
+from toolhub.api.resources.sources import find_source
+from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.contracts import JsonObject
+from toolhub.kinds import get_kind
+from toolhub.models import Source, Tenant, Tool
+from toolhub.services import catalogue
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Invalid
+from toolhub.services.inputs.fields import Label, Pattern
+from toolhub.services.inputs.parsing import Input, PlainSchema, parse
+from toolhub.services.inputs.schemas import source_models
+from toolhub.spelling import did_you_mean, quoted
+
+State = Literal["active", "held", "gone"]
+
+
+class ToolOut(Output):
+    id: int
+    source: str
+    tenant: str | None
+    """The tenant that owns the source; null for the platform."""
+    name: str
+    public_name: str
+    """With the source's prefix."""
+    description: str
+    state: State
+    """A held tool waits to be accepted. One that is gone is no longer at its source."""
+    read_only: bool
+    """Whether Toolhub relies on the tool changing nothing."""
+
+
+class ToolDetail(ToolOut):
+    definition: JsonObject | None
+    """As it was accepted, with its `input_schema`."""
+    proposed: JsonObject | None
+    """The definition that waits to be accepted."""
+
+
+class ToolFilter(Paging):
+    source: Label = ""
+    state: State | None = None
+    search: Label = ""
+    """Part of a name or a description."""
+
+
+class ToolNames(Input):
+    tools: Annotated[list[Pattern], Field(max_length=5000)]
+    """Names at the source, without any prefix."""
+
+
+class Confirmation(ToolNames):
+    confirmed: bool = True
+    """False takes a confirmation back."""
+
+
+class KindOut(Output):
+    name: str
+    title: str
+    settings_schema: JsonObject
+
+
+class Kinds(Output):
+    kinds: list[KindOut]
+
+
+@operation("GET", "tools/")
+def list_tools(actor: Actor, query: ToolFilter) -> Page[ToolOut]:
+    """List the tools that can be granted as `source/name`. A tenant's key sees those of its tenant."""
+    rows = Tool.objects.select_related("source__tenant").defer("definition", "proposed", "source__config")
+    rows = rows.filter(Q(public_name__icontains=query.search) | Q(description__icontains=query.search))
+    rows = filtered(rows, query, source="source__name", state="state")
+    return page(actor, rows, query, lambda tool: ToolOut.of(tool, **_origin(tool)))
+
+
+@operation("GET", "tools/<int:id>/")
+def get_tool(actor: Actor, id: int) -> ToolDetail:
+    """Read a tool's definition and, if it is held, what the source now proposes."""
+    tool = one(actor, Tool.objects.select_related("source__tenant"), pk=id)
+    proposed = tool.proposed if actor.platform or tool.source.tenant_id else None
+    return ToolDetail.of(tool, definition=_public(tool.definition), proposed=_public(proposed), **_origin(tool))
+
+
+@operation("POST", "sources/<source>/accept/", body=ToolNames, either_owner=True)
+def accept_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
+    """Accept the held definitions of a source's tools, so that tenants can use them."""
+    found = find_source(actor, tenant, source)
+    catalogue.accept_tools(actor, found, _ids(found, parse(ToolNames, data)))
+
+
+@operation("POST", "sources/<source>/confirm-read-only/", body=Confirmation, either_owner=True)
+def confirm_read_only_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
+    """Rely on a source's claim that these tools change nothing, which opens them to read-only keys."""
+    found, confirmation = find_source(actor, tenant, source), parse(Confirmation, data)
+    catalogue.confirm_read_only(actor, found, _ids(found, confirmation), confirmed=confirmation.confirmed)
+
+
+@operation("GET", "kinds/")
+def list_kinds(actor: Actor) -> Kinds:
+    """List the kinds of source, each with the JSON Schema of its settings."""
+    return Kinds(
+        kinds=[
+            KindOut(
+                name=name,
+                title=get_kind(name).title,
+                settings_schema=model.model_json_schema(schema_generator=PlainSchema),
+            )
+            for name, model in source_models().items()
+        ]
+    )
+
+
+def _origin(tool: Tool) -> JsonObject:
+    return {"source": tool.source.name, "tenant": tool.source.tenant and tool.source.tenant.slug}
+
+
+def _public(definition: JsonObject | None) -> JsonObject | None:
+    """Without the details, which repeat the source's settings."""
+    return definition and {name: value for name, value in definition.items() if name != "details"}
+
+
+def _ids(source: Source, names: ToolNames) -> list[int]:
+    known = dict(source.tools.values_list("name", "pk"))
+    for index, name in enumerate(names.tools):
+        if name not in known:
+            raise Invalid(f"The source has no tool {quoted(name)}.{did_you_mean(name, known)}", "tools", index)
+    return [known[name] for name in names.tools]

@@ -1,0 +1,78 @@
+"""What responses are made of, and how lists are paged."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from django.db.models import Model, QuerySet
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from toolhub.services.actors import Actor
+from toolhub.services.errors import NotFound
+from toolhub.services.inputs.parsing import Input
+
+_Row = TypeVar("_Row", bound=Model)
+_Shown = TypeVar("_Shown", bound=BaseModel)
+Id = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Output(BaseModel):
+    """Inherit from an Input as well, and the response has that input's fields, present and future."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
+
+    @classmethod
+    def of(cls, row: object, **given: Any) -> Self:
+        """Fields that are not given are read from the row. What is stored is not validated again."""
+        stored = {name: getattr(row, name) for name in cls.model_fields if name not in given}
+        return cls.model_construct(**stored, **given)
+
+
+def changes_to(model: type[BaseModel], name: str, **more: Any) -> type[BaseModel]:
+    """Describes a PATCH. It has no defaults, which a client would send and so undo other settings."""
+    fields: dict[str, Any] = {
+        field: (info.rebuild_annotation(), Field(default_factory=lambda: None, description=info.description))
+        for field, info in model.model_fields.items()
+    }
+    return create_model(name, __base__=Input, **fields, **more)
+
+
+class Paging(Input):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    """The most results in one page."""
+    cursor: Id = 0
+    """The `next` of the page before."""
+
+
+class Page(Output, Generic[_Shown]):
+    results: list[_Shown]
+    next: int | None
+    """The `cursor` of the next page; null on the last."""
+
+    @classmethod
+    def model_parametrized_name(cls, params: tuple[type[Any], ...]) -> str:
+        return f"{params[0].__name__.removesuffix('Out')}Page"
+
+
+def page(
+    actor: Actor, rows: QuerySet[_Row], paging: Paging, show: Callable[[_Row], _Shown], *, newest_first: bool = False
+) -> Page[_Shown]:
+    """A page of the rows that the actor may see. Paging by id costs the same at any depth."""
+    rows = actor.restrict(rows).order_by("-pk" if newest_first else "pk")
+    if paging.cursor:
+        rows = rows.filter(pk__lt=paging.cursor) if newest_first else rows.filter(pk__gt=paging.cursor)
+    found = list(rows[: paging.limit + 1])
+    following = found[-2].pk if len(found) > paging.limit else None
+    return Page.model_construct(results=[show(row) for row in found[: paging.limit]], next=following)
+
+
+def one(actor: Actor, rows: QuerySet[_Row], **lookup: Any) -> _Row:
+    """The row, if the actor may see it."""
+    if row := actor.restrict(rows).filter(**lookup).first():
+        return row
+    raise NotFound(f"There is no such {rows.model._meta.verbose_name}.")
+
+
+def filtered(rows: QuerySet[_Row], query: Input, **lookups: str) -> QuerySet[_Row]:
+    """Narrow by each parameter that the request gave. `lookups` maps parameters to Django's lookups."""
+    given = query.model_fields_set & lookups.keys()
+    return rows.filter(**{lookups[name]: getattr(query, name) for name in given})
