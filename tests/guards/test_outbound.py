@@ -89,6 +89,22 @@ async def test_the_address_that_was_checked_is_the_one_connected_to(web, service
             await api.request("GET", "/")
 
 
+async def test_a_name_that_hangs_holds_up_no_other(monkeypatch):
+    release = threading.Event()
+
+    def lookup(host, port, **options):
+        assert host != "stuck.test" or release.wait(60)
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    stuck = asyncio.gather(*(addresses.resolve("stuck.test", 1, allow_private=True) for _ in range(300)))
+    await asyncio.sleep(0)
+    async with asyncio.timeout(20):
+        assert await addresses.resolve("quick.test", 1, allow_private=True) == ["127.0.0.1"]
+    release.set()
+    await stuck
+
+
 async def test_a_redirect_to_a_private_address_is_refused(web, service, resolver, first_is_public):
     resolver["inner.test"] = [["127.0.0.2"]]
     web.answer = lambda request: reply(status=302, location=f"http://inner.test:{web.server_port}/")

@@ -141,6 +141,12 @@ def test_a_long_reply_is_cut_with_a_note_and_never_inside_a_secret(web, api):
     assert json.loads(host.call("tool")) == list(range(400))
 
 
+def test_a_secret_in_an_echoed_url_is_masked(web, api):
+    host = api({"base_url": f"{web.url}?token=one%2Ftwo+3", "query": {"api_key": "four/five+6="}})
+    web.answer = lambda request: reply(request.target.encode())
+    assert host.call("tool") == "/?token=***&api_key=***"
+
+
 def test_a_private_address_is_refused_by_default(web, api):
     assert "allow_private_network" in api({"allow_private_network": False}).error("tool")
     assert web.requests == []

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 import aiohappyeyeballs
 
@@ -18,7 +19,8 @@ _GLOBAL_UNICAST = ip_network("2000::/3")
 #: Called global by some versions of Python, yet each leads to a cloud's own services. The second is Azure's.
 _PLATFORM_RANGES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 # A lookup cannot be cancelled. With threads of their own, stuck ones hold up no other work.
-_lookups = ThreadPoolExecutor(128, "lookup")
+_threads = ThreadPoolExecutor(128, "lookup")
+_lookups: dict[tuple[str, int], Future[Any]] = {}
 
 
 class Unreachable(ToolError):
@@ -34,10 +36,19 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast and not any(ip in each for each in _PLATFORM_RANGES)
 
 
+def _lookup(host: str, port: int) -> Future[Any]:
+    """Calls that wait for one name share a thread, so a name that hangs cannot take them all."""
+    lookup = _lookups.get((host, port))
+    if lookup is None or lookup.done():
+        lookup = _lookups[host, port] = _threads.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+        lookup.add_done_callback(lambda _: _lookups.pop((host, port), None))
+    return lookup
+
+
 async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
     """The host's IP addresses, all checked. Connect to one of these: a second lookup may answer otherwise."""
     try:
-        found = await asyncio.wrap_future(_lookups.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM))
+        found = await asyncio.shield(asyncio.wrap_future(_lookup(host, port)))
     except (OSError, UnicodeError):
         raise Unreachable(f"The host {quoted(host)} was not found. Check the source's address.") from None
     addresses = list(dict.fromkeys(str(each[4][0]) for each in found))

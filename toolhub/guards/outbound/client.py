@@ -1,6 +1,7 @@
 """The HTTP client: kept connections to checked addresses, within limits of time and size, with no cookies."""
 
 import asyncio
+import functools
 import re
 import ssl
 import string
@@ -30,7 +31,7 @@ _LONGEST_PAUSE = 2
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _PASSING_FAULTS = frozenset({429, 502, 503, 504})
 _REQUEST_LINE = re.compile(r"[A-Z]+ /[!-~]*")
-_USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*"}
+_USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*", "accept-encoding": "gzip"}
 
 
 class Origin(NamedTuple):
@@ -54,6 +55,7 @@ class HttpClient:
         self._config = config
         self._idle: dict[Origin, deque[Connection]] = {}
         self._places = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._header_lines = functools.lru_cache(maxsize=4)(_header_lines)
 
     async def request(
         self,
@@ -79,7 +81,7 @@ class HttpClient:
         try:
             async with asyncio.timeout(self._config.timeout_seconds):
                 for _ in range(MAX_REDIRECTS + 1):
-                    request = _encoded(method, origin, target, headers, body)
+                    request = _encoded(method, target, self._header_lines(origin.authority, *headers.items()), body)
                     reply = await self._exchange_patiently(origin, request, method == "HEAD", repeatable)
                     if reply.status not in _REDIRECTS or b"location" not in reply.headers:
                         return reply
@@ -176,21 +178,25 @@ class HttpClient:
         return connection
 
 
-def _encoded(method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None) -> bytes:
-    line = f"{method} {target}"
-    if not _REQUEST_LINE.fullmatch(line):
-        raise ToolError("The request's path holds a character that must be percent-encoded.")
-    fields = {"host": origin.authority, **_USUAL_HEADERS, "accept-encoding": "gzip"}
-    for name, value in headers.items():
+def _header_lines(authority: str, *headers: tuple[str, str]) -> str:
+    fields = {"host": authority, **_USUAL_HEADERS}
+    for name, value in headers:
         if not is_settable_header(name):
             raise ToolError(f"The header {quoted(name)} cannot be set.")
         if CONTROL_CHARACTER.search(value):
             raise ToolError(f"The header {quoted(name)} cannot hold a line break or another control character.")
         fields[name.lower()] = value
-    if body is not None or method in ("POST", "PUT", "PATCH"):
-        fields["content-length"] = str(len(body or b""))
-    head = "\r\n".join(map(": ".join, fields.items()))
-    return f"{line} HTTP/1.1\r\n{head}\r\n\r\n".encode() + (body or b"")
+    return "\r\n".join(map(": ".join, fields.items()))
+
+
+def _encoded(method: str, target: str, header_lines: str, body: bytes | None) -> bytes:
+    line = f"{method} {target}"
+    if not _REQUEST_LINE.fullmatch(line):
+        raise ToolError("The request's path holds a character that must be percent-encoded.")
+    if body is None and method not in ("POST", "PUT", "PATCH"):
+        return f"{line} HTTP/1.1\r\n{header_lines}\r\n\r\n".encode()
+    body = body or b""
+    return f"{line} HTTP/1.1\r\n{header_lines}\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
 
 
 def _redirected(origin: Origin, target: str, location: str) -> tuple[Origin, str]:

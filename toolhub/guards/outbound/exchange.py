@@ -37,6 +37,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, max_bytes: int) -> None:
         self.reusable = False
         self.idle_since = 0.0
+        self._loop = asyncio.get_running_loop()
         self._max_bytes = max_bytes
         self._parser = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[Reply] | None = None
@@ -46,7 +47,7 @@ class Connection(asyncio.Protocol):
         self._head_only = self._in_body = self._closed = False
 
     def send(self, request: bytes, head_only: bool) -> "asyncio.Future[Reply]":
-        self._waiter = waiter = asyncio.get_running_loop().create_future()
+        self._waiter = waiter = self._loop.create_future()
         self.reusable, self._head_only, self._received = False, head_only, 0
         if self._closed:
             self.connection_lost(None)

@@ -3,9 +3,10 @@
 import asyncio
 import base64
 import re
+import string
 import time
 from collections.abc import Mapping
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote, quote_plus, urlencode, urlsplit
 
 import msgspec
 from yarl import URL
@@ -27,11 +28,14 @@ class _Grant(msgspec.Struct):
 
 
 class Service:
-    def __init__(self, config: ServiceConfig, base_url: str) -> None:
+    def __init__(self, config: ServiceConfig, base_url: str, query: Mapping[str, str] | None = None) -> None:
         url = URL(base_url)
         self._config = config
         self._client = HttpClient(config)
-        self._origin, self._path, self._query = Origin.of(url), url.raw_path.rstrip("/"), url.raw_query_string
+        self._origin, self._path = Origin.of(url), url.raw_path.rstrip("/")
+        # Services echo their URLs, so a secret goes only in a spelling that masking knows.
+        written = quote(urlsplit(base_url).query, safe=string.punctuation)
+        self._query = "&".join(filter(None, [written, urlencode(query or {})]))
         self._headers = {name.lower(): value for name, value in config.headers.items()}
         self._redactor = Redactor(())
         self._renewing = asyncio.Lock()

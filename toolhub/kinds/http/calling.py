@@ -33,16 +33,24 @@ class RoutedKind(Kind[_ConfigT]):
         super().__init__(config, placement)
         self._base_url = base_url
         self._redactor = Redactor(placement.secrets)
+        self._routes: dict[str, tuple[ToolSpec, Route]] = {}
         self._services: dict[str, Service] = {}
         self._query_names = frozenset({*config.query, *URL(base_url).query})
 
     def _service(self, url: str) -> Service:
         if url not in self._services:
-            self._services[url] = Service(self.config, str(URL(url).extend_query(self.config.query)))
+            self._services[url] = Service(self.config, url, self.config.query)
         return self._services[url]
 
+    def _route(self, tool: ToolSpec) -> Route:
+        known = self._routes.get(tool.name)
+        # A tool can be imported anew while its source stays open.
+        if known is None or known[0] is not tool:
+            known = self._routes[tool.name] = (tool, msgspec.convert(tool.details, Route))
+        return known[1]
+
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
-        route = msgspec.convert(tool.details, Route)
+        route = self._route(tool)
         target, headers, body = build_request(route, arguments, self._query_names)
         reply = await self._service(self._base_url or route.server).request(
             route.method, target, headers=headers, body=body, repeatable=tool.read_only and not tool.read_only_is_hint

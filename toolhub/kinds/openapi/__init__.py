@@ -17,7 +17,6 @@ from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES, OpenApiConfig
 class OpenApi(RoutedKind[OpenApiConfig]):
     title = "OpenAPI document"
     config_type = OpenApiConfig
-    notes: Sequence[str] = ()
 
     def __init__(self, config: OpenApiConfig, placement: Placement) -> None:
         super().__init__(config, placement, config.base_url)
@@ -41,10 +40,8 @@ class OpenApi(RoutedKind[OpenApiConfig]):
         config, url = self.config, URL(self.config.document)
         limits = config.model_dump(include=set(OutboundConfig.model_fields)) | {"max_reply_bytes": MAX_DOCUMENT_BYTES}
         if config.base_url and Origin.of(URL(config.base_url)) == Origin.of(url):
-            base = URL(config.base_url).extend_query(config.query)
-            service = Service(
-                config.model_copy(update=limits), str((url if url.user else base).with_path("/").with_query(base.query))
-            )
+            home = url if url.user else URL(config.base_url)
+            service = Service(config.model_copy(update=limits), str(home.with_path("/")), config.query)
         else:
             service = Service(ServiceConfig(**limits), str(url.with_path("/")))
         try:
