@@ -1,0 +1,125 @@
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.clients import Endpoint
+from tests.support.processes import eventually, program
+from toolhub.models import Source
+from toolhub.services import accounts
+
+pytestmark = pytest.mark.once
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def browse(platform, server):
+    """Runs steps in Chromium, logged in as a platform admin. A script error or a refused asset fails the test."""
+    chromium = program("chromium", "apt-get install chromium")
+    password = accounts.create_account(platform, {"username": "ada", "platform_admin": True}).password
+
+    def drive(steps):
+        faults = []
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium)
+            page = browser.new_page(base_url=server.url, permissions=["clipboard-read", "clipboard-write"])
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("dialog", lambda dialog: dialog.accept())
+            page.goto("/admin/")
+            page.fill("[name=username]", "ada")
+            page.fill("[name=password]", password)
+            page.get_by_role("button", name="Log in").click()
+            page.wait_for_selector(".th-page")
+            steps(page)
+        assert not faults
+
+    def browse(steps):
+        # Playwright keeps an event loop running in its thread, where Django refuses to query.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(drive, steps).result()
+
+    return browse
+
+
+def called_by_the_official_client(endpoint):
+    async def call():
+        async with endpoint.official() as client:
+            names = {tool.name for tool in (await client.list_tools()).tools}
+            return names, (await client.call_tool("ping", {})).content[0].text
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, call()).result()
+
+
+def test_from_an_empty_installation_to_a_call_and_a_revoked_key(browse):
+    def steps(page):
+        def copied(within):
+            within.get_by_role("button", name="Copy").click()
+            expect(within.get_by_role("button", name="Copied")).to_be_visible()
+            return page.evaluate("navigator.clipboard.readText()")
+
+        page.get_by_role("link", name="Make a tenant").click()
+        page.get_by_label("Slug").fill("acme")
+        page.get_by_label("All tools of files").uncheck()
+        page.get_by_role("button", name="Make tenant").click()
+        url, token = (copied(page.locator(".th-columns .th-block").nth(each)) for each in (0, 1))
+        page.get_by_role("button", name="Claude Desktop").click()
+        bridge = json.loads(copied(page.locator("#host-3")))["mcpServers"]["acme"]
+        assert (bridge["args"], bridge["env"]) == (["stdio", "--url", url], {"TOOLHUB_KEY": token})
+        endpoint = Endpoint(url, token)
+        assert called_by_the_official_client(endpoint) == ({"ping", "hello", "calculate"}, "pong")
+        page.reload()
+        expect(page.get_by_text("A key is shown only once")).to_be_visible()
+
+        page.get_by_role("link", name="Tools", exact=True).click()
+        page.get_by_label("Find tools").fill("basics/calculate")
+        page.get_by_role("button", name="All off").click()
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_text("hosts get 2 tools")).to_be_visible()
+        eventually(lambda: set(endpoint.tools()) == {"ping", "hello"})
+
+        page.locator(".th-tabs").get_by_role("link", name="Try it").click()
+        page.get_by_label("Tool", exact=True).select_option("hello")
+        page.locator("[name='arguments.name']").fill("<b>Ada</b>")
+        page.get_by_role("button", name="Run").click()
+        expect(page.locator("pre").first).to_contain_text("<b>Ada</b>")
+
+        page.locator(".th-tabs").get_by_role("link", name="Keys").click()
+        page.get_by_role("button", name="Revoke").click()
+        eventually(lambda: endpoint.try_call("ping").status_code == 401)
+        page.goto("/admin/")
+        expect(page.locator("canvas")).to_have_count(2)
+
+    browse(steps)
+
+
+def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
+    def steps(page):
+        def add_row(name):
+            page.locator(f"fieldset:has(> legend:text-is('{name}')) > [data-add-row]").last.click()
+
+        page.goto("/admin/toolhub/source/add/?kind=http")
+        page.fill("[name=name]", "billing")
+        page.fill("[name='config.base_url']", "http://127.0.0.1:9")
+        page.check("[name='config.allow_private_network']")
+        add_row("Headers")
+        page.keyboard.type("Authorization\tBearer ${TOKEN}")
+        add_row("Secrets")
+        page.keyboard.type("TOKEN\thunter2-hunter2")
+        for name in ("first", "unwanted"):
+            add_row("Tools")
+            page.keyboard.type(name)
+        page.locator(".th-entry.nested > [data-remove-row]").last.click()
+        page.get_by_role("button", name="Save").click()
+        expect(page.locator(".th-entry .th-error")).to_have_text("This field is required.")
+        page.locator("[name$='.path']").fill("/invoices")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_text("Saved the source billing.")).to_be_visible()
+
+    browse(steps)
+    source = Source.objects.get(name="billing")
+    assert source.config["tools"] == {"first": {"path": "/invoices"}}
+    assert source.secrets.get().name == "TOKEN"

@@ -1,0 +1,40 @@
+import csv
+import io
+import time
+
+from toolhub.calls.log_rows import Entry, store
+
+
+def log(tenant, count=1, **fields):
+    defaults = {"at": time.time(), "key_id": None, "caller": "ci", "tool": "a/b", "arguments": "{}", "outcome": "ok"}
+    store([Entry(tenant_id=tenant.pk, **defaults | fields) for _ in range(count)], (), ())
+
+
+def test_the_log_is_filtered_and_paged(admin, make_tenant):
+    tenant = make_tenant()
+    log(tenant, at=1_000_000_000, caller="of long ago")
+    log(tenant, tool="c/d", outcome="error", caller="unlucky")
+    log(tenant, 50)
+
+    def callers(query):
+        page = admin.get(f"/admin/toolhub/call/?tenant={tenant}&{query}").text
+        return {name for name in ("of long ago", "unlucky", "ci") if f"<td>{name}</td>" in page}
+
+    assert callers("") == {"ci"}
+    assert callers(f"before={tenant.calls.all()[49].pk}") == {"of long ago", "unlucky"}
+    assert callers("outcome=error") == callers("tool=c/d") == {"unlucky"}
+    assert callers("until=2002-01-01T00:00") == {"of long ago"}
+    assert callers("since=2002-01-01T00:00&outcome=ok&tool=a/b") == {"ci"}
+    assert callers("since=yesterday") == callers("key=99999999999999999999") == set()
+
+
+def test_the_export_has_every_matching_call_and_no_formula(admin, make_tenant, download):
+    tenant = make_tenant()
+    log(make_tenant())
+    log(tenant, 2500)
+    log(tenant, caller="=1+1", tool=" @SUM(A1)", message='Café, "quoted"\nand a second line')
+    text = download(admin, f"/admin/toolhub/call/export/?tenant={tenant}").content.decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert len({row["id"] for row in rows}) == len(rows) == 2501
+    assert (rows[0]["caller"], rows[0]["tool"]) == ("'=1+1", "' @SUM(A1)")
+    assert rows[0]["message"] == 'Café, "quoted"\nand a second line'
