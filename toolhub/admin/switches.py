@@ -14,7 +14,7 @@ from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import grants
 from toolhub.services.changes import changing
 
-#: With more tools than this, the groups start closed.
+#: With more tools than this, or for a new tenant, the groups start closed.
 _OPEN_UP_TO = 60
 _READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badge("offered", "info")
 
@@ -59,7 +59,7 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
         "toolhub/switches.html",
         size_url=tenant and url("tool_list_size", tenant),
         groups=groups,
-        opened=len(tools) <= _OPEN_UP_TO,
+        opened=tenant and len(tools) <= _OPEN_UP_TO,
         was_on=" ".join(map(str, was_on)),
     )
 

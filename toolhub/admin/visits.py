@@ -164,7 +164,7 @@ class Visit:
             crumbs = [("Tenants", url("tenants")), (tenant.name, url("tenant", tenant))]
         tabs = [(each.tab, url(each.name, row), each is self._page) for each in self._tabs_of(row)]
         name = row.name if isinstance(row, Tenant) else str(row)
-        if tabs and not self._page.tab:
+        if tabs:
             crumbs.append((name, tabs[0][1]))
         return {
             "heading": name if self._page.tab else title,

@@ -122,10 +122,10 @@ def _table(visit: Visit, calls: QuerySet[Call], title: str = "") -> SafeString:
         [
             link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),
             _tenant(each),
-            each.caller,
+            Truncator(each.caller).chars(30),
             code(each.tool),
             _outcome(each),
-            quiet(Truncator(each.message[:200]).chars(60)),
+            quiet(Truncator(each.message[:200]).chars(32)),
             each.outcome not in REFUSALS and milliseconds(each.duration_ms),
         ]
         for each in found

@@ -159,6 +159,7 @@ def _tools(visit: Visit, key: ApiKey) -> SafeString:
     caller, text = caller_of(key.as_principal(), key.tenant), visit.asked("q")
     verdicts = [(offer, caller.why_not(offer)) for offer in caller.tenant.offers.values()]
     title = f"It can call {sum(not why for _, why in verdicts):,} of the tenant's {counted(len(verdicts), 'tool')}"
+    verdicts.sort(key=lambda each: each[1] is not None)
     found, pager = visit.paged([each for each in verdicts if text.lower() in f"{each[0].path} {each[0].name}".lower()])
     rows = [[code(o.name), o.source.name, badge("no") if why else badge("yes", "good"), why] for o, why in found]
     return join(
