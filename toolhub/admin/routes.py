@@ -30,7 +30,7 @@ class Site(UnfoldAdminSite):
         return request.user.is_active
 
     def get_urls(self) -> list[Any]:
-        views = [
+        views: list[tuple[str, Callable[..., HttpResponseBase], str]] = [
             ("login/", self.login, "login"),
             ("logout/", self.admin_view(self.logout), "logout"),
             # Unfold's layout needs this one. With no ModelAdmin registered, it finds nothing.

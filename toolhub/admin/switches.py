@@ -22,7 +22,7 @@ _READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badg
 def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     """With no tenant yet, the platform's tools, of which the built-in ones start on."""
     granted = visit.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
-    terms = {tool: rest for tool, *rest in granted.values_list("tool", "pk", "enabled", "name")}
+    terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
     columns = ("pk", "source", "source__name", "source__tenant", "public_name", "state", "read_only")
     tools = list(_choosable(visit, tenant).values_list(*columns, Left("description", 160)))
     was_on = {tool for tool, (_, enabled, _) in terms.items() if enabled}

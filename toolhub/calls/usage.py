@@ -8,7 +8,7 @@ name may be anything that a caller typed.
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
@@ -58,7 +58,8 @@ def add_up(cursor: CursorWrapper, entries: Iterable["Entry"]) -> list[tuple["Ent
     rows = sorted(sums.items())
     for first in range(0, len(rows), _ROWS_IN_A_STATEMENT):
         chunk = rows[first : first + _ROWS_IN_A_STATEMENT]
-        cursor.execute(_statement(len(chunk)), [each for place, values in chunk for each in (*place, *values)])
+        values: list[Any] = [each for place, figures in chunk for each in (*place, *figures)]
+        cursor.execute(_statement(len(chunk)), values)
     return counted
 
 

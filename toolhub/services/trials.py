@@ -10,7 +10,7 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import call_tool
 from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.contracts import JsonObject, Principal, Result
+from toolhub.contracts import Host, JsonObject, Principal, Result
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
@@ -20,13 +20,6 @@ from toolhub.services.errors import Invalid
 class Trial:
     result: Result
     duration_ms: float
-
-
-class _Waiting:
-    """A host that only waits for the end."""
-
-    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        pass
 
 
 def principal_of(actor: Actor, tenant: Tenant) -> Principal:
@@ -46,7 +39,7 @@ def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> 
             if snapshot is None or snapshot.suspended:
                 raise Invalid("The tenant is suspended or deleted, so its tools cannot be called.")
             began = time.monotonic()
-            result = await call_tool(hub, Caller(principal_of(actor, tenant), snapshot), name, arguments, _Waiting())
+            result = await call_tool(hub, Caller(principal_of(actor, tenant), snapshot), name, arguments, Host())
             return Trial(result, (time.monotonic() - began) * 1000)
 
     connection.close()

@@ -71,7 +71,7 @@ def posted_text(posted: QueryDict, field: Field) -> str:
     return text if field.widget in ("lines", "upload", "secret", "select") else text.strip()
 
 
-def uploaded_text(upload: UploadedFile) -> str:
+def uploaded_text(upload: "UploadedFile[Any]") -> str:
     import chardet
 
     if (upload.size or 0) > MAX_UPLOAD_BYTES:

@@ -13,6 +13,7 @@ from toolhub.admin.registry import Nav, page
 from toolhub.admin.switches import apply_switches, switches
 from toolhub.admin.visits import Visit
 from toolhub.calls.declarations import published_schema
+from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
@@ -58,9 +59,10 @@ def grant(visit: Visit, grant: Grant) -> HttpResponse:
     spec, actor, back = grant.tool.spec, visit.actor, url("tenant_tools", grant.tenant)
     allowed = None if actor.platform else ["enabled"]
     form = Form.of(GrantTerms, visit, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
-    actions = [button("Try it", url("try_tool", grant.tenant, tool=grant.name or grant.tool.public_name))]
+    trial = url("try_tool", grant.tenant, tool=grant.name or grant.tool.public_name)
+    actions = [button("Try it", trial)] if spec.role == "tool" else []
     if actor.platform:
-        schema = published_schema(spec.input_schema) | {"required": []}
+        schema: JsonObject = published_schema(spec.input_schema) | {"required": []}
         fixed = form.include(
             "fixed_arguments", Form(schema, visit, grant.fixed_arguments, prefix="fixed", arguments=True)
         )

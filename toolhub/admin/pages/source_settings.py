@@ -77,7 +77,7 @@ def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | 
     if kind_name in BUILT_IN or kind_name not in kind_names():
         raise Http404
     actor, kind = visit.actor, get_kind(kind_name)
-    before = source and SourceSettings.values_of(source)
+    before = SourceSettings.values_of(source) if source else None
     form = Form.of(SourceSettings if source else _NewSource, visit, before, without=["kind"])
     schema = schema_of(kind.config_type, settable(kind.config_type, actor))
     config = form.include("", Form(schema, visit, source.config if source else None, prefix="config"))

@@ -58,7 +58,7 @@ def tenants(visit: Visit) -> HttpResponse:
 def add_tenant(visit: Visit) -> HttpResponse:
     form = Form.of(NewTenant, visit, only=["slug", "name"])
     more = form.include("", Form.of(TenantSettings, visit, without=["name"]))
-    root_schema = schema_of(NewRoot, ["name", "path", "writable"]) | {"required": []}
+    root_schema: JsonObject = schema_of(NewRoot, ["name", "path", "writable"]) | {"required": []}
     root = form.include("root", Form(root_schema, visit, {"name": "files"}, prefix="root"))
     key = form.include("key", Form.of(NewKey, visit, {"name": "first key"}, without=["tools"], prefix="key"))
 
