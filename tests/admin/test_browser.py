@@ -98,20 +98,20 @@ def test_from_an_empty_installation_to_a_call_and_a_revoked_key(browse):
 
 def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
     def steps(page):
-        def add_row(name):
+        def add_row(name, *texts):
             page.locator(f"fieldset:has(> legend:text-is('{name}')) > [data-add-row]").last.click()
+            for text in texts:
+                page.keyboard.insert_text(text)
+                page.keyboard.press("Tab")
 
         page.goto("/admin/toolhub/source/add/?kind=http")
         page.fill("[name=name]", "billing")
         page.fill("[name='config.base_url']", "http://127.0.0.1:9")
         page.check("[name='config.allow_private_network']")
-        add_row("Headers")
-        page.keyboard.type("Authorization\tBearer ${TOKEN}")
-        add_row("Secrets")
-        page.keyboard.type("TOKEN\thunter2-hunter2")
-        for name in ("first", "unwanted"):
-            add_row("Tools")
-            page.keyboard.type(name)
+        add_row("Headers", "Authorization", "Bearer ${TOKEN}")
+        add_row("Secrets", "TOKEN", "hunter2-hunter2")
+        add_row("Tools", "first")
+        add_row("Tools", "unwanted")
         page.locator(".th-entry.nested > [data-remove-row]").last.click()
         page.get_by_role("button", name="Save").click()
         expect(page.locator(".th-entry .th-error")).to_have_text("This field is required.")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from django.db.models import F, Max, QuerySet, Sum
+from django.db.models import BigIntegerField, F, Max, QuerySet, Sum
+from django.db.models.functions import Cast
 from pydantic import Field
 
 from toolhub.models import Tenant
@@ -56,7 +57,9 @@ def usage(actor: Actor, query: UsageQuery) -> list[UsageRow]:
         busiest = _sums(rows.filter(span=_DAY, tool__gt=""), "tool").order_by("-n", "tool")
         return [_row(tool, *sums) for tool, *sums in busiest[: query.limit]]
     if query.by == "tenant":
-        found = list(_sums(rows.filter(span=_DAY, tool=""), "tenant").order_by("-n", "tenant_id")[: query.limit])
+        # Grouping by the bare column makes SQLite read the whole table, to be spared a sort.
+        daily = rows.filter(span=_DAY, tool="").annotate(owner=Cast("tenant", BigIntegerField()))
+        found = list(_sums(daily, "owner").order_by("-n", "owner")[: query.limit])
         slugs = dict(Tenant.objects.filter(pk__in=[each[0] for each in found]).values_list("pk", "slug"))
         return [_row(slugs.get(pk, f"#{pk}"), *sums) for pk, *sums in found]
 
