@@ -78,6 +78,9 @@ def measure(only: str) -> None:
                     replies = [browser.get(address) for _ in range(RUNS)]
                     if replies[0].status_code in (302, 403, 404):
                         continue
+                    if replies[0].status_code == 400:
+                        print(f"{'needs more than a row':>27}  {address}")
+                        continue
                     replies[0].raise_for_status()
                     times = [each.elapsed.total_seconds() * 1000 for each in replies]
                     with CaptureQueriesContext(connection) as queries:

@@ -37,7 +37,8 @@ def fill(calls: int) -> None:
             granted = tools if tenant is tenants[0] else chance.sample(tools, 40)
             Grant.objects.bulk_create(Grant(tenant=tenant, tool=tool) for tool in granted)
             callers.append((tenant.pk, keys.create_key(SYSTEM, tenant, {"name": "ci"}).key.pk, list(map(str, granted))))
-        SandboxRoot.objects.bulk_create(SandboxRoot(tenant=tenant, name="files") for tenant in tenants)
+        for root in SandboxRoot.objects.bulk_create(SandboxRoot(tenant=tenant, name="files") for tenant in tenants):
+            root.folder.mkdir(parents=True)
         Change.objects.bulk_create(
             Change(actor="bench", door="api", tenant=chance.choice(tenants), action="changed", subject="a setting")
             for _ in range(20_000)

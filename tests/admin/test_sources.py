@@ -98,7 +98,7 @@ def test_an_uploaded_document_is_read_in_its_own_encoding(admin):
     form = {"enabled": "on", "config.base_url": "http://127.0.0.1:9", "config.allow_private_network": "on"}
     for encoding in ("utf-8-sig", "utf-16"):
         upload = SimpleUploadedFile("api.yaml", document.encode(encoding))
-        admin.post(ADD + "openapi", form | {"name": encoding, "config.document:file": upload})
+        admin.post(ADD + "openapi", form | {"name": encoding, "config.document_text:file": upload})
         assert "Café" in Tool.objects.get(source__name=encoding).description
 
 

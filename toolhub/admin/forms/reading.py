@@ -154,7 +154,7 @@ class Reader:
             text = uploaded_text(upload) if upload else posted_text(self.posted, field)
             # Untouched text keeps its value exactly, whatever a browser does to line ends.
             if text != plain_lines(field.text) or f"{field.name}:remove" in self.posted:
-                field.text = "" if field.widget == "secret" or len(text) > MAX_SHOWN else text
+                field.text = "" if field.widget == "secret" or upload else text
                 field.value = as_value(text, field, types) if text else ABSENT
         except ValueError as error:
             field.errors.append(str(error))

@@ -102,13 +102,13 @@ def changes(visit: Visit) -> HttpResponse:
     rows = [
         [when(each.at), each.actor, badge(each.get_door_display()), link(each, url("change", each))] for each in found
     ]
-    listed = table(["When", "Who", "By way of", "What"], rows, empty="No changes match.")
+    listed = table(["When", "Who", "Door", "What"], rows, empty="No changes match.")
     return visit.show("History", _filters(form), listed, pager)
 
 
 @page("toolhub/change/<int:change>/change/")
 def change(visit: Visit, change: Change) -> HttpResponse:
-    about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "By way of": change.get_door_display()}
+    about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "Door": change.get_door_display()}
     details = facts(
         {name: code(json.dumps(value, ensure_ascii=False)) for name, value in visit.actor.details_of(change).items()}
     )

@@ -1,10 +1,12 @@
 """The form of a source, made from its kind's config."""
 
 import inspect
+import re
 from typing import Any
 
 from django.http import Http404, HttpResponse
 from django.utils.html import format_html
+from django.utils.text import capfirst
 
 from toolhub.admin.forms import Form, posting
 from toolhub.admin.forms.schemas import schema_of, settable
@@ -63,18 +65,18 @@ def delete_source(visit: Visit, source: Source) -> HttpResponse:
 def _add(visit: Visit, tenant: Tenant | None) -> HttpResponse:
     if visit.asked("kind"):
         return _edit(visit, visit.asked("kind"), tenant, None)
-    kinds = {name: get_kind(name) for name in kind_names() if name not in BUILT_IN}
+    kinds = {name: get_kind(name) for name in kind_names() if not get_kind(name).built_in}
     cards = [(kind.title, _summary(kind), visit.with_query(kind=name)) for name, kind in kinds.items()]
     return visit.show("New source", visit.part("toolhub/kinds.html", kinds=cards))
 
 
 def _summary(kind: type[Kind[Any]]) -> str:
     text = kind.__doc__ or getattr(inspect.getmodule(kind), "__doc__", None) or ""
-    return text.strip().partition("\n")[0].replace("`", "")
+    return capfirst(re.sub(r"^The kind \S+: |`", "", text.strip().partition("\n")[0]))
 
 
 def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | None) -> HttpResponse:
-    if kind_name in BUILT_IN or kind_name not in kind_names():
+    if kind_name not in kind_names() or get_kind(kind_name).built_in:
         raise Http404
     actor, kind = visit.actor, get_kind(kind_name)
     before = SourceSettings.values_of(source) if source else None

@@ -58,7 +58,7 @@
       }
       fresh.querySelector("[role=alert], .th-note.good")?.scrollIntoView({ block: "center" });
     } catch (error) {
-      alert(`Nothing was saved. ${error.message}`);
+      alert(`The form did not go through. ${error.message}`);
     } finally {
       form.ariaBusy = null;
     }
