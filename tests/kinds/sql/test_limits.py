@@ -30,6 +30,14 @@ def test_rows_and_bytes_are_capped_without_fetching_the_rest(shop, sql):
     assert "truncated" not in host.call("run_query", sql="SELECT n FROM numbers LIMIT 50")
 
 
+def test_a_statement_may_be_long_up_to_its_limit(sqlite_shop, sql):
+    host = sql(sqlite_shop)
+    statement = f"SELECT count(*) FROM numbers WHERE n IN ({','.join(map(str, range(15_000)))})"
+
+    assert host.rows(statement) == [[1000]]
+    assert "100000" in host.error("run_query", sql=statement.ljust(100_001))
+
+
 def test_a_huge_row_is_not_read(served_shop, sql):
     host = sql(served_shop)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import pkgutil
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,8 @@ from toolhub.spelling import quoted
 _SESSIONS = {"sqlite": "sqlite:SqliteSession", "postgres": "postgres:PostgresSession", "mysql": "mysql:MysqlSession"}
 _PRODUCTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL or MariaDB"}
 _TRIAL_SECONDS = 3
+#: A longer statement would hold the event loop for over a millisecond.
+_PARSED_AT_ONCE = 2000
 
 
 class Sql(Kind[SqlConfig]):
@@ -100,7 +103,8 @@ class Sql(Kind[SqlConfig]):
 
     async def _read(self, text: str, **values: str) -> str:
         try:
-            statement = statements.parse(text, self._dialect, read_only=True)
+            parse = functools.partial(statements.parse, text, self._dialect, read_only=True)
+            statement = parse() if len(text) < _PARSED_AT_ONCE else await asyncio.to_thread(parse)
         except ValueError as error:
             raise ToolError(str(error)) from None
         if unbound := [name for name in statement.parameters if name not in values]:

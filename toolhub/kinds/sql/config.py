@@ -33,7 +33,7 @@ def _whole_path(path: str) -> str:
 class NamedStatement(Config):
     description: Annotated[str, Field(min_length=1)]
     """What the tool does, for the model."""
-    statement: Annotated[str, Field(max_length=statements.MAX_LENGTH)]
+    statement: Annotated[str, Field(max_length=statements.MAX_LENGTH), Mark.LONG_TEXT]
     """One SQL statement. Each :name in it is bound to the argument of that name."""
     input_schema: JsonObject | None = None
     """The arguments, as JSON Schema. Without it, each parameter is a required text or number."""

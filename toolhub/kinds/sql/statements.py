@@ -70,12 +70,14 @@ def parse(text: str, dialect: Dialect, *, read_only: bool) -> Statement:
             raise NotARead("The statement must be a read, such as SELECT, WITH or EXPLAIN, without INTO.")
 
     names: list[str] = []
+    numbers: dict[str, int] = {}
     pieces, position = [], tokens[0].start()
     for token in tokens:
         if name := token["parameter"]:
-            if dialect == "mysql" or name not in names:
+            if dialect == "mysql" or name not in numbers:
                 names.append(name)
-            pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(names.index(name) + 1)]
+                numbers[name] = len(names)
+            pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(numbers[name])]
             position = token.end()
     return Statement("".join(pieces) + text[position : tokens[-1].end()], tuple(names), read_only)
 
