@@ -50,7 +50,7 @@ class OperationSchema(AutoSchema):
     def get_summary(self) -> str:
         return self._operation.id.replace("_", " ").capitalize()
 
-    def get_description(self) -> str:
+    def get_description(self, *args: Any, **kwargs: Any) -> str:
         return " ".join((self._operation.function.__doc__ or "").split())
 
     def get_tags(self) -> list[str]:

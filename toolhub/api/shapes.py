@@ -1,7 +1,7 @@
 """What responses are made of, and how lists are paged."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar, cast
 
 from django.db.models import Model, QuerySet
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -24,7 +24,7 @@ class Output(BaseModel):
     def of(cls, row: object, **given: Any) -> Self:
         """Fields that are not given are read from the row. What is stored is not validated again."""
         stored = {name: getattr(row, name) for name in cls.model_fields if name not in given}
-        return cls.model_construct(**stored, **given)
+        return cast(Self, cls.model_construct(**stored, **given))
 
 
 def changes_to(model: type[BaseModel], name: str, **more: Any) -> type[BaseModel]:
@@ -49,7 +49,7 @@ class Page(Output, Generic[_Shown]):
     """The `cursor` of the next page; null on the last."""
 
     @classmethod
-    def model_parametrized_name(cls, params: tuple[type[Any], ...]) -> str:
+    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
         return f"{params[0].__name__.removesuffix('Out')}Page"
 
 

@@ -75,7 +75,7 @@ class _Dumper(yaml.CSafeDumper):
 
 def _teach_core_schema(resolver: type[BaseResolver]) -> None:
     for name, (pattern, first) in _CORE_SCHEMA.items():
-        resolver.add_implicit_resolver(_TAG + name, re.compile(rf"(?:{pattern})\Z"), list(first))  # type: ignore[no-untyped-call]
+        resolver.add_implicit_resolver(_TAG + name, re.compile(rf"(?:{pattern})\Z"), list(first))
 
 
 _teach_core_schema(_Loader)

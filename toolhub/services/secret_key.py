@@ -67,7 +67,7 @@ def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
 def _write_keys(path: Path, keys: Sequence[str]) -> None:
     """Whole or not at all, on disk before it returns, and still the owner's when root runs the command."""
     try:
-        owner = settings.TOOLHUB_SECRET_KEY_FILE.stat()
+        owner = path.with_name("secret_key").stat()
         with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix="secret_key.", delete=False) as draft:
             if os.geteuid() == 0:
                 os.fchown(draft.fileno(), owner.st_uid, owner.st_gid)

@@ -71,7 +71,7 @@ def stored_draft(actor: Actor, source: Source) -> SourceDraft:
 
 def entry_of(source: Source) -> dict[str, Any]:
     """The whole source, as `draft_source` takes it."""
-    return SourceSettings.values_of(source) | source.config
+    return SourceSettings.values_of(source) | dict(source.config)
 
 
 def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> Source:

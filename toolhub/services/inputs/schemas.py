@@ -24,9 +24,10 @@ def any_source(base: type[SourceSettings] = SourceSettings) -> Any:
 @cache
 def source_model(name: str, base: type[SourceSettings] = SourceSettings) -> type[BaseModel]:
     kind = get_kind(name)
+    only_this: Any = Literal[name]
     return create_model(
         f"{name.title().replace('_', '')}Source",
         __base__=(kind.config_type, base),
         __doc__=kind.title,
-        kind=(Literal[name], Field(description=base.model_fields["kind"].description)),
+        kind=(only_this, Field(description=base.model_fields["kind"].description)),
     )
