@@ -54,14 +54,20 @@ class Page(Output, Generic[_Shown]):
 
 
 def page(
-    actor: Actor, rows: QuerySet[_Row], paging: Paging, show: Callable[[_Row], _Shown], *, newest_first: bool = False
+    actor: Actor,
+    rows: QuerySet[_Row],
+    paging: Paging,
+    show: Callable[[_Row], _Shown],
+    *,
+    newest_first: bool = False,
+    by: str = "pk",
 ) -> Page[_Shown]:
     """A page of the rows that the actor may see. Paging by id costs the same at any depth."""
-    rows = actor.restrict(rows).order_by("-pk" if newest_first else "pk")
+    rows = actor.restrict(rows).order_by(f"-{by}" if newest_first else by)
     if paging.cursor:
-        rows = rows.filter(pk__lt=paging.cursor) if newest_first else rows.filter(pk__gt=paging.cursor)
+        rows = rows.filter(**{f"{by}__{'lt' if newest_first else 'gt'}": paging.cursor})
     found = list(rows[: paging.limit + 1])
-    following = found[-2].pk if len(found) > paging.limit else None
+    following = getattr(found[-2], by) if len(found) > paging.limit else None
     return Page.model_construct(results=[show(row) for row in found[: paging.limit]], next=following)
 
 

@@ -1,0 +1,80 @@
+"""Jobs, the lines that they wait in, and the workers that run them."""
+
+from datetime import datetime
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.models import Job
+from toolhub.services import jobs
+from toolhub.services.actors import Actor
+from toolhub.services.inputs.fields import Label
+
+
+class JobOut(Output):
+    id: str
+    tenant: str
+    caller: str
+    tool: str
+    """`source/tool`."""
+    call_id: int
+    """Its row in the call log, which says how it ended. A result is for the job's caller alone."""
+    state: Job.State
+    progress: str
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    deadline: datetime
+
+
+class JobFilter(Paging):
+    tenant: Label = ""
+    """A tenant's slug."""
+    state: Job.State | None = None
+
+
+class Queues(Output):
+    results: list[jobs.Queue]
+
+
+class Workers(Output):
+    results: list[jobs.WorkerLoad]
+
+
+_JOBS = Job.objects.select_related("tenant").defer("arguments", "result")
+
+
+@operation("GET", "jobs/")
+def list_jobs(actor: Actor, query: JobFilter) -> Page[JobOut]:
+    """List slow calls that are unfinished or ended within a day, newest first."""
+    rows = filtered(_JOBS, query, tenant="tenant__slug", state="state")
+    return page(actor, rows, query, shown_job, newest_first=True, by="call_id")
+
+
+@operation("GET", "jobs/<id>/")
+def get_job_state(actor: Actor, id: str) -> JobOut:
+    """Read a job's state."""
+    return shown_job(one(actor, _JOBS, pk=id))
+
+
+@operation("POST", "jobs/<id>/cancel/")
+def stop_job(actor: Actor, id: str) -> JobOut:
+    """Cancel a job, and stop its work."""
+    jobs.cancel_job(actor, one(actor, _JOBS, pk=id))
+    return get_job_state(actor, id)
+
+
+@operation("GET", "queues/")
+def list_queues(actor: Actor) -> Queues:
+    """Count each tenant's queued and running jobs."""
+    return Queues(results=jobs.queues(actor))
+
+
+@operation("GET", "workers/")
+def list_workers(actor: Actor) -> Workers:
+    """List the processes that are there to run jobs."""
+    return Workers(results=jobs.live_workers(actor))
+
+
+def shown_job(job: Job) -> JobOut:
+    return JobOut.of(job, tenant=job.tenant.slug, state=Job.State(job.state))
