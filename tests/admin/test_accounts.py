@@ -5,7 +5,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from toolhub.models.history import LoginAttempt
+from toolhub.models import LoginAttempt
 from toolhub.services import accounts
 
 PASSWORD = "correct horse battery"

@@ -23,7 +23,7 @@ from toolhub.calls.log_rows import Entry, store
 from toolhub.contracts import ToolSpec
 from toolhub.models import Installation, Tenant
 from toolhub.models.fields import JsonText
-from toolhub.services import catalogue
+from toolhub.services import catalogue, keys
 
 PARAMETER = re.compile(r"<(?:(\w+):)?\w+>")
 
@@ -184,6 +184,17 @@ def test_a_tenants_admin_finds_nothing_of_another_in_the_admin(sides):
     assert found == []
     assert state_of(other) == before
     assert own_pages > 100
+
+
+def test_a_tenants_provisioning_key_finds_nothing_of_another_in_the_api(sides, platform):
+    own, other = sides
+    token = keys.create_key(platform, own[Tenant], {}, provisioning=True).token
+    before, client = state_of(other), Client(headers={"Authorization": f"Bearer {token}"})
+    bodies = [{}, {"tools": [f"{OTHER.name}/*"]}]
+    found, own_pages = walk(client, "/api/v1/", ["post", "patch", "put", "delete"], bodies, own)
+    assert found == []
+    assert state_of(other) == before
+    assert own_pages > 20
 
 
 def test_a_platform_admin_sees_both_tenants_and_their_text_as_text(sides, admin):

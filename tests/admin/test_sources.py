@@ -1,43 +1,13 @@
 import html
 import re
-from html.parser import HTMLParser
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from tests.support.forms import Filled
 from toolhub.guards.encryption import decrypt
 from toolhub.models import Secret, Source, Tool
 
 ADD = "/admin/toolhub/source/add/?kind="
-
-
-class Filled(HTMLParser):
-    """What a browser would post of a page's forms, left as they are."""
-
-    def __init__(self, page):
-        super().__init__()
-        self.fields, self._open, self._templates = {}, None, 0
-        self.feed(page)
-
-    def handle_starttag(self, tag, attributes):
-        found = dict(attributes)
-        self._templates += tag == "template"
-        if self._templates:
-            return
-        if tag in ("select", "textarea"):
-            self._open = (tag, found["name"])
-        elif tag == "option" and "selected" in found:
-            self.fields[self._open[1]] = [found["value"]]
-        elif tag == "input" and "name" in found and (found.get("type") != "checkbox" or "checked" in found):
-            self.fields.setdefault(found["name"], []).append(found.get("value", ""))
-
-    def handle_data(self, text):
-        if self._open and self._open[0] == "textarea":
-            self.fields[self._open[1]] = [text[1:].replace("\r\n", "\n").replace("\n", "\r\n")]
-
-    def handle_endtag(self, tag):
-        self._templates -= tag == "template"
-        if tag in ("select", "textarea"):
-            self._open = None
 
 
 def button_fields(page, action):
@@ -110,6 +80,14 @@ def test_a_tenants_admin_has_no_field_for_a_host_path(log_in, make_tenant, tmp_p
     assert "journal" not in tenant.sources.get().config
 
 
+def test_a_tenants_admin_does_not_see_settings_that_only_the_platform_may_give(
+    log_in, make_tenant, make_source, tmp_path
+):
+    tenant = make_tenant()
+    source = make_source(tenant=tenant, journal=str(tmp_path / "journal"))
+    assert log_in(tenant).get(f"/admin/toolhub/source/{source.pk}/change/").status_code == 403
+
+
 def test_only_the_held_change_that_was_shown_is_accepted(admin, make_source):
     source = make_source(hold=True, tools={"echo": {"description": "Old."}})
     make_source(hold=True, tools={"echo": {"description": "New\u200b."}})
@@ -131,7 +109,7 @@ def test_a_read_only_hint_is_confirmed_from_the_sources_page(admin, make_source)
     assert not source.tools.get().read_only
     admin.post(address + "confirm/", button_fields(admin.get(address).text, "confirm"))
     assert source.tools.get().read_only
-    assert "Loaded 1 tool" in admin.post(address + "reload/", follow=True).text
+    assert "Reloaded the tools" in admin.post(address + "reload/", follow=True).text
 
 
 def test_a_schema_that_holds_itself_has_a_form_of_bounded_size(admin, make_source, make_tenant):

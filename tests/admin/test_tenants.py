@@ -55,6 +55,20 @@ def test_a_page_left_open_does_not_undo_another_admins_switch(admin, platform, m
     assert set(tenant.grants.filter(enabled=True).values_list("tool__name", flat=True)) == {"ping", "read_file"}
 
 
+def test_a_sources_later_tools_are_offered_only_while_asked_for(admin, make_source, make_tenant):
+    source, tenant = make_source(tools={"wanted": {}, "unwanted": {}}), make_tenant(tools=[])
+    address = f"/admin/toolhub/tenant/{tenant.pk}/tools/"
+    admin.post(address, {"tools": ids("wanted"), "shown": source.pk, "follow": source.pk})
+    make_source(tools={"wanted": {}, "unwanted": {}, "later": {}})
+    admin.post(address, {"shown": source.pk})
+    make_source(tools={"wanted": {}, "unwanted": {}, "later": {}, "latest": {}})
+    assert dict(tenant.grants.values_list("tool__name", "enabled")) == {
+        "wanted": True,
+        "unwanted": False,
+        "later": True,
+    }
+
+
 def test_a_tenants_admin_switches_only_among_offered_tools(log_in, platform, make_tenant):
     tenant = make_tenant(tools=["basics/ping"])
     grants.switch_tools(platform, tenant, ids("ping"), enabled=False)

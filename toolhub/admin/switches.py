@@ -10,9 +10,10 @@ from django.utils.safestring import SafeString
 from toolhub.admin.parts import badge, url
 from toolhub.admin.visits import Visit
 from toolhub.kinds import BUILT_IN
-from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants
 from toolhub.services.changes import changing
+from toolhub.services.selection import sources_for
 
 #: With more tools than this, or for a new tenant, the groups start closed.
 _OPEN_UP_TO = 60
@@ -70,13 +71,14 @@ def apply_switches(visit: Visit, tenant: Tenant) -> None:
     with changing(actor):
         choosable = set(_choosable(visit, tenant).values_list("pk", flat=True))
         switched_on = (on - was_on) & choosable
-        new = Tool.objects.filter(pk__in=switched_on).exclude(grants__tenant=tenant).select_related("source")
-        grants.grant_tools(actor, tenant, list(map(str, new)))
+        grants.grant_tool_ids(actor, tenant, switched_on)
         grants.switch_tools(actor, tenant, switched_on, enabled=True)
 
-        sources = actor.restrict(grants.sources_for(tenant))
+        sources = actor.restrict(sources_for(tenant))
         followed, wanted = set(tenant.follows.values_list("pk", flat=True)), visit.posted_ids("follow")
-        begun: QuerySet[Source] = sources.filter(pk__in=wanted - followed)
+        for source in sources.filter(pk__in=(followed - wanted) & visit.posted_ids("shown")):
+            grants.unfollow(actor, tenant, source)
+        begun = list(sources.filter(pk__in=wanted - followed))
         grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
         # Following a source grants all its tools, those left off included.
         left_off = set(Tool.objects.filter(source__in=begun).values_list("pk", flat=True))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
-from toolhub.models.history import Outcome, Usage
+from toolhub.models import Outcome, Usage
 
 if TYPE_CHECKING:
     from toolhub.calls.log_rows import Entry

@@ -7,7 +7,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from toolhub.models.history import LoginAttempt
+from toolhub.models import LoginAttempt
 
 MINUTES = 15
 #: Failures for one account from one address, from one address, and for one account from anywhere.

@@ -9,8 +9,7 @@ from django.db.models import BigIntegerField, F, Max, QuerySet, Sum
 from django.db.models.functions import Cast
 from pydantic import Field
 
-from toolhub.models import Tenant
-from toolhub.models.history import Usage
+from toolhub.models import Tenant, Usage
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.tenants import find_tenant

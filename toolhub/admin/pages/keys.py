@@ -9,7 +9,6 @@ from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from toolhub.admin.forms import Form
-from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import (
     badge,
     block,
@@ -153,11 +152,7 @@ def _add(visit: Visit, tenant: Tenant | None, *, provisioning: bool) -> HttpResp
 def _tools(visit: Visit, key: ApiKey) -> SafeString:
     if key.provisioning or key.tenant is None:
         return SafeString()
-    if key.status != "active" or key.tenant.deleted_at or key.tenant.suspended:
-        cause = f"it is {key.status}" if key.status != "active" else "its tenant's keys are refused"
-        return note(f"The key can call nothing, because {cause}.", "warning")
-    caller, text = caller_of(key.as_principal(), key.tenant), visit.asked("q")
-    verdicts = [(offer, caller.why_not(offer)) for offer in caller.tenant.offers.values()]
+    text, verdicts = visit.asked("q"), service.explain_key(visit.actor, key)
     title = f"It can call {sum(not why for _, why in verdicts):,} of the tenant's {counted(len(verdicts), 'tool')}"
     verdicts.sort(key=lambda each: each[1] is not None)
     found, pager = visit.paged([each for each in verdicts if text.lower() in f"{each[0].path} {each[0].name}".lower()])

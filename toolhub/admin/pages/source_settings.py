@@ -2,8 +2,10 @@
 
 import inspect
 import re
+from contextlib import suppress
 from typing import Any
 
+from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.utils.html import format_html
 from django.utils.text import capfirst
@@ -17,11 +19,12 @@ from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import sources as service
-from toolhub.services.errors import Conflict
+from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceSettings
-from toolhub.services.source_drafts import SourceDraft, check_connection, draft_source, load_tools
+from toolhub.services.source_drafts import check_connection, draft_source
 
+_MAX_REMARKS = 10
 #: Stands in the form for a stored secret, which is never read for it.
 _STORED = "\0"
 _SECRETS = {
@@ -53,13 +56,30 @@ def add_tenant_source(visit: Visit, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/source/<int:source>/change/", tab="Settings", order=90, shown_for=lambda row: row.kind not in BUILT_IN)
 def source_settings(visit: Visit, source: Source) -> HttpResponse:
+    if not visit.actor.platform:
+        # Forbidden where a platform admin gave it a host path or a command. Invalid settings are for the form to mend.
+        with suppress(Invalid):
+            service.stored_draft(visit.actor, source)
     return _edit(visit, source.kind, source.tenant, source)
+
+
+@page("toolhub/source/<int:source>/reload/", post_only=True)
+def reload_tools(visit: Visit, source: Source) -> HttpResponse:
+    return _loaded(visit, service.reload_source(visit.actor, source), "Reloaded the tools.")
 
 
 @page("toolhub/source/<int:source>/delete/", post_only=True)
 def delete_source(visit: Visit, source: Source) -> HttpResponse:
     service.delete_source(visit.actor, source)
     return visit.done(f"Removed the source {source}.", url("sources"))
+
+
+def _loaded(visit: Visit, saved: service.SavedSource, message: str) -> HttpResponse:
+    for remark in saved.notes[:_MAX_REMARKS]:
+        messages.warning(visit.request, remark)
+    if len(saved.notes) > _MAX_REMARKS:
+        messages.warning(visit.request, f"And {len(saved.notes) - _MAX_REMARKS:,} more remarks.")
+    return visit.done(message, url("source", saved.source))
 
 
 def _add(visit: Visit, tenant: Tenant | None) -> HttpResponse:
@@ -84,33 +104,38 @@ def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | 
     schema = schema_of(kind.config_type, settable(kind.config_type, actor))
     config = form.include("", Form(schema, visit, source.config if source else None, prefix="config"))
     names = visit.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
-    secrets = form.include("secret values", Form(_SECRETS, visit, {"secrets": dict.fromkeys(names, _STORED)}))
+    secrets = form.include("secrets", Form(_SECRETS, visit, {"secrets": dict.fromkeys(names, _STORED)}))
 
-    def draft(data: JsonObject) -> SourceDraft:
+    def given() -> dict[str, str]:
+        return {name: value for name, value in secrets.data.get("secrets", {}).items() if value != _STORED}
+
+    def test(data: JsonObject) -> str:
         name = source.name if source else data.pop("name", "")
-        if source is None and visit.rows(Source).filter(name=name, tenant=tenant).exists():
-            raise Conflict(f"The name '{name}' is taken by another source. Choose another.", "name")
-        given = {key: value for key, value in secrets.data.get("secrets", {}).items() if value != _STORED}
-        return draft_source(actor, name, config.data | data | {"kind": kind_name}, secrets=given, tenant=tenant)
+        whole = config.data | data | {"kind": kind_name}
+        return check_connection(draft_source(actor, name, whole, secrets=given(), tenant=tenant))
 
-    def save(data: JsonObject) -> Source:
-        drafted = draft(data)
-        # A source that is down can still be disabled.
-        return service.save_source(actor, drafted, load_tools(drafted) if drafted.settings.enabled else None)
+    def save(data: JsonObject) -> service.SavedSource:
+        if source:
+            changes = dict.fromkeys(source.config) | config.data | data
+            return service.update_source(actor, source, changes, secrets=given())
+        name = data.pop("name", "")
+        return service.create_source(
+            actor, name, config.data | data | {"kind": kind_name}, secrets=given(), tenant=tenant
+        )
 
     verdict = None
     if "test" in visit.request.POST:
-        verdict = form.submit(lambda data: check_connection(draft(data)))
+        verdict = form.submit(test)
     elif saved := form.submit(save):
-        return visit.done(f"Saved the source {saved.result}.", url("source", saved.result))
+        return _loaded(visit, saved.result, f"Saved the source {saved.result.source}.")
     parts = [
         card("Source", form.fields()),
         card(kind.title, config.fields(), about=_summary(kind)),
         card("", secrets.fields()),
         verdict and note(verdict.result, "good"),
     ]
-    test = format_html('<button class="th-button" name="test" value="1">{}</button>', "Test connection")
-    whole = posting(visit, *parts, submit="Save", more=[test], in_place=True)
+    tester = format_html('<button class="th-button" name="test" value="1">{}</button>', "Test connection")
+    whole = posting(visit, *parts, submit="Save", more=[tester], in_place=True)
     if source is None:
         return visit.show(f"New source: {kind.title}", whole)
     question = f"Remove {source}? Its tools, their grants and its secrets go with it."

@@ -35,11 +35,8 @@ from toolhub.contracts import JsonObject
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import catalogue
-from toolhub.services import sources as service
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict
-from toolhub.services.inputs.sources import SourceSettings
-from toolhub.services.source_drafts import draft_source, load_tools
 
 _HELD_IN_A_PAGE = 20
 
@@ -106,15 +103,6 @@ def tool(visit: Visit, tool: Tool) -> HttpResponse:
         table(["Tenant", "Renamed to", "Switch"], rows, title="Grants", empty="No tenant has this tool."),
         pager,
     )
-
-
-@page("toolhub/source/<int:source>/reload/", post_only=True)
-def reload_tools(visit: Visit, source: Source) -> HttpResponse:
-    data = source.config | SourceSettings.values_of(source)
-    draft = draft_source(visit.actor, source.name, data, tenant=source.tenant)
-    tools = load_tools(draft)
-    service.save_source(visit.actor, draft, tools)
-    return visit.done(f"Loaded {counted(len(tools), 'tool')}.", url("source", source))
 
 
 @page("toolhub/source/<int:source>/accept/", post_only=True)
