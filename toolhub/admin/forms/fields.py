@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -58,7 +59,8 @@ def as_text(value: Any, widget: Widget) -> str:
     if value is ABSENT or value is None:
         return ""
     if widget == "time":
-        return f"{datetime.fromisoformat(value).astimezone(UTC):%Y-%m-%dT%H:%M}"
+        with suppress(ValueError, OverflowError):
+            return datetime.fromisoformat(value).astimezone(UTC).isoformat(timespec="minutes").removesuffix("+00:00")
     if isinstance(value, str) and (widget != "json" or _json_or(value, ABSENT) is ABSENT):
         return value
     return json.dumps(value, indent=2 if widget == "json" else None, ensure_ascii=False)
