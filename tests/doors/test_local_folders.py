@@ -63,6 +63,22 @@ def test_bad_lines_get_errors_and_a_host_may_send_much_before_it_reads(fresh, no
     assert {each["id"] for each in answers if "result" in each} == {"i", *range(1, 3001)}
 
 
+def test_edits_from_two_processes_and_a_server_all_land(installation, make_tenant, connect, notes):
+    (path := notes / "a.txt").write_text("".join(f"old {number}.\n" for number in range(60)))
+    edits = [[{"old_text": f"old {number}.", "new_text": f"new {number}."}] for number in range(60)]
+    served = connect(make_tenant(tools=["files/*"], roots={"notes": {"path": str(notes), "writable": True}}))
+    arguments = (installation.environment, "--root", notes, "--writable")
+    with LineHost(*arguments) as one, LineHost(*arguments) as other:
+        assert [text(host.ask(call("ping"))) for host in (one, other)] == ["pong", "pong"]
+        for number in range(0, 60, 3):
+            one.send(call("edit_file", path="a.txt", edits=edits[number]))
+            other.send(call("edit_file", path="a.txt", edits=edits[number + 1]))
+            served.call("edit_file", path="a.txt", edits=edits[number + 2])
+            assert not one.read()["result"]["isError"]
+            assert not other.read()["result"]["isError"]
+    assert path.read_text() == "".join(f"new {number}.\n" for number in range(60))
+
+
 def test_a_signal_ends_it_cleanly(fresh, notes):
     with LineHost(fresh.environment, "--root", notes, "--writable") as host:
         assert "writable" in text(host.ask(call("get_base_dir")))

@@ -21,18 +21,25 @@ class Lines:
     def __init__(self, hear: Callable[[bytes | None], None], limit: int = MAX_LINE_BYTES) -> None:
         self._hear = hear
         self._limit = limit
-        self._begun = bytearray()
+        self._parts: list[bytes] = []
+        self._size = 0
 
     def feed(self, chunk: bytes) -> None:
         """An empty chunk is the end of the input."""
-        *lines, rest = (chunk or b"\n").split(b"\n")
-        for line in lines:
-            if self._begun:
-                line, self._begun = bytes(self._begun + line), bytearray()
-            if len(line) > self._limit:
+        chunk, start = chunk or b"\n", 0
+        # `find` is many times quicker than `split` over a long line.
+        while (end := chunk.find(b"\n", start)) >= 0:
+            self._keep(chunk[start:end])
+            line, too_long = b"".join(self._parts), self._size > self._limit
+            self._parts, self._size, start = [], 0, end + 1
+            if too_long:
                 self._hear(None)
-            # Windows' shells put a byte order mark before what they pipe.
-            elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
-                self._hear(line)
-        if len(self._begun) <= self._limit:
-            self._begun += rest
+            elif line and not line.isspace():
+                # Windows' shells put a byte order mark before what they pipe.
+                self._hear(line.removeprefix(b"\xef\xbb\xbf"))
+        self._keep(chunk[start:])
+
+    def _keep(self, part: bytes) -> None:
+        self._size += len(part)
+        if part and self._size <= self._limit:
+            self._parts.append(part)

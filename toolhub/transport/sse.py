@@ -122,16 +122,18 @@ def _topic(caller: Caller, stream_id: str) -> str:
 class _Outbox:
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._unsent = bytearray()
+        self._unsent: list[bytes] = []
+        self._size = 0
         self._wake = asyncio.Event()
         self._overflowed = asyncio.Event()
         self._open = True
 
     def add(self, event: bytes) -> None:
-        if len(self._unsent) > MAX_UNREAD_BYTES:
+        if self._size > MAX_UNREAD_BYTES:
             self._overflowed.set()
         else:
-            self._unsent += event
+            self._unsent.append(event)
+            self._size += len(event)
             self._wake.set()
 
     def close(self) -> None:
@@ -147,5 +149,6 @@ class _Outbox:
         while more:
             await wait_for_event(self._wake, KEEP_ALIVE_SECONDS)
             self._wake.clear()
-            body, self._unsent, more = bytes(self._unsent) or _KEEP_ALIVE, bytearray(), self._open
+            body, more = b"".join(self._unsent) or _KEEP_ALIVE, self._open
+            self._unsent, self._size = [], 0
             await self._send({"type": "http.response.body", "body": body, "more_body": more})

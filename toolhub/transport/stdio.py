@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
 import stat
+import sys
+from collections import deque
 
 from mcp_types import INVALID_REQUEST
 
@@ -14,6 +17,8 @@ from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.messages import RpcError
 
+_PIPE_BYTES = 2**20
+
 
 async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
     """Until the input ends, nobody reads the output, or a signal comes."""
@@ -21,6 +26,14 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
     assert task is not None
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, task.cancel)
+    if sys.platform == "linux":
+        # In a pipe of the usual 64 KiB, a large message makes the two processes wait for each other many times.
+        for each in (0, descriptor):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(each, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        # Once glibc has freed a block of this size, it stops handing the memory of each large message back
+        # to the kernel, only to fault it in again for the next.
+        bytes(8 * _PIPE_BYTES)
     output = _Output(descriptor, task)
     conversation = Conversation(hub, caller, output.write)
 
@@ -77,13 +90,12 @@ class _Output:
         os.set_blocking(descriptor, False)
         self._descriptor = descriptor
         self._serving = serving
-        self._unwritten = bytearray()
+        self._unwritten: deque[bytes | memoryview] = deque()
         self.written = asyncio.Event()
         self.written.set()
 
     def write(self, message: bytes) -> None:
-        self._unwritten += message
-        self._unwritten += b"\n"
+        self._unwritten.append(message + b"\n")
         if self.written.is_set():
             self._write_some()
             if self._unwritten:
@@ -98,7 +110,11 @@ class _Output:
 
     def _write_some(self) -> None:
         try:
-            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
+            while self._unwritten:
+                count = os.write(self._descriptor, self._unwritten[0])
+                if count < len(first := self._unwritten.popleft()):
+                    self._unwritten.appendleft(memoryview(first)[count:])
+                    return
         except BlockingIOError:
             pass
         except OSError:

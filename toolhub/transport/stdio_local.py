@@ -33,7 +33,7 @@ def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
     _start_django()
     from toolhub.calls.identity import identify_again
     from toolhub.transport import stdio
-    from toolhub.transport.stdio_tenant import LocalHub, make_tenant
+    from toolhub.transport.stdio_tenant import LocalHub, keep_expiring_versions, make_tenant
 
     principal = make_tenant(folders, writable=writable)
 
@@ -41,6 +41,8 @@ def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
         async with LocalHub.running() as hub:
             caller = await identify_again(hub, principal)
             assert caller is not None
+            if writable:
+                hub.spawn(keep_expiring_versions())
             gc.freeze()
             gc.enable()
             await stdio.serve(hub, caller, descriptor)

@@ -1,5 +1,6 @@
 """The one tenant of `stdio --root`, and a hub for an installation that nobody else can see or change."""
 
+import asyncio
 import hashlib
 import os
 import re
@@ -14,6 +15,7 @@ from toolhub.calls.log import CallLog
 from toolhub.calls.log_rows import Entry
 from toolhub.clients import ClientError
 from toolhub.contracts import Principal
+from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import SandboxRoot
 from toolhub.services.actors import SYSTEM
 from toolhub.services.errors import ServiceError
@@ -24,6 +26,7 @@ from toolhub.services.tenants import create_tenant
 #: What the home folder keeps is filed by id. From here up, an id is none of the user's installation.
 _FIRST_ID = 2**48
 _NO_LIMIT = "1000000000/second"
+_EXPIRE_EVERY_SECONDS = 3600
 
 
 def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
@@ -48,6 +51,13 @@ def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
         digest = int.from_bytes(hashlib.sha256(os.fsencode(path)).digest()[:6])
         SandboxRoot.objects.filter(pk=root.pk).update(id=_FIRST_ID * (place + 1) + digest)
     return Principal(id="local", name="stdio", tenant_id=tenant.pk)
+
+
+async def keep_expiring_versions() -> None:
+    """The one chore that is safe here. Others would judge the home folder by a database that is not its own."""
+    while True:
+        await asyncio.to_thread(expire_versions)
+        await asyncio.sleep(_EXPIRE_EVERY_SECONDS)
 
 
 def _name_of(path: str, taken: Collection[str]) -> str:
