@@ -25,7 +25,7 @@ async def test_the_official_client_reads_folders_with_no_set_up(fresh, notes, tm
     (namesake / "a.txt").write_text("second\n")
     async with stdio.official(fresh.environment, "--root", notes, "--root", namesake, mode=mode) as client:
         assert client.protocol_version == revision
-        assert "write_file" not in {tool.name for tool in (await client.list_tools()).tools}
+        assert not {"write_file", "get_job"} & {tool.name for tool in (await client.list_tools()).tools}
         for root, expected in [(None, "1: first"), ("My-notes-2", "1: second")]:
             assert (await client.call_tool("read_file", {"path": "a.txt", "root": root})).content[0].text == expected
     assert list((tmp_path / "home").iterdir()) == []
@@ -77,6 +77,15 @@ def test_edits_from_two_processes_and_a_server_all_land(installation, make_tenan
             assert not one.read()["result"]["isError"]
             assert not other.read()["result"]["isError"]
     assert path.read_text() == "".join(f"new {number}.\n" for number in range(60))
+
+
+def test_a_search_reports_progress_and_a_cancelled_one_gets_no_answer(fresh, notes):
+    search = {"name": "search_in_files", "arguments": {"keyword": "first"}}
+    requests = line("tools/call", search, 1) + line("notifications/cancelled", {"requestId": 1})
+    requests += line("tools/call", search | {"_meta": {"progressToken": "p"}}, 2)
+    *progress, answer = map(json.loads, fresh.run("stdio", "--root", notes, input=requests).stdout.splitlines())
+    assert {each["params"]["progressToken"] for each in progress} == {"p"}
+    assert (answer["id"], text(answer)) == (2, "a.txt:1: first")
 
 
 def test_a_signal_ends_it_cleanly(fresh, notes):

@@ -16,7 +16,7 @@ from toolhub.calls.log_rows import Entry
 from toolhub.clients import ClientError
 from toolhub.contracts import Principal
 from toolhub.kinds.files.versions import expire_versions
-from toolhub.models import SandboxRoot
+from toolhub.models import SandboxRoot, Tool
 from toolhub.services.actors import SYSTEM
 from toolhub.services.errors import ServiceError
 from toolhub.services.roots import create_root
@@ -37,6 +37,10 @@ def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
     with connection.cursor() as cursor:
         cursor.execute("INSERT INTO sqlite_sequence VALUES ('toolhub_tenant', %s)", [_FIRST_ID])
     store_built_ins()
+    # A job could neither outlive this process nor run elsewhere, and its row would stay in memory.
+    for tool in Tool.objects.all():
+        if tool.spec.slow:
+            Tool.objects.filter(pk=tool.pk).update(definition=tool.definition | {"slow": False})
     tenant = create_tenant(SYSTEM, {"slug": "local", "tools": ["basics/*", "files/*"], "rate_limit": _NO_LIMIT})
     names: list[str] = []
     for place, path in enumerate(dict.fromkeys(os.path.realpath(os.path.expanduser(each)) for each in folders)):
