@@ -1,0 +1,108 @@
+"""Tells whose call a server's log message or request for input belongs to."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolhub.contracts import CallContext, JsonObject, ToolError
+from toolhub.guards.masking import Redactor
+
+#: A server may go on with a call that was given up. For this long, what it asks may still be meant for that caller.
+ABANDONED_SECONDS = 600
+_CAPABILITIES = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+
+#: On Streamable HTTP, the SDK handles what comes on a request's own stream in the context that sent the request.
+_sender: ContextVar["Call | None"] = ContextVar("sender", default=None)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One call's way back to its host."""
+
+    context: CallContext
+    redactor: Redactor
+    #: Runs out after `seconds` of the server's silence, but not while the host is being asked.
+    clock: asyncio.Timeout
+    seconds: float | None
+    #: The tasks that wait for the host's input.
+    asking: set[asyncio.Task[Any]] = field(default_factory=set)
+    ended: bool = False
+
+    @property
+    def caller(self) -> tuple[str, str]:
+        return self.context.principal.id, self.context.host.session_id
+
+    def end(self) -> None:
+        """Input that is still awaited is of no more use."""
+        self.ended = True
+        for task in self.asking:
+            task.cancel()
+
+    def wind_clock(self) -> None:
+        if self.seconds and not (self.ended or self.clock.expired()):
+            self.clock.reschedule(None if self.asking else asyncio.get_running_loop().time() + self.seconds)
+
+    async def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        self.wind_clock()
+        self.context.host.progress(progress, total, message and self.redactor.text(message))
+
+    def log(self, params: Mapping[str, object]) -> None:
+        self.context.host.log(self.redactor.json(dict(params)))
+
+    async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
+        for request in requests.values():
+            _check_supported(request, self.context.host.capabilities)
+        task = asyncio.current_task()
+        assert task is not None
+        self.asking.add(task)
+        self.wind_clock()
+        try:
+            return await self.context.host.ask({key: self.redactor.json(each) for key, each in requests.items()})
+        finally:
+            self.asking.discard(task)
+            self.wind_clock()
+
+
+def _check_supported(request: JsonObject, capabilities: JsonObject) -> None:
+    name = _CAPABILITIES.get(request.get("method", ""))
+    if name is None:
+        raise ToolError("The server asked for a kind of input that Toolhub does not know.")
+    options = capabilities.get(name)
+    if options is None:
+        raise ToolError(f"The server asks for input by {name}, which this host does not support.")
+    mode = (request.get("params") or {}).get("mode", "form")
+    if name == "elicitation" and mode not in (options or ("form",)):
+        raise ToolError(f"The server asks for input by elicitation in {mode} mode, which this host does not support.")
+
+
+class Callers:
+    """The calls in flight on one connection."""
+
+    def __init__(self) -> None:
+        self._calls: list[Call] = []
+        self._abandoned: dict[tuple[str, str], float] = {}
+
+    def enter(self, call: Call) -> None:
+        self._calls.append(call)
+        _sender.set(call)
+
+    def leave(self, call: Call, *, abandoned: bool) -> None:
+        self._calls.remove(call)
+        _sender.set(None)
+        if abandoned:
+            self._abandoned = self._recently_abandoned() | {call.caller: time.monotonic()}
+
+    def addressee(self) -> Call | None:
+        """Over stdio and SSE a message names no call, so it is passed on only when a single caller can be meant."""
+        if call := _sender.get():
+            return None if call.ended else call
+        if not self._calls or len({each.caller for each in self._calls}.union(self._recently_abandoned())) > 1:
+            return None
+        return min(self._calls, key=lambda each: len(each.asking))
+
+    def _recently_abandoned(self) -> dict[tuple[str, str], float]:
+        since = time.monotonic() - ABANDONED_SECONDS
+        return {caller: at for caller, at in self._abandoned.items() if at > since}

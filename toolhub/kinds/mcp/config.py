@@ -1,0 +1,37 @@
+"""The settings of a hosted MCP server."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from toolhub.contracts import Mark
+from toolhub.guards.children.config import ChildConfig
+from toolhub.guards.outbound.settings import Certificates, Headers, OptionalUrl
+
+
+class McpConfig(ChildConfig):
+    url: OptionalUrl = ""
+    """The address of a running server, on Streamable HTTP or SSE. Give this or a command."""
+    headers: Headers = {}
+    """Sent with every request to the URL, such as Authorization."""
+    allow_private_network: Annotated[bool, Mark.PLATFORM_ONLY] = False
+    """Let the URL be a loopback, private or link-local address."""
+    ca_certificate: Certificates = ""
+    """Certificates, as PEM text, to trust beside the system's own."""
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
+    """For how many seconds the server may leave a call without an answer or progress."""
+    trusted: bool = False
+    """Take new and changed tools and prompts at once, and not only when an admin accepts them."""
+
+    @model_validator(mode="after")
+    def _one_way_to_the_server(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("Give either a url or a command")
+        if self.url and (self.args or self.env or self.cwd or self.mounts):
+            raise ValueError("args, env, cwd and mounts are for a command. A server at a url takes headers")
+        if self.command and self.headers:
+            raise ValueError("headers are for a url. A command takes env")
+        return self
+
+    def holds_changes(self) -> bool:
+        return not self.trusted

@@ -1,0 +1,243 @@
+"""One connection to a server of either era: its handshake, and the messages that pass in both directions."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.shared import inbound
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
+
+from toolhub import __version__
+from toolhub.contracts import JsonObject, ProtocolError, ToolError
+from toolhub.kinds.mcp.callers import Call, Callers
+from toolhub.kinds.mcp.links import Streams
+
+TASKS = "io.modelcontextprotocol/tasks"
+#: What Toolhub can pass on to a host that supports it.
+INPUT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+#: An older server may never answer `server/discover`, so after this long it is greeted as well.
+_PROBE_SECONDS = 2
+_CLOSE_SECONDS = 3
+_CLIENT = {"name": "toolhub", "version": __version__}
+_NAMED_BY = {**inbound.NAME_BEARING_METHODS, **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")}
+#: These fault Toolhub's request, so a host that got them would try to mend its own.
+_OF_THIS_HOP = {
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.METHOD_NOT_FOUND,
+    types.HEADER_MISMATCH,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+}
+_NO_ADDRESSEE = "Toolhub cannot tell which caller this request for input is meant for. Try again when fewer are calling."
+
+
+class Lost(ToolError):
+    """The server could not be reached, or did not finish its answer."""
+
+    #: Another transport or revision would fare no better.
+    final = False
+
+
+class SessionLost(Lost):
+    """The server has forgotten the session, and did not carry out the request."""
+
+
+class Unsupported(ProtocolError):
+    """The server has no such method."""
+
+
+def lost(error: BaseException) -> Lost:
+    """A failure of a link, in words that hold nothing of the request."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    fit = isinstance(error, ToolError) or hasattr(error, "final")
+    failure = Lost(str(error) if fit else "The server's answer is not MCP. Check the source's address.")
+    failure.final = getattr(error, "final", False)
+    return failure
+
+
+class Connection:
+    """`hear` gets the notifications that belong to no call."""
+
+    version = ""
+    modern = False
+    _dispatcher: JSONRPCDispatcher[Any]
+
+    def __init__(self, link: AbstractAsyncContextManager[Streams], hear: Callable[[str, JsonObject], None]) -> None:
+        self.capabilities: JsonObject = {}
+        self.callers = Callers()
+        self.failure = Lost("The connection to the server ended. It may have acted on the call.")
+        self._hear = hear
+        self._linked = asyncio.get_running_loop().create_future()
+        self._scope = anyio.CancelScope()
+        self._background: set[asyncio.Task[None]] = set()
+        #: The SDK's streams must be opened and closed by one task.
+        self.running = asyncio.create_task(self._run(link), context=contextvars.Context())
+
+    async def _run(self, link: AbstractAsyncContextManager[Streams]) -> None:
+        try:
+            async with link as streams:
+                self._dispatcher = JSONRPCDispatcher(*streams)
+                with self._scope:
+                    self._linked.set_result(None)
+                    await self._dispatcher.run(self._on_request, self._on_notification)
+        except Exception as error:
+            self.failure = lost(error)
+        finally:
+            for task in self._background:
+                task.cancel()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something for no caller, and for no longer than the connection."""
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+    def send_and_forget(self, method: str, params: JsonObject) -> None:
+        async def send() -> None:
+            with suppress(ToolError, TimeoutError):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await self.request(method, params, tasks=True)
+
+        self.spawn(send())
+
+    async def close(self) -> None:
+        self._scope.cancel()
+        if self._linked.done():
+            await asyncio.wait([self.running], timeout=_CLOSE_SECONDS)
+        self.running.cancel()
+        await asyncio.wait([self.running])
+
+    async def greet(self, *, probe: bool) -> None:
+        """Settle the revision: with `probe`, the newest that the server has; without, one with a handshake."""
+        await asyncio.wait([self._linked, self.running], return_when=asyncio.FIRST_COMPLETED)
+        if self.running.done():
+            raise self.failure
+        if not probe:
+            return await self._initialize()
+        discovery = asyncio.create_task(self._discover())
+        try:
+            await asyncio.wait([discovery], timeout=_PROBE_SECONDS)
+            if not discovery.done() or discovery.result() is None:
+                try:
+                    return await self._initialize()
+                except ProtocolError:
+                    if await discovery is None:
+                        raise
+            self.version, self.modern, self.capabilities = LATEST_MODERN_VERSION, True, discovery.result() or {}
+        finally:
+            discovery.cancel()
+
+    async def _discover(self) -> JsonObject | None:
+        """The server's capabilities, if it speaks the revision without a handshake."""
+        params, options = _enveloped("server/discover", {}, INPUT, None)
+        options["cancel_on_abandon"] = False
+        with suppress(ToolError, ValueError):
+            found = await self._send("server/discover", params, options)
+            if LATEST_MODERN_VERSION in types.DiscoverResult.model_validate(found).supported_versions:
+                return dict(found["capabilities"])
+        return None
+
+    async def _initialize(self) -> None:
+        params = {"protocolVersion": LATEST_HANDSHAKE_VERSION, "capabilities": INPUT, "clientInfo": _CLIENT}
+        result = await self._send("initialize", params, {"cancel_on_abandon": False})
+        if result.get("protocolVersion") not in HANDSHAKE_PROTOCOL_VERSIONS:
+            raise ToolError("The server speaks no revision of MCP that Toolhub knows.")
+        self.version, self.capabilities = result["protocolVersion"], result.get("capabilities") or {}
+        headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
+        await self._dispatcher.notify("notifications/initialized", None, {"headers": headers})
+        # Each host filters the log for itself. The round trip also lets what a server asks as it starts, such as
+        # the roots, go unanswered: otherwise the first caller would answer for the whole tenant.
+        with suppress(ProtocolError, TimeoutError):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                logs = "logging" in self.capabilities
+                await (self.request("logging/setLevel", {"level": "debug"}) if logs else self.request("ping", {}))
+
+    async def request(
+        self,
+        method: str,
+        params: JsonObject,
+        call: Call | None = None,
+        *,
+        tasks: bool = False,
+        headers: Mapping[str, str] | None = None,
+    ) -> JsonObject:
+        """The result as it was sent. Raises Lost or ProtocolError."""
+        options: CallOptions = {}
+        if self.modern:
+            host = call.context.host if call else None
+            known = host.capabilities if host else INPUT
+            capabilities = {name: known[name] for name in INPUT if name in known}
+            if tasks:
+                capabilities["extensions"] = {TASKS: {}}
+            params, options = _enveloped(method, params, capabilities, host.log_level if host else None)
+            options["headers"].update(headers or {})
+        if call is None:
+            return await self._send(method, params, options)
+        options["on_progress"] = call.progress
+        self.callers.enter(call)
+        abandoned = False
+        try:
+            return await self._send(method, params, options)
+        except (asyncio.CancelledError, Lost):
+            abandoned = True
+            raise
+        finally:
+            self.callers.leave(call, abandoned=abandoned)
+
+    async def _send(self, method: str, params: JsonObject, options: CallOptions) -> JsonObject:
+        try:
+            return await self._dispatcher.send_raw_request(method, params, options)
+        except SessionNotFoundError:
+            raise SessionLost("The server has forgotten Toolhub's session. Call again.") from None
+        except ConnectionClosedError as error:
+            if error.__cause__:
+                raise lost(error.__cause__) from None
+            await asyncio.wait([self.running], timeout=_CLOSE_SECONDS)
+            raise lost(self.failure) from None
+        except MCPError as error:
+            if error.code not in _OF_THIS_HOP:
+                raise ProtocolError(error.code, error.message, error.data) from None
+            refusal = Unsupported if error.code == types.METHOD_NOT_FOUND else ProtocolError
+            raise refusal(types.INTERNAL_ERROR, f"The server refused {method}: {error.message}") from None
+
+    async def _on_request(self, context: object, method: str, params: Mapping[str, Any] | None) -> JsonObject:
+        if method == "ping":
+            return {}
+        if (call := self.callers.addressee()) is None:
+            raise MCPError(types.INVALID_REQUEST, _NO_ADDRESSEE)
+        try:
+            return (await call.ask({"input": {"method": method, "params": dict(params or {})}}))["input"]
+        except ProtocolError as error:
+            raise MCPError(error.code, str(error), error.data) from None
+        except ToolError as error:
+            raise MCPError(types.INVALID_REQUEST, str(error)) from None
+
+    async def _on_notification(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
+        if method != "notifications/message":
+            self._hear(method, dict(params or {}))
+        elif params and (call := self.callers.addressee()):
+            call.log(params)
+
+
+def _enveloped(
+    method: str, params: JsonObject, capabilities: JsonObject, log_level: str | None
+) -> tuple[JsonObject, CallOptions]:
+    meta = {
+        types.PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
+        types.CLIENT_INFO_META_KEY: _CLIENT,
+        types.CLIENT_CAPABILITIES_META_KEY: capabilities,
+    }
+    if log_level:
+        meta[types.LOG_LEVEL_META_KEY] = log_level
+    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: LATEST_MODERN_VERSION, inbound.MCP_METHOD_HEADER: method}
+    if method in _NAMED_BY:
+        headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[_NAMED_BY[method]])
+    return {**params, "_meta": meta}, {"headers": headers}

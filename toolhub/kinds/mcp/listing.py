@@ -1,0 +1,134 @@
+"""Reads what a server offers, as entries of the catalogue."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import jsonschema_rs
+import mcp_types as types
+from mcp.shared import inbound
+from pydantic import BaseModel, ValidationError
+
+from toolhub.contracts import PROMPT, JsonObject, ToolError, ToolSpec
+from toolhub.guards.masking import Redactor
+from toolhub.kinds.mcp.connection import Connection, Unsupported
+from toolhub.spelling import quoted
+
+RESOURCES = "resources:all"
+#: Of each list.
+MAX_ENTRIES = 10_000
+_NAME = re.compile(r"[^\0]{1,190}")
+
+
+async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpec], list[str]]:
+    """The entries, and notes on what was left out."""
+    notes: list[str] = []
+
+    async def entries(capability: str, method: str, field: str, form: type[BaseModel]) -> list[JsonObject]:
+        listed = await _pages(connection, method, field) if capability in connection.capabilities else []
+        if len(listed) > MAX_ENTRIES:
+            notes.append(f"Only the first {MAX_ENTRIES:,} of {field} were taken.")
+        kept = []
+        for each in redactor.json(listed[:MAX_ENTRIES]):
+            try:
+                form.model_validate(each, by_name=False)
+                kept.append({name: value for name, value in each.items() if value is not None})
+            except ValidationError:
+                notes.append(f"An entry of {field} was left out, because MCP does not allow its form.")
+        return kept
+
+    specs: dict[str, ToolSpec] = {}
+    tools = [_tool(each, connection.modern) for each in await entries("tools", "tools/list", "tools", types.Tool)]
+    prompts = [_prompt(each) for each in await entries("prompts", "prompts/list", "prompts", types.Prompt)]
+    for spec in tools + prompts:
+        if problem := "its name is taken" if spec.name in specs or spec.name == RESOURCES else _problem(spec):
+            notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
+        else:
+            specs[spec.name] = spec
+    resources = await entries("resources", "resources/list", "resources", types.Resource)
+    templates = await entries("resources", "resources/templates/list", "resourceTemplates", types.ResourceTemplate)
+    if "resources" in connection.capabilities:
+        specs[RESOURCES] = _resources(resources, templates)
+    return list(specs.values()), notes
+
+
+async def _pages(connection: Connection, method: str, field: str) -> list[Any]:
+    listed: list[Any] = []
+    cursors: set[str] = set()
+    params: JsonObject = {}
+    with suppress(Unsupported):
+        while len(listed) <= MAX_ENTRIES:
+            page = await connection.request(method, params)
+            if not isinstance(page.get(field), list):
+                raise ToolError(f"The server's answer to {method} holds no list.")
+            listed += page[field]
+            if not isinstance(cursor := page.get("nextCursor"), str) or not cursor or cursor in cursors:
+                break
+            cursors.add(cursor)
+            params = {"cursor": cursor}
+    return listed
+
+
+def _problem(spec: ToolSpec) -> str:
+    if not _NAME.fullmatch(spec.name):
+        return "its name is empty or too long"
+    try:
+        jsonschema_rs.validator_for(spec.input_schema, offline=True)
+    except ValueError:
+        return "its input schema is not valid JSON Schema"
+    return ""
+
+
+def _tool(tool: JsonObject, modern: bool) -> ToolSpec:
+    marks, schema = tool.get("annotations", {}), tool["inputSchema"]
+    tasks = None if modern else tool.get("execution", {}).get("taskSupport")
+    mirrored = {} if inbound.find_invalid_x_mcp_header(schema) else inbound.x_mcp_header_map(schema)
+    return ToolSpec(
+        name=tool["name"],
+        title=tool.get("title", ""),
+        description=tool.get("description", ""),
+        input_schema=schema,
+        read_only=marks.get("readOnlyHint") is True,
+        read_only_is_hint=True,
+        destructive=marks.get("destructiveHint") is not False,
+        idempotent=marks.get("idempotentHint") is True,
+        open_world=marks.get("openWorldHint") is not False,
+        slow=tasks in ("optional", "required"),
+        asks=True,
+        extras={name: tool[name] for name in ("outputSchema", "icons", "annotations", "_meta") if name in tool},
+        details=({"needs_task": True} if tasks == "required" else {})
+        | ({"headers": {header: list(path) for path, header in mirrored.items()}} if mirrored else {}),
+    )
+
+
+def _prompt(prompt: JsonObject) -> ToolSpec:
+    return ToolSpec(
+        name=PROMPT + prompt["name"],
+        role="prompt",
+        title=prompt.get("title", ""),
+        description=prompt.get("description", ""),
+        input_schema={
+            "type": "object",
+            "properties": {each["name"]: {"type": "string"} for each in prompt.get("arguments", ())},
+        },
+        read_only=True,
+        asks=True,
+        extras={name: prompt[name] for name in ("arguments", "icons", "_meta") if name in prompt},
+    )
+
+
+def _resources(resources: list[JsonObject], templates: list[JsonObject]) -> ToolSpec:
+    return ToolSpec(
+        name=RESOURCES,
+        role="resources",
+        description="List and read the server's resources.",
+        input_schema={"type": "object"},
+        read_only=True,
+        lists_resources=True,
+        reads_resources=True,
+        asks=True,
+        details={
+            "resources": {each["uri"]: each for each in resources},
+            "templates": {each["uriTemplate"]: each for each in templates},
+        },
+    )

@@ -1,0 +1,164 @@
+"""Keeps one tenant connected to a server: finds its transport, connects again, and hears its notices."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+from toolhub.contracts import JsonObject, Placement, ToolError
+from toolhub.guards.children.launching import Launcher
+from toolhub.guards.masking import Redactor
+from toolhub.kinds.mcp import links, listing
+from toolhub.kinds.mcp.config import McpConfig
+from toolhub.kinds.mcp.connection import Connection, Lost, lost
+
+#: `npx` and `uvx` install a server as they start it.
+START_SECONDS = 100
+#: However many notices come, the lists are read at most once in this time.
+_NOTICE_SECONDS = 0.25
+_RETRY_SECONDS = 5
+_LISTS = ("tools", "prompts", "resources")
+
+
+class Server:
+    def __init__(self, config: McpConfig, placement: Placement) -> None:
+        self.redactor = Redactor(placement.secrets)
+        self._config = config
+        self._placement = placement
+        self._launcher = Launcher(config, placement)
+        self._connection: Connection | None = None
+        self._connecting: asyncio.Task[Connection] | None = None
+        self._problem: str | None = None
+        self._lists_changed = asyncio.Event()
+        self._watchers: dict[str, list[Callable[[], None]]] = {}
+        self._watches: dict[str, asyncio.Task[None]] = {}
+
+    async def connection(self) -> Connection:
+        """All who need one at one time wait for one attempt."""
+        if self._connection and not self._connection.running.done():
+            return self._connection
+        if self._connecting is None or self._connecting.done():
+            self._connecting = asyncio.create_task(self._connect(), context=contextvars.Context())
+            # Whoever waited may have left, and then nobody else would look at a failure.
+            self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._connecting)
+
+    async def drop(self, connection: Connection) -> None:
+        if self._connection is connection:
+            self._connection = None
+            await connection.close()
+
+    async def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+            await asyncio.wait([self._connecting])
+        if self._connection:
+            await self.drop(self._connection)
+
+    def note_health(self, problem: str) -> None:
+        if problem != self._problem:
+            self._problem = problem
+            self._placement.overseer.note_health(self.redactor.text(problem))
+
+    async def _connect(self) -> Connection:
+        config = self._config
+        if config.command:
+            # Some older servers exit on a method that they do not know, so the second start asks none.
+            ways = [(links.stdio(self._launcher), True), (links.stdio(self._launcher), False)]
+        else:
+            ways = [(links.streamable(config), True), (links.sse(config), False)]
+        failures: list[Lost] = []
+        for link, probe in ways:
+            try:
+                self._connection = connection = await self._open(link, probe)
+            except ToolError as error:
+                failures.append(lost(error))
+                if failures[-1].final:
+                    break
+            else:
+                self.note_health("")
+                if self._placement.source_id is not None:
+                    connection.spawn(self._follow_lists(connection))
+                return connection
+        self.note_health(str(failures[0]))
+        raise failures[0]
+
+    async def _open(self, link: AbstractAsyncContextManager[links.Streams], probe: bool) -> Connection:
+        seconds = max(self._config.timeout, START_SECONDS) if self._config.command else self._config.timeout
+        connection = Connection(link, self._hear)
+        try:
+            async with asyncio.timeout(seconds):
+                await connection.greet(probe=probe)
+        except BaseException as error:
+            await connection.close()
+            if isinstance(error, TimeoutError):
+                silence = Lost(f"The server did not answer Toolhub's greeting within {seconds:g} seconds.")
+                silence.final = True
+                raise silence from None
+            raise
+        return connection
+
+    def _hear(self, method: str, params: JsonObject) -> None:
+        if method.endswith("/list_changed"):
+            self._lists_changed.set()
+        elif method == "notifications/resources/updated":
+            for changed in self._watchers.get(str(params.get("uri")), ()):
+                changed()
+
+    async def _follow_lists(self, connection: Connection) -> None:
+        wanted = {f"{each}ListChanged": True for each in _LISTS if _can(connection, each, "listChanged")}
+        if connection.modern and wanted:
+            connection.spawn(_keep_listening(connection, wanted))
+        while True:
+            await self._lists_changed.wait()
+            self._lists_changed.clear()
+            with suppress(ToolError, TimeoutError):
+                async with asyncio.timeout(self._config.timeout):
+                    tools, _ = await listing.read(connection, self.redactor)
+                self._placement.overseer.note_tools(tools)
+            await asyncio.sleep(_NOTICE_SECONDS)
+
+    async def watch(self, uri: str, changed: Callable[[], None]) -> None:
+        """Until cancelled. All who watch one resource share one subscription."""
+        if uri not in self._watchers:
+            self._watches[uri] = asyncio.create_task(self._keep_subscribed(uri), context=contextvars.Context())
+        self._watchers.setdefault(uri, []).append(changed)
+        try:
+            await asyncio.wait([self._watches[uri]])
+        finally:
+            self._watchers[uri].remove(changed)
+            if not self._watchers[uri]:
+                del self._watchers[uri]
+                self._watches.pop(uri).cancel()
+
+    async def _keep_subscribed(self, uri: str) -> None:
+        while True:
+            with suppress(ToolError):
+                connection = await self.connection()
+                if not _can(connection, "resources", "subscribe"):
+                    return
+                if connection.modern:
+                    await connection.request("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
+                else:
+                    await _subscribe(connection, uri)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _can(connection: Connection, subject: str, option: str) -> bool:
+    return bool((connection.capabilities.get(subject) or {}).get(option))
+
+
+async def _keep_listening(connection: Connection, notifications: JsonObject) -> None:
+    while True:
+        with suppress(ToolError):
+            await connection.request("subscriptions/listen", {"notifications": notifications})
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _subscribe(connection: Connection, uri: str) -> None:
+    try:
+        await connection.request("resources/subscribe", {"uri": uri})
+        await asyncio.wait([connection.running])
+    except asyncio.CancelledError:
+        connection.send_and_forget("resources/unsubscribe", {"uri": uri})
+        raise
