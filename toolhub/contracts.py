@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict
 JsonObject = dict[str, Any]
 #: Begins the name of a ToolSpec whose role is "prompt".
 PROMPT = "prompt:"
+#: The capabilities by which a host says what it can be asked for.
+INPUT_CAPABILITIES = ("elicitation", "sampling", "roots")
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 

@@ -84,5 +84,5 @@ def test_traces_continue_the_callers_and_hold_no_arguments(installation, make_te
         collector.shutdown()
     batches = [batch for body in bodies for batch in ExportTraceServiceRequest.FromString(body).resource_spans]
     spans = [span for batch in batches for scope in batch.scope_spans for span in scope.spans]
-    assert {span.name for span in spans if span.trace_id.hex() == "a" * 32} == {"POST"}
+    assert {span.name for span in spans if span.trace_id.hex() == "a" * 32} == {"POST", "tools/call hello"}
     assert b"private-words" not in b"".join(bodies)

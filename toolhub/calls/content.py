@@ -1,7 +1,10 @@
 """Resources, prompts and completions: each use finds its grant, and then goes through the pipeline."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, cast
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Self, cast
 
 from mcp_types import INVALID_PARAMS
 
@@ -11,7 +14,7 @@ from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import call_tool, log_refusal, new_entry
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.snapshots import Offer
-from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result
+from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
@@ -41,12 +44,16 @@ def find_prompt(hub: Hub, caller: Caller, name: str) -> Offer:
 
 
 def find_resource(hub: Hub, caller: Caller, uri: str) -> Offer:
+    if offer := reader_of(caller, uri):
+        return offer
+    raise _unknown(hub, caller, "resource", {"uri": uri})
+
+
+def reader_of(caller: Caller, uri: str) -> Offer | None:
     """Between equal claims the older source wins, so none can take over a built-in source's addresses."""
     readers = [each for each in caller.resource_offers() if each.spec.reads_resources]
     claims = [get_kind(each.source.kind).claim_on(each.spec, uri) for each in readers]
-    if not any(claims):
-        raise _unknown(hub, caller, "resource", {"uri": uri})
-    return readers[claims.index(max(claims))]
+    return readers[claims.index(max(claims))] if any(claims) else None
 
 
 async def list_resources(hub: Hub, caller: Caller, *, templates: bool) -> list[JsonObject]:
@@ -84,6 +91,39 @@ async def _through_pipeline(
         return Result([], structured=await use(kind, context))
 
     return await call_tool(hub, caller, offer.name, given, host, instead=instead, free=free)
+
+
+class Watches:
+    """The resources that one stream follows, for as long as its block."""
+
+    def __init__(self, hub: Hub, changed: Callable[[str], None]) -> None:
+        self._hub = hub
+        self._changed = changed
+        self._tasks: dict[tuple[str, int, int], asyncio.Task[None]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    def keep(self, caller: Caller, uris: Iterable[str]) -> None:
+        """Follow those of these that the caller may read, and no others."""
+        readable = [(uri, offer) for uri in uris if (offer := reader_of(caller, uri))]
+        wanted = {(uri, offer.source.id, offer.source.revision): offer for uri, offer in readable}
+        for key in self._tasks.keys() - wanted.keys():
+            self._tasks.pop(key).cancel()
+        for key in wanted.keys() - self._tasks.keys():
+            self._tasks[key] = self._hub.spawn(self._watch(caller.tenant.id, wanted[key], key[0]))
+
+    async def _watch(self, tenant_id: int, offer: Offer, uri: str) -> None:
+        with contextlib.suppress(ToolError):
+            opened = self._hub.sources.acquire(tenant_id, offer.source)
+            try:
+                await opened.kind.watch_resource(offer.spec, uri, lambda: self._changed(uri))
+            finally:
+                self._hub.sources.release(opened, time.monotonic())
 
 
 def _unknown(hub: Hub, caller: Caller, what: str, named: dict[str, str]) -> ProtocolError:

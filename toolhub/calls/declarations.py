@@ -41,9 +41,13 @@ def public_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
     return f"{safe[: longest - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
 
 
-def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collection[str]) -> JsonObject:
+def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collection[str], slow: bool) -> JsonObject:
+    extras = dict(spec.extras)
+    # Hosts refuse word of a job where an output schema was promised, and older ones any schema but an object's.
+    if slow or extras.get("outputSchema", {}).get("type") != "object":
+        extras.pop("outputSchema", None)
     return {
-        **spec.extras,
+        **extras,
         "name": name,
         **({"title": spec.title} if spec.title else {}),
         "description": description,

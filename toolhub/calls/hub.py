@@ -17,6 +17,7 @@ from toolhub.calls.log import CallLog
 from toolhub.calls.quotas import Quotas
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.sources import OpenSources
+from toolhub.calls.wishes import Wishes
 
 #: How many jobs a process runs at once when there is no Redis.
 JOB_SLOTS = 16
@@ -41,6 +42,7 @@ class Hub:
         self.bus = Bus(settings.TOOLHUB_REDIS_URL)
         self.limiter = Limiter(self.bus)
         self.quotas = Quotas(self.database)
+        self.wishes = Wishes(self.bus)
         self.log = CallLog()
         self.sources = OpenSources(self.bus, self.database)
         #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.

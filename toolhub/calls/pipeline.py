@@ -62,23 +62,30 @@ async def call_tool(
 
     while hub.log.full:
         await hub.log.stored()
+    logged_by_job = False
     try:
         if not offer.read_only:
             hub.log.add(entry)
             await hub.log.stored()
-        result, entry.outcome = await call.run()
+        result, outcome = await call.run()
+        if result.rest:
+            result = await submitting.go_on_as_job(call, given, entry, result.rest)
+            logged_by_job = True
+            return result
+        entry.outcome = outcome
         if result.is_error:
             entry.message = excerpts.of_text(result.text)
         return result
-    except Unavailable as error:
+    except (Unavailable, Refusal) as error:
         entry.outcome, entry.message = Outcome.FAILED.value, str(error)
         raise
     except asyncio.CancelledError:
         entry.outcome = Outcome.CANCELLED.value
         raise
     finally:
-        entry.duration_ms = (time.monotonic() - began) * 1000
-        (hub.log.add if offer.read_only else hub.log.amend)(entry)
+        if not logged_by_job:
+            entry.duration_ms = (time.monotonic() - began) * 1000
+            (hub.log.add if offer.read_only else hub.log.amend)(entry)
 
 
 def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
+from toolhub.calls import tracing
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import waiting
@@ -37,6 +38,15 @@ class AdmittedCall:
 
     async def run(self) -> tuple[Result, str]:
         """The result, without the source's secrets, and its outcome for the log."""
+        if not tracing.ENABLED:
+            return await self._run()
+        attributes = {"gen_ai.tool.name": self.offer.name, "toolhub.tenant": self.caller.tenant.slug}
+        with tracing.span(f"tools/call {self.offer.name}", attributes) as span:
+            result, outcome = await self._run()
+            span.set_attribute("toolhub.outcome", outcome)
+        return result, outcome
+
+    async def _run(self) -> tuple[Result, str]:
         opened = None
         try:
             opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)

@@ -53,7 +53,13 @@ class Offer:
     @functools.cached_property
     def declaration(self) -> bytes:
         return msgspec.json.encode(
-            declaration(self.spec, name=self.name, description=self.description, hidden=self.fixed_arguments)
+            declaration(
+                self.spec,
+                name=self.name,
+                description=self.description,
+                hidden=self.fixed_arguments,
+                slow=self.slow or self.spec.slow,
+            )
         )
 
     @functools.cached_property

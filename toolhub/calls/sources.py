@@ -1,15 +1,19 @@
 """Keeps each source open for each tenant that uses it, and closes it when it is no longer wanted."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from django.db import Error as DatabaseError
+from django.db.models.functions import Now
 from pydantic import ValidationError
 
+from toolhub.calls import excerpts
 from toolhub.calls.bus import Bus
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.snapshots import SourceSnapshot, TenantSnapshot
@@ -17,11 +21,11 @@ from toolhub.contracts import Kind, Overseer, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
-from toolhub.models import SandboxRoot
+from toolhub.models import SandboxRoot, Source
 
-#: Topics on which this process hears `(source, problem)` and `(source, tools)` from its open sources.
-HEALTH = "source health"
+#: Where this process hears `(source, tools)` from an open source whose tools changed.
 NEW_TOOLS = "source tools"
+_MAX_PROBLEM = 3000
 logger = logging.getLogger(__name__)
 
 
@@ -41,6 +45,8 @@ class _Overseer(Overseer):
     database: DatabaseLane
     source: SourceSnapshot
     tenant_id: int
+    _storing: set[asyncio.Task[None]] = field(default_factory=set)
+    _in_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def foreign_roots(self) -> Sequence[Path]:
         def read() -> list[Path]:
@@ -51,10 +57,22 @@ class _Overseer(Overseer):
         return await self.database.run(read)
 
     def note_health(self, problem: str) -> None:
-        self.bus.deliver(HEALTH, (self.source, problem))
+        task = asyncio.create_task(self._store_health(problem))
+        self._storing.add(task)
+        task.add_done_callback(self._storing.discard)
+
+    async def _store_health(self, problem: str) -> None:
+        async with self._in_turn:
+            with contextlib.suppress(DatabaseError):
+                await self.database.run(store_health, self.source, problem)
 
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
         self.bus.deliver(NEW_TOOLS, (self.source, tools))
+
+
+def store_health(source: SourceSnapshot, problem: str) -> None:
+    row = Source.objects.filter(pk=source.id, revision=source.revision)
+    row.update(problem=excerpts.of_text(problem, _MAX_PROBLEM), checked_at=Now())
 
 
 def open_source(source: SourceSnapshot, tenant_id: int | None, overseer: Overseer | None = None) -> OpenSource:

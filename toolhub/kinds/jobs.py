@@ -11,7 +11,7 @@ tools = Toolset()
 JobId = Annotated[str, Field(description="Begins with 'job_'.")]
 
 
-@tools.tool(read_only=True)
+@tools.tool(read_only=True, asks=True)
 async def get_job(context: CallContext, job_id: JobId) -> Result:
     """Wait for a slow call that answered with a job id, and get its result."""
     return await context.toolhub.get_job(job_id)

@@ -38,6 +38,11 @@ class Job(models.Model):
     call_id = models.BigIntegerField()
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
     progress = models.TextField(blank=True)
+    #: The `capabilities`, `session_id` and `log_level` of the Host that made the call.
+    host = JsonText(default=dict)
+    #: Requests for input that wait for the caller, and its responses that wait for the worker, by key.
+    questions = JsonText(default=dict)
+    answers = JsonText(default=dict)
     result = JsonText(null=True, blank=True)
     attempts = models.PositiveSmallIntegerField(default=0)
     worker = models.TextField(blank=True)

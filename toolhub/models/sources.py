@@ -22,6 +22,11 @@ class Source(models.Model):
     revision = models.PositiveIntegerField(default=0)
     from_manifest = models.BooleanField(default=False)
     loaded_at = models.DateTimeField(null=True, blank=True)
+    #: When a server last began to load its tools by the schedule.
+    refreshed_at = models.DateTimeField(null=True, blank=True)
+    #: Why it could not be reached or loaded at `checked_at`; empty when it could.
+    problem = models.TextField(blank=True)
+    checked_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         ordering = ["name"]

@@ -50,7 +50,7 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
         details["gone"] = gone
         source.tools.filter(name__in=gone).update(state=Tool.State.GONE, proposed=None)
         source.tools.filter(name__in=gone, definition=None).delete()
-    assign(source, {"loaded_at": timezone.now()})
+    assign(source, {"loaded_at": timezone.now(), "checked_at": timezone.now(), "problem": ""})
     if details:
         _publish(change, source, first_accepted)
         change.record("loaded", f"tools of {source}", source.tenant, details)

@@ -12,13 +12,14 @@ from toolhub.calls.hub import DRAIN_SECONDS, Hub
 from toolhub.calls.identity import identify_again
 from toolhub.contracts import JsonObject
 from toolhub.transport import incoming
-from toolhub.transport.dispatch import as_rpc_error, dispatch
+from toolhub.transport.dispatch import dispatch
 from toolhub.transport.messages import (
     RATE_LIMITED,
     UNAUTHORIZED,
     Request,
     RequestId,
     RpcError,
+    as_rpc_error,
     is_response,
     request_id_of,
 )

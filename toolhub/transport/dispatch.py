@@ -1,14 +1,11 @@
 """Answers one request from the method table, whichever transport brought it."""
 
 import asyncio
-import logging
 from typing import Any
 
 from mcp_types import (
-    INTERNAL_ERROR,
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
-    MISSING_REQUIRED_CLIENT_CAPABILITY,
     SERVER_INFO_META_KEY,
 )
 from mcp_types.methods import validate_client_request
@@ -17,17 +14,15 @@ from pydantic import ValidationError
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import log_refusal, new_entry
-from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.contracts import JsonObject, ProtocolError
+from toolhub.calls.refusals import Refusal
+from toolhub.contracts import JsonObject
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
-from toolhub.transport import messages
-from toolhub.transport.messages import Request, RpcError
+from toolhub.transport.messages import Request, RpcError, as_rpc_error
 from toolhub.transport.methods import NOTIFICATIONS, REQUEST_TYPES, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
-logger = logging.getLogger(__name__)
 
 
 async def dispatch(request: Request) -> JsonObject | None:
@@ -64,25 +59,6 @@ def malformed(hub: Hub, caller: Caller, error: RpcError) -> RpcError:
     """Log a request that could not be understood."""
     log_refusal(hub, new_entry(caller), Refusal(Outcome.INVALID, error.message))
     return error
-
-
-def as_rpc_error(error: Exception) -> RpcError:
-    match error:
-        case RpcError():
-            return error
-        case ProtocolError():
-            status = 400 if error.code == MISSING_REQUIRED_CLIENT_CAPABILITY else 200
-            return RpcError(error.code, str(error), status=status, data=error.data)
-        case Refusal(outcome=Outcome.UNAUTHORIZED):
-            return RpcError(messages.UNAUTHORIZED, error.message, status=401)
-        case Refusal(outcome=Outcome.LIMITED):
-            return RpcError(messages.RATE_LIMITED, error.message, status=429, retry_after=error.retry_after)
-        case Refusal():
-            return RpcError(INVALID_PARAMS, error.message)
-        case Unavailable():
-            return RpcError(messages.UNAVAILABLE, str(error), status=503, retry_after=1)
-    logger.error("A request failed.", exc_info=error)
-    return RpcError(INTERNAL_ERROR, "Toolhub failed. An admin can find the cause in the server's log.", status=500)
 
 
 def _invalid_params(request: Request, error: ValidationError) -> RpcError:

@@ -10,7 +10,15 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.contracts import JsonObject
 from toolhub.transport.dispatch import dispatch, malformed
-from toolhub.transport.messages import Channel, Request, RpcError, check_envelope, is_response, request_id_of
+from toolhub.transport.messages import (
+    Channel,
+    Request,
+    RpcError,
+    check_envelope,
+    is_response,
+    request_id_of,
+    response_topic,
+)
 from toolhub.transport.revisions import check_revision, revision_of
 from toolhub.transport.sessions import Session
 
@@ -37,10 +45,11 @@ def request_of(
     named: str = "",
     raw_headers: list[tuple[bytes, bytes]] | None = None,
 ) -> Request | None:
-    """None for a response. `named` is the revision that the transport was told, if any."""
+    """None for a response, which is delivered. `named` is the revision that the transport was told, if any."""
     try:
         check_envelope(message)
         if is_response(message):
+            hub.bus.publish(response_topic(caller, message["id"]), message)
             return None
         version = revision_of(message, named, session)
         check_revision(message, version, caller, raw_headers)

@@ -1,14 +1,28 @@
 """JSON-RPC messages, as the method table sees them."""
 
+import asyncio
+import logging
+import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, INVALID_REQUEST
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LOG_LEVEL_META_KEY,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+)
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.contracts import Host, JsonObject
+from toolhub.calls.questions import INPUT_SECONDS
+from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.contracts import Host, JsonObject, ProtocolError, ToolError
+from toolhub.models import Outcome
 from toolhub.transport.sessions import Session
 
 RequestId = int | str
@@ -19,6 +33,9 @@ TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 UNAUTHORIZED = 401
 RATE_LIMITED = 429
 UNAVAILABLE = 503
+
+_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+logger = logging.getLogger(__name__)
 
 
 class RpcError(Exception):
@@ -35,6 +52,25 @@ class RpcError(Exception):
     def response(self, request_id: RequestId | None) -> JsonObject:
         error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
         return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def as_rpc_error(error: Exception) -> RpcError:
+    match error:
+        case RpcError():
+            return error
+        case ProtocolError():
+            status = 400 if error.code == MISSING_REQUIRED_CLIENT_CAPABILITY else 200
+            return RpcError(error.code, str(error), status=status, data=error.data)
+        case Refusal(outcome=Outcome.UNAUTHORIZED):
+            return RpcError(UNAUTHORIZED, error.message, status=401)
+        case Refusal(outcome=Outcome.LIMITED):
+            return RpcError(RATE_LIMITED, error.message, status=429, retry_after=error.retry_after)
+        case Refusal():
+            return RpcError(INVALID_PARAMS, error.message)
+        case Unavailable():
+            return RpcError(UNAVAILABLE, str(error), status=503, retry_after=1)
+    logger.error("A request failed.", exc_info=error)
+    return RpcError(INTERNAL_ERROR, "Toolhub failed. An admin can find the cause in the server's log.", status=500)
 
 
 class Channel(Protocol):
@@ -80,6 +116,47 @@ class Request(Host):
     def takes_tasks(self) -> bool:
         return TASKS_EXTENSION in (self.capabilities.get("extensions") or ())
 
+    @property
+    def session_id(self) -> str:
+        return self.session.id if self.session else ""
+
+    @property
+    def log_level(self) -> str | None:
+        if self.modern:
+            return self.meta.get(LOG_LEVEL_META_KEY)
+        return self.hub.wishes.log_level(self.session_id) or "info"
+
+    def log(self, params: JsonObject) -> None:
+        if (least := self.log_level) and params.get("level") in _LOG_LEVELS[_LOG_LEVELS.index(least) :]:
+            self.notify("notifications/message", params)
+
+    async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
+        """By requests to the client, as before 2026-07-28. `methods.rounds` has the newer way."""
+        if self.modern or not (self.session and self.channel.takes_stream):
+            raise ToolError("The tool needs input, which this host has not said that it can give.")
+        return {key: await self._ask_one(each) for key, each in requests.items()}
+
+    async def _ask_one(self, request: JsonObject) -> JsonObject:
+        request_id = f"input-{secrets.token_urlsafe(12)}"
+        responses = asyncio.Queue[JsonObject]()
+        with self.hub.bus.listening(response_topic(self.caller, request_id), responses.put_nowait):
+            params = request.get("params") or {}
+            self.channel.push({"jsonrpc": "2.0", "id": request_id, "method": request["method"], "params": params})
+            try:
+                async with asyncio.timeout(INPUT_SECONDS):
+                    response = await responses.get()
+            except (TimeoutError, asyncio.CancelledError) as error:
+                self.notify("notifications/cancelled", {"requestId": request_id})
+                if isinstance(error, TimeoutError):
+                    raise ToolError(f"The host gave no input within {INPUT_SECONDS} seconds.") from None
+                raise
+        match response:
+            case {"result": dict(result)}:
+                return result
+            case {"error": {"message": str(message)}}:
+                raise ToolError(f"The host did not give the input: {message}")
+        raise ToolError("The host did not give the input that was asked for.")
+
     def notify(self, method: str, params: JsonObject) -> None:
         self.channel.push({"jsonrpc": "2.0", "method": method, "params": params})
 
@@ -87,6 +164,11 @@ class Request(Host):
         if (token := self.meta.get("progressToken")) is not None:
             params = {"progressToken": token, "progress": done, "total": total, "message": message}
             self.notify("notifications/progress", {k: v for k, v in params.items() if v is not None})
+
+
+def response_topic(caller: Caller, request_id: RequestId) -> str:
+    """Where a client's response goes. It names the caller, so that no other can answer in its place."""
+    return f"response:{caller.principal.id}:{request_id}"
 
 
 def request_id_of(message: Any) -> RequestId | None:

@@ -37,7 +37,7 @@ def check_revision(
         if len(headers) < len(pairs):
             raise RpcError(HEADER_MISMATCH, "An Mcp- header appears more than once.", status=400)
     if "id" in message and (version in KNOWN_PROTOCOL_VERSIONS or "_meta" in (message.get("params") or ())):
-        name_param = "taskId" if message["method"].startswith("tasks/") else None
+        name_param = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
         _raise_if_rejected(inbound.classify_inbound_request(message, headers=headers, name_param=name_param))
     else:
         _raise_if_rejected(inbound.unsupported_protocol_version_rejection(version))

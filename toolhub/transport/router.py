@@ -9,6 +9,7 @@ from typing import Any
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import queue, recovery, workers
 from toolhub.services.housekeeping import keep_house
+from toolhub.services.refreshing import keep_refreshing
 from toolhub.transport.asgi_types import Application, Receive, Scope, Send
 from toolhub.transport.reply import Watch
 from toolhub.transport.sse import Streams
@@ -42,6 +43,7 @@ class Router:
             self._watch = Watch(asyncio.get_running_loop())
             self._streams = Streams(self._hub, self._watch)
             self._hub.spawn(keep_house())
+            self._hub.spawn(keep_refreshing(self._hub))
             self._hub.spawn(recovery.keep_recovering(self._hub))
             if self._hub.bus.shared:
                 queue.celery_app()

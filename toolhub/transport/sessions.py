@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.core import signing
 
-from toolhub.contracts import JsonObject
+from toolhub.contracts import INPUT_CAPABILITIES, JsonObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Session:
 def new_session(version: str, capabilities: JsonObject) -> Session:
     kept: JsonObject = {
         name: {option[:20]: {} for option in list(options)[:5]}
-        for name in ("elicitation", "sampling", "roots")
+        for name in INPUT_CAPABILITIES
         if isinstance(options := capabilities.get(name), dict)
     }
     return Session(secrets.token_urlsafe(12), version, kept)

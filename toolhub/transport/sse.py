@@ -19,8 +19,8 @@ from toolhub.calls.refusals import Unavailable
 from toolhub.transport import gate, incoming
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.conversation import Conversation
-from toolhub.transport.dispatch import as_rpc_error, malformed
-from toolhub.transport.messages import RpcError
+from toolhub.transport.dispatch import malformed
+from toolhub.transport.messages import RpcError, as_rpc_error
 from toolhub.transport.reply import _KEEP_ALIVE, _STREAM, KEEP_ALIVE_SECONDS, Reply, Watch, _event
 from toolhub.transport.streamable import _headers_of
 

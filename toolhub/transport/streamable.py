@@ -5,23 +5,24 @@ import math
 from typing import Any
 
 import msgspec
-from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from mcp_types import INVALID_REQUEST
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
-from toolhub.contracts import JsonObject
-from toolhub.transport import gate, sessions
+from toolhub.transport import gate, incoming, sessions
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
-from toolhub.transport.dispatch import as_rpc_error, dispatch, malformed
-from toolhub.transport.messages import HANDSHAKE_VERSIONS, Request, RpcError, check_envelope, is_response, request_id_of
+from toolhub.transport.dispatch import dispatch, malformed
+from toolhub.transport.messages import (
+    HANDSHAKE_VERSIONS,
+    Request,
+    RpcError,
+    as_rpc_error,
+    request_id_of,
+)
 from toolhub.transport.methods.subscriptions import tell_of_changes
 from toolhub.transport.reply import HeaderList, Reply, Watch
-from toolhub.transport.revisions import check_revision, revision_of
-
-MAX_BATCH = 100
-#: The revisions in which a body may be an array of messages.
-_BATCHING = ("2024-11-05", "2025-03-26")
+from toolhub.transport.revisions import revision_of
 
 
 class Exchange:
@@ -67,17 +68,13 @@ class Exchange:
             reply.end()
 
     async def _read(self) -> None:
-        reply, headers = self._reply, self._headers
         try:
-            if not (reply.takes_json or reply.takes_stream):
+            if not (self._reply.takes_json or self._reply.takes_stream):
                 raise RpcError(INVALID_REQUEST, "Accept application/json or text/event-stream.", status=406)
-            self._body = msgspec.json.decode(await gate.read_body(headers, self._receive))
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            detail = error if isinstance(error, msgspec.DecodeError) else "it must be UTF-8, and not nest so deep"
-            problem = f"The body cannot be read as JSON: {detail}."
-            raise malformed(self._hub, self._caller, RpcError(PARSE_ERROR, problem, status=400)) from None
+            body = await gate.read_body(self._headers, self._receive)
         except RpcError as error:
             raise malformed(self._hub, self._caller, error) from None
+        self._body = incoming.decode(self._hub, self._caller, body)
 
     async def _stream_changes(self) -> None:
         """The GET stream of the revisions with a handshake."""
@@ -95,21 +92,11 @@ class Exchange:
         return self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
 
     def _request(self, message: Any) -> Request | None:
-        """None for a response, since Toolhub asks the client nothing."""
-        try:
-            check_envelope(message)
-            if is_response(message):
-                return None
-            version = revision_of(message, self._named_revision(), self._session)
-            check_revision(message, version, self._caller, self._scope["headers"])
-        except RpcError as error:
-            raise malformed(self._hub, self._caller, error) from None
-        method, params = message["method"], message.get("params") or {}
-        request = Request(self._hub, self._caller, message.get("id"), method, params, version, None, self._reply)
-        if self._headers.get(b"mcp-session-id") and not request.modern and method != "initialize":
-            if self._session is None:
-                raise RpcError(INVALID_REQUEST, "The session is not this key's. Initialize again.", status=404)
-            request.session = self._session
+        session, named, raw_headers = self._session, self._named_revision(), self._scope["headers"]
+        request = incoming.request_of(self._hub, self._caller, message, self._reply, session, named, raw_headers)
+        forged = session is None and self._headers.get(b"mcp-session-id")
+        if forged and request and not request.modern and request.method != "initialize":
+            raise RpcError(INVALID_REQUEST, "The session is not this key's. Initialize again.", status=404)
         return request
 
     async def _answer_one(self) -> None:
@@ -127,20 +114,9 @@ class Exchange:
         await self._reply.finish(msgspec.json.encode(response), 200, headers)
 
     async def _answer_batch(self) -> None:
-        if (
-            revision_of({}, self._named_revision(), self._session) not in _BATCHING
-            or not 0 < len(self._body) <= MAX_BATCH
-        ):
-            problem = f"Send one message at a time. Only revision 2025-03-26 has batches, of 1 to {MAX_BATCH}."
-            raise malformed(self._hub, self._caller, RpcError(INVALID_REQUEST, problem, status=400))
+        version = revision_of({}, self._named_revision(), self._session)
         self._reply.begin(ends_with_client=False)
-        responses: list[JsonObject] = []
-        for message in self._body:
-            try:
-                if (request := self._request(message)) and (response := await dispatch(request)):
-                    responses.append(response)
-            except RpcError as error:
-                responses.append(error.response(request_id_of(message)))
+        responses = await incoming.answer_batch(self._hub, self._caller, self._body, version, self._request)
         await (self._reply.finish(msgspec.json.encode(responses)) if responses else self._reply.finish(b"", 202))
 
 

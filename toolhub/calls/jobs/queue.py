@@ -56,10 +56,6 @@ async def execute(hub: Hub, job_id: str) -> None:
             job = None if hub.draining else await hub.database.run(rows.claim, job_id, workers.THIS.name)
             if job is None:
                 return
-            running = hub.spawn(Runner(hub, job).run())
-            if not job.read_only:
-                hub.unrepeatable.add(running)
-                running.add_done_callback(hub.unrepeatable.discard)
-            await asyncio.wait([running])
+            await asyncio.wait([Runner(hub, job).start()])
         for following in await hub.database.run(rows.next_in_line, job.tenant_id):
             await send(hub, following)

@@ -3,10 +3,11 @@
 Times that processes compare with each other come from the database's clock.
 """
 
-import dataclasses
 import math
 import time
+from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -24,27 +25,20 @@ MAX_ATTEMPTS = 3
 State = Job.State
 
 
-def create(job_id: str, principal: Principal, entry: Entry, arguments: JsonObject, read_only: bool) -> bool:
+def create(job: Job, entry: Entry) -> bool:
     """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
-        ahead = Job.objects.filter(state__in=Job.UNFINISHED, tenant=principal.tenant_id).count()
+        ahead = Job.objects.filter(state__in=Job.UNFINISHED, tenant=job.tenant_id).count()
         if ahead >= MAX_UNFINISHED:
             message = f"The tenant has {MAX_UNFINISHED} unfinished jobs. Wait for some, or cancel them."
             raise Refusal(Outcome.LIMITED, message, retry_after=5)
-        log_rows.store([entry], (), ())
+        if entry.id is None:
+            log_rows.store([entry], (), ())
         assert entry.id is not None
-        Job.objects.create(
-            id=job_id,
-            tenant_id=principal.tenant_id,
-            principal=dataclasses.asdict(principal),
-            tool=entry.tool,
-            arguments=arguments,
-            read_only=read_only,
-            call_id=entry.id,
-            deadline=Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE),
-            seen_at=Now(),
-        )
-    return ahead < settings.TOOLHUB_TENANT_JOBS or job_id in next_in_line(principal.tenant_id)
+        job.call_id, job.seen_at = entry.id, Now()
+        job.deadline = Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE)
+        job.save(force_insert=True)
+    return ahead < settings.TOOLHUB_TENANT_JOBS or job.pk in next_in_line(job.tenant_id)
 
 
 def principal_of(job: Job) -> Principal:
@@ -71,6 +65,24 @@ def attempt(job: Job) -> QuerySet[Job]:
     return Job.objects.filter(pk=job.pk, state=State.RUNNING, attempts=job.attempts)
 
 
+def swap_input(job: Job, questions: JsonObject) -> JsonObject:
+    """Show the caller these requests for input, and take the responses that it has given."""
+    with transaction.atomic():
+        answers: JsonObject = attempt(job).select_for_update().values_list("answers", flat=True).first() or {}
+        attempt(job).update(questions={key: each for key, each in questions.items() if key not in answers}, answers={})
+    return answers
+
+
+def answer(job_id: str, responses: Mapping[str, Any]) -> None:
+    """Responses that nobody asked for are ignored."""
+    with transaction.atomic():
+        if job := unfinished(job_id).select_for_update().only("questions", "answers").first():
+            for key in responses.keys() & job.questions.keys():
+                job.answers[key] = responses[key]
+                del job.questions[key]
+            job.save(update_fields=["questions", "answers"])
+
+
 def unfinished(job_id: str) -> QuerySet[Job]:
     return Job.objects.filter(pk=job_id, state__in=Job.UNFINISHED)
 
@@ -82,9 +94,10 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         "is_error": result.is_error,
         "structured": result.structured,
         "meta": result.meta,
+        "error": result.error,
     }
     with transaction.atomic():
-        if not row.update(state=state, result=stored, arguments=None, ended_at=Now()):
+        if not row.update(state=state, result=stored, arguments=None, questions={}, answers={}, ended_at=Now()):
             return False
         began = job.created_at.timestamp()
         entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
@@ -120,7 +133,7 @@ def interrupt(job: Job, row: QuerySet[Job]) -> None:
     elif job.attempts >= MAX_ATTEMPTS:
         fail(job, row, f"The job's worker stopped {MAX_ATTEMPTS} times while it ran, so Toolhub gave up.")
     else:
-        row.update(state=State.QUEUED, worker="", seen_at=Now() - timedelta(days=1))
+        row.update(state=State.QUEUED, worker="", questions={}, answers={}, seen_at=Now() - timedelta(days=1))
 
 
 def expire(job: Job) -> bool:

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 from django.db import Error as DatabaseError
 from django.db.models.functions import Now
@@ -13,9 +15,10 @@ from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import rows
 from toolhub.calls.jobs.waiting import job_topic
+from toolhub.calls.questions import Questions
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import Host, Result, ToolError
+from toolhub.contracts import Host, JsonObject, Result, ToolError
 from toolhub.models import Job, Outcome
 
 HEARTBEAT_SECONDS = 2
@@ -24,20 +27,50 @@ _STORE_SECONDS = 120
 
 
 class Runner(Host):
+    """`begun` is the call, for a job that takes over from a request."""
+
     patient = True
 
-    def __init__(self, hub: Hub, job: Job) -> None:
+    def __init__(self, hub: Hub, job: Job, begun: AdmittedCall | None = None) -> None:
         self._hub = hub
         self._job = job
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._progress = ""
+        self._begun = begun
+        self._questions = Questions(self._wake.set)
+        self._shown: JsonObject = {}
+
+    @property
+    def capabilities(self) -> JsonObject:
+        return cast(JsonObject, self._job.host["capabilities"])
+
+    @property
+    def session_id(self) -> str:
+        return cast(str, self._job.host["session_id"])
+
+    @property
+    def log_level(self) -> str | None:
+        return cast(str | None, self._job.host["log_level"])
+
+    def log(self, params: JsonObject) -> None:
+        self._hub.bus.publish(job_topic(self._job.pk), params)
+
+    async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
+        return await self._questions.ask(requests)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         self._progress = message or (f"{done:g} of {total:g}" if total else "")
         self._loop.call_soon_threadsafe(self._hub.bus.publish, job_topic(self._job.pk), [done, total, message])
 
-    async def run(self) -> None:
+    def start(self) -> asyncio.Task[None]:
+        running = self._hub.spawn(self._run())
+        if not self._job.read_only:
+            self._hub.unrepeatable.add(running)
+            running.add_done_callback(self._hub.unrepeatable.discard)
+        return running
+
+    async def _run(self) -> None:
         job, hub = self._job, self._hub
         work = asyncio.create_task(self._work())
         work.add_done_callback(lambda task: self._wake.set())
@@ -66,19 +99,29 @@ class Runner(Host):
         """Renew the claim. That fails once the job is cancelled, overdue or given to another worker."""
         row, progress = rows.attempt(self._job), excerpts.of_text(self._progress, 200)
         try:
+            if self._questions.open or self._shown:
+                await self._swap_input()
             return bool(await self._hub.database.run(row.update, seen_at=Now(), progress=progress))
         except DatabaseError:
             return True
 
+    async def _swap_input(self) -> None:
+        asked = dict(self._questions.open)
+        self._questions.answer(await self._hub.database.run(rows.swap_input, self._job, asked))
+        if asked != self._shown:
+            self._shown = asked
+            self._hub.bus.publish(job_topic(self._job.pk))
+
     async def _work(self) -> tuple[str, Result, str]:
         try:
-            call = await self._admit_again()
+            call = replace(self._begun, host=self) if self._begun else await self._admit_again()
         except ToolError as error:
             return Job.State.FAILED, Result.of(f"The job did not run. {error}", is_error=True), Outcome.DENIED.value
         except (Unavailable, DatabaseError):
             message = "The job did not run, because Toolhub could not reach its database. Call the tool again."
             return Job.State.FAILED, Result.of(message, is_error=True), Outcome.FAILED.value
-        return Job.State.DONE, *await call.run()
+        result, outcome = await call.run()
+        return Job.State.FAILED if result.error else Job.State.DONE, result, outcome
 
     async def _admit_again(self) -> AdmittedCall:
         job = self._job

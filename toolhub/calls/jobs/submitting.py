@@ -1,15 +1,19 @@
 """Turns an admitted call into a job, and waits a while for it."""
 
 import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable
 
 from django.conf import settings
 from django.db import Error as DatabaseError
+from django.utils import timezone
 
-from toolhub.calls.jobs import queue, rows, waiting
+from toolhub.calls.jobs import queue, rows, waiting, workers
+from toolhub.calls.jobs.runner import Runner
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import JsonObject, Result
+from toolhub.contracts import INPUT_CAPABILITIES, CallContext, JsonObject, Result
 from toolhub.models import Job, Outcome
 from toolhub.models.jobs import new_job_id
 
@@ -30,7 +34,7 @@ async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: 
         try:
             await asyncio.shield(submission)
             if wait == 0:
-                return follower.goes_on("accepted")
+                return waiting.goes_on(job_id, "accepted")
             follower.hear([0, None, f"Started the job {job_id}"])
             return await follower.result(settings.TOOLHUB_JOB_WAIT if wait is None else wait)
         except asyncio.CancelledError:
@@ -38,10 +42,38 @@ async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: 
             raise
 
 
+async def go_on_as_job(
+    call: AdmittedCall, given: JsonObject, entry: Entry, rest: Callable[[CallContext], Awaitable[Result]]
+) -> Result:
+    """For a call that its source goes on with. It stays in this process, which holds the connection."""
+    hub, job = call.hub, _new_job(call, new_job_id(), given, entry)
+    job.state, job.attempts, job.worker, job.started_at = Job.State.RUNNING, 1, workers.THIS.name, timezone.now()
+    try:
+        await hub.database.run(rows.create, job, entry)
+    except DatabaseError:
+        raise Unavailable("Toolhub cannot reach its database. The call began, and its outcome is unknown.") from None
+    Runner(hub, job, dataclasses.replace(call, instead=lambda kind, context: rest(context))).start()
+    return waiting.goes_on(job.pk, "running")
+
+
+def _new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> Job:
+    host, principal = call.host, call.caller.principal
+    capabilities = {name: host.capabilities[name] for name in INPUT_CAPABILITIES if name in host.capabilities}
+    return Job(
+        id=job_id,
+        tenant_id=principal.tenant_id,
+        principal=dataclasses.asdict(principal),
+        host={"capabilities": capabilities, "session_id": host.session_id, "log_level": host.log_level},
+        tool=entry.tool,
+        arguments=given,
+        read_only=call.offer.read_only,
+    )
+
+
 async def _submit(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> None:
     hub = call.hub
     try:
-        due = await hub.database.run(rows.create, job_id, call.caller.principal, entry, given, call.offer.read_only)
+        due = await hub.database.run(rows.create, _new_job(call, job_id, given, entry), entry)
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
     if due and not await queue.send(hub, job_id):

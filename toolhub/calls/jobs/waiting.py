@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import Error as DatabaseError
@@ -9,7 +10,7 @@ from django.db import Error as DatabaseError
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import DRAINING, Hub
 from toolhub.calls.jobs import rows, workers
-from toolhub.contracts import Host, Principal, Result, ToolError
+from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
 from toolhub.models import Job
 from toolhub.spelling import quoted
 
@@ -18,7 +19,7 @@ LOOK_SECONDS = 2
 
 
 def job_topic(job_id: str) -> str:
-    """Carries a job's progress as `[done, total, message]`, and None when its state has changed."""
+    """Carries a job's progress as `[done, total, message]`, its log as objects, and None when its row has changed."""
     return f"job:{job_id}"
 
 
@@ -41,6 +42,11 @@ async def cancel(hub: Hub, job_id: str, by: str) -> bool:
     return cancelled
 
 
+async def answer(hub: Hub, job_id: str, responses: Mapping[str, Any]) -> None:
+    await hub.database.run(rows.answer, job_id, responses)
+    hub.bus.publish(job_topic(job_id))
+
+
 class Follower:
     """Listens from the start of its block, so that it misses nothing that the block sets off."""
 
@@ -61,9 +67,11 @@ class Follower:
         for topic in (job_topic(self._job_id), DRAINING):
             self._hub.bus.leave(topic, self.hear)
 
-    def hear(self, progress: list[Any] | None) -> None:
+    def hear(self, progress: list[Any] | JsonObject | None) -> None:
         if progress is None:
             self._changed.set()
+        elif isinstance(progress, dict):
+            self._host.log(progress)
         elif progress[0] > self._reported:
             # A job that runs again counts from the start, but a host's progress may only grow.
             self._reported = progress[0]
@@ -83,19 +91,28 @@ class Follower:
                 job = await find_job(self._hub, self._principal, self._job_id)
                 if job.finished:
                     return Result(**job.result)
-                if last:
-                    return self.goes_on(await self._hub.database.run(status_of, job))
+                if job.questions and not self._hub.draining:
+                    await self._pass_on(job.questions)
+                    deadline = time.monotonic() + seconds
+                elif last:
+                    return goes_on(self._job_id, await self._hub.database.run(status_of, job))
             except (ToolError, DatabaseError):
                 # The job is stored, so the caller must keep its id even while the database is away.
                 if last:
-                    return self.goes_on("accepted")
+                    return goes_on(self._job_id, "accepted")
 
-    def goes_on(self, status: str) -> Result:
-        result = Result.of(
-            f'The job {self._job_id} is {status}. Call get_job with job_id "{self._job_id}" for its result.'
-        )
-        result.job_id = self._job_id
-        return result
+    async def _pass_on(self, questions: JsonObject) -> None:
+        try:
+            responses: Mapping[str, Any] = await self._host.ask(questions)
+        except ToolError:
+            responses = dict.fromkeys(questions)
+        await answer(self._hub, self._job_id, responses)
+
+
+def goes_on(job_id: str, status: str) -> Result:
+    result = Result.of(f'The job {job_id} is {status}. Call get_job with job_id "{job_id}" for its result.')
+    result.job_id = job_id
+    return result
 
 
 def status_of(job: Job) -> str:

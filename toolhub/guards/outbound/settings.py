@@ -60,6 +60,7 @@ def _certificates(text: str) -> str:
 #: An http or https URL, or nothing.
 OptionalUrl = Annotated[str, AfterValidator(web_address), Mark.ADDRESS]
 Url = Annotated[str, Field(pattern=r"\S"), AfterValidator(web_address), Mark.ADDRESS]
+Certificates = Annotated[str, AfterValidator(_certificates), Mark.LONG_TEXT]
 Headers = Annotated[dict[str, str], AfterValidator(_headers), Mark.CONNECTION]
 
 
@@ -68,7 +69,7 @@ class OutboundConfig(Config):
 
     allow_private_network: Annotated[bool, Mark.PLATFORM_ONLY] = False
     """Let this source reach loopback, private and link-local addresses."""
-    ca_certificate: Annotated[str, AfterValidator(_certificates), Mark.LONG_TEXT] = ""
+    ca_certificate: Certificates = ""
     """Certificates, as PEM text, to trust beside the system's own."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
     """How long one call may wait for the service."""

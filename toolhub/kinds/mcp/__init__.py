@@ -44,7 +44,7 @@ class Mcp(Kind[McpConfig]):
         roles = Counter(each.role for each in await self.list_tools())
         version = (await self._server.connection()).version
         resources = ", and resources" if roles["resources"] else ""
-        return f"The server speaks MCP {version}. It has {roles['tool']} tools and {roles['prompt']} prompts{resources}."
+        return f"It speaks MCP {version}, and has {roles['tool']} tools and {roles['prompt']} prompts{resources}."
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
         params = {"name": tool.name, "arguments": arguments}

@@ -35,7 +35,7 @@ _OF_THIS_HOP = {
     types.HEADER_MISMATCH,
     types.UNSUPPORTED_PROTOCOL_VERSION,
 }
-_NO_ADDRESSEE = "Toolhub cannot tell which caller this request for input is meant for. Try again when fewer are calling."
+_NO_ADDRESSEE = "Toolhub cannot tell which caller this request is meant for. Try again when fewer are calling."
 
 
 class Lost(ToolError):

@@ -55,7 +55,9 @@ async def task_result(connection: Connection, task: JsonObject, call: Call) -> J
                     raise ProtocolError(error.get("code", INTERNAL_ERROR), message, error.get("data"))
                 case "cancelled":
                     raise ToolError("The server cancelled its task.")
-            if requests := {key: each for key, each in (task.get("inputRequests") or {}).items() if key not in answered}:
+            if requests := {
+                key: each for key, each in (task.get("inputRequests") or {}).items() if key not in answered
+            }:
                 responses = await call.ask(requests)
                 await connection.request("tasks/update", named | {"inputResponses": responses}, call, tasks=True)
                 answered |= requests.keys()

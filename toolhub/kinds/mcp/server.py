@@ -77,7 +77,7 @@ class Server:
                     break
             else:
                 self.note_health("")
-                if self._placement.source_id is not None:
+                if self._placement.tenant_id is not None:
                     connection.spawn(self._follow_lists(connection))
                 return connection
         self.note_health(str(failures[0]))
@@ -138,7 +138,9 @@ class Server:
                 if not _can(connection, "resources", "subscribe"):
                     return
                 if connection.modern:
-                    await connection.request("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
+                    await connection.request(
+                        "subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}}
+                    )
                 else:
                     await _subscribe(connection, uri)
             await asyncio.sleep(_RETRY_SECONDS)

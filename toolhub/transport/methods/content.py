@@ -1,8 +1,10 @@
 """Resources, prompts and completions."""
 
 from toolhub.calls import content
-from toolhub.contracts import JsonObject
+from toolhub.contracts import Host, JsonObject
 from toolhub.transport.messages import Request
+from toolhub.transport.methods.results import block_for
+from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
 
 
@@ -21,10 +23,14 @@ async def list_templates(request: Request) -> JsonObject:
 async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
     offer = content.find_resource(hub, caller, uri)
-    read = await content.consult(
-        hub, caller, offer, {"uri": uri}, request, lambda kind, context: kind.read_resource(offer.spec, uri, context)
-    )
-    return uncached(request, read)
+
+    async def work(host: Host) -> JsonObject:
+        read = await content.consult(
+            hub, caller, offer, {"uri": uri}, host, lambda kind, context: kind.read_resource(offer.spec, uri, context)
+        )
+        return uncached(request, read)
+
+    return await in_rounds(request, offer, work)
 
 
 @answers("prompts/list")
@@ -37,9 +43,15 @@ async def get_prompt(request: Request) -> JsonObject:
     hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
     offer = content.find_prompt(hub, caller, request.params["name"])
     arguments = {**given, **offer.fixed_arguments}
-    return await content.consult(
-        hub, caller, offer, given, request, lambda kind, context: kind.get_prompt(offer.spec, arguments, context)
-    )
+
+    async def work(host: Host) -> JsonObject:
+        prompt = await content.consult(
+            hub, caller, offer, given, host, lambda kind, context: kind.get_prompt(offer.spec, arguments, context)
+        )
+        messages = [each | {"content": block_for(each["content"], request.version)} for each in prompt["messages"]]
+        return prompt | {"messages": messages}
+
+    return await in_rounds(request, offer, work)
 
 
 @answers("completion/complete")

@@ -17,7 +17,8 @@ def _offering(request: Request) -> JsonObject:
     capabilities: JsonObject = {
         "tools": {"listChanged": True},
         "prompts": {"listChanged": True},
-        "resources": {},
+        "resources": {"listChanged": True, "subscribe": True},
+        "logging": {},
         "completions": {},
     }
     if request.modern:
@@ -41,6 +42,13 @@ async def discover(request: Request) -> JsonObject:
 
 @answers("ping")
 async def ping(request: Request) -> JsonObject:
+    return {}
+
+
+@answers("logging/setLevel")
+async def set_log_level(request: Request) -> JsonObject:
+    if request.session:
+        request.hub.wishes.set_log_level(request.caller.principal.id, request.session.id, request.params["level"])
     return {}
 
 

@@ -1,12 +1,34 @@
-"""A tool's result in its wire form."""
+"""Results in their wire form, as far as the host's revision has one."""
+
+import msgspec
 
 from toolhub.contracts import JsonObject, Result
 
+#: The revision that brought each type of content.
+_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+_KNOWS_ALL = max(_SINCE.values())
+#: Before it, structured content must be an object.
+_ANY_STRUCTURE = "2026-07-28"
 
-def on_the_wire(result: Result) -> JsonObject:
-    wire: JsonObject = {"content": result.content, "isError": result.is_error}
+
+def on_the_wire(result: Result, version: str) -> JsonObject:
+    content = result.content if version >= _KNOWS_ALL else [block_for(each, version) for each in result.content]
+    wire: JsonObject = {"content": content, "isError": result.is_error}
     if result.structured is not None:
-        wire["structuredContent"] = result.structured
+        if version >= _ANY_STRUCTURE or isinstance(result.structured, dict):
+            wire["structuredContent"] = result.structured
+        elif not content:
+            wire["content"] = Result.of(msgspec.json.encode(result.structured).decode()).content
     if result.meta:
         wire["_meta"] = result.meta
     return wire
+
+
+def block_for(block: JsonObject, version: str) -> JsonObject:
+    """A host refuses a whole result for one type that it does not know, so such a block takes an older form."""
+    if version >= _SINCE.get(block["type"], ""):
+        return block
+    if block["type"] == "audio":
+        resource = {"uri": "audio:inline", "mimeType": block["mimeType"], "blob": block["data"]}
+        return {"type": "resource", "resource": resource}
+    return {"type": "text", "text": f"{block['name']}: {block['uri']}\n{block.get('description') or ''}".strip()}

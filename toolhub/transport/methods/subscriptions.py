@@ -1,43 +1,87 @@
-"""Tells a connected host when its tool list changes."""
+"""Tells a connected host when its lists change, or a resource that it subscribed to."""
 
 import asyncio
+import functools
 import time
+from collections.abc import Callable, Iterable
 
-from mcp_types import INVALID_REQUEST
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST
 
+from toolhub.calls import content
+from toolhub.calls.access import Caller
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import DRAINING, tenant_topic
 from toolhub.calls.identity import identify_again
 from toolhub.calls.refusals import Unavailable
+from toolhub.calls.wishes import wish_topic
 from toolhub.contracts import JsonObject
 from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods.table import answers
 
+#: For one stream or session.
+MAX_SUBSCRIPTIONS = 100
+MAX_URI = 2000
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _RETRY_SECONDS = 5
+#: What each list is made from.
+_LISTS: dict[str, Callable[[Caller], object]] = {
+    "tools": Caller.tool_list,
+    "prompts": content.prompt_list,
+    "resources": lambda caller: [each.spec for each in caller.resource_offers()],
+}
 
 
 @answers("subscriptions/listen")
 async def listen(request: Request) -> JsonObject:
     if not request.channel.takes_stream:
         raise RpcError(INVALID_REQUEST, "A subscription is a stream. Accept text/event-stream.", status=406)
-    meta = {"_meta": {_SUBSCRIPTION_ID: request.id}}
-    agreed = {"toolsListChanged": True} if request.params["notifications"].get("toolsListChanged") else {}
+    meta, asked = {"_meta": {_SUBSCRIPTION_ID: request.id}}, request.params["notifications"]
+    lists = [name for name in _LISTS if asked.get(f"{name}ListChanged")]
+    agreed: JsonObject = {f"{name}ListChanged": True for name in lists}
+    wanted = (asked.get("resourceSubscriptions") or [])[:MAX_SUBSCRIPTIONS]
+    if uris := [uri for uri in wanted if content.reader_of(request.caller, uri)]:
+        agreed["resourceSubscriptions"] = uris
     request.notify("notifications/subscriptions/acknowledged", meta | {"notifications": agreed})
-    await tell_of_changes(request, meta, tools=bool(agreed))
+    await tell_of_changes(request, meta, lists, uris)
     return meta
 
 
-async def tell_of_changes(request: Request, params: JsonObject, *, tools: bool = True) -> None:
+@answers("resources/subscribe")
+async def subscribe(request: Request) -> JsonObject:
+    hub, uri = request.hub, request.params["uri"]
+    content.find_resource(hub, request.caller, uri)
+    if not request.session_id:
+        raise RpcError(INVALID_REQUEST, "A subscription needs a session. Send the Mcp-Session-Id of initialize.")
+    if len(uri) > MAX_URI or len({uri, *hub.wishes.subscriptions(request.session_id)}) > MAX_SUBSCRIPTIONS:
+        limits = f"{MAX_SUBSCRIPTIONS} resources, each with a URI of up to {MAX_URI} characters"
+        raise RpcError(INVALID_PARAMS, f"A session can subscribe to {limits}.")
+    hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=True)
+    return {}
+
+
+@answers("resources/unsubscribe")
+async def unsubscribe(request: Request) -> JsonObject:
+    request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, request.params["uri"], wanted=False)
+    return {}
+
+
+async def tell_of_changes(
+    request: Request, params: JsonObject, lists: Iterable[str] = _LISTS, uris: Iterable[str] = ()
+) -> None:
     """Until the caller's access ends or the server stops."""
     hub, caller = request.hub, request.caller
     wake = asyncio.Event()
-    known = caller.tool_list()
+    known = {name: _LISTS[name](caller) for name in lists}
 
     def hear(message: object) -> None:
         wake.set()
 
-    with hub.bus.listening(tenant_topic(caller.tenant.id), hear), hub.bus.listening(DRAINING, hear):
+    with (
+        hub.bus.listening(tenant_topic(caller.tenant.id), hear),
+        hub.bus.listening(wish_topic(caller.principal.id), hear),
+        hub.bus.listening(DRAINING, hear),
+        content.Watches(hub, functools.partial(_tell_of_update, request, params)) as watches,
+    ):
         while not hub.draining:
             wake.clear()
             try:
@@ -48,7 +92,13 @@ async def tell_of_changes(request: Request, params: JsonObject, *, tools: bool =
             if current is None:
                 return
             request.caller = caller = current
-            if tools and caller.tool_list() != known:
-                known = caller.tool_list()
-                request.notify("notifications/tools/list_changed", params)
+            for name in known:
+                if (now := _LISTS[name](caller)) != known[name]:
+                    known[name] = now
+                    request.notify(f"notifications/{name}/list_changed", params)
+            watches.keep(caller, hub.wishes.subscriptions(request.session_id) if request.session else uris)
             await wait_for_event(wake, min(3600, caller.principal.expires_at - time.time()))
+
+
+def _tell_of_update(request: Request, params: JsonObject, uri: str) -> None:
+    request.notify("notifications/resources/updated", params | {"uri": uri})

@@ -50,16 +50,17 @@ async def get_task(request: Request) -> JsonObject:
     job = await _job(request)
     task = _task(job)
     if job.state == Job.State.DONE:
-        task["result"] = on_the_wire(Result(**job.result)) | {"resultType": "complete"}
+        task["result"] = on_the_wire(Result(**job.result), request.version) | {"resultType": "complete"}
     elif job.state == Job.State.FAILED:
-        task["error"] = {"code": INTERNAL_ERROR, "message": task["statusMessage"]}
+        task["error"] = job.result.get("error") or {"code": INTERNAL_ERROR, "message": task["statusMessage"]}
+    elif task["status"] == "input_required":
+        task["inputRequests"] = job.questions
     return task
 
 
 @answers("tasks/update", extension=TaskRequest)
 async def update_task(request: Request) -> JsonObject:
-    """No job asks for input, and responses that nobody asked for are ignored."""
-    await _job(request)
+    await waiting.answer(request.hub, (await _job(request)).pk, request.params.get("inputResponses") or {})
     return {}
 
 
@@ -81,7 +82,7 @@ def _task(job: Job) -> JsonObject:
     unanswered = job.finished and job.state != Job.State.DONE
     return {
         "taskId": job.pk,
-        "status": _STATUS.get(job.state, "working"),
+        "status": _STATUS.get(job.state, "input_required" if job.questions else "working"),
         "statusMessage": Result(**job.result).text if unanswered else job.progress or job.get_state_display(),
         "createdAt": _timestamp(job.created_at),
         "lastUpdatedAt": _timestamp(max(job.created_at, job.ended_at or job.seen_at)),

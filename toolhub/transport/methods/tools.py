@@ -1,11 +1,13 @@
 """Listing and calling tools."""
 
 import msgspec
+from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from toolhub.calls.pipeline import call_tool
-from toolhub.contracts import JsonObject
+from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.results import on_the_wire
+from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
 from toolhub.transport.methods.tasks import new_task
 
@@ -19,6 +21,15 @@ async def list_tools(request: Request) -> JsonObject:
 @answers("tools/call")
 async def call(request: Request) -> JsonObject:
     name, arguments = request.params["name"], request.params.get("arguments") or {}
-    as_task = request.takes_tasks
-    result = await call_tool(request.hub, request.caller, name, arguments, request, job_wait=0 if as_task else None)
-    return await new_task(request, result.job_id) if as_task and result.job_id else on_the_wire(result)
+    job_wait = 0 if request.takes_tasks else None
+
+    async def work(host: Host) -> JsonObject:
+        result = await call_tool(request.hub, request.caller, name, arguments, host, job_wait=job_wait)
+        if result.job_id and job_wait == 0:
+            return await new_task(request, result.job_id)
+        # An older host has no such error, so it gets the words.
+        if result.error and (request.modern or result.error["code"] != MISSING_REQUIRED_CLIENT_CAPABILITY):
+            raise ProtocolError(**result.error)
+        return on_the_wire(result, request.version)
+
+    return await in_rounds(request, request.caller.find(name), work)

@@ -1,0 +1,43 @@
+"""What sessions have asked to hear. No session is stored, so every process remembers the latest wishes of all."""
+
+from typing import Any
+
+from toolhub.calls.bus import Bus
+
+MAX_WISHES = 20_000
+_TOPIC = "wishes"
+
+
+def wish_topic(principal_id: str) -> str:
+    """Tells this process's streams that a session of the caller has changed its subscriptions."""
+    return f"wishes:{principal_id}"
+
+
+class Wishes:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        #: By session and resource; a log level has None in place of the resource.
+        self._wishes: dict[tuple[str, str | None], Any] = {}
+        bus.listen(_TOPIC, self._hear)
+
+    def log_level(self, session_id: str) -> str | None:
+        return self._wishes.get((session_id, None))
+
+    def subscriptions(self, session_id: str) -> list[str]:
+        return [uri for session, uri in self._wishes if uri and session == session_id]
+
+    def set_log_level(self, principal_id: str, session_id: str, level: str) -> None:
+        self._bus.publish(_TOPIC, (principal_id, session_id, None, level))
+
+    def subscribe(self, principal_id: str, session_id: str, uri: str, *, wanted: bool) -> None:
+        self._bus.publish(_TOPIC, (principal_id, session_id, uri, wanted))
+
+    def _hear(self, wish: tuple[str, str, str | None, Any]) -> None:
+        principal_id, session_id, uri, value = wish
+        self._wishes.pop((session_id, uri), None)
+        if value:
+            self._wishes[session_id, uri] = value
+        if len(self._wishes) > MAX_WISHES:
+            del self._wishes[next(iter(self._wishes))]
+        if uri:
+            self._bus.deliver(wish_topic(principal_id))
