@@ -25,5 +25,5 @@ def test_the_get_stream_of_the_older_revisions_does_the_same(host, platform):
         grants.grant_tools(platform, host.tenant, ["files/read_file"])
         assert next(messages)["method"] == "notifications/tools/list_changed"
         keys.revoke_key(platform, host.key)
-        assert list(messages) == []
+        assert [each["method"] for each in messages] == ["notifications/resources/list_changed"]
     assert httpx2.get(host.url, headers=headers).status_code == 401
