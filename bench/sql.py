@@ -66,13 +66,10 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         make_database(database := folder / "shop.sqlite3")
         (folder / "tools.yaml").write_text(json.dumps(toolbox_config(database), indent=1))
-        toolbox = [
-            str(options.peers / "bin/toolbox-server"),
-            "--config",
-            str(folder / "tools.yaml"),
-            "--port",
-            "{port}",
-        ]
+        # The package's launcher would leave this running when it is stopped.
+        binary = next(options.peers.glob("lib/*/site-packages/toolbox_server/bin/toolbox"))
+        binary.chmod(0o755)
+        toolbox = [str(binary), "--config", str(folder / "tools.yaml"), "--port", "{port}"]
         toolbox += ["--address", "127.0.0.1", "--disable-version-check", "--log-level", "ERROR"]
         toolhub = Toolhub(manifest(database))
         token = toolhub.run("key", "create", "bench")
