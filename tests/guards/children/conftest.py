@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from toolhub.contracts import Placement
+from toolhub.contracts import Overseer, Placement
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.launching import Launcher
 
@@ -30,9 +30,13 @@ def launcher():
     """A Launcher of a Python program, or of `command`."""
 
     def launcher(code=None, *, source=1, tenant=1, secrets=(), foreign_roots=(), **settings):
+        class Hub(Overseer):
+            async def foreign_roots(self):
+                return foreign_roots
+
         config = ChildConfig(**{"command": sys.executable, "args": ["-Suc", code] if code else []} | settings)
-        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets)
-        return Launcher(config, placement, foreign_roots=foreign_roots)
+        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets, overseer=Hub())
+        return Launcher(config, placement)
 
     return launcher
 

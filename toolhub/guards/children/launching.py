@@ -101,10 +101,9 @@ class Child:
 class Launcher:
     """Starts one source's program for one tenant, again and again, and remembers how it has failed."""
 
-    def __init__(self, config: ChildConfig, placement: Placement, *, foreign_roots: Sequence[Path] = ()) -> None:
+    def __init__(self, config: ChildConfig, placement: Placement) -> None:
         self._config = config
         self._placement = placement
-        self._foreign_roots = foreign_roots
         self._failures = 0
         self._not_before = 0.0
 
@@ -126,7 +125,8 @@ class Launcher:
     async def _start(self) -> Child:
         _take_place(self._placement.tenant_id)
         try:
-            folder, plan = await asyncio.to_thread(self._prepare)
+            foreign_roots = await self._placement.overseer.foreign_roots()
+            folder, plan = await asyncio.to_thread(self._prepare, foreign_roots)
             child = Child(await _spawn(plan), Tail(self._placement.secrets), folder)
         except BaseException as error:
             _running.remove(self._placement.tenant_id)
@@ -146,16 +146,16 @@ class Launcher:
             if self._failures > 1:
                 self._not_before = now + min(2 ** (self._failures - 2), LONGEST_BACK_OFF)
 
-    def _prepare(self) -> tuple[Path, keeper.Plan]:
+    def _prepare(self, foreign_roots: Sequence[Path]) -> tuple[Path, keeper.Plan]:
         folder = folders.prepare(self._placement.source_id, self._placement.tenant_id)
         try:
-            return folder, self._plan(folder)
+            return folder, self._plan(folder, foreign_roots)
         except ToolError:
             if folders.is_trial(folder):
                 shutil.rmtree(folder)
             raise
 
-    def _plan(self, folder: Path) -> keeper.Plan:
+    def _plan(self, folder: Path, foreign_roots: Sequence[Path]) -> keeper.Plan:
         config = self._config
         home, cache, temporary = private = [folder / name for name in folders.PRIVATE]
         cwd = Path(os.path.expanduser(config.cwd or home))
@@ -176,7 +176,7 @@ class Launcher:
             "env": env | config.env,
             "cwd": str(cwd),
             "memory_mb": config.memory_mb,
-            "access": None if config.unconfined else policy.access(config, needed, private, self._foreign_roots),
+            "access": None if config.unconfined else policy.access(config, needed, private, foreign_roots),
             "discard": str(folder) if folders.is_trial(folder) else None,
         }
 
