@@ -32,6 +32,13 @@ _CORE_SCHEMA = {
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
 )
+_USUAL_FAULTS = {
+    r"^```": "Remove the ``` lines around the text.",
+    r"^\s*//": "Begin a comment with #, not //.",
+    "\xa0": "Replace the no-break space on or before this line with a plain one.",
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"""[\[{,][^"'\[{,]*\$\{""": 'Between brackets, put "${NAME}" in quotes.',
+}
 
 Place = tuple[str | int, ...]
 
@@ -126,12 +133,11 @@ def _json_as_yaml(text: str) -> str:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     mark = error.problem_mark or error.context_mark
     line = mark.line + 1 if mark else 1
-    written = "".join(text.split("\n")[line - 1 : line])
+    # The parser often stumbles on the line after the fault.
+    written = "\n".join(text.split("\n")[max(line - 2, 0) : line])
     message = f"{error.context}, {error.problem}" if error.context else str(error.problem)
-    if "\t" in written[: len(written) - len(written.lstrip())]:
-        advice = " Indent with spaces, not tabs."
-    elif re.search(r"[\[{].*\$\{", written):
-        advice = ' Between brackets, put "${NAME}" in quotes.'
+    if likely := [advice for sign, advice in _USUAL_FAULTS.items() if re.search(sign, written, re.MULTILINE)]:
+        advice = f" {likely[0]}"
     elif error.context_mark and error.context_mark.line + 1 != line:
         advice = f" That began on line {error.context_mark.line + 1}."
     else:

@@ -6,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import Error as DatabaseError
 
 from toolhub.contracts import ToolError
+from toolhub.management.client import ClientCommand
 from toolhub.services.errors import ServiceError
 from toolhub.services.setup import prepare
 
@@ -14,17 +15,9 @@ class ToolhubCommand(BaseCommand):
     """Works on an empty home folder, and fails with a message and no traceback."""
 
     requires_system_checks: list[str] = []
-    #: False for a client, which needs no installation.
+    #: False for a command that must work even where the installation does not.
     uses_database = True
-    suppressed_base_arguments = {
-        "--version",
-        "--verbosity",
-        "--settings",
-        "--pythonpath",
-        "--traceback",
-        "--no-color",
-        "--force-color",
-    }
+    suppressed_base_arguments = ClientCommand.suppressed_base_arguments
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
