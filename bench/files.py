@@ -164,7 +164,8 @@ def main() -> None:
                     for n in range(rounds)
                 ]
                 mine, other = map(statistics.median, zip(*times, strict=True))
-                print(f"{name:22} Toolhub {mine:8.2f} ms   official {other:8.2f} ms   {other / mine:5.1f}x")
+                first = f"first call {times[0][0]:.1f} and {times[0][1]:.1f} ms"
+                print(f"{name:22} Toolhub {mine:7.2f} ms, official {other:7.2f} ms: {other / mine:4.1f}x ({first})")
         finally:
             ours.close()
             theirs.close()

@@ -17,6 +17,8 @@ from toolhub.guards.sandbox.rules import DRAFT_PATTERN
 from toolhub.spelling import quoted
 
 LOCK_WAIT_SECONDS = 30
+#: File times are coarse, so what changed more recently than this could change again and keep its `identity`.
+SETTLED_SECONDS = 2
 #: One name serves, since a writer holds its folder's lock, and so the next write clears what a kill left.
 #: Machines that share a network mount may not share its locks, so each has its own.
 DRAFT = DRAFT_PATTERN.replace("*", f"{zlib.crc32(socket.gethostname().encode()):08x}")

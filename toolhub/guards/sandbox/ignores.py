@@ -21,8 +21,7 @@ class Ignores:
     @classmethod
     def above(cls, place: Place) -> "Ignores":
         """What the folders above a place hand down to it."""
-        parents = () if place.root.managed else place.root.path.parents
-        ignores, prefix = cls(any(os.path.lexists(f"{each}/.git") for each in parents)), ""
+        ignores, prefix = cls(any(os.access(each, os.F_OK) for each in place.rules.checkouts_above)), ""
         for fd, part in zip(place.folders, place.parts, strict=False):
             ignores = ignores.entering(fd, prefix)
             prefix += f"{part}/"

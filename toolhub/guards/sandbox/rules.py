@@ -31,6 +31,8 @@ class Rules:
         inside = [f"/{escaped(str(each.relative_to(root.path)))}" for each in private if each.is_relative_to(root.path)]
         self._denied = Patterns([*DENIED_BY_DEFAULT, *root.deny, DRAFT_PATTERN, *inside])
         self._endings = tuple(f".{each}" for each in root.extensions)
+        #: Where a `.git` would show that the root is part of a checkout.
+        self.checkouts_above = [] if root.managed else [str(each / ".git") for each in root.path.parents]
         self.home = os.stat(settings.TOOLHUB_HOME)
 
     def allows(self, path: str) -> bool:

@@ -2,11 +2,20 @@
 
 import bisect
 import os
+import time
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
+from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.guards.sandbox.ignores import Ignores
 from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
+from toolhub.guards.sandbox.rules import Rules
+
+#: All of a folder's names, and those that are folders, each in order.
+_Names = tuple[list[str], list[str]]
+_REMEMBERED_SIZES = range(2000, 50_000)
+_REMEMBERED_FOLDERS = 4
+_large_folders: dict[object, _Names] = {}
 
 
 class Run(NamedTuple):
@@ -54,16 +63,13 @@ class Walk:
 
     def _below(self, fd: int, prefix: str, depth: int, ignores: Ignores | None) -> Iterator[Run]:
         self._checkpoint()
-        names, folders = _scan(fd, self._everything)
-        if not self._everything:
-            names = self._place.rules.allowed(prefix, names)
+        names, folders = _scan(fd, special_files=True) if self._everything else _allowed(self._place.rules, fd, prefix)
         if ignores:
             ignores = ignores.entering(fd, prefix)
             count, names = len(names), ignores.kept(prefix, names)
             self.ignored_any |= len(names) < count
-        names.sort()
         start = bisect.bisect_right(names, self._after[len(prefix) :]) if self._after.startswith(prefix) else 0
-        for folder in sorted(folders):
+        for folder in folders:
             end = bisect.bisect_right(names, folder)
             if not end or names[end - 1] != folder:
                 continue
@@ -92,8 +98,24 @@ class Walk:
             os.close(fd)
 
 
-def _scan(fd: int, special_files: bool) -> tuple[list[str], list[str]]:
-    """All of a folder's names, and those that are folders."""
+def _allowed(rules: Rules, fd: int, prefix: str) -> _Names:
+    """A large folder is remembered until it changes, so that paging through it does not scan it for each page."""
+    status = os.fstat(fd)
+    key = (rules, prefix, identity(status))
+    if found := _large_folders.get(key):
+        return found
+    # Only a local disk is sure to stamp a folder at each change, and its stamps are coarse.
+    trusted = os.major(status.st_dev) and time.time() - status.st_ctime > SETTLED_SECONDS
+    names, folders = _scan(fd, special_files=False)
+    found = rules.allowed(prefix, names), folders
+    if trusted and len(names) in _REMEMBERED_SIZES:
+        if len(_large_folders) >= _REMEMBERED_FOLDERS:
+            _large_folders.clear()
+        _large_folders[key] = found
+    return found
+
+
+def _scan(fd: int, *, special_files: bool) -> _Names:
     names, folders = [], []
     with os.scandir(fd) as entries:
         for each in entries:
@@ -103,4 +125,4 @@ def _scan(fd: int, special_files: bool) -> tuple[list[str], list[str]]:
                 folders.append(f"{each.name}/")
             elif special_files:
                 names.append(each.name)
-    return names + folders, folders
+    return sorted(names + folders), sorted(folders)

@@ -37,7 +37,7 @@ def list_files(context: CallContext, root: Root, path: str, wanted: Listing) -> 
             for run in runs:
                 names = (glob.matching(run.prefix, run.names) if glob else run.names)[: wanted.max_results + 1]
                 lines += (added := _lines(run, names, wanted.sizes))
-                room -= sum(map(len, added)) + len(added)
+                room -= len("".join(added)) + len(added)
                 if room < 0 or len(lines) > wanted.max_results:
                     break
     notes = [f"Could not open: {some_of([shown(each) for each in walk.skipped])}."] if walk.skipped else []
@@ -56,7 +56,8 @@ def list_files(context: CallContext, root: Root, path: str, wanted: Listing) -> 
 
 def _lines(run: Run, names: list[str], sizes: bool) -> list[str]:
     paths = [run.prefix + name for name in names] if run.prefix else names
-    if not "".join(paths).isprintable():
+    joined = "".join(paths)
+    if not joined.isascii() or "\n" in joined or "\r" in joined:
         paths = [shown(path) for path in paths]
     return [path + _size(run.folder, name) for path, name in zip(paths, names, strict=True)] if sizes else paths
 

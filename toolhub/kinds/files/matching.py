@@ -27,6 +27,9 @@ class Matcher:
         else:
             self._find = stringzilla.find if case_sensitive else stringzilla.utf8_uncased_search
 
+    def occurs_in(self, lines: bytes) -> bool:
+        return self._find(lines, self._needle, 0) >= 0
+
     def hits(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, str]]:
         """The number of each matching line, and the part of it around its first match."""
         held, held_at, reported = b"", 1, 0
@@ -46,8 +49,7 @@ class Matcher:
                 else:
                     block = held[-_OVERLAP_BYTES:].rpartition(b"\n")[2].decode(errors="ignore").encode() + block
             held, held_at = block, number
-        if self._find(held, self._needle, 0) >= 0:
-            yield from (hit for hit in self._hits_in(held, held_at) if hit[0] > reported)
+        yield from (hit for hit in self._hits_in(held, held_at) if hit[0] > reported)
 
     def _hits_in(self, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
         start = 0

@@ -11,7 +11,7 @@ from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.encoding import NotText, encoding_of
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, Reply, counted
-from toolhub.kinds.files.text import BLOCK_BYTES, MAX_LINE_CHARACTERS, Text
+from toolhub.kinds.files.text import MAX_LINE_CHARACTERS, Text
 from toolhub.spelling import quoted
 
 DEFAULT_LINES = 200
@@ -90,10 +90,11 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     if place.existing().st_size > _MAX_COUNTED_BYTES:
         return {}
     try:
-        encoding, mark = encoding_of(os.pread(place.open_file(), BLOCK_BYTES, 0))
+        encoding, mark = encoding_of(os.pread(fd := place.open_file(), place.existing().st_size, 0))
     except NotText:
         return {"content": "binary"}
-    return {"encoding": encoding + " with BOM" * bool(mark), "lines": str(text_at(context, place).count_lines())}
+    lines = Text(fd, place.existing(), place.name, context.checkpoint).count_lines()
+    return {"encoding": encoding + " with BOM" * bool(mark), "lines": str(lines)}
 
 
 def _media(place: Place, media_type: str) -> JsonObject:

@@ -14,7 +14,7 @@ from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
 from toolhub.kinds.files.replies import Reply, counted, some_of
 from toolhub.kinds.files.selection import Glob, ignored_note
-from toolhub.kinds.files.text import Text
+from toolhub.kinds.files.text import Text, plain_text
 
 #: After this long on documents, a search passes over the rest of them.
 DOCUMENT_SECONDS = 30
@@ -79,6 +79,9 @@ class Findings:
                     raise NotText("", "over the size limit")
                 if is_document and self._document_seconds > DOCUMENT_SECONDS:
                     raise NotText("", "documents, for lack of time; search their folder alone")
+                plain = None if is_document else plain_text(fd, status.st_size)
+                if plain is not None and not self._matcher.occurs_in(plain):
+                    continue
                 text = Text(fd, status, path, checkpoint)
                 hits = self._matcher.hits(text.blocks())
                 if first := next(hits, None):

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import stringzilla
 
-from toolhub.guards.sandbox.drafts import identity
+from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.encoding import MARKS, encoding_of, encoding_without_mark
 
 BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000
 _BLOCKS_BETWEEN_MARKS = 4
+_MAX_PLAIN_BYTES = 4_000_000
+_CR = ord("\r")
 
 
 class Mark(NamedTuple):
@@ -44,8 +46,7 @@ class Text:
         if documents.is_document(name):
             data = documents.text_of(fd, status, name)
             self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
-        # File times are coarse, so a file that changed just now could change again and look the same.
-        elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and time.time() - status.st_ctime > 2:
+        elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and time.time() - status.st_ctime > SETTLED_SECONDS:
             self._marks = _marks_of(identity(status))
 
     def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
@@ -54,7 +55,7 @@ class Text:
         count = 0
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
             last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
-            if not encoding and raw.isascii() and b"\r" not in raw and (offset or b"\0" not in raw):
+            if not encoding and _is_plain(raw):
                 block, used = raw, len(raw)
             else:
                 block, used, encoding = _decoded(raw, encoding, first=not offset, last=last)
@@ -92,6 +93,15 @@ class Text:
     def _mark_before(self, line: int) -> Mark:
         lines = sorted(self._marks)
         return self._marks[lines[bisect.bisect_left(lines, line) - 1]]
+
+
+def plain_text(fd: int, size: int) -> bytes | None:
+    """All of a small file whose bytes are its text already, as most source files are."""
+    return raw if size <= _MAX_PLAIN_BYTES and _is_plain(raw := os.pread(fd, size, 0)) else None
+
+
+def _is_plain(raw: bytes) -> bool:
+    return raw.isascii() and 0 not in raw and _CR not in raw
 
 
 @functools.lru_cache(maxsize=32)

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import os
 import re
 import secrets
@@ -44,7 +45,7 @@ class Versions:
     """One root's versions. Each is a file named by its id, beside `<id>.path`, a link that spells its path."""
 
     def __init__(self, tenant_id: int, root_id: int) -> None:
-        self.folder = _top() / str(tenant_id) / str(root_id)
+        self.folder = _folder_of(tenant_id, root_id)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
@@ -101,6 +102,11 @@ def expire_versions() -> None:
     """Remove versions older than KEEP_DAYS, and the oldest of any root that has too many."""
     for folder in _top().glob("*/*"):
         _trim(folder)
+
+
+@functools.lru_cache(maxsize=256)
+def _folder_of(tenant_id: int, root_id: int) -> Path:
+    return _top() / str(tenant_id) / str(root_id)
 
 
 def _top() -> Path:
