@@ -1,4 +1,6 @@
-from tests.support.files import make_files
+from tests.support.files import Folder, make_files
+from toolhub.guards.sandbox import walking
+from toolhub.kinds.files import text
 
 
 def test_listing_is_recursive_sorted_and_bounded(files, folder):
@@ -64,3 +66,16 @@ def test_gitignore_holds_only_in_a_checkout_and_can_be_set_aside(files, folder):
     assert "include_ignored" in files.call("list_files", glob="out")
     assert files.call("search_in_files", keyword="rare", include_ignored=True) == "src/build/out:1: rare"
     assert files.call("list_files", path="src/build") == "src/build/out"
+
+
+def test_a_large_folder_and_a_large_file_are_never_answered_from_a_stale_memory(folder, monkeypatch):
+    for module in (walking, text):
+        monkeypatch.setattr(module, "SETTLED_SECONDS", -1)
+    make_files(folder, {f"many/{number:04}": "" for number in range(2000)} | {"log": "line\n" * 400_000 + "end"})
+    root = Folder(folder)
+    for _ in range(2):
+        assert root.call("list_files", path="many", after="many/1998") == "many/1999"
+        assert root.call("read_file", path="log", tail=2) == "400000: line\n400001: end"
+    make_files(folder, {"many/2000": "", "log": "\n" * 5 + "line\n" * 399_999 + "end"})
+    assert root.call("list_files", path="many", after="many/1998") == "many/1999\nmany/2000"
+    assert root.call("read_file", path="log", tail=1) == "400005: end"

@@ -108,3 +108,10 @@ def test_a_fifo_does_not_hang(files, folder):
     assert "regular file" in files.error("read_file", path="pipe")
     assert "regular file" in files.error("write_file", path="pipe", content="x")
     assert "pipe" not in files.call("search_in_files", keyword="needle")
+
+
+def test_decomposed_accents_are_found_and_edited_as_typed(files, folder):
+    make_files(folder, {"f": unicodedata.normalize("NFD", "Zürich café")})
+    assert files.call("search_in_files", keyword="CAFÉ").startswith("f:1: ")
+    files.call("edit_file", path="f", edits=[{"old_text": "café", "new_text": "bar"}])
+    assert (folder / "f").read_text() == unicodedata.normalize("NFD", "Zürich bar")

@@ -11,7 +11,7 @@ from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import diffs, documents
 from toolhub.kinds.files.contents import Contents, Style, with_lf
-from toolhub.kinds.files.encoding import NotText
+from toolhub.kinds.files.encoding import NotText, spellings
 from toolhub.kinds.files.replies import Reply, counted
 from toolhub.kinds.files.storing import Store
 from toolhub.spelling import quoted
@@ -62,6 +62,8 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
                 old, new = with_lf(each["old_text"]), each["new_text"]
+                if not old.isascii():
+                    old = next((form for form in spellings(old) if form in contents.text), old)
                 try:
                     starts = _matches(contents.text, old, bool(each.get("replace_all")))
                     if len(contents.text) + len(starts) * (len(new) - len(old)) > 2 * MAX_EDITED_BYTES:

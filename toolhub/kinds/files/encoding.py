@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import unicodedata
 
 from toolhub.contracts import ToolError
 
@@ -43,6 +44,11 @@ def encoding_without_mark(data: bytes) -> str | None:
     # Plain lines drown the evidence, and colour codes look binary.
     telling = itertools.filterfalse(bytes.isascii, data.splitlines(keepends=True))
     return _detect(b"".join(itertools.islice(telling, _SAMPLE_LINES)).replace(b"\x1b", b" "))
+
+
+def spellings(text: str) -> list[str]:
+    """The text as given, then composed and decomposed: an accent looks the same either way."""
+    return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
 
 
 def _detect(sample: bytes) -> str | None:

@@ -2,16 +2,20 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import re2
-import stringzilla
+import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.contracts import ToolError
+from toolhub.kinds.files.encoding import spellings
 
 SHOWN_AROUND_MATCH = 200
 #: A longer line is searched in overlapping stretches.
 _MAX_LINE_BYTES = 8_000_000
 _OVERLAP_BYTES = 16_000
+_SMALL_LETTERS = bytes(range(256)).lower()
+_Find = Callable[[bytes, bytes, int], int]
 
 
 class Matcher:
@@ -21,13 +25,19 @@ class Matcher:
         if "\n" in keyword or "\r" in keyword:
             raise ToolError("A search looks at one line at a time. Give a keyword without line breaks.")
         self._needle = keyword.encode(errors="replace")
-        self._find: Callable[[bytes, bytes, int], int]
+        self._folded = None if case_sensitive or regex else stringzilla.utf8_uncased_fold(self._needle)
+        self._find: _Find
         if regex:
             self._find = functools.partial(_find_expression, _compiled(self._needle, case_sensitive))
         else:
             self._find = stringzilla.find if case_sensitive else stringzilla.utf8_uncased_search
+            if len(forms := [each.encode(errors="replace") for each in spellings(keyword)]) > 1:
+                self._find = functools.partial(_find_any, self._find, forms)
 
-    def occurs_in(self, lines: bytes) -> bool:
+    def occurs_in_ascii(self, lines: bytes) -> bool:
+        # Small letters are all the folding that ASCII needs, and several times as fast.
+        if self._folded:
+            return bool(stringzilla.contains(stringzilla.translate(lines, _SMALL_LETTERS), self._folded))
         return self._find(lines, self._needle, 0) >= 0
 
     def hits(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, str]]:
@@ -72,7 +82,7 @@ class Matcher:
         return f"{head}{before[-SHOWN_AROUND_MATCH:]}{after[:width]}{'…' * (len(after) > width)}"
 
 
-def _compiled(expression: bytes, case_sensitive: bool) -> "re2._Regexp":
+def _compiled(expression: bytes, case_sensitive: bool) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.never_nl = options.never_capture = True
@@ -86,6 +96,10 @@ def _compiled(expression: bytes, case_sensitive: bool) -> "re2._Regexp":
         ) from None
 
 
-def _find_expression(expression: "re2._Regexp", text: bytes, _: bytes, start: int) -> int:
+def _find_any(find: _Find, needles: list[bytes], text: bytes, _: bytes, start: int) -> int:
+    return min((at for needle in needles if (at := find(text, needle, start)) >= 0), default=-1)
+
+
+def _find_expression(expression: Any, text: bytes, _: bytes, start: int) -> int:
     match = expression.search(text, start)
     return int(match.start()) if match else -1

@@ -80,7 +80,7 @@ class Findings:
                 if is_document and self._document_seconds > DOCUMENT_SECONDS:
                     raise NotText("", "documents, for lack of time; search their folder alone")
                 plain = None if is_document else plain_text(fd, status.st_size)
-                if plain is not None and not self._matcher.occurs_in(plain):
+                if plain is not None and not self._matcher.occurs_in_ascii(plain):
                     continue
                 text = Text(fd, status, path, checkpoint)
                 hits = self._matcher.hits(text.blocks())

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import stringzilla
+import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.kinds.files import documents
@@ -96,7 +96,7 @@ class Text:
 
 
 def plain_text(fd: int, size: int) -> bytes | None:
-    """All of a small file whose bytes are its text already, as most source files are."""
+    """All of a small ASCII file whose bytes are its text already, as most source files are."""
     return raw if size <= _MAX_PLAIN_BYTES and _is_plain(raw := os.pread(fd, size, 0)) else None
 
 
