@@ -2,16 +2,25 @@
 
 import asyncio
 import json
+import sys
 
 import pytest
 from mcp import Client, MCPError
 from mcp.client.sse import sse_client
+from mcp_types import ElicitResult
 
 from tests.support import stdio
-from tests.support.processes import eventually
+from tests.support.processes import PROJECT, eventually
 from toolhub.services import grants
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
+
+
+def client_of(door, host, laptop, **options):
+    if door == "sse":
+        headers = {"Authorization": f"Bearer {host.token}"}
+        return Client(sse_client(host.url.replace("/mcp", "/sse"), headers, max_sse_event_size=None), **options)
+    return stdio.official(laptop.environment | {"TOOLHUB_KEY": host.token}, "--url", host.url, **options)
 
 
 @pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
@@ -26,12 +35,7 @@ async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal,
         if getattr(message, "method", "") == "notifications/tools/list_changed":
             changed.set()
 
-    options = {"mode": mode, "message_handler": on_message}
-    if door == "sse":
-        headers = {"Authorization": f"Bearer {acme.token}"}
-        client = Client(sse_client(acme.url.replace("/mcp", "/sse"), headers, max_sse_event_size=None), **options)
-    else:
-        client = stdio.official(laptop.environment | {"TOOLHUB_KEY": acme.token}, "--url", acme.url, **options)
+    client = client_of(door, acme, laptop, mode=mode, message_handler=on_message)
 
     async def echoed(tool, **arguments):
         return json.loads((await client.call_tool(tool, arguments)).content[0].text)["arguments"] == arguments
@@ -63,3 +67,22 @@ async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal,
                     await grant()
                     await anext(aiter(changes))
         assert "read_file" in {tool.name for tool in (await client.list_tools()).tools}
+
+
+@pytest.fixture
+def asking(make_source, make_tenant, connect):
+    support, arguments = str(PROJECT / "tests/support"), [str(PROJECT / "tests/conformance/fixture.py"), "2025-11-25"]
+    make_source(
+        "asks", kind="mcp", command=sys.executable, args=arguments, env={"PYTHONPATH": support}, mounts=[support]
+    )
+    return connect(make_tenant(tools=["asks/*"]))
+
+
+@pytest.mark.parametrize("door", ["sse", "bridge"])
+async def test_a_request_for_input_reaches_the_host_and_its_answer_the_tool(door, asking, laptop):
+    async def answer(context, params):
+        return ElicitResult(action="accept", content={"username": f"{params.message} Ada"})
+
+    for mode in ("legacy", "auto"):
+        async with client_of(door, asking, laptop, mode=mode, elicitation_callback=answer) as client:
+            assert "Who? Ada" in (await client.call_tool("test_elicitation", {"message": "Who?"})).content[0].text

@@ -13,9 +13,9 @@ from toolhub.transport.asgi_types import Receive, Send
 KEEP_ALIVE_SECONDS = 15
 WATCH_SECONDS = 0.05
 
-_KEEP_ALIVE = b": keep-alive\n\n"
+KEEP_ALIVE = b": keep-alive\n\n"
 _JSON = (b"content-type", b"application/json")
-_STREAM = [
+STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
@@ -71,12 +71,12 @@ class Reply:
 
     def open_stream(self) -> None:
         """Answer with a stream at once, before there is anything to say on it."""
-        self._queue.append(_KEEP_ALIVE)
+        self._queue.append(KEEP_ALIVE)
         self.attend()
 
     def push(self, message: JsonObject) -> None:
         if self.takes_stream and not self._ended:
-            self._queue.append(_event(msgspec.json.encode(message)))
+            self._queue.append(message_event(msgspec.json.encode(message)))
             self._watch.loop.call_soon_threadsafe(self.attend)
 
     def attend(self) -> None:
@@ -104,7 +104,7 @@ class Reply:
             await self._writer
         if self._streaming or self._queue or (status == 200 and not (self.takes_json and body)):
             if body:
-                self._queue.append(_event(body))
+                self._queue.append(message_event(body))
             await self._stream(headers, more=False)
             return
         headers = [(b"content-length", b"%d" % len(body)), *headers]
@@ -116,7 +116,7 @@ class Reply:
     async def _keep_writing(self) -> None:
         while self.takes_stream and not self._ended:
             if not await wait_for_event(self._wake, KEEP_ALIVE_SECONDS):
-                self._queue.append(_KEEP_ALIVE)
+                self._queue.append(KEEP_ALIVE)
             self._wake.clear()
             if self._queue and not self._ended:
                 await self._stream((), more=True)
@@ -124,7 +124,7 @@ class Reply:
     async def _stream(self, headers: HeaderList, *, more: bool) -> None:
         if not self._streaming:
             self._streaming = True
-            await self._send({"type": "http.response.start", "status": 200, "headers": [*_STREAM, *headers]})
+            await self._send({"type": "http.response.start", "status": 200, "headers": [*STREAM_HEADERS, *headers]})
         body = b"".join([self._queue.popleft() for _ in range(len(self._queue))])
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
 
@@ -135,5 +135,5 @@ class Reply:
         task.cancel()
 
 
-def _event(data: bytes) -> bytes:
+def message_event(data: bytes) -> bytes:
     return b"event: message\ndata: %b\n\n" % data

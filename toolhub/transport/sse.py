@@ -21,7 +21,7 @@ from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.dispatch import malformed
 from toolhub.transport.messages import RpcError, as_rpc_error
-from toolhub.transport.reply import _KEEP_ALIVE, _STREAM, KEEP_ALIVE_SECONDS, Reply, Watch, _event
+from toolhub.transport.reply import KEEP_ALIVE, KEEP_ALIVE_SECONDS, STREAM_HEADERS, Reply, Watch, message_event
 from toolhub.transport.streamable import _headers_of
 
 MAX_RUNNING = 1000
@@ -85,7 +85,9 @@ class Streams:
     async def _hold(self, caller: Caller, receive: Receive, send: Send) -> None:
         stream_id, bus = secrets.token_urlsafe(16), self._hub.bus
         topic, outbox = _topic(caller, stream_id), _Outbox(send)
-        conversation = Conversation(self._hub, caller, lambda data: outbox.add(_event(data)), max_running=MAX_RUNNING)
+        conversation = Conversation(
+            self._hub, caller, lambda data: outbox.add(message_event(data)), max_running=MAX_RUNNING
+        )
 
         def hear_relayed(relayed: list[str]) -> None:
             bus.relay(relayed[0])
@@ -144,11 +146,11 @@ class _Outbox:
         await self._overflowed.wait()
 
     async def keep_sending(self) -> None:
-        await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+        await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
         more = True
         while more:
             await wait_for_event(self._wake, KEEP_ALIVE_SECONDS)
             self._wake.clear()
-            body, more = b"".join(self._unsent) or _KEEP_ALIVE, self._open
+            body, more = b"".join(self._unsent) or KEEP_ALIVE, self._open
             self._unsent, self._size = [], 0
             await self._send({"type": "http.response.body", "body": body, "more_body": more})
