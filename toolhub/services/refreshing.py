@@ -104,11 +104,11 @@ def _claim_due() -> list[SourceSnapshot]:
     return [
         source_snapshot(source)
         for source in due.filter(tools__grants__enabled=True).distinct()
-        if _changes_by_itself(source) and due.filter(pk=source.pk).update(refreshed_at=timezone.now())
+        if changes_by_itself(source) and due.filter(pk=source.pk).update(refreshed_at=timezone.now())
     ]
 
 
-def _changes_by_itself(source: Source) -> bool:
+def changes_by_itself(source: Source) -> bool:
     with contextlib.suppress(ToolError):
         return get_kind(source.kind).changes_by_itself
     return False

@@ -1,0 +1,144 @@
+"""Servers from npm, and one on the official Python SDK, behind real hosts."""
+
+import json
+import os
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+from mcp.server import MCPServer
+
+from tests.hosts.test_codex import CONFIG, Codex
+from tests.support.clients import MODERN
+from tests.support.processes import PROJECT, Process, eventually, program
+from tests.support.servers import free_port
+from toolhub.services.errors import Invalid
+
+pytestmark = pytest.mark.once
+
+
+def from_npm(name):
+    return program(f"mcp-{name}", f"npm install --prefix build @modelcontextprotocol/{name}")
+
+
+@pytest.fixture
+def real(make_source, make_tenant, connect, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    (docs / "leave.md").write_text("25 days")
+    make_source("fs", kind="mcp", command=from_npm("server-filesystem"), args=[str(docs)], mounts=[str(docs)])
+    make_source("everything", kind="mcp", command=from_npm("server-everything"))
+    (data := tmp_path / "data").mkdir()
+    stored = {"env": {"MEMORY_FILE_PATH": str(data / "graph.jsonl")}, "mounts": [{"path": str(data), "writable": True}]}
+    make_source("memory", kind="mcp", command=from_npm("server-memory"), **stored)
+    return connect(make_tenant(tools=["fs/*", "everything/*", "memory/*"]))
+
+
+def test_codex_and_the_inspector_call_confined_servers_from_npm(real, server, tmp_path):
+    (home := tmp_path / "codex").mkdir()
+    entry = f'[mcp_servers.hub]\nurl = "{real.url}"\nhttp_headers = {{ Authorization = "Bearer {real.token}" }}\n'
+    (home / "config.toml").write_text(CONFIG % server.url + entry)
+    command = [program("codex", "npm install --prefix build @openai/codex"), "app-server"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": home}
+    with subprocess.Popen(command, env=os.environ | {"CODEX_HOME": str(home)}, **pipes) as process:
+        codex = Codex(process)
+        codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
+        codex.send({"method": "initialized"})
+        thread = codex.ask("thread/start")["thread"]["id"]
+
+        def call(tool, **arguments):
+            return codex.ask("mcpServer/tool/call", threadId=thread, server="hub", tool=tool, arguments=arguments)
+
+        assert call("read_text_file", path=str(tmp_path / "docs/leave.md"))["content"][0]["text"] == "25 days"
+        assert "EACCES" in call("write_file", path=str(tmp_path / "docs/new.md"), content="x")["content"][0]["text"]
+        assert "image" in [each["type"] for each in call("get-tiny-image")["content"]]
+        assert "TOOLHUB" not in call("get-env")["content"][0]["text"]
+        call("create_entities", entities=[{"name": "Plum", "entityType": "fruit", "observations": []}])
+        process.terminate()
+
+    def inspect(*arguments):
+        command = [from_npm("inspector"), "--cli", real.url, "--header", f"Authorization: Bearer {real.token}"]
+        environment = {"PATH": f"{PROJECT}/build/node22/bin:{os.environ['PATH']}", "HOME": str(tmp_path)}
+        done = subprocess.run([*command, "--method", *arguments], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    assert inspect("tools/call", "--tool-name", "read_graph")["structuredContent"]["entities"][0]["name"] == "Plum"
+    assert inspect("prompts/get", "--prompt-name", "simple-prompt")["messages"]
+
+
+@pytest.mark.parametrize(("transport", "path"), [("streamableHttp", "mcp"), ("sse", "sse")])
+def test_the_transport_of_an_older_server_is_found(make_source, make_tenant, connect, transport, path):
+    port = free_port()
+
+    def start():
+        process = Process([from_npm("server-everything"), transport], os.environ | {"PORT": str(port)})
+        process.wait_for(f"port {port}")
+        return process
+
+    process = start()
+    try:
+        make_source("up", kind="mcp", url=f"http://127.0.0.1:{port}/{path}", allow_private_network=True)
+        host = connect(make_tenant(tools=["up/*"]))
+        assert host.call("echo", message="hi") == "Echo: hi"
+        if transport == "streamableHttp":
+            # Here a question comes on its call's own stream, so callers at the same time each get theirs.
+            def sample(word):
+                caller, can = callers[word], {"sampling": {}}
+                call = {"name": "trigger-sampling-request", "arguments": {"prompt": word}}
+                return json.dumps(caller.result("tools/call", call, capabilities=can)["inputRequests"])
+
+            callers = {word: connect(host.tenant).speaking(MODERN) for word in ("plum", "pear", "lime")}
+            with ThreadPoolExecutor() as pool:
+                assert all(word in asked for word, asked in zip(callers, pool.map(sample, callers), strict=True))
+        process.kill()
+        assert host.error("echo", message="hi")
+        process = start()
+        assert host.call("echo", message="again") == "Echo: again"
+    finally:
+        process.kill()
+
+
+@contextmanager
+def sdk_server():
+    """It wants the key `open-sesame`."""
+    mcp = MCPServer("sdk")
+
+    @mcp.tool()
+    def repeat(word: str, times: int) -> str:
+        return word * times
+
+    inner = mcp.streamable_http_app()
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http" and (b"x-api-key", b"open-sesame") not in scope["headers"]:
+            await send({"type": "http.response.start", "status": 401})
+            await send({"type": "http.response.body"})
+        else:
+            await inner(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def test_a_server_at_a_url_is_reached_only_through_the_guard(make_source, make_tenant, connect):
+    with sdk_server() as url:
+        for address in (url, url.replace("127.0.0.1", "localhost")):
+            with pytest.raises(Invalid, match="allow_private_network"):
+                make_source("up", kind="mcp", url=address)
+        with pytest.raises(Invalid, match="HTTP 401"):
+            make_source("up", kind="mcp", url=url, allow_private_network=True)
+        make_source("up", kind="mcp", url=url, allow_private_network=True, headers={"X-Api-Key": "open-sesame"})
+        host = connect(make_tenant(tools=["up/*"]))
+        assert host.call("repeat", word="ab", times=1_500_000) == "ab" * 1_500_000
+        assert host.call("repeat", word="open-sesame", times=1) == "***"

@@ -1,0 +1,86 @@
+"""A server on stdio for the tests of hosting. The file that STATE names, if any, holds one tool's description."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from plain_mcp import Error, Server, form, send, text
+
+server = Server()
+memory = {"login": "nobody", "cancelled": 0, "waiting": 0}
+print("A banner that is no JSON", flush=True)
+print(f"started with {os.environ.get('API_TOKEN')}", file=sys.stderr, flush=True)
+
+
+@server.tool(result="object", marks={"annotations": {"readOnlyHint": True}})
+async def answer(call, result):
+    """Answers a && <b>result</b> as given."""
+    return result
+
+
+@server.tool(user="string")
+async def login(call, user):
+    memory["login"] = user
+    server.resource(f"note://of/{user}", text="Private.")
+    server.changed("resources")
+    return text("Welcome.")
+
+
+@server.tool(name="string")
+async def recall(call, name):
+    return text(str((memory | {"subscriptions": sorted(server.subscriptions)})[name]))
+
+
+@server.tool()
+async def hang(call):
+    memory["waiting"] += 1
+    try:
+        await asyncio.Event().wait()
+    finally:
+        memory["cancelled"] += 1
+
+
+@server.tool(question="string")
+async def ask(call, question):
+    call.progress(1, 2)
+    call.log("quiet", "debug")
+    call.log(f"asking with {os.environ.get('API_TOKEN')}", "warning")
+    answers = await call.ask(reply=form(question, word={"type": "string"}))
+    return text(answers["reply"]["content"]["word"])
+
+
+@server.tool()
+async def refuse(call):
+    raise Error(-32042, "Sign in first.", {"with": os.environ.get("API_TOKEN")})
+
+
+@server.tool()
+async def crash(call):
+    print("out of luck", file=sys.stderr, flush=True)
+    os._exit(3)
+
+
+@server.tool()
+async def announce(call):
+    describe()
+    server.changed("tools")
+    send(method="notifications/resources/updated", params={"uri": "note://one"})
+    return text("Announced.")
+
+
+@server.prompt("city")
+async def trip(call, city):
+    return {"messages": [{"role": "user", "content": {"type": "text", "text": f"Go to {city}."}}]}
+
+
+def describe():
+    if state := os.environ.get("STATE"):
+        server.tools["recall"][0]["description"] = server.prompts["trip"][0]["description"] = Path(state).read_text()
+
+
+server.tool("broken", value={"type": "no such type"})(answer)
+server.resource("note://one", text=f"One, with {os.environ.get('API_TOKEN')}.")
+server.templates["note://day/{day}"] = lambda day: {"text": f"Notes of {day}."}
+describe()
+server.run()

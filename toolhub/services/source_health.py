@@ -1,0 +1,35 @@
+"""What is known of a hosted server: whether it answers, what it last wrote, and how it is confined."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from toolhub.calls.snapshots import source_snapshot
+from toolhub.calls.sources import open_source
+from toolhub.contracts import ToolError
+from toolhub.guards.children import folders, policy
+from toolhub.guards.children.config import ChildConfig
+from toolhub.models import Source, Tenant
+from toolhub.services.actors import Actor
+
+
+@dataclass(frozen=True)
+class Health:
+    problem: str
+    checked_at: datetime | None
+    #: By the slug of the tenant that each process serves.
+    standard_error: dict[str, str]
+    protections: list[policy.Protection]
+
+
+def health_of(actor: Actor, source: Source) -> Health:
+    actor.require_owner(source.tenant, "see the health of a source of the platform")
+    try:
+        config = open_source(source_snapshot(source), None).kind.config
+    except ToolError as error:
+        return Health(str(error), source.checked_at, {}, [])
+    # A command, and so what it writes of the machine, is for platform admins.
+    if not (actor.platform and isinstance(config, ChildConfig) and config.command):
+        return Health(source.problem, source.checked_at, {}, [])
+    texts = folders.recent_stderr(source.pk)
+    by_slug = {slug: texts[pk] for pk, slug in Tenant.objects.filter(pk__in=texts).values_list("pk", "slug")}
+    return Health(source.problem, source.checked_at, by_slug, policy.enforcement(config))
