@@ -19,6 +19,11 @@ from tests.support.servers import free_port
 from toolhub.services.errors import Invalid
 
 pytestmark = pytest.mark.once
+# server-everything has no option for the address that it listens on.
+ON_LOOPBACK = """
+const server = require("net").Server.prototype, listen = server.listen;
+server.listen = function (port, ready) { return listen.call(this, port, "127.0.0.1", ready); };
+"""
 
 
 def from_npm(name):
@@ -71,11 +76,13 @@ def test_codex_and_the_inspector_call_confined_servers_from_npm(real, server, tm
 
 
 @pytest.mark.parametrize(("transport", "path"), [("streamableHttp", "mcp"), ("sse", "sse")])
-def test_the_transport_of_an_older_server_is_found(make_source, make_tenant, connect, transport, path):
+def test_the_transport_of_an_older_server_is_found(make_source, make_tenant, connect, tmp_path, transport, path):
     port = free_port()
+    (loopback := tmp_path / "loopback.cjs").write_text(ON_LOOPBACK)
 
     def start():
-        process = Process([from_npm("server-everything"), transport], os.environ | {"PORT": str(port)})
+        environment = {"PATH": os.environ["PATH"], "PORT": str(port), "NODE_OPTIONS": f"--require {loopback}"}
+        process = Process([from_npm("server-everything"), transport], environment)
         process.wait_for(f"port {port}")
         return process
 
