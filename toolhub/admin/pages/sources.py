@@ -142,6 +142,7 @@ def _table(visit: Visit, sources: QuerySet[Source]) -> SafeString:
             each.tenant.slug if each.tenant else quiet("platform"),
             row(
                 badge("enabled", "good") if each.enabled else badge("disabled"),
+                each.problem and badge("failing", "danger"),
                 (held := counts.get((each.pk, "held"))) and badge(f"{held:,} held", "warning"),
             ),
             when(each.loaded_at),

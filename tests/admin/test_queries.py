@@ -1,0 +1,29 @@
+import time
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from toolhub.admin.parts import url
+from toolhub.admin.registry import PAGES
+from toolhub.calls.log_rows import Entry, store
+from toolhub.services import keys
+
+
+def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant, make_source):
+    def grow(name):
+        make_source(name)
+        tenant = make_tenant(tools=[f"{name}/*"], roots={"docs": {}})
+        key = keys.create_key(platform, tenant, {}).key
+        store([Entry(time.time(), tenant.pk, key.pk, "ci", f"{name}/echo", "{}", "ok")], (), ())
+
+    def queries(page):
+        with CaptureQueriesContext(connection) as made:
+            assert admin.get(url(page.name)).status_code == 200
+        return len(made)
+
+    grow("a")
+    grow("b")
+    few = {page.name: queries(page) for page in PAGES if page.nav}
+    for name in "cdef":
+        grow(name)
+    assert {page.name: queries(page) for page in PAGES if page.nav} == few
