@@ -13,8 +13,13 @@ from tests.support.processes import eventually
 from toolhub.api.operations import all_operations
 from toolhub.services import members
 
-#: Made-up input must not make the server connect anywhere or run anything, nor end the key that is in use.
-NOT_FUZZED = r"^((create|update|test|reload)_\w+_(source|settings)|try_tool|(revoke|rotate)_platform_key)$"
+#: Made-up input must not make the server connect anywhere or run anything, nor end the key or tenant in use.
+#: So an operation that writes is fuzzed only if it is named here.
+FUZZED = (
+    r"^((list|get|explain)_.*|(create|update|restore)_(tenant|root|account|grant)|delete_root|\w+_tenant_key"
+    r"|create_platform_key|(grant|switch|withdraw)_tools?|(add|remove)_member|set_member_role|reset_password"
+    r"|(accept|confirm)_(platform|tenant)_(read_only_)?tools|set_(platform|tenant)_secret)$"
+)
 
 
 @pytest.mark.once
@@ -80,8 +85,8 @@ def test_schemathesis_finds_no_server_error_and_no_reply_unlike_the_schema(api, 
     make_tenant(slug="acme", roots={"docs": {}})
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.tenant" = "acme"\n"path.source" = "probe"\n')
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}schema/", "--url", api.url[:-8]]
-    command += ["-H", f"Authorization: Bearer {api.token}", "--seed", "1", "-n", "2", "--phases", "fuzzing"]
-    command += ["--exclude-operation-id-regex", f"{NOT_FUZZED}|^delete_tenant$", "--generation-database", "none"]
+    command += ["-H", f"Authorization: Bearer {api.token}", "--seed", "1", "-n", "8", "--phases", "fuzzing"]
+    command += ["--include-operation-id-regex", FUZZED, "--generation-database", "none"]
     command += ["--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"]
     command += ["--suppress-health-check", "all", "--request-timeout", "60"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

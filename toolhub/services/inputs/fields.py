@@ -19,7 +19,9 @@ def matching(pattern: str, advice: str) -> tuple[AfterValidator, WithJsonSchema]
             raise ValueError(advice)
         return text
 
-    return AfterValidator(check), WithJsonSchema({"type": "string", "pattern": f"^(?:{pattern})$"})
+    # In a JSON Schema \w is ASCII alone, so such a pattern would refuse names that are allowed.
+    published = {} if r"\w" in pattern else {"pattern": f"^(?:{pattern})$"}
+    return AfterValidator(check), WithJsonSchema({"type": "string", **published})
 
 
 def _storable(text: str) -> str:
