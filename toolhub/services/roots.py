@@ -50,6 +50,9 @@ def delete_root(actor: Actor, root: SandboxRoot) -> None:
     actor.require_tenant(root.tenant)
     if root.path:
         actor.require_platform("remove a root on a host path")
+    elif any(root.folder.glob("*")):
+        # They would stay on the disk and count against no quota.
+        actor.require_platform("remove a root that still holds files")
     with changing(actor) as change:
         if _limited(root.tenant):
             actor.require_platform("remove a root of a tenant whose storage a platform admin has limited")

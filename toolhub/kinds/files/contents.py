@@ -10,7 +10,7 @@ from toolhub.contracts import ToolError
 from toolhub.kinds.files.encoding import encoding_of
 
 #: chardet names the widest of a family, but a file's other readers may know only the usual one.
-_USUAL = {"gb18030": "gbk", "big5hkscs": "cp950", "euc_jis_2004": "euc_jp"}
+_USUAL = {"gb18030": "gbk", "big5hkscs": "cp950"}
 
 
 def with_lf(text: str) -> str:

@@ -7,7 +7,7 @@ import unicodedata
 from toolhub.contracts import ToolError
 
 #: Among all that it knows, chardet takes a short Windows-1252 text for some other code page.
-_CANDIDATES = ("utf-8", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp932", "cp1252", "cp949", "euc-jp")
+_CANDIDATES = ("utf-8", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp932", "cp1252", "cp949")
 _MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 MARKS = tuple("\ufeff".encode(encoding) for encoding in _MARKED)
 _SAMPLE_LINES = 200
