@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench lock
+NPM_PACKAGES := @openai/codex@0.177.4 $(addprefix @modelcontextprotocol/, conformance@0.2.0-alpha.12 \
+	inspector@2.12.0 server-everything@2026.8.31 server-filesystem@2026.8.31 server-memory@2026.8.31)
+
+.PHONY: run test test-cluster conformance lint bench lock
 
 run: .venv/.runtime
 	@$(BIN)/toolhub serve --demo $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
+
+# The same tests on PostgreSQL and Redis, with a Celery worker.
+test-cluster: .venv/.dev
+	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -n 3 -m "not once" $(ARGS)
+
+conformance: .venv/.dev build/node_modules
+	$(BIN)/python -m tests.conformance
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -37,3 +47,10 @@ $(BIN)/python:
 	@echo "Installing the test tools into .venv"
 	@$(BIN)/python -m pip install -q -r requirements-dev.txt
 	@touch $@
+
+# Real hosts and servers for the tests, and the Node that they need.
+build/node22:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge nodejs=22
+
+build/node_modules: | build/node22
+	PATH="$(CURDIR)/build/node22/bin:$$PATH" npm install --prefix build --no-audit --no-fund --loglevel=error $(NPM_PACKAGES)

@@ -7,13 +7,13 @@ x-toolhub: &toolhub
   restart: unless-stopped
   stop_grace_period: 45s
   environment:
-    TOOLHUB_HOME: /data
+    TOOLHUB_HOME: /var/lib/toolhub
     TOOLHUB_DATABASE_URL_FILE: /passwords/database_url
     TOOLHUB_REDIS_URL_FILE: /passwords/redis_url
     TOOLHUB_PUBLIC_URL: ${TOOLHUB_PUBLIC_URL:-http://127.0.0.1:8000}
     TOOLHUB_TRUSTED_PROXIES: ${TOOLHUB_TRUSTED_PROXIES:-}
   volumes:
-    - home:/data
+    - home:/var/lib/toolhub
     # Folders for roots. To serve your own, put a host path in place of `roots`.
     - roots:/srv/roots
     - passwords:/passwords:ro

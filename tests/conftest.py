@@ -61,16 +61,23 @@ def redis():
 
 @pytest.fixture(scope="session")
 def shared_variables(django_db_setup):
-    """The environment in which a process uses the tests' own home folder and database."""
-    url = os.environ["TOOLHUB_DATABASE_URL"]
-    url = url and urlsplit(url)._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
-    return {"TOOLHUB_HOME": settings.TOOLHUB_HOME, "TOOLHUB_DATABASE_URL": url}
+    """The environment in which a process uses the tests' own installation. On PostgreSQL, that has Redis too."""
+    variables = {"TOOLHUB_HOME": settings.TOOLHUB_HOME, "TOOLHUB_EMBEDDING_MODEL": "off"}
+    if url := os.environ["TOOLHUB_DATABASE_URL"]:
+        url = urlsplit(url)._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
+        with Redis() as redis:
+            settings.TOOLHUB_REDIS_URL = redis.url
+            yield variables | {"TOOLHUB_DATABASE_URL": url, "TOOLHUB_REDIS_URL": redis.url}
+    else:
+        yield variables
 
 
 @pytest.fixture(scope="session")
 def server(shared_variables):
-    """One server for the whole run."""
+    """One server for the whole run, with a Celery worker when there is Redis."""
     installation = Installation(**shared_variables)
+    if "TOOLHUB_REDIS_URL" in shared_variables:
+        installation.work("--concurrency", "6")
     yield installation.serve()
     installation.stop()
 
@@ -89,6 +96,17 @@ def fresh(tmp_path):
     installation = Installation(TOOLHUB_HOME=tmp_path / "home")
     yield installation
     installation.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def flush_without_locks():
+    """TRUNCATE would deadlock with the running server, so between tests PostgreSQL's rows are deleted."""
+
+    def sql_flush(style, tables, **options):
+        return ["SET LOCAL session_replication_role = replica", *(f'DELETE FROM "{table}"' for table in tables)]
+
+    if connection.vendor == "postgresql":
+        connection.ops.sql_flush = sql_flush
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def eventually(check, seconds=10):
 
 def program(name, how_to_install):
     """The path of a program that a test needs. Without it the test is skipped, which CI counts as failure."""
-    path = shutil.which(name) or shutil.which(name, path=f"{PROJECT}/build/node_modules/.bin:{PROJECT}/build/conda/bin")
+    path = shutil.which(name) or shutil.which(name, path=f"{PROJECT}/build/node_modules/.bin")
     if path is None:
         pytest.skip(f"{name} is not installed: {how_to_install}")
     return path
