@@ -34,4 +34,4 @@ def test_a_taken_port_or_a_bad_setting_gets_one_clear_line(installation, server)
     port = server.url.rpartition(":")[2]
     assert "Choose another --host or --port" in installation.run("serve", "--port", port, check=False).stderr
     assert "TOOLHUB_PUBLIC_URL must" in installation.run("serve", check=False, TOOLHUB_PUBLIC_URL="example").stderr
-    assert "needs Redis" in installation.run("serve", "--workers", "2", check=False).stderr
+    assert "needs Redis" in installation.run("serve", "--workers", "2", check=False, TOOLHUB_REDIS_URL="").stderr

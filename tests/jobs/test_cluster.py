@@ -2,8 +2,10 @@
 
 import json
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -189,6 +191,17 @@ def test_several_serving_processes_share_a_port_and_tell_hosts_of_changes(cluste
         host.server.popen.terminate()
         assert "result" in next(messages)
     assert host.server.popen.wait(30) == 0
+
+
+def test_serving_processes_do_not_outlive_a_killed_parent(cluster):
+    host = cluster.replica("--workers", "2")
+    host.server.kill()
+
+    def refused():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", urlsplit(host.url).port))
+
+    eventually(refused, seconds=30)
 
 
 def test_a_process_with_another_secret_key_or_home_refuses_to_start(cluster, tmp_path):

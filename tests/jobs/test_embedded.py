@@ -1,4 +1,4 @@
-"""Jobs inside `serve`, as they run without Redis."""
+"""Jobs inside `serve`, as they run without Redis. `make test-cluster` runs the same on a worker."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -144,6 +144,7 @@ def test_a_result_is_kept_for_a_day(slow_tenant, connect):
     assert Job.objects.get().tool == "probe/write"
 
 
+@pytest.mark.once
 def test_a_graceful_stop_finishes_what_cannot_be_repeated_and_answers_its_callers(
     slow_tenant, connect, installation, journal, job_of
 ):

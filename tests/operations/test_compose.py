@@ -35,8 +35,8 @@ def test_the_services_start_become_healthy_and_run_a_job(services, tmp_path):
     started = []
     with Postgres() as postgres:
         ports = {"5432": str(postgres.port), "6379": str(free_port()), "8000": str(free_port())}
-        places = {"/passwords": str(passwords), "/var/lib/toolhub": str(tmp_path / "home"), "$$": "$", "0.0.0.0": "127.0.0.1"}
-        places |= {"@postgres:": "@127.0.0.1:", "@redis:": "@127.0.0.1:", **ports}
+        places = {"/passwords": str(passwords), "/var/lib/toolhub": str(tmp_path / "home"), "$$": "$"}
+        places |= {"0.0.0.0": "127.0.0.1", "@postgres:": "@127.0.0.1:", "@redis:": "@127.0.0.1:", **ports}
 
         def here(text):
             return re.sub("|".join(map(re.escape, places)), lambda match: places[match[0]], text)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import re
 import signal
 from typing import Any
@@ -50,6 +51,7 @@ class Router:
             else:
                 self._hub.spawn(workers.keep_announcing(self._hub))
             self._drain_on_signals()
+            self._stop_with_parent()
             # What is loaded by now lives for ever; scanning it would stall calls for tens of milliseconds.
             gc.freeze()
             await send({"type": "lifespan.startup.complete"})
@@ -65,3 +67,13 @@ class Router:
                 servers_own(*details)
 
             signal.signal(number, handle)
+
+    def _stop_with_parent(self) -> None:
+        """One of several workers would otherwise go on holding the port after `serve` is killed."""
+        if parent := multiprocessing.parent_process():
+
+            def stop() -> None:
+                self._watch.loop.remove_reader(parent.sentinel)
+                signal.raise_signal(signal.SIGTERM)
+
+            self._watch.loop.add_reader(parent.sentinel, stop)
