@@ -14,6 +14,7 @@ import trustme
 from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound import addresses
+from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig
 
@@ -105,9 +106,10 @@ async def test_a_name_that_hangs_holds_up_no_other(monkeypatch):
     await stuck
 
 
-async def test_a_redirect_to_a_private_address_is_refused(web, service, resolver, first_is_public):
+@pytest.mark.parametrize("host", ["inner.test", "127.0.0.2"])
+async def test_a_redirect_to_a_private_address_is_refused(web, service, resolver, first_is_public, host):
     resolver["inner.test"] = [["127.0.0.2"]]
-    web.answer = lambda request: reply(status=302, location=f"http://inner.test:{web.server_port}/")
+    web.answer = lambda request: reply(status=302, location=f"http://{host}:{web.server_port}/")
     with pytest.raises(ToolError, match="private"):
         await service(allow_private_network=False).request("GET", "/")
     assert len(web.requests) == 1
@@ -153,15 +155,41 @@ async def test_a_bad_reply_is_a_clear_error_and_the_next_call_works(web, service
     [
         reply(gzip.compress(b"whole"), content_encoding="gzip"),
         reply(b"2\r\nwh\r\n3\r\nole\r\n0\r\n\r\n", content_length=None, transfer_encoding="chunked"),
+        reply(b"5\r\nwhole\r\n0\r\ncontent-encoding: br\r\n\r\n", content_length=None, transfer_encoding="chunked"),
         reply(b"whole", content_length=None, connection="close"),
         b"HTTP/1.1 103 Early Hints\r\ncontent-encoding: br\r\n\r\n" + reply(b"whole"),
         reply(b"whole") + reply(b"unasked"),
     ],
-    ids=["gzip", "chunked", "until closed", "after a hint", "with a second reply"],
+    ids=["gzip", "chunked", "with a trailer", "until closed", "after a hint", "with a second reply"],
 )
 async def test_a_reply_is_read_however_it_is_framed(web, service, answer):
     web.answer, api = lambda request: answer, service()
     assert [(await api.request("GET", "/")).body for _ in range(2)] == [b"whole"] * 2
+
+
+async def test_a_client_can_leave_redirects_alone(web):
+    web.answer = lambda request: reply(status=302, location="/there")
+    client = HttpClient(ServiceConfig(allow_private_network=True), follow_redirects=False)
+    assert (await client.request("GET", web.url)).header("location") == "/there"
+    client.close()
+
+
+async def test_a_target_is_sent_unchanged_and_to_no_proxy(web, service, monkeypatch):
+    with WebService() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        await service().request("GET", "/a/%2e%2e/./b//c%2Fd?e='%7E'")
+    assert (web.last.target, proxy.requests) == ("/a/%2e%2e/./b//c%2Fd?e='%7E'", [])
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+async def test_a_request_dropped_on_a_kept_connection_is_sent_once(web, service, method):
+    api = service()
+    await api.request("GET", "/")
+    web.answer = lambda request: b""
+    with pytest.raises(ToolError, match="may have acted"):
+        await api.request(method, "/")
+    assert len(web.requests) == 2
 
 
 async def test_head_waits_for_no_body(web, service):

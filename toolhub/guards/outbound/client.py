@@ -51,8 +51,9 @@ class Origin(NamedTuple):
 class HttpClient:
     """One source's connections, for one tenant. Every failure is a ToolError that holds no path or header."""
 
-    def __init__(self, config: HttpConfig) -> None:
+    def __init__(self, config: HttpConfig, *, follow_redirects: bool = True) -> None:
         self._config = config
+        self._redirects = _REDIRECTS if follow_redirects else frozenset()
         self._idle: dict[Origin, deque[Connection]] = {}
         self._places = asyncio.Semaphore(MAX_CONNECTIONS)
         self._header_lines = functools.lru_cache(maxsize=4)(_header_lines)
@@ -83,7 +84,7 @@ class HttpClient:
                 for _ in range(MAX_REDIRECTS + 1):
                     request = _encoded(method, target, self._header_lines(origin.authority, *headers.items()), body)
                     reply = await self._exchange_patiently(origin, request, method == "HEAD", repeatable)
-                    if reply.status not in _REDIRECTS or b"location" not in reply.headers:
+                    if reply.status not in self._redirects or b"location" not in reply.headers:
                         return reply
                     if reply.status == 303 and method != "HEAD":
                         method, body = "GET", None

@@ -1,4 +1,8 @@
-"""One HTTP/1.1 connection: writes a request, and collects the reply that llhttp parses."""
+"""One HTTP/1.1 connection: writes a request, and collects the reply that llhttp parses.
+
+No ready client will do. Those built on reqwest collapse and re-encode paths, and refuse a self-signed certificate that
+an admin has trusted. aiohttp keeps every promise of the guard, but makes a whole call about half as costly again.
+"""
 
 import asyncio
 import gzip
@@ -91,7 +95,9 @@ class Connection(asyncio.Protocol):
             self.close()
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers[name.lower()] = value
+        # A trailer must not change how the body before it is read.
+        if not self._in_body:
+            self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         self._in_body = self._parser.get_status_code() >= 200
