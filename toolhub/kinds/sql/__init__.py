@@ -77,7 +77,7 @@ class Sql(Kind[SqlConfig]):
             statement, defaults = self._named.get(tool.name) or self._prepare(tool.name)
             return await self._pool.run(statement, [arguments.get(name, default) for name, default in defaults])
         if tool.name == "run_query" and self.config.free_query:
-            return await self._read(arguments["sql"])
+            return await self._read(arguments["sql"], free=True)
         if tool.name == "list_tables" and self.config.describe:
             return await self._read(self._session_type.tables)
         if tool.name == "describe_table" and self.config.describe:
@@ -101,9 +101,9 @@ class Sql(Kind[SqlConfig]):
         self._named[name] = statement, [(each, properties[each].get("default")) for each in statement.parameters]
         return self._named[name]
 
-    async def _read(self, text: str, **values: str) -> str:
+    async def _read(self, text: str, *, free: bool = False, **values: str) -> str:
         try:
-            parse = functools.partial(statements.parse, text, self._dialect, read_only=True)
+            parse = functools.partial(statements.parse, text, self._dialect, read_only=True, free=free)
             statement = parse() if len(text) < _PARSED_AT_ONCE else await asyncio.to_thread(parse)
         except ValueError as error:
             raise ToolError(str(error)) from None

@@ -85,7 +85,9 @@ class MysqlSession(NetworkSession):
             with self._connection.cursor() as cursor:
                 cursor.execute("SHOW GRANTS")
                 if any(_POWERFUL_GRANT.match(grant) for (grant,) in cursor.fetchall()):
-                    raise privileged("has the FILE or SUPER privilege")
+                    database = self.location.database.replace("`", "``")
+                    grant = f"CREATE USER reader IDENTIFIED BY '...'; GRANT SELECT ON `{database}`.* TO reader;"
+                    raise privileged("has the FILE or SUPER privilege", grant)
 
     def start_transaction(self, read_only: bool) -> None:
         connection = self._connection

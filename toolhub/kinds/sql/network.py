@@ -25,10 +25,10 @@ class Overflow(Exception):
     """The server is sending more than will be read, so the connection is spent."""
 
 
-def privileged(what: str) -> ToolError:
+def privileged(what: str, grant: str) -> ToolError:
     return ToolError(
         f"free_query needs an ordinary account, and this one {what}, which a read-only transaction does not hold "
-        "back. Connect as an account that may only SELECT, or turn free_query off."
+        f"back. Turn free_query off, or make an account and put it in the URL: {grant}"
     )
 
 

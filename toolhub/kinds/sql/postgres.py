@@ -5,10 +5,11 @@ machine, and lets a row be refused before it is read.
 """
 # mypy: allow-untyped-calls
 
+import re
 import socket
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -31,7 +32,26 @@ _VETTING = f"""
         EXISTS (
             SELECT FROM pg_catalog.pg_roles
             WHERE pg_catalog.pg_has_role(session_user, oid, 'MEMBER') AND (rolsuper OR rolreplication OR rolname IN (
-                'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend')))"""
+                'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))),
+        pg_catalog.current_setting('is_superuser')::boolean AND NOT pg_catalog.pg_is_in_recovery()
+            AND pg_catalog.to_regrole('pg_read_all_data') IS NOT NULL"""
+# A query can undo SET ROLE with set_config, but not inside a function that runs with its owner's rights.
+# The function goes with the transaction. Without row_security, a policy is an error and hides no row in silence.
+_DEMOTION = """
+    CREATE FUNCTION pg_temp.demoted(query text, wanted integer) RETURNS SETOF text SECURITY DEFINER AS $$
+    DECLARE each record;
+    BEGIN
+        FOR each IN EXECUTE query LOOP
+            RETURN NEXT each::text;
+            wanted := wanted - 1;
+            EXIT WHEN wanted = 0;
+        END LOOP;
+    END $$ LANGUAGE plpgsql;
+    ALTER FUNCTION pg_temp.demoted OWNER TO pg_read_all_data;
+    SET LOCAL ROLE pg_read_all_data;
+    SET LOCAL row_security = off;"""
+_DEMOTED = Statement("SELECT * FROM pg_temp.demoted($1, $2)", ("query", "wanted"), read_only=True)
+_RECORD_FIELD = re.compile(r'[(,](?:"((?:[^"]++|"")*+)"|([^,)]+))?')
 
 
 def _number(text: str) -> Decimal | str:
@@ -58,11 +78,13 @@ _READERS = {
 class _Connection(core.CoreConnection):
     """Hands each row to a page as it arrives, where the driver would keep them all."""
 
-    def stream(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def stream(
+        self, statement: Statement, values: Sequence[Any], page: Page, unpack: Callable[[Any], Sequence[Any]] = tuple
+    ) -> None:
         def take_row(data: bytes, context: Any) -> None:
             self.handle_DATA_ROW(data, context)
             # The server stops by itself at the limit on rows, but knows nothing of the one on bytes.
-            if not page.add(context.rows.pop()) and statement.read_only and len(page) < page.max_rows:
+            if not page.add(unpack(context.rows.pop())) and statement.read_only and len(page) < page.max_rows:
                 raise Overflow
 
         context: Any = core.Context(statement.text)
@@ -81,6 +103,22 @@ class _Connection(core.CoreConnection):
             self.message_types[core.DATA_ROW] = self.handle_DATA_ROW
         if not statement.read_only:
             page.changed = max(context.row_count, 0)
+
+    def stream_demoted(self, text: str, page: Page) -> None:
+        """Outside the function the statement is only parsed, for its columns: planning could run parts of it."""
+        context: Any = core.Context(text)
+        self.send_PARSE(_UNNAMED, text)
+        self.send_DESCRIBE_STATEMENT(_UNNAMED)
+        self._exchange(context)
+
+        def unpack(row: Sequence[str]) -> list[Any]:
+            fields = zip(context.input_funcs, _fields_of(row[0]), strict=False)
+            return [None if field is None else read(field) for read, field in fields]
+
+        try:
+            self.stream(_DEMOTED, [text, page.max_rows + 1], page, unpack)
+        finally:
+            page.columns = [column["name"] for column in context.columns or ()]
 
     def cancel_request(self) -> bytes:
         return _CANCEL_REQUEST + (self._backend_key_data or b"")
@@ -158,20 +196,28 @@ class PostgresSession(NetworkSession):
         self._connection.pg_types = defaultdict(lambda: str, _READERS)
 
     def vet_account(self) -> None:
-        own, powerful = self._connection.execute_simple(_VETTING).rows[0]
+        own, powerful, self._demotes = self._connection.execute_simple(_VETTING).rows[0]
         if own:
             raise ToolError(OWN_DATABASE)
-        if powerful and self.config.free_query:
-            raise privileged("is a superuser, or may use the server's files, programs, replication or other sessions")
+        if powerful and self.config.free_query and not self._demotes:
+            raise privileged(
+                "may use the server's files, programs, replication or other sessions",
+                "CREATE ROLE reader LOGIN PASSWORD '...'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader;",
+            )
 
-    def start_transaction(self, read_only: bool) -> None:
+    def start_transaction(self, read_only: bool, preparation: str = "") -> None:
         # After its first query, a transaction can no longer be made writable.
         self._connection.execute_simple(
-            f"BEGIN {'READ ONLY' if read_only else ''}; SET LOCAL standard_conforming_strings = on; "
+            f"BEGIN {preparation}{'READ ONLY' if read_only else ''}; SET LOCAL standard_conforming_strings = on; "
             f"SET LOCAL statement_timeout = {self.backstop_seconds * 1000:.0f}; SELECT"
         )
 
     def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+        if statement.free and self._demotes:
+            self._connection.execute_simple("ROLLBACK")
+            self.start_transaction(True, f"READ WRITE; {_DEMOTION} SET TRANSACTION ")
+            self._connection.stream_demoted(statement.text, page)
+            return
         self._connection.stream(statement, values, page)
         if not statement.read_only:
             self._connection.execute_simple("COMMIT")
@@ -193,6 +239,14 @@ class PostgresSession(NetworkSession):
             return ""
         # The message, its detail and its hint.
         return " ".join(fields[code].rstrip(".") + "." for code in "MDH" if code in fields)
+
+
+def _fields_of(record: str) -> list[str | None]:
+    """In a record's text, NULL is nothing at all, and quotes and backslashes are doubled."""
+    return [
+        field[2] if field[1] is None else field[1].replace('""', '"').replace("\\\\", "\\")
+        for field in _RECORD_FIELD.finditer(record)
+    ]
 
 
 def _as_text(value: Any) -> str:

@@ -45,13 +45,15 @@ class Statement:
     #: The name of the value for each placeholder.
     parameters: tuple[str, ...]
     read_only: bool
+    #: A caller wrote it, and not an admin.
+    free: bool = False
 
 
 class NotARead(ValueError):
     """A statement that was to be read-only is some other sort."""
 
 
-def parse(text: str, dialect: Dialect, *, read_only: bool) -> Statement:
+def parse(text: str, dialect: Dialect, *, read_only: bool, free: bool = False) -> Statement:
     """Raises ValueError, with a message that is fit to show."""
     if "\0" in text:
         raise ValueError("The statement holds a NUL character. Remove it.")
@@ -79,7 +81,7 @@ def parse(text: str, dialect: Dialect, *, read_only: bool) -> Statement:
                 numbers[name] = len(names)
             pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(numbers[name])]
             position = token.end()
-    return Statement("".join(pieces) + text[position : tokens[-1].end()], tuple(names), read_only)
+    return Statement("".join(pieces) + text[position : tokens[-1].end()], tuple(names), read_only, free)
 
 
 def _tokens(text: str, dialect: Dialect) -> list[re.Match[str]]:
