@@ -71,7 +71,9 @@ def main() -> None:
             return soak(server, list(ours.values()))
         for name, upstream in (("http", [url]), ("stdio", MOCK)):
             command = [str(options.peers / "bin/python"), str(PEERS / "fastmcp_proxy.py"), "{port}", *upstream]
-            with serving(command, os.environ | {"FASTMCP_CHECK_FOR_UPDATES": "off"}) as peer:
+            with serving(
+                command, os.environ | {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_LOG_LEVEL": "ERROR"}
+            ) as peer:
                 runs = {ours[name]: [], Target(peer.port): []}
                 # The first round warms up. The servers take turns, so that drift in the machine hits both.
                 for seconds in [1] + [options.seconds] * options.rounds:

@@ -40,13 +40,13 @@ def find_prompt(hub: Hub, caller: Caller, name: str) -> Offer:
     for offer in caller.offers("prompt"):
         if offer.name.removeprefix(PROMPT) == name:
             return offer
-    raise _unknown(hub, caller, "prompt", {"name": name})
+    raise _unknown(hub, caller, "prompt", "name", name)
 
 
 def find_resource(hub: Hub, caller: Caller, uri: str) -> Offer:
     if offer := reader_of(caller, uri):
         return offer
-    raise _unknown(hub, caller, "resource", {"uri": uri})
+    raise _unknown(hub, caller, "resource", "uri", uri)
 
 
 def reader_of(caller: Caller, uri: str) -> Offer | None:
@@ -126,8 +126,9 @@ class Watches:
                 self._hub.sources.release(opened, time.monotonic())
 
 
-def _unknown(hub: Hub, caller: Caller, what: str, named: dict[str, str]) -> ProtocolError:
+def _unknown(hub: Hub, caller: Caller, what: str, field: str, value: str) -> ProtocolError:
     """What the caller may not use is answered exactly as what does not exist."""
-    message = f"Unknown {what} {quoted(*named.values())}. List the {what}s to see which there are."
+    named = {field: value}
+    message = f"Unknown {what} {quoted(value)}. List the {what}s to see which there are."
     log_refusal(hub, new_entry(caller, "", excerpts.of_arguments(named)), Refusal(Outcome.DENIED, message))
     return ProtocolError(INVALID_PARAMS, message, named)

@@ -71,7 +71,7 @@ class _Refresher:
             return await database.run(_store, source, await self._load(source))
         stored, shared = await database.run(_stored, source)
         differing = {each.role for each in seen if catalogue.definition_of(each) != stored.pop(each.name, None)}
-        differing |= {each.get("role") for each in stored.values()}
+        differing |= {each.get("role", "tool") for each in stored.values()}
         if shared and differing:
             seen = await self._load(source)
         elif "resources" in differing:

@@ -1,13 +1,16 @@
-"""Carries the SDK's HTTP requests to checked addresses only, over aiohttp, which is quicker than its own pool."""
+"""Carries the SDK's HTTP requests to checked addresses only, over aiohttp."""
 
 import asyncio
 import contextlib
+import functools
 import socket
+from base64 import b64encode
 from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
 import httpx2
+import msgspec
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
@@ -38,12 +41,6 @@ class Barred(Failed):
     final = True
 
 
-def client_for(config: McpConfig) -> httpx2.AsyncClient:
-    headers = httpx2.Headers({"user-agent": f"Toolhub/{__version__}", "accept-encoding": "gzip"})
-    headers.update(httpx2.Headers(config.headers, encoding="utf-8"))
-    return httpx2.AsyncClient(transport=_Transport(config), headers=headers, trust_env=False)
-
-
 class _Resolver(AbstractResolver):
     def __init__(self, allow_private: bool) -> None:
         self._allow_private = allow_private
@@ -65,24 +62,39 @@ class _Resolver(AbstractResolver):
         pass
 
 
-class _Transport(httpx2.AsyncBaseTransport):
+class Client(httpx2.AsyncClient):
+    """What the SDK needs of httpx2. Its own way to build and send, with cookies and hooks, doubles a call's cost."""
+
     def __init__(self, config: McpConfig) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._config = config
         self._resolver = _Resolver(config.allow_private_network)
         self._checked_host: str | None = None
+        url = URL(config.url)
+        headers = {"user-agent": f"Toolhub/{__version__}"}
+        if url.user or url.password:
+            headers["authorization"] = "Basic " + b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+        headers |= {name.lower(): value for name, value in config.headers.items()}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(resolver=self._resolver, limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
+            headers=headers,
         )
+        self._parsed = functools.lru_cache(maxsize=4)(httpx2.URL)
+        self._target = functools.lru_cache(maxsize=4)(lambda url: URL(str(url), encoded=True).with_user(None))
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        url = URL(str(request.url.copy_with(userinfo=b"") if request.url.userinfo else request.url), encoded=True)
+    def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
+        body = b"" if options.get("json") is None else msgspec.json.encode(options["json"])
+        headers = options.get("headers") or ({"content-type": "application/json"} if body else None)
+        return httpx2.Request(method, self._parsed(url), headers=headers, stream=httpx2.ByteStream(body))
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        url = self._target(request.url)
         try:
-            response = await self._send(request, url)
-            status, body = response.status, _Body(response)
-            if status >= 400:
-                return await _refusal(request, response, body)
+            reply = await self._send(request, url)
+            if reply.status >= 400:
+                return await _refusal(request, reply)
         except ToolError as error:
             raise Barred(str(error)) from None
         except aiohttp.ClientConnectorCertificateError:
@@ -92,7 +104,13 @@ class _Transport(httpx2.AsyncBaseTransport):
             raise Barred(f"Could not connect to {quoted(url.host or '')} on port {url.port}.") from None
         except (aiohttp.ClientError, OSError):
             raise Failed("The server closed the connection before it had answered. It may have acted.") from None
-        return httpx2.Response(status, headers=_headers_of(response), stream=body)
+        response = httpx2.Response(reply.status, headers=_headers_of(reply), stream=_Body(reply), request=request)
+        if response.has_redirect_location:
+            # The SDK follows it, but only within the origin.
+            target = request.url.join(response.headers["location"])
+            method = "GET" if reply.status == 303 else request.method
+            response.next_request = httpx2.Request(method, target, headers=request.headers, stream=request.stream)
+        return response
 
     async def _send(self, request: httpx2.Request, url: URL) -> aiohttp.ClientResponse:
         if url.raw_host != self._checked_host:
@@ -100,16 +118,12 @@ class _Transport(httpx2.AsyncBaseTransport):
             await self._resolver.resolve(url.raw_host or "")
             self._tls = await asyncio.to_thread(tls_context, self._config.ca_certificate)
             self._checked_host = url.raw_host
+        body, headers = request.read() or None, request.headers.multi_items()
         return await self._session.request(
-            request.method,
-            url,
-            headers=request.headers.multi_items(),
-            data=await request.aread() or None,
-            allow_redirects=False,
-            ssl=self._tls,
+            request.method, url, headers=headers, data=body, allow_redirects=False, ssl=self._tls
         )
 
-    async def aclose(self) -> None:
+    async def __aexit__(self, *details: Any) -> None:
         await self._session.close()
 
 
@@ -117,10 +131,10 @@ def _headers_of(response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
     return [(name, response.headers[name]) for name in _READ_HEADERS if name in response.headers]
 
 
-async def _refusal(request: httpx2.Request, response: aiohttp.ClientResponse, body: "_Body") -> httpx2.Response:
+async def _refusal(request: httpx2.Request, response: aiohttp.ClientResponse) -> httpx2.Response:
     """The SDK passes on an error in JSON-RPC, and knows a lost session. Of the rest it would hide the status."""
     try:
-        status, content = response.status, b"".join([chunk async for chunk in body])
+        status, content = response.status, b"".join([chunk async for chunk in _Body(response)])
     finally:
         response.close()
     if status in (401, 403):
@@ -130,7 +144,7 @@ async def _refusal(request: httpx2.Request, response: aiohttp.ClientResponse, bo
         status = 404
     elif request.method == "POST" and b'"jsonrpc"' not in content:
         raise Failed(f"The server answered HTTP {status}.")
-    return httpx2.Response(status, headers=_headers_of(response), content=content)
+    return httpx2.Response(status, headers=_headers_of(response), content=content, request=request)
 
 
 class _Body(httpx2.AsyncByteStream):

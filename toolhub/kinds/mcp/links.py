@@ -19,16 +19,16 @@ from toolhub.kinds.mcp.config import McpConfig
 Streams = tuple[Any, Any]
 
 # Their records quote addresses, session ids and messages, any of which may hold a secret.
-for _name in ("mcp.client", "mcp.shared", "httpx2"):
+for _name in ("mcp.client", "mcp.shared"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 
 @asynccontextmanager
 async def streamable(config: McpConfig) -> AsyncIterator[Streams]:
-    from toolhub.kinds.mcp.http import client_for
+    from toolhub.kinds.mcp.http import Client
 
     async with (
-        client_for(config) as client,
+        Client(config) as client,
         streamable_http_client(
             config.url, http_client=client, max_sse_event_size=MAX_LINE_BYTES, keep_open_on_network_error=True
         ) as streams,
@@ -38,10 +38,10 @@ async def streamable(config: McpConfig) -> AsyncIterator[Streams]:
 
 @asynccontextmanager
 async def sse(config: McpConfig) -> AsyncIterator[Streams]:
-    from toolhub.kinds.mcp.http import client_for
+    from toolhub.kinds.mcp.http import Client
 
     def make_client(headers: Any = None, timeout: Any = None, auth: Any = None) -> Any:
-        return client_for(config)
+        return Client(config)
 
     async with sse_client(config.url, httpx_client_factory=make_client, max_sse_event_size=MAX_LINE_BYTES) as streams:
         yield streams
