@@ -101,6 +101,8 @@ class Principal:
     name: str
     tenant_id: int
     key_id: int | None = None
+    #: The member who signed in, or whose own key this is.
+    user_id: int | None = None
     #: The hash of the caller's token, by which access is checked again. Empty for an admin trying a tool.
     digest: str = field(default="", repr=False)
     tool_patterns: tuple[str, ...] = ()

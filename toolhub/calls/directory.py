@@ -1,12 +1,15 @@
 """Each process's bounded cache of callers and tenants, kept true by polling one version number."""
 
 import asyncio
+import dataclasses
 import logging
 import time
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
+from oauth2_provider.models import AccessToken
 
 from toolhub.calls.access import Caller
 from toolhub.calls.database import DatabaseLane
@@ -50,7 +53,7 @@ class Directory:
             raise Unavailable(_NO_DATABASE)
 
     async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
-        """The tenant key of this digest, and its caller unless the key or the tenant has ended."""
+        """The tenant key of this digest, its own or an access token's, and its caller unless the key or the tenant has ended."""
         return await self._shared(digest, self._load_caller)
 
     async def _shared(self, name: _N, load: Callable[[_N], Coroutine[Any, Any, _T]]) -> _T:
@@ -62,7 +65,7 @@ class Directory:
 
     async def _load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
         try:
-            key = await self._reads.run(_read_key, digest)
+            key, token_ends = await self._reads.run(_read_key, digest)
         except DatabaseError:
             raise Unavailable(_NO_DATABASE) from None
         if key is None or key.tenant is None or key.revoked_at:
@@ -73,7 +76,11 @@ class Directory:
         if tenant.version > key.tenant.version:
             # Something changed between the two reads, and it may have been this key.
             return await self._load_caller(digest)
-        caller = Caller(key.as_principal(), tenant)
+        principal = key.as_principal()
+        if token_ends:
+            # It keeps the key's digest, so what it starts lasts as long as the consent and not the token.
+            principal = dataclasses.replace(principal, expires_at=token_ends.timestamp())
+        caller = Caller(principal, tenant)
         if self._tenants.get(tenant.id) is tenant:
             if len(self._callers) >= MAX_CALLERS:
                 del self._callers[next(iter(self._callers))]
@@ -150,8 +157,14 @@ class Directory:
             self._polls.close()
 
 
-def _read_key(digest: str) -> ApiKey | None:
-    return ApiKey.objects.select_related("tenant").filter(digest=digest, provisioning=False).order_by().first()
+def _read_key(digest: str) -> tuple[ApiKey | None, datetime | None]:
+    """The key and, for an access token that stands for it, when the token expires."""
+    keys = ApiKey.objects.select_related("tenant", "user").filter(provisioning=False).order_by()
+    if key := keys.filter(digest=digest).first():
+        return key, None
+    found = AccessToken.objects.filter(token_checksum=digest).values_list("refresh_token__token_family", "expires")
+    family, ends = found.first() or (None, None)
+    return family and keys.filter(consent__token_family=family).first(), ends
 
 
 def _read_versions(known: int) -> tuple[int, dict[int, int] | None]:

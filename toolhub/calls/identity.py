@@ -1,4 +1,4 @@
-"""Turns a key into a caller."""
+"""Turns a key or an access token into a caller."""
 
 import re
 import time
@@ -16,7 +16,7 @@ from toolhub.spelling import quoted
 #: One answer for every cause, so that it tells nothing about which tenants exist.
 _NO_VALID_KEY = (
     "The key is missing, wrong, expired, revoked, suspended or for another URL. "
-    "Send this tenant's key in the header 'Authorization: Bearer KEY'."
+    "Send this tenant's key in the header 'Authorization: Bearer KEY', or sign in."
 )
 _TOKEN = re.compile(tokens.PATTERN)
 

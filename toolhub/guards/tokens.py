@@ -1,4 +1,4 @@
-"""The form of a key: a recognisable prefix, then 238 random bits."""
+"""The form of a key or token: a recognisable prefix, then 238 random bits."""
 
 import hashlib
 
@@ -6,6 +6,10 @@ from django.utils.crypto import get_random_string
 
 TENANT_PREFIX = "thk_"
 PROVISIONING_PREFIX = "thp_"
+ACCESS_PREFIX = "tha_"
+REFRESH_PREFIX = "thr_"
+CLIENT_SECRET_PREFIX = "thc_"
+INVITATION_PREFIX = "thi_"
 _RANDOM_LENGTH = 40
 PATTERN = rf"th[a-z]_[A-Za-z0-9]{{{_RANDOM_LENGTH}}}"
 

@@ -4,6 +4,7 @@ from toolhub.models.history import Call, Change, Door, LoginAttempt, Outcome, Us
 from toolhub.models.installation import Installation
 from toolhub.models.jobs import Job, Worker
 from toolhub.models.keys import ApiKey
+from toolhub.models.people import Consent, Identity, Invitation
 from toolhub.models.roots import SandboxRoot
 from toolhub.models.sources import Grant, Secret, Source, Tool
 from toolhub.models.tenants import Membership, QuotaUse, Tenant
@@ -12,9 +13,12 @@ __all__ = [
     "ApiKey",
     "Call",
     "Change",
+    "Consent",
     "Door",
     "Grant",
+    "Identity",
     "Installation",
+    "Invitation",
     "Job",
     "LoginAttempt",
     "Membership",

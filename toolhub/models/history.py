@@ -65,6 +65,7 @@ class Door(models.TextChoices):
     API = "api", "API"
     MANIFEST = "manifest"
     COMMAND = "command"
+    MEMBER = "member", "Members' site"
     SYSTEM = "system"
 
 

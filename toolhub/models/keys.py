@@ -2,6 +2,7 @@
 
 import math
 
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -15,6 +16,8 @@ class ApiKey(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="keys")
     #: A provisioning key opens the REST API and calls no tools; a tenant key does the reverse.
     provisioning = models.BooleanField(default=False)
+    #: The member whose own key this is. It is revoked when they leave.
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     #: The first characters, to tell keys apart.
@@ -43,9 +46,10 @@ class ApiKey(models.Model):
         assert self.tenant_id is not None
         return Principal(
             id=f"key:{self.pk}",
-            name=self.name,
+            name=f"{self.user}: {self.name}" if self.user else self.name,
             tenant_id=self.tenant_id,
             key_id=self.pk,
+            user_id=self.user_id,
             digest=self.digest,
             tool_patterns=tuple(self.tools),
             read_only=self.read_only,

@@ -10,8 +10,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import Q
 from django.utils.crypto import get_random_string
 
+from toolhub.services import keys
 from toolhub.services.actors import SYSTEM, Actor
-from toolhub.services.changes import assign, changing
+from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount
@@ -30,15 +31,29 @@ class IssuedAccount:
 
 def create_account(actor: Actor, data: Mapping[str, Any]) -> IssuedAccount:
     actor.require_platform("make an account")
+    issued = draft_account(data)
+    with changing(actor) as change:
+        store_account(change, issued.user)
+    return issued
+
+
+def draft_account(data: Mapping[str, Any]) -> IssuedAccount:
+    """An account that is not yet stored. Hashing its password is slow, so that comes before the change."""
     new = parse(NewAccount, data)
     user = User(username=new.username, is_staff=True, is_superuser=new.platform_admin)
-    password = _set_password(user, new.password)
-    with changing(actor) as change:
-        if User.objects.filter(username__iexact=new.username).exists():
-            raise Conflict(f"The name '{new.username}' is taken. Choose another.", "username")
-        user.save()
-        change.record("created", f"account {user}", None, {"platform_admin": [False, new.platform_admin]})
-    return IssuedAccount(user, password)
+    return IssuedAccount(user, _set_password(user, new.password))
+
+
+def store_account(change: Changing, user: User) -> None:
+    """For a service that has checked the right to."""
+    if is_taken(user.username):
+        raise Conflict(f"The name '{user}' is taken. Choose another.", "username")
+    user.save()
+    change.record("created", f"account {user}", None, {"platform_admin": [False, user.is_superuser]})
+
+
+def is_taken(username: str) -> bool:
+    return User.objects.filter(username__iexact=username).exists()
 
 
 def reset_password(actor: Actor, user: User, password: str = "") -> str:
@@ -61,6 +76,9 @@ def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bo
             if not User.objects.filter(is_superuser=True, is_active=True).exists():
                 raise Invalid("This would leave no platform admin. Make another first.")
             change.record("changed", f"account {user}", None, details)
+        if not active:
+            for key in keys.active(user.keys.all()):
+                keys.revoke_key(actor, key, reason="The account was disabled.")
 
 
 def ensure_first_admin() -> str | None:

@@ -14,6 +14,7 @@ from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
 from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import Call, Job, QuotaUse, Source, Tenant
+from toolhub.services.consents import expire_sign_ins
 from toolhub.services.tenants import purge_deleted_tenants
 from toolhub.services.usage import expire_usage
 
@@ -58,6 +59,7 @@ CHORES: list[Callable[[], object]] = [
     workers.forget_silent,
     purge_deleted_tenants,
     expire_usage,
+    expire_sign_ins,
     remove_unused_child_folders,
 ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.calls.access import Caller
@@ -13,10 +14,12 @@ from toolhub.guards import tokens
 from toolhub.models import ApiKey, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
-from toolhub.services.errors import Invalid
+from toolhub.services.errors import Forbidden, Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey, Rotation
 
+#: The keys and connected hosts of one member in one tenant.
+MAX_OWN_KEYS = 50
 _HINT_LENGTH = 8
 _LONGEST_LIFE = timedelta(days=36525)
 #: A use is noted no more often than this, so that reading does not mean writing.
@@ -35,8 +38,26 @@ def create_key(
 ) -> IssuedKey:
     """A tenant key, or a provisioning key for one tenant or, with None, for the platform."""
     actor.require_owner(tenant, "make a key for the whole platform")
-    new = parse(NewKey, data)
-    provisioning = provisioning or tenant is None
+    return _issue(actor, tenant, parse(NewKey, data), provisioning=provisioning or tenant is None)
+
+
+def create_own_key(actor: Actor, tenant: Tenant, data: Mapping[str, Any], *, hint: str = "") -> IssuedKey:
+    """A key that calls as the actor, who is a member. `hint` is shown in place of its first characters."""
+    with changing(actor):
+        if not tenant.memberships.filter(user=actor.user_id, user__is_active=True).exists():
+            raise NotFound("There is no such tenant.")
+        if active(tenant.keys.filter(user=actor.user_id)).count() >= MAX_OWN_KEYS:
+            raise Invalid(f"You have {MAX_OWN_KEYS} keys and connected hosts in this tenant. Remove one first.")
+        return _issue(actor, tenant, parse(NewKey, data), user_id=actor.user_id, hint=hint)
+
+
+def active(keys: QuerySet[ApiKey]) -> QuerySet[ApiKey]:
+    return keys.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+
+
+def _issue(
+    actor: Actor, tenant: Tenant | None, new: NewKey, *, provisioning: bool = False, user_id: int | None = None, hint: str = ""
+) -> IssuedKey:
     if provisioning and (new.tools or new.read_only):
         raise Invalid(
             "A provisioning key calls no tools, so it cannot be narrowed.",
@@ -48,7 +69,8 @@ def create_key(
         raise Invalid("This is over 100 years away. Leave it out for a key that does not expire.", "expires_at")
     token = tokens.new_token(tokens.PROVISIONING_PREFIX if provisioning else tokens.TENANT_PREFIX)
     with changing(actor) as change:
-        key = ApiKey(tenant=tenant, provisioning=provisioning, digest=tokens.digest(token), hint=token[:_HINT_LENGTH])
+        key = ApiKey(tenant=tenant, provisioning=provisioning, digest=tokens.digest(token), user_id=user_id)
+        key.hint = hint or token[:_HINT_LENGTH]
         details = assign(key, new.model_dump() | {"name": new.name or "unnamed"})
         change.record("created", _subject(key), tenant, details)
     return IssuedKey(key, token)
@@ -57,6 +79,9 @@ def create_key(
 def rotate_key(actor: Actor, key: ApiKey, data: Mapping[str, Any]) -> IssuedKey:
     """A new key on the same terms and with the same lifetime. The old one ends after the overlap."""
     actor.require_owner(key.tenant, "rotate a key of the whole platform")
+    if key.user_id:
+        # Whoever held the new key would call as that member, with the member's credentials.
+        raise Forbidden("This is a member's own key, and only they can make another. It can be revoked.")
     rotation = parse(Rotation, data)
     with changing(actor) as change:
         key.refresh_from_db()
@@ -71,13 +96,15 @@ def rotate_key(actor: Actor, key: ApiKey, data: Mapping[str, Any]) -> IssuedKey:
     return issued
 
 
-def revoke_key(actor: Actor, key: ApiKey) -> None:
-    actor.require_owner(key.tenant, "revoke a key of the whole platform")
+def revoke_key(actor: Actor, key: ApiKey, *, reason: str = "") -> None:
+    """Members may revoke their own. The key of a host that signed in takes its tokens with it."""
+    if key.user_id is None or key.user_id != actor.user_id:
+        actor.require_owner(key.tenant, "revoke a key of the whole platform")
     with changing(actor) as change:
         key.refresh_from_db()
         if key.revoked_at is None:
             assign(key, {"revoked_at": timezone.now()})
-            change.record("revoked", _subject(key), key.tenant)
+            change.record("revoked", _subject(key), key.tenant, {"reason": [None, reason]} if reason else None)
 
 
 def use_provisioning_key(token: str) -> ApiKey | None:
@@ -108,4 +135,5 @@ def explain_key(actor: Actor, key: ApiKey) -> list[tuple[Offer, str | None]]:
 
 
 def _subject(key: ApiKey) -> str:
-    return f"{'provisioning ' * key.provisioning}key {key} of {key.tenant or 'the platform'}"
+    owner = f"{key.user} in {key.tenant}" if key.user else key.tenant or "the platform"
+    return f"{'provisioning ' * key.provisioning}key {key} of {owner}"

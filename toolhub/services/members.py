@@ -7,9 +7,10 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from toolhub.models import Membership, Tenant
+from toolhub.services import keys
 from toolhub.services.accounts import create_account
 from toolhub.services.actors import Actor
-from toolhub.services.changes import assign, changing
+from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewMember
@@ -32,11 +33,16 @@ def add_member(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> AddedMe
         if user is None:
             issued = create_account(actor, {"username": new.username})
             user, password = issued.user, issued.password
-        elif tenant.memberships.filter(user=user).exists():
-            raise Conflict(f"'{user}' is a member already.", "username")
-        membership = Membership.objects.create(tenant=tenant, user=user, role=new.role)
-        change.record("added", _subject(membership), tenant, {"role": [None, new.role]})
-    return AddedMember(membership, password)
+        return AddedMember(admit(change, tenant, user, new.role), password)
+
+
+def admit(change: Changing, tenant: Tenant, user: User, role: str) -> Membership:
+    """For a service that has checked the right to."""
+    if tenant.memberships.filter(user=user).exists():
+        raise Conflict(f"'{user}' is a member already.", "username")
+    membership = Membership.objects.create(tenant=tenant, user=user, role=role)
+    change.record("added", _subject(membership), tenant, {"role": [None, role]})
+    return membership
 
 
 def set_role(actor: Actor, membership: Membership, role: str) -> None:
@@ -48,10 +54,12 @@ def set_role(actor: Actor, membership: Membership, role: str) -> None:
 
 
 def remove_member(actor: Actor, membership: Membership) -> None:
-    """The account stays."""
+    """Their own keys and connected hosts end. The account stays."""
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
         change.record("removed", _subject(membership), membership.tenant)
+        for key in keys.active(membership.tenant.keys.filter(user=membership.user)):
+            keys.revoke_key(actor, key, reason="The member was removed.")
         membership.delete()
 
 

@@ -6,7 +6,7 @@ from pydantic import (
     Field,
 )
 
-from toolhub.services.inputs.fields import matching
+from toolhub.services.inputs.fields import Label, matching
 from toolhub.services.inputs.parsing import Input
 
 Username = Annotated[str, *matching(r"[\w.@+-]{1,150}", "Use up to 150 letters, digits and @ . + - _.")]
@@ -26,3 +26,12 @@ class NewMember(Input):
     """The person's account. A name that is not taken makes a new account."""
     role: Literal["admin", "member"] = "admin"
     """An admin manages the tenant's keys, members, managed roots and own sources, and switches its tools."""
+
+
+class NewInvitation(Input):
+    name: Label = ""
+    """Whom the link is for, so that you can tell it from others. Anyone who has the link can use it, once."""
+    role: Literal["member", "admin"] = "member"
+    """A member connects hosts and makes keys of their own. An admin also manages the tenant."""
+    days: Annotated[int, Field(ge=1, le=30)] = 7
+    """How long the link works."""

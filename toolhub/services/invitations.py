@@ -1,0 +1,84 @@
+"""Invites people to a tenant by a link that works once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from toolhub.guards import tokens
+from toolhub.models import Door, Invitation, Membership, Tenant
+from toolhub.services import accounts, members
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+from toolhub.services.errors import NotFound
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewInvitation
+
+
+@dataclass(frozen=True)
+class IssuedInvitation:
+    invitation: Invitation
+    #: Stored nowhere: show it now.
+    link: str = field(repr=False)
+
+
+def invite(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> IssuedInvitation:
+    actor.require_tenant(tenant)
+    new, code = parse(NewInvitation, data), tokens.new_token(tokens.INVITATION_PREFIX)
+    with changing(actor) as change:
+        invitation = tenant.invitations.create(
+            name=new.name or "unnamed",
+            role=new.role,
+            digest=tokens.digest(code),
+            inviter_id=actor.user_id,
+            expires_at=timezone.now() + timedelta(days=new.days),
+        )
+        change.record("created", _subject(invitation), tenant, {"role": [None, new.role]})
+    # In the query, because paths are logged.
+    return IssuedInvitation(invitation, f"{settings.TOOLHUB_PUBLIC_URL}/me/join/?code={code}")
+
+
+def withdraw(actor: Actor, invitation: Invitation) -> None:
+    actor.require_tenant(invitation.tenant)
+    with changing(actor) as change:
+        change.record("withdrew", _subject(invitation), invitation.tenant)
+        invitation.delete()
+
+
+def find_invitation(code: str) -> Invitation:
+    """An invitation holds only while its inviter could still make it."""
+    open_ones = Invitation.objects.filter(expires_at__gt=timezone.now(), tenant__deleted_at=None)
+    found = open_ones.select_related("tenant", "inviter").filter(digest=tokens.digest(code)).first()
+    if found is None or (found.inviter and not _manages(found.inviter, found.tenant)):
+        raise NotFound("This invitation has been used, withdrawn or has expired. Ask for a new one.")
+    return found
+
+
+def accept(code: str, user: User) -> Membership:
+    with changing(Actor.of_user(user, Door.MEMBER)) as change:
+        invitation = find_invitation(code)
+        membership = members.admit(change, invitation.tenant, user, invitation.role)
+        change.record("accepted", _subject(invitation), invitation.tenant)
+        invitation.delete()
+    return membership
+
+
+def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
+    """The person chooses the password, so whoever invited them never knows it."""
+    user = accounts.draft_account({"username": username, "password": password}).user
+    with changing(Actor(user.username, Door.MEMBER)) as change:
+        accounts.store_account(change, user)
+        return accept(code, user)
+
+
+def _manages(user: User, tenant: Tenant) -> bool:
+    actor = Actor.of_user(user)
+    return user.is_active and (actor.platform or tenant.pk in actor.tenant_ids)
+
+
+def _subject(invitation: Invitation) -> str:
+    return f"invitation {invitation} to {invitation.tenant}"
