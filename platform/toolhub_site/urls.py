@@ -9,4 +9,5 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", site.urls),
     path("api/v1/", include("toolhub.api.urls")),
+    path("", include("toolhub.oauth.urls")),
 ]

@@ -14,7 +14,7 @@ PASSWORD = "correct horse battery"
 @pytest.fixture
 def ada(platform, settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-    return accounts.create_account(platform, {"username": "ada", "password": PASSWORD}).user
+    return accounts.create_account(platform, {"username": "ada", "password": PASSWORD, "platform_admin": True}).user
 
 
 def attempt(password, address="127.0.0.1", username="ada", **headers):

@@ -57,6 +57,7 @@ def plant(model, side, rows):
         "tenant.rate_limit": "6000/minute",
         "grant.rate_limit": "",
         "sandboxroot.path": "",
+        "membership.role": "admin",
         "job.state": "done",
         "job.principal": {"id": "key:0", "name": side.text, "tenant_id": side.id, "key_id": None},
         "change.details": {side.text: [side.text]},

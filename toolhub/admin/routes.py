@@ -4,30 +4,32 @@ import functools
 from collections.abc import Callable
 from typing import Any, get_args
 
+from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.models import User
+from django.shortcuts import redirect
+from toolhub.services.actors import Actor
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
-from toolhub.admin.login import ThrottledLoginForm
 from toolhub.admin.parts import note, url
 from toolhub.admin.registry import PAGES, Page, Section
 from toolhub.admin.visits import Visit
 from toolhub.services.errors import Forbidden, NotFound, ServiceError
-
-# Unfold's Alpine evaluates its attributes, and its theme is an inline style. No inline script runs.
-_POLICY = (
-    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
-)
+from toolhub.web.login import ThrottledLoginForm
+from toolhub.web.visits import CONTENT_POLICY
 
 
 class Site(UnfoldAdminSite):
     login_form = ThrottledLoginForm
 
     def has_permission(self, request: HttpRequest) -> bool:
-        """Anyone with an account gets in; `Actor.restrict` decides what they find there."""
-        return request.user.is_active
+        """An admin of the platform or of any tenant gets in; `Actor.restrict` decides what they find there."""
+        if not isinstance(request.user, User):
+            return False
+        actor = Actor.of_user(request.user)
+        return actor.platform or bool(actor.tenant_ids)
 
     def get_urls(self) -> list[Any]:
         views: list[tuple[str, Callable[..., HttpResponseBase], str]] = [
@@ -40,7 +42,9 @@ class Site(UnfoldAdminSite):
         return [path(route, _with_policy(view), name=name) for route, view, name in views]
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        response = super().login(request, extra_context)
+        if request.method == "GET" and request.user.is_authenticated and not self.has_permission(request):
+            return redirect("me:home")
+        response = super().login(request, {"single_sign_on": settings.TOOLHUB_OIDC_ISSUER, **(extra_context or {})})
         form = getattr(response, "context_data", {}).get("form")
         if form and form.has_error("__all__", "throttled"):
             response.status_code = 429
@@ -85,7 +89,7 @@ def _with_policy(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
     @functools.wraps(view)
     def guarded(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
         response = view(request, **parameters)
-        response.headers.setdefault("Content-Security-Policy", _POLICY)
+        response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
         return response
 
     return guarded

@@ -5,33 +5,25 @@ from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.core.paginator import Paginator
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
-from django.template.loader import render_to_string
-from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import button, code, icon, join, link, quiet, search, table, url
+from toolhub.admin.parts import code, join, link, quiet, search, table, url
 from toolhub.admin.registry import PAGES, Page
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
+from toolhub.web import visits
 
-PAGE_ROWS = 50
 _M = TypeVar("_M", bound=Model)
-_T = TypeVar("_T")
 
 
-class Visit:
+class Visit(visits.Visit):
     def __init__(self, request: HttpRequest, page: Page, layout: Callable[[HttpRequest], dict[str, Any]]) -> None:
         assert isinstance(request.user, User)
-        self.request = request
+        super().__init__(request, Actor.of_user(request.user))
         self.user = request.user
-        self.actor = Actor.of_user(request.user)
-        self.posted = request.method == "POST"
         #: The row that the URL names, whose tabs the page shows.
         self.subject: Model | None = None
         self._page = page
@@ -56,61 +48,6 @@ class Visit:
             Q(slug__icontains=text) | Q(name__icontains=text), deleted_at__isnull=not deleted
         )
 
-    def asked(self, name: str) -> str:
-        """A parameter of the query string."""
-        return self.request.GET.get(name, "").strip()
-
-    def posted_ids(self, name: str) -> set[int]:
-        """The numbers in these fields, each of which may hold several."""
-        return {int(each) for text in self.request.POST.getlist(name) for each in text.split() if _is_id(each)}
-
-    def with_query(self, **changes: object) -> str:
-        """This page's address with some parameters changed. An empty one is left out."""
-        query = self.request.GET.copy()
-        for name, value in changes.items():
-            query.setlist(name, [str(value)] if value else [])
-        return f"?{query.urlencode()}"
-
-    def paged(
-        self, rows: "QuerySet[Any, _T] | Sequence[_T]", size: int = PAGE_ROWS, *, parameter: str = "page"
-    ) -> tuple[list[_T], SafeString]:
-        """One numbered page of rows, and the links to the others."""
-        page = Paginator(rows, size).get_page(self.asked(parameter))
-        links = [
-            f"{page.start_index():,}–{page.end_index():,} of {page.paginator.count:,}",
-            page.has_previous() and button("Previous", self.with_query(**{parameter: page.number - 1})),
-            page.has_next() and button("Next", self.with_query(**{parameter: page.number + 1})),
-        ]
-        return list(page), _pager(links if page.has_other_pages() else [])
-
-    def newest(self, rows: QuerySet[_M]) -> tuple[list[_M], SafeString]:
-        """Like `paged`, for a log that is too long to count."""
-        before = self.asked("before")
-        found = list((rows.filter(pk__lt=before) if _is_id(before) else rows).order_by("-pk")[: PAGE_ROWS + 1])
-        links = [
-            before and button("Newest", self.with_query(before="")),
-            len(found) > PAGE_ROWS and button("Older", self.with_query(before=found[PAGE_ROWS - 1].pk)),
-        ]
-        return found[:PAGE_ROWS], _pager(links)
-
-    def part(self, template: str, **context: Any) -> SafeString:
-        return render_to_string(template, {"actor": self.actor, **context}, self.request)
-
-    def action(
-        self, label: str, to: str, *, confirm: str = "", style: str = "", symbol: str = "", **fields: object
-    ) -> SafeString:
-        """A button that posts `fields`, after asking `confirm`."""
-        hidden = {"csrfmiddlewaretoken": get_token(self.request), **fields}
-        return format_html(
-            '<form method="post" action="{}" data-confirm="{}">{}<button class="th-button {}">{}{}</button></form>',
-            to,
-            confirm,
-            join(format_html('<input type="hidden" name="{}" value="{}">', *each) for each in hidden.items()),
-            style,
-            icon(symbol),
-            label,
-        )
-
     def show(self, title: str, *parts: object, actions: Sequence[object] = (), status: int = 200) -> HttpResponse:
         """A whole page of parts. `actions` stand beside the heading."""
         context = {"title": title, "parts": [each for each in parts if each], "actions": join(actions)}
@@ -132,15 +69,6 @@ class Visit:
 
     def first_tab(self, row: Model) -> str:
         return url(self._tabs_of(row)[0].name, row)
-
-    def done(self, message: str, to: str = "") -> HttpResponse:
-        """After a change: go to `to`, or to this page again."""
-        messages.success(self.request, message)
-        to = to or self.request.get_full_path()
-        # A script that follows a redirect itself would use up the message.
-        return (
-            HttpResponse(status=204, headers={"Location": to}) if "X-In-Place" in self.request.headers else redirect(to)
-        )
 
     def back(self, message: str = "") -> HttpResponse:
         """After an action: go to the page that held its button."""
@@ -172,11 +100,3 @@ class Visit:
             "tabs": tabs if self._page.tab and len(tabs) > 1 else [],
             "tenant": tenant,
         }
-
-
-def _is_id(text: str) -> bool:
-    return text.isdecimal() and len(text) < 19
-
-
-def _pager(links: Sequence[object]) -> SafeString:
-    return format_html('<nav class="th-pager">{}</nav>', join(links)) if any(links) else SafeString()

@@ -53,7 +53,7 @@ class Directory:
             raise Unavailable(_NO_DATABASE)
 
     async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
-        """The tenant key of this digest, its own or an access token's, and its caller unless the key or the tenant has ended."""
+        """The key that a key's or an access token's digest stands for, and its caller unless that has ended."""
         return await self._shared(digest, self._load_caller)
 
     async def _shared(self, name: _N, load: Callable[[_N], Coroutine[Any, Any, _T]]) -> _T:

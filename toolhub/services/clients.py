@@ -13,6 +13,7 @@ from django.utils import timezone
 from oauth2_provider.models import Application
 from pydantic import AfterValidator, BaseModel, Field
 
+from toolhub.calls.addresses import LOOPBACK
 from toolhub.contracts import ToolError
 from toolhub.guards import tokens
 from toolhub.guards.outbound.client import HttpClient
@@ -22,7 +23,6 @@ from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import parse
 
 MAX_METADATA_BYTES = 16 * 1024
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FETCH_SECONDS = 5
 #: A document is kept for as long as its server says, within these.
 _SHORTEST_KEEP, _LONGEST_KEEP = 300, 86400

@@ -56,7 +56,13 @@ def active(keys: QuerySet[ApiKey]) -> QuerySet[ApiKey]:
 
 
 def _issue(
-    actor: Actor, tenant: Tenant | None, new: NewKey, *, provisioning: bool = False, user_id: int | None = None, hint: str = ""
+    actor: Actor,
+    tenant: Tenant | None,
+    new: NewKey,
+    *,
+    provisioning: bool = False,
+    user_id: int | None = None,
+    hint: str = "",
 ) -> IssuedKey:
     if provisioning and (new.tools or new.read_only):
         raise Invalid(

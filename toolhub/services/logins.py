@@ -1,4 +1,4 @@
-"""Counts failed logins in the database, so that the limits hold across processes."""
+"""Counts failed logins and hosts' registrations in the database, so that the limits hold across processes."""
 
 import ipaddress
 from datetime import timedelta
@@ -12,12 +12,22 @@ from toolhub.models import LoginAttempt
 MINUTES = 15
 #: Failures for one account from one address, from one address, and for one account from anywhere.
 LIMITS = {"pair": 5, "from_address": 30, "for_account": 100}
+#: Registrations from one address, and from anywhere. A hosted service registers for all its users.
+REGISTRATION_LIMITS = {"from_address": 60, "for_account": 2000}
 TOO_MANY = f"Too many failed logins. Try again in {MINUTES} minutes."
 
 
 def may_try(username: str, address: str) -> bool:
     """Counts the attempt as failed until `succeeded`, so that guesses sent at once are all counted."""
-    account, network = _account(username), _network(address)
+    return _count(_account(username), _network(address), LIMITS)
+
+
+def may_register(address: str) -> bool:
+    """Counted apart from logins, so that neither uses up the other."""
+    return _count("registration", f"registration {_network(address)}"[:64], REGISTRATION_LIMITS)
+
+
+def _count(account: str, network: str, limits: dict[str, int]) -> bool:
     LoginAttempt.objects.filter(at__lt=timezone.now() - timedelta(minutes=MINUTES)).delete()
     attempt = LoginAttempt.objects.create(account=account, address=network)
     counts = LoginAttempt.objects.aggregate(
@@ -25,7 +35,7 @@ def may_try(username: str, address: str) -> bool:
         from_address=Count("pk", filter=Q(address=network)),
         for_account=Count("pk", filter=Q(account=account)),
     )
-    if all(counts[name] <= limit for name, limit in LIMITS.items()):
+    if all(counts[name] <= limit for name, limit in limits.items()):
         return True
     # Otherwise one address could use up the account's limit, and lock its owner out.
     attempt.delete()

@@ -52,3 +52,15 @@ def _bridge(url: str) -> str:
     """A desktop application has a bare PATH, but this installation's own path is of use only on this machine."""
     local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
     return (local and shutil.which("toolhub", path=sysconfig.get_path("scripts"))) or "toolhub"
+
+
+def sign_in_snippets(tenant: Tenant) -> list[Snippet]:
+    """With no key: the host sends the person to sign in."""
+    name, url = tenant.slug, tenant.url
+    return [
+        Snippet("Codex", "a terminal", f"codex mcp add {name} --url {url}"),
+        Snippet("Claude Code", "a terminal, then sign in with /mcp", f"claude mcp add --transport http {name} {url}"),
+        Snippet("Claude, ChatGPT", "a new custom connector. They need a public https address", url),
+        Snippet("Cursor", "~/.cursor/mcp.json", json.dumps({"mcpServers": {name: {"url": url}}}, indent=2)),
+        Snippet("VS Code", ".vscode/mcp.json", json.dumps({"servers": {name: {"type": "http", "url": url}}}, indent=2)),
+    ]

@@ -8,6 +8,7 @@ import msgspec
 from mcp_types import INVALID_REQUEST
 
 from toolhub.calls.access import Caller
+from toolhub.calls.addresses import challenge
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.transport import gate, incoming, sessions
@@ -62,7 +63,7 @@ class Exchange:
             await reply.finish(
                 msgspec.json.encode(error.response(request_id_of(self._body))),
                 error.status,
-                _headers_of(error),
+                _headers_of(error, self._scope),
             )
         finally:
             reply.end()
@@ -120,9 +121,10 @@ class Exchange:
         await (self._reply.finish(msgspec.json.encode(responses)) if responses else self._reply.finish(b"", 202))
 
 
-def _headers_of(error: RpcError) -> HeaderList:
+def _headers_of(error: RpcError, scope: Scope) -> HeaderList:
     if error.retry_after:
         return [(b"retry-after", b"%d" % math.ceil(error.retry_after))]
     if error.status == 401:
-        return [(b"www-authenticate", b'Bearer realm="toolhub"')]
+        host = dict(scope["headers"])[b"host"].decode("latin-1")
+        return [(b"www-authenticate", challenge(host, scope["path"]).encode())]
     return [(b"allow", b"GET, POST")] if error.status == 405 else []

@@ -20,9 +20,7 @@ def index(visit: Visit) -> HttpResponse:
     if visit.tenants().exists():
         new = visit.actor.platform and button("New tenant", url("add_tenant"), style="primary", symbol="add")
         return visit.show("Dashboard", notices, usage_panel(visit), actions=[period_choices(visit), new])
-    if visit.actor.platform:
-        return visit.show("Welcome to Toolhub", visit.part("toolhub/welcome.html"), notices)
-    return visit.show("Welcome to Toolhub", note("You manage no tenant yet. A platform admin can add you to one."))
+    return visit.show("Welcome to Toolhub", visit.part("toolhub/welcome.html"), notices)
 
 
 @attention

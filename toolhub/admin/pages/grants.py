@@ -6,7 +6,6 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms import Form, posting
 from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, button, card, code, counted, facts, join, link, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
@@ -18,6 +17,7 @@ from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.trials import principal_of
+from toolhub.web.forms import Form, posting
 
 #: A rule of thumb; each model counts in its own way.
 _BYTES_IN_A_TOKEN = 4

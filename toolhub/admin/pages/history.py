@@ -14,7 +14,6 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator, capfirst
 
-from toolhub.admin.forms import Form
 from toolhub.admin.parts import (
     Tone,
     badge,
@@ -26,6 +25,7 @@ from toolhub.admin.parts import (
     join,
     link,
     milliseconds,
+    outcome,
     quiet,
     table,
     url,
@@ -38,6 +38,7 @@ from toolhub.models import Call, Change, Door
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input, parse
+from toolhub.web.forms import Form
 
 _CSV_COLUMNS = ("id", "at", "tenant__slug", "caller", "tool", "outcome", "count", "duration_ms", "arguments", "message")
 _CSV_STEP = 2000
@@ -66,7 +67,7 @@ def call(visit: Visit, call: Call) -> HttpResponse:
         "Tenant": _tenant(call),
         "Caller": link(call.caller, url("key", call.key_id)) if call.key_id else call.caller,
         "Tool": call.tool and code(call.tool),
-        "Outcome": join([_outcome(call), quiet(call.get_outcome_display()) if call.outcome != "ok" else ""]),
+        "Outcome": join([outcome(call), quiet(call.get_outcome_display()) if call.outcome != "ok" else ""]),
         "Took": call.outcome not in REFUSALS and milliseconds(call.duration_ms),
         "Made by": call.parent_id and link(f"call {call.parent_id}", url("call", call.parent_id)),
     }
@@ -124,7 +125,7 @@ def _table(visit: Visit, calls: QuerySet[Call], title: str = "") -> SafeString:
             _tenant(each),
             Truncator(each.caller).chars(30),
             code(each.tool),
-            _outcome(each),
+            outcome(each),
             quiet(Truncator(each.message[:200]).chars(32)),
             each.outcome not in REFUSALS and milliseconds(each.duration_ms),
         ]
@@ -143,11 +144,6 @@ def _filters(form: Form) -> SafeString:
 def _tenant(call: Call) -> object:
     tenant = getattr(call, "tenant", None)
     return tenant.slug if tenant else quiet(f"#{call.tenant_id}" if call.tenant_id else "none")
-
-
-def _outcome(call: Call) -> SafeString:
-    tone: Tone = "danger" if call.outcome in ERRORS else "warning" if call.outcome in REFUSALS else ""
-    return badge(call.outcome + f" ×{call.count:,}" * (call.count > 1), "good" if call.outcome == "ok" else tone)
 
 
 async def _csv(calls: QuerySet[Call]) -> AsyncIterator[str]:

@@ -8,7 +8,6 @@ from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms import Form
 from toolhub.admin.parts import (
     badge,
     block,
@@ -36,6 +35,7 @@ from toolhub.models import ApiKey, Tenant
 from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.snippets import snippets
+from toolhub.web.forms import Form
 
 WARNING_DAYS = 14
 _SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so it is not shown again."
@@ -86,13 +86,14 @@ def key(visit: Visit, apikey: ApiKey) -> HttpResponse:
         return show_key(visit, saved.result)
     about = {
         "Status": _status(apikey),
+        "Member": apikey.user,
         "Opens": _reach(apikey),
         "Patterns": join(map(code, apikey.tools)),
         "Made": when(apikey.created_at),
         "Expires": when(apikey.expires_at),
         "Last used": when(apikey.last_used_at),
     }
-    rotate = not apikey.revoked_at and rotation.card(
+    rotate = not (apikey.revoked_at or apikey.user) and rotation.card(
         "Rotate", title="Rotate", about="Makes a new key on the same terms."
     )
     actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(visit, apikey)]
@@ -163,10 +164,10 @@ def _tools(visit: Visit, key: ApiKey) -> SafeString:
 
 
 def _table(visit: Visit, keys: QuerySet[ApiKey]) -> SafeString:
-    found, pager = visit.paged(keys.select_related("tenant"))
+    found, pager = visit.paged(keys.select_related("tenant", "user"))
     rows = [
         [
-            join([link(each.name, url("key", each)), quiet(code(f"{each.hint}…"))]),
+            join([link(each.name, url("key", each)), quiet(code(f"{each.hint}…")), each.user and badge(each.user)]),
             each.tenant.slug if each.tenant else quiet("platform"),
             _reach(each),
             _status(each),

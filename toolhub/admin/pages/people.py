@@ -7,7 +7,6 @@ from django.contrib.auth.models import User
 from django.http import HttpResponse
 from pydantic import Field
 
-from toolhub.admin.forms import Form
 from toolhub.admin.parts import (
     badge,
     block,
@@ -33,6 +32,9 @@ from toolhub.services import logins, members
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.people import NewAccount, NewMember
+from toolhub.web.forms import Form
+from toolhub.web.login import password_form
+from toolhub.admin.pages.invitations import open_invitations
 
 
 class _Standing(Input):
@@ -40,13 +42,6 @@ class _Standing(Input):
     """Whether the person manages everything, and not only tenants of which they are an admin."""
     active: bool = True
     """Whether the person can log in."""
-
-
-class _NewPassword(Input):
-    present_password: Annotated[str, Mark.SECRET]
-    password: Annotated[str, Mark.SECRET, Field(max_length=500)]
-    """The new one, of at least 12 characters."""
-    password_again: Annotated[str, Mark.SECRET]
 
 
 @page("toolhub/tenant/<int:tenant>/members/", tab="Members", order=70)
@@ -65,7 +60,9 @@ def tenant_members(visit: Visit, tenant: Tenant) -> HttpResponse:
         role = badge(each.role, "info" if other == "member" else "")
         rows.append([each.user.username, role, when(each.user.last_login), row(change, remove)])
     listed = table(["Person", "Role", "Last login", ">"], rows, empty="No members. Platform admins manage this tenant.")
-    return visit.show("Members", listed, pager, visit.actor.platform and form.card("Add", title="Add a member"))
+    by_name = visit.actor.platform and form.card("Add", title="Add a member by name")
+    invite = button("Invite", url("invite", tenant), style="primary", symbol="add")
+    return visit.show("Members", listed, pager, open_invitations(visit, tenant), by_name, actions=[invite])
 
 
 @page("toolhub/membership/<int:membership>/change/", post_only=True)
@@ -126,20 +123,8 @@ def reset_password(visit: Visit, user: User) -> HttpResponse:
 
 @page("password_change/")
 def password_change(visit: Visit) -> HttpResponse:
-    def change(data: JsonObject) -> None:
-        given, who = parse(_NewPassword, data), (visit.user.username, visit.request.META.get("REMOTE_ADDR", ""))
-        if not logins.may_try(*who):
-            raise Invalid(logins.TOO_MANY)
-        if not visit.user.check_password(given.present_password):
-            raise Invalid("This is not your present password.", "present_password")
-        logins.succeeded(*who)
-        if given.password != given.password_again:
-            raise Invalid("The two differ. Type them again.", "password_again")
-        service.reset_password(visit.actor, visit.user, given.password)
-        update_session_auth_hash(visit.request, visit.user)
-
-    form = Form.of(_NewPassword, visit)
-    if form.submit(change):
+    form, changed = password_form(visit, visit.user)
+    if changed:
         return visit.done("Changed your password. Your other sessions have ended.", url("index"))
     return visit.show("Change password", form.card("Change password"))
 

@@ -8,7 +8,6 @@ from django.http import FileResponse, HttpResponse
 from django.template.defaultfilters import filesizeformat
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms import posting
 from toolhub.admin.parts import badge, card, code, columns, counted, link, note, quiet, row, search, table, url, when
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
@@ -17,6 +16,7 @@ from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot
 from toolhub.services import root_files as service
 from toolhub.services.errors import Invalid
+from toolhub.web.forms import posting
 
 _FILE_INPUT = SafeString('<input class="th-input" type="file" name="files" aria-label="Files" multiple required>')
 _NAME_INPUT = SafeString('<input class="th-input" name="name" aria-label="Name of the folder" required>')

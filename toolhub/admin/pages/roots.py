@@ -4,13 +4,13 @@ from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms import Form
 from toolhub.admin.parts import badge, button, card, code, join, link, note, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
 from toolhub.models import SandboxRoot, Tenant
 from toolhub.services import roots as service
 from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.web.forms import Form
 
 
 @page("toolhub/sandboxroot/", nav=Nav("Roots", "folder", "Configure"), order=35)

@@ -10,8 +10,6 @@ from django.http import Http404, HttpResponse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from toolhub.admin.forms import Form, posting
-from toolhub.admin.forms.schemas import schema_of, settable
 from toolhub.admin.parts import card, note, url
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
@@ -23,6 +21,8 @@ from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceSettings
 from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.web.forms import Form, posting
+from toolhub.web.forms.schemas import schema_of, settable
 
 _MAX_REMARKS = 10
 #: Stands in the form for a stored secret, which is never read for it.

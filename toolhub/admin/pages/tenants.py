@@ -10,8 +10,6 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from toolhub.admin.charts import period_choices, usage_panel
-from toolhub.admin.forms import Form, posting
-from toolhub.admin.forms.schemas import schema_of
 from toolhub.admin.pages.keys import show_key
 from toolhub.admin.parts import badge, button, card, choices, code, columns, facts, link, row, search, table, url, when
 from toolhub.admin.registry import Nav, page
@@ -25,6 +23,8 @@ from toolhub.services.changes import changing
 from toolhub.services.errors import at
 from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewKey, NewTenant, TenantSettings
+from toolhub.web.forms import Form, posting
+from toolhub.web.forms.schemas import schema_of
 
 
 @page("toolhub/tenant/", nav=Nav("Tenants", "groups", "Configure"), order=10)

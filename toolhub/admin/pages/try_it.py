@@ -7,7 +7,6 @@ from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms import Form
 from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.admin.registry import Nav, page
@@ -15,6 +14,7 @@ from toolhub.admin.visits import Visit
 from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services import trials
+from toolhub.web.forms import Form
 
 MAX_SHOWN = 200_000
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")

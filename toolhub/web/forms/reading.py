@@ -7,7 +7,9 @@ from urllib.parse import quote
 
 from django.http import QueryDict
 
-from toolhub.admin.forms.fields import (
+from toolhub.calls.shapes import ANY_TYPE, Shape
+from toolhub.contracts import JsonObject
+from toolhub.web.forms.fields import (
     ABSENT,
     Field,
     Widget,
@@ -18,9 +20,7 @@ from toolhub.admin.forms.fields import (
     type_of,
     uploaded_text,
 )
-from toolhub.admin.forms.schemas import LONG_TEXT
-from toolhub.calls.shapes import ANY_TYPE, Shape
-from toolhub.contracts import JsonObject
+from toolhub.web.forms.schemas import LONG_TEXT
 
 #: A longer text stays on the server until it is replaced.
 MAX_SHOWN = 100_000

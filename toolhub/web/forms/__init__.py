@@ -8,14 +8,14 @@ from django.utils.safestring import SafeString
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from toolhub.admin.forms.fields import ABSENT, Field
-from toolhub.admin.forms.markup import markup
-from toolhub.admin.forms.reading import Reader
-from toolhub.admin.forms.schemas import schema_of, settable
-from toolhub.admin.parts import card, join, note
-from toolhub.admin.visits import Visit
 from toolhub.contracts import JsonObject
 from toolhub.services.errors import NotFound, Problem, ServiceError
+from toolhub.web.forms.fields import ABSENT, Field
+from toolhub.web.forms.markup import markup
+from toolhub.web.forms.reading import Reader
+from toolhub.web.forms.schemas import schema_of, settable
+from toolhub.web.parts import card, join, note
+from toolhub.web.visits import Visit
 
 _T = TypeVar("_T")
 

@@ -5,7 +5,7 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from toolhub.admin.forms.fields import Field
+from toolhub.web.forms.fields import Field
 
 _INPUT_TYPES = {"text": "text", "number": "text", "secret": "password", "time": "datetime-local"}
 _KEY_LABEL = 'placeholder="Name" aria-label="Name"'

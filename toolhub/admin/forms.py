@@ -1,0 +1,3 @@
+"""The forms of admin pages."""
+
+from toolhub.web.forms import *  # noqa: F403

@@ -1,0 +1,45 @@
+"""Invitations to a tenant."""
+
+from datetime import datetime
+from typing import Literal
+
+from django.utils import timezone
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, one, page
+from toolhub.contracts import JsonObject
+from toolhub.models import Tenant
+from toolhub.services import invitations
+from toolhub.services.actors import Actor
+from toolhub.services.inputs.people import NewInvitation
+
+
+class InvitationOut(Output):
+    id: int
+    name: str
+    role: Literal["member", "admin"]
+    expires_at: datetime
+
+
+class IssuedInvitationOut(InvitationOut):
+    link: str
+    """Shown only this once."""
+
+
+@operation("GET", "tenants/<tenant>/invitations/")
+def list_invitations(actor: Actor, tenant: Tenant, query: Paging) -> Page[InvitationOut]:
+    """List the invitations that can still be used."""
+    return page(actor, tenant.invitations.filter(expires_at__gt=timezone.now()), query, InvitationOut.of)
+
+
+@operation("POST", "tenants/<tenant>/invitations/", body=NewInvitation, status=201)
+def create_invitation(actor: Actor, tenant: Tenant, data: JsonObject) -> IssuedInvitationOut:
+    """Make a link with which one person joins the tenant."""
+    issued = invitations.invite(actor, tenant, data)
+    return IssuedInvitationOut.of(issued.invitation, link=issued.link)
+
+
+@operation("DELETE", "tenants/<tenant>/invitations/<int:id>/")
+def withdraw_invitation(actor: Actor, tenant: Tenant, id: int) -> None:
+    """End an invitation that has not been used."""
+    invitations.withdraw(actor, one(actor, tenant.invitations.all(), pk=id))

@@ -1,0 +1,33 @@
+"""The URLs by which hosts know tenants, and so the resources that tokens are issued for."""
+
+import re
+from urllib.parse import quote, urlsplit
+
+from django.conf import settings
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_TENANT_URL = re.compile(r"((?i:https?)://[^/]+)/t/([a-z0-9_-]{1,50})/(?:mcp|sse)/?")
+
+
+def origin_for(host: str) -> str:
+    """The public origin, under the name for loopback that a request used: hosts compare it with what was typed."""
+    return next((each for each in _origins() if each.partition("://")[2] == host), str(settings.TOOLHUB_PUBLIC_URL))
+
+
+def slug_at(url: str) -> str | None:
+    """The slug in a URL that is exactly a tenant's endpoint, whether or not there is such a tenant."""
+    match = _TENANT_URL.fullmatch(url)
+    return match[2] if match and match[1].lower() in _origins() else None
+
+
+def challenge(host: str, path: str) -> str:
+    """The WWW-Authenticate header from which a host learns how to sign in."""
+    metadata = f"{origin_for(host)}/.well-known/oauth-protected-resource{quote(path.rstrip('/'))}"
+    return f'Bearer realm="toolhub", resource_metadata="{metadata}"'
+
+
+def _origins() -> list[str]:
+    public = urlsplit(settings.TOOLHUB_PUBLIC_URL)
+    port = f":{public.port}" if public.port else ""
+    aliases = ("127.0.0.1", "localhost", "[::1]") if public.hostname in LOOPBACK else ()
+    return [settings.TOOLHUB_PUBLIC_URL, *(f"{public.scheme}://{name}{port}" for name in aliases)]

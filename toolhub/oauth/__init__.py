@@ -1,0 +1,1 @@
+"""Signing in: OAuth for hosts, and the members' own site. To extend that site, add a module to `pages/`."""

@@ -1,0 +1,119 @@
+"""What hosts ask without a person: the metadata documents, registration, tokens and their revocation."""
+
+import functools
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import reverse
+from django.views.decorators.csrf import csrf_exempt
+from oauth2_provider.oauth2_backends import get_oauthlib_core
+
+from toolhub.calls.addresses import origin_for
+from toolhub.oauth.validator import SCOPES, consent_of
+from toolhub.services import clients, logins
+from toolhub.services.actors import SYSTEM
+from toolhub.services.changes import changing
+from toolhub.services.errors import Invalid
+
+_View = Callable[..., HttpResponse]
+_GRANT_TYPES = ["authorization_code", "refresh_token"]
+_AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
+
+
+def _endpoint(method: str) -> Callable[[_View], _View]:
+    """No cookie counts here, so a host that runs in a web page may ask too."""
+
+    def decorate(view: _View) -> _View:
+        @functools.wraps(view)
+        def serve(request: HttpRequest, **parameters: Any) -> HttpResponse:
+            if request.method == "OPTIONS":
+                response = HttpResponse(status=204, headers={"Access-Control-Allow-Headers": "authorization, *"})
+            elif request.method != method:
+                response = _error("invalid_request", f"Use {method}.", 405, Allow=method)
+            elif len(request.body) > clients.MAX_METADATA_BYTES:
+                response = _error("invalid_request", f"Send at most {clients.MAX_METADATA_BYTES // 1024} KiB.", 413)
+            elif request.GET and method == "POST":
+                response = _error("invalid_request", "Send the parameters in the body, not the URL.")
+            elif any("\0" in value for value in request.POST.dict().values() if isinstance(value, str)):
+                response = _error("invalid_request", "A parameter holds a NUL character.")
+            else:
+                response = view(request, **parameters)
+            response["Access-Control-Allow-Origin"], response["Cache-Control"] = "*", "no-store"
+            return response
+
+        return csrf_exempt(serve)
+
+    return decorate
+
+
+@_endpoint("GET")
+def describe_resource(request: HttpRequest, path: str) -> HttpResponse:
+    """RFC 9728. It reads no database, so it tells nothing of which tenants exist."""
+    document = {
+        "resource": origin_for(request.get_host()) + path,
+        "authorization_servers": [settings.TOOLHUB_PUBLIC_URL],
+        "scopes_supported": SCOPES,
+        "bearer_methods_supported": ["header"],
+    }
+    return JsonResponse(document)
+
+
+@_endpoint("GET")
+def describe_server(request: HttpRequest) -> HttpResponse:
+    """RFC 8414."""
+    issuer = settings.TOOLHUB_PUBLIC_URL
+    document = {
+        "issuer": issuer,
+        "authorization_endpoint": issuer + reverse("me:authorize"),
+        "token_endpoint": issuer + reverse("oauth_token"),
+        "registration_endpoint": issuer + reverse("oauth_register"),
+        "revocation_endpoint": issuer + reverse("oauth_revoke"),
+        "scopes_supported": SCOPES,
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": _GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": _AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": _AUTH_METHODS,
+        "client_id_metadata_document_supported": True,
+        "authorization_response_iss_parameter_supported": True,
+    }
+    return JsonResponse(document)
+
+
+@_endpoint("POST")
+def register(request: HttpRequest) -> HttpResponse:
+    if not logins.may_register(request.META.get("REMOTE_ADDR", "")):
+        problem = f"Too many hosts have registered. Try again in {logins.MINUTES} minutes."
+        return _error("temporarily_unavailable", problem, 429, **{"Retry-After": str(logins.MINUTES * 60)})
+    try:
+        return JsonResponse(clients.register_client(request.body), status=201)
+    except Invalid as error:
+        first = error.problems[0]
+        code = "invalid_redirect_uri" if first.field.startswith("redirect_uris") else "invalid_client_metadata"
+        return _error(code, str(first))
+
+
+@_endpoint("POST")
+def token(request: HttpRequest) -> HttpResponse:
+    grant_type = request.POST.get("grant_type")
+    if grant_type not in _GRANT_TYPES:
+        return _error("unsupported_grant_type", f"Send a form whose grant_type is {' or '.join(_GRANT_TYPES)}.")
+    secret = request.POST.get("code" if grant_type == "authorization_code" else "refresh_token", "")
+    # Two uses of one code or refresh token take turns, so the second is seen as a replay. A guess takes no lock.
+    with changing(SYSTEM) if consent_of(secret) else nullcontext():
+        _, headers, body, status = get_oauthlib_core().create_token_response(request)
+    return HttpResponse(body, status=status, headers=headers)
+
+
+@_endpoint("POST")
+def revoke(request: HttpRequest) -> HttpResponse:
+    _, headers, body, status = get_oauthlib_core().create_revocation_response(request)
+    return HttpResponse(body, status=status, headers=headers)
+
+
+def _error(code: str, description: str, status: int = 400, /, **headers: str) -> HttpResponse:
+    return JsonResponse({"error": code, "error_description": description}, status=status, headers=headers)

@@ -1,0 +1,94 @@
+"""Logging in and out, joining by an invitation, and a person's own account."""
+
+from typing import Annotated
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.safestring import SafeString
+from pydantic import Field
+
+from toolhub.contracts import JsonObject, Mark
+from toolhub.models import Membership
+from toolhub.oauth.site import Visit, page, url
+from toolhub.services import invitations
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.people import Username
+from toolhub.web.forms import Form
+from toolhub.web.login import ThrottledLoginForm, check_repeated, password_form
+from toolhub.web.parts import button, card, join, link, note, quiet, row
+
+
+class _Newcomer(Input):
+    username: Username
+    """What you will log in with, such as your e-mail address."""
+    password: Annotated[str, Mark.SECRET, Field(min_length=1, max_length=500)]
+    """At least 12 characters."""
+    password_again: Annotated[str, Mark.SECRET]
+
+
+@page("login/", public=True)
+def login(visit: Visit) -> HttpResponse:
+    form = ThrottledLoginForm(visit.request, visit.request.POST if visit.posted else None)
+    if form.is_valid():
+        auth.login(visit.request, form.get_user())
+        return redirect(visit.next_page())
+    box = card("", _single_sign_on(visit.next_page()), visit.part("toolhub/member/login.html", form=form))
+    return visit.show("Log in", box, narrow=True, status=429 if form.has_error("__all__", "throttled") else 200)
+
+
+@page("logout/", public=True, post_only=True)
+def logout(visit: Visit) -> HttpResponse:
+    auth.logout(visit.request)
+    return redirect(url("login", next=visit.asked("next")))
+
+
+@page("join/", public=True)
+def join_tenant(visit: Visit) -> HttpResponse:
+    code, here = visit.asked("code"), visit.request.get_full_path()
+    invitation = invitations.find_invitation(code)
+    tenant = invitation.tenant
+    title, welcome = f"Join {tenant.name}", (f"Welcome to {tenant.name}.", url("connect", tenant.slug))
+    about = quiet(f"You are invited as {'an admin' if invitation.role == Membership.Role.ADMIN else 'a member'}.")
+    if visit.logged_in:
+        if visit.posted:
+            invitations.accept(code, visit.user)
+            return visit.done(*welcome)
+        return visit.show(title, card("", about, visit.action(f"Join as {visit.user}", here, style="primary")), narrow=True)
+
+    def make_account(data: JsonObject) -> Membership:
+        new = parse(_Newcomer, data)
+        check_repeated(new.password, new.password_again)
+        return invitations.accept_as_newcomer(code, new.username, new.password)
+
+    form = Form.of(_Newcomer, visit)
+    if saved := form.submit(make_account):
+        auth.login(visit.request, saved.result.user)
+        return visit.done(*welcome)
+    other_way = quiet(join(["Have an account?", link("Log in", url("login", next=here))]))
+    return visit.show(title, about, _single_sign_on(here), form.card("Make account and join"), other_way, narrow=True)
+
+
+@page("account/")
+def account(visit: Visit) -> HttpResponse:
+    form, changed = password_form(visit, visit.user)
+    if changed:
+        return visit.done("Changed your password. Your other sessions have ended.")
+    password = visit.user.has_usable_password() and form.card("Change password", title="Password")
+    return visit.show(visit.user.username, _identity(visit), password, narrow=True)
+
+
+def _identity(visit: Visit) -> SafeString | None:
+    if not settings.TOOLHUB_OIDC_ISSUER:
+        return None
+    if visit.user.identities.exists():
+        return card("Single sign-on", note("You can log in to this account by single sign-on.", "good"))
+    about = "Log in to this account with your organisation's sign-in."
+    return card("Single sign-on", visit.action("Link this account", url("sso")), about=about)
+
+
+def _single_sign_on(then: str) -> SafeString | None:
+    if not settings.TOOLHUB_OIDC_ISSUER:
+        return None
+    return row(button("Use single sign-on", url("sso", next=then), style="wide", symbol="badge"))

@@ -1,0 +1,154 @@
+"""The authorization endpoint: a member lets a host call one tenant, or refuses."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from django.conf import settings
+from django.http import HttpResponse
+from oauth2_provider.exceptions import FatalClientError, OAuthToolkitError
+from oauth2_provider.http import OAuth2ResponseRedirect
+from oauth2_provider.models import Application
+from oauth2_provider.oauth2_backends import get_oauthlib_core
+from oauthlib.common import add_params_to_uri
+
+from toolhub.calls.addresses import LOOPBACK, slug_at
+from toolhub.models import Tenant
+from toolhub.oauth.pages.tenant import usable_tools
+from toolhub.oauth.site import Visit, page
+from toolhub.oauth.validator import READ, WRITE, scopes_of
+from toolhub.services import clients
+from toolhub.services.changes import changing
+from toolhub.services.consents import give_consent
+from toolhub.services.errors import Forbidden, Invalid
+from toolhub.web.parts import button, note, row
+
+_S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+_ADVICE = {
+    "client_id": "Toolhub does not know this host. Remove the server from the host, and add it again.",
+    "redirect": "The host wants you sent to an address that it did not register, so Toolhub stopped here.",
+}
+
+
+@dataclass(frozen=True)
+class _Asking:
+    """A request from a known client, with an address that it registered."""
+
+    client: Application
+    redirect_uri: str
+    #: As oauthlib gives and takes them.
+    credentials: dict[str, Any]
+
+
+class _Refused(Exception):
+    """An error that the host is to be told, with its code in RFC 6749 or 8707."""
+
+    def __init__(self, redirect_uri: str, code: str, description: str) -> None:
+        self.redirect_uri, self.code, self.description = redirect_uri, code, description
+
+
+@page("authorize/")
+def authorize(visit: Visit) -> HttpResponse:
+    try:
+        asking = _read_request(visit)
+        tenant = _tenant_of(visit, asking)
+        if not visit.posted:
+            return _ask(visit, asking, tenant)
+        if visit.request.POST.get("answer") != "allow":
+            raise _Refused(asking.redirect_uri, "access_denied", "The person refused.")
+        return _send_to(_allow(visit, asking, tenant))
+    except _Refused as refused:
+        return _tell_host(visit, refused)
+
+
+def _read_request(visit: Visit) -> _Asking:
+    if (client_id := visit.request.GET.get("client_id", "")).startswith("https://"):
+        _load_document(visit, client_id)
+    try:
+        _, credentials = get_oauthlib_core().validate_authorization_request(visit.request)
+    except FatalClientError as error:
+        said = error.oauthlib_error.description
+        raise Invalid(next((advice for word, advice in _ADVICE.items() if word in said), said)) from None
+    except OAuthToolkitError as error:
+        cause = error.oauthlib_error
+        raise _Refused(cause.redirect_uri, cause.error, cause.description or "Use the code flow.") from None
+    except ValueError:
+        raise Invalid("The host's request is malformed. Start again from the host.") from None
+    asking = _Asking(credentials.pop("request").client, credentials["redirect_uri"], credentials)
+    if credentials["code_challenge_method"] != "S256" or not _S256_CHALLENGE.fullmatch(credentials["code_challenge"]):
+        raise _Refused(asking.redirect_uri, "invalid_request", "Use PKCE with the method S256.")
+    return asking
+
+
+def _load_document(visit: Visit, client_id: str) -> None:
+    if not (visit.actor.platform or visit.tenants().exists()):
+        raise Forbidden("You are a member of no tenant. Ask an admin for an invitation.")
+    try:
+        clients.load_document(client_id)
+    except Invalid as error:
+        raise Invalid(f"Toolhub cannot use the document that describes this host. {error}") from None
+
+
+def _tenant_of(visit: Visit, asking: _Asking) -> Tenant:
+    resources = visit.request.GET.getlist("resource")
+    if len(resources) != 1 or not (slug := slug_at(resources[0])):
+        advice = f"Give one tenant's URL as the resource, such as {settings.TOOLHUB_PUBLIC_URL}/t/TENANT/mcp."
+        raise _Refused(asking.redirect_uri, "invalid_target", advice)
+    open_to_them = Tenant.objects.filter(deleted_at=None) if visit.actor.platform else visit.tenants()
+    if tenant := open_to_them.filter(slug=slug).first():
+        return tenant
+    # The same words whether or not the tenant exists.
+    raise Forbidden(f"You are logged in as {visit.user}, who is not a member of '{slug}'. Ask for an invitation.")
+
+
+def _ask(visit: Visit, asking: _Asking, tenant: Tenant) -> HttpResponse:
+    client, target, scopes = asking.client, urlsplit(asking.redirect_uri), visit.asked("scope").split()
+    consent = visit.part(
+        "toolhub/member/consent.html",
+        client=client,
+        publisher=urlsplit(client.client_id).netloc,
+        destination=_destination(asking.redirect_uri),
+        redirect_uri=asking.redirect_uri,
+        local=target.scheme != "https" or target.hostname in LOOPBACK,
+        target=tenant,
+        tools=usable_tools(tenant),
+        read_only=READ in scopes and WRITE not in scopes,
+        joins=not visit.tenants().filter(pk=tenant.pk).exists(),
+    )
+    return visit.show(f"Let {client.name} use {tenant.name}?", consent, narrow=True)
+
+
+def _allow(visit: Visit, asking: _Asking, tenant: Tenant) -> str:
+    """The address that takes the code to the host."""
+    read_only = visit.request.POST.get("access") != "all"
+    terms = {"resource": visit.request.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
+    with changing(visit.actor):
+        location, *_ = get_oauthlib_core().create_authorization_response(
+            visit.request, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
+        )
+        code = parse_qs(urlsplit(location).query)["code"][-1]
+        destination = _destination(asking.redirect_uri)
+        give_consent(visit.actor, tenant, asking.client, code=code, destination=destination, read_only=read_only)
+    return str(location)
+
+
+def _tell_host(visit: Visit, refused: _Refused) -> HttpResponse:
+    answer = {"error": refused.code, "error_description": refused.description, "iss": settings.TOOLHUB_PUBLIC_URL}
+    answer["state"] = visit.request.GET.get("state", "")
+    location = add_params_to_uri(refused.redirect_uri, [each for each in answer.items() if each[1]])
+    if visit.posted or urlsplit(location).hostname in LOOPBACK:
+        return _send_to(location)
+    # Anyone can register any address, so a faulty request must not be a way to send people there unasked.
+    back = row(button(f"Go back to {_destination(location)}", location)) if location.startswith("https:") else None
+    return visit.show("The host's request is wrong", note(refused.description, "danger"), back, narrow=True, status=400)
+
+
+def _send_to(location: str) -> HttpResponse:
+    """The scheme was checked when the host registered."""
+    return OAuth2ResponseRedirect(location, [urlsplit(location).scheme])
+
+
+def _destination(uri: str) -> str:
+    parts = urlsplit(uri)
+    return str(parts.hostname) if parts.scheme in ("http", "https") else f"{parts.scheme}:"

@@ -1,0 +1,79 @@
+"""Logs people in at an OpenID Connect provider, with Authlib, which only this needs."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+
+from toolhub.oauth.site import Visit, page, url
+from toolhub.services import identities
+from toolhub.services.errors import Invalid
+
+_TIMEOUT_SECONDS = 10
+logger = logging.getLogger(__name__)
+
+
+@page("sso/", public=True)
+def sso(visit: Visit) -> HttpResponse:
+    """A GET logs in. A POST, which no other site can cause, links the account that is logged in."""
+    with _provider() as provider:
+        response: HttpResponse = provider.authorize_redirect(visit.request, settings.TOOLHUB_PUBLIC_URL + url("sso_done"))
+    visit.request.session["sso"] = {"next": visit.next_page(), "links": visit.posted and visit.actor.user_id}
+    return response
+
+
+@page("sso/done/", public=True)
+def sso_done(visit: Visit) -> HttpResponse:
+    with _provider() as provider:
+        token = provider.authorize_access_token(visit.request)
+        # Authlib puts the claims here only after checking the ID token's signature, issuer, audience and nonce.
+        claims = dict(token["id_token"] and token["userinfo"])
+        if "email" not in claims and "userinfo_endpoint" in provider.server_metadata:
+            claims = provider.userinfo(token=token) | claims
+    began = visit.request.session.pop("sso", {})
+    if visit.logged_in and began.get("links") == visit.user.pk:
+        identities.link(visit.user, claims)
+        return visit.done("Linked your account.", url("account"))
+    auth.login(visit.request, identities.account_of(claims))
+    return redirect(began.get("next") or url("home"))
+
+
+@contextlib.contextmanager
+def _provider() -> Iterator[Any]:
+    """Whatever goes wrong in the block becomes one message, and a line in the server's log."""
+    if not settings.TOOLHUB_OIDC_ISSUER:
+        raise Http404
+    from authlib.common.errors import AuthlibBaseError
+
+    try:
+        provider = _client()
+        stated = provider.load_server_metadata()["issuer"]
+        if stated.rstrip("/") != settings.TOOLHUB_OIDC_ISSUER.rstrip("/"):
+            raise ValueError(f"The provider calls itself {stated}, which is not TOOLHUB_OIDC_ISSUER.")
+        yield provider
+    except (AuthlibBaseError, OSError, KeyError, ValueError) as error:
+        logger.warning("Single sign-on failed: %.300r", error)
+        raise Invalid("Single sign-on did not succeed. Try again. An admin can find why in the server's log.") from None
+
+
+@functools.cache
+def _client() -> Any:
+    from authlib.integrations.django_client import OAuth
+
+    return OAuth().register(
+        "provider",
+        client_id=settings.TOOLHUB_OIDC_CLIENT_ID,
+        client_secret=settings.TOOLHUB_OIDC_CLIENT_SECRET or None,
+        server_metadata_url=f"{settings.TOOLHUB_OIDC_ISSUER.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={
+            "scope": "openid email profile",
+            "code_challenge_method": "S256",
+            "default_timeout": _TIMEOUT_SECONDS,
+        },
+    )

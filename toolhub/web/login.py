@@ -1,0 +1,65 @@
+"""The forms that take a password, which give up on whoever keeps guessing."""
+
+from typing import Annotated, Any
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from unfold.forms import AuthenticationForm
+
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.models import User
+from pydantic import Field
+from toolhub.contracts import JsonObject, Mark
+from toolhub.services import accounts, logins
+from toolhub.services.errors import Invalid
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.web.forms import Form
+from toolhub.web.visits import Visit
+
+
+class ThrottledLoginForm(AuthenticationForm):
+    error_messages = {"invalid_login": "The name or the password is wrong. Both are case-sensitive."}
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        assert self.request is not None
+        who = (self.cleaned_data["username"], self.request.META.get("REMOTE_ADDR", ""))
+        if not logins.may_try(*who):
+            raise ValidationError(logins.TOO_MANY, code="throttled")
+        cleaned = super().clean()
+        logins.succeeded(*who)
+        return cleaned
+
+    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+        """Any active account may log in, and Django's backend has refused the others."""
+
+
+class _NewPassword(Input):
+    present_password: Annotated[str, Mark.SECRET]
+    password: Annotated[str, Mark.SECRET, Field(max_length=500)]
+    """The new one, of at least 12 characters."""
+    password_again: Annotated[str, Mark.SECRET]
+
+
+def password_form(visit: Visit, user: User) -> tuple[Form, bool]:
+    """The form with which people change their own password, and whether this request did."""
+
+    def change(data: JsonObject) -> None:
+        given, who = parse(_NewPassword, data), (user.username, visit.request.META.get("REMOTE_ADDR", ""))
+        if not logins.may_try(*who):
+            raise Invalid(logins.TOO_MANY)
+        if not user.check_password(given.present_password):
+            raise Invalid("This is not your present password.", "present_password")
+        logins.succeeded(*who)
+        check_repeated(given.password, given.password_again)
+        accounts.reset_password(visit.actor, user, given.password)
+        update_session_auth_hash(visit.request, user)
+
+    form = Form.of(_NewPassword, visit)
+    return form, bool(form.submit(change))
+
+
+def check_repeated(password: str, again: str) -> None:
+    if password != again:
+        raise Invalid("The two differ. Type them again.", "password_again")

@@ -1,0 +1,157 @@
+"""The pieces that pages are made of. Each escapes whatever is not already markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+from django.db.models import Model
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import conditional_escape, format_html
+from django.utils.safestring import SafeString
+from django.utils.timesince import timesince, timeuntil
+
+from toolhub.calls.usage import ERRORS, REFUSALS
+from toolhub.models import Call
+
+Tone = Literal["", "good", "warning", "danger", "info"]
+
+
+def address(page: str, /, *rows: Model | int | str, **query: object) -> str:
+    arguments = [row.pk if isinstance(row, Model) else row for row in rows]
+    return reverse(page, args=arguments, query={name: str(each) for name, each in query.items() if each})
+
+
+def join(parts: Iterable[object]) -> SafeString:
+    """Parts one after another, without the empty ones."""
+    return SafeString(" ".join(conditional_escape(each) for each in parts if each))  # type: ignore[arg-type]
+
+
+def icon(name: str) -> SafeString:
+    markup = '<span class="material-symbols-outlined" aria-hidden="true">{}</span>'
+    return format_html(markup, name) if name else SafeString()
+
+
+def link(text: object, to: str) -> SafeString:
+    return format_html('<a class="th-link" href="{}">{}</a>', to, text)
+
+
+def button(text: str, to: str, *, style: str = "", symbol: str = "") -> SafeString:
+    """`style` may hold `primary`, `danger` and `small`."""
+    return format_html('<a class="th-button {}" href="{}">{}{}</a>', style, to, icon(symbol), text)
+
+
+def badge(text: object, tone: Tone = "") -> SafeString:
+    return format_html('<span class="th-badge {}">{}</span>', tone, text)
+
+
+def outcome(call: Call) -> SafeString:
+    tone: Tone = "danger" if call.outcome in ERRORS else "warning" if call.outcome in REFUSALS else ""
+    return badge(call.outcome + f" ×{call.count:,}" * (call.count > 1), "good" if call.outcome == "ok" else tone)
+
+
+def code(text: object) -> SafeString:
+    return format_html("<code>{}</code>", text)
+
+
+def quiet(text: object) -> SafeString:
+    return format_html('<span class="th-quiet">{}</span>', text)
+
+
+def block(text: str, *, copy: bool = False) -> SafeString:
+    """Text as it is, with its line breaks."""
+    copier = format_html('<button type="button" class="th-button small" data-copy>{}</button>', "Copy") if copy else ""
+    return format_html('<div class="th-block"><pre>{}</pre>{}</div>', text, copier)
+
+
+def shown_once(content: object, address: str) -> SafeString:
+    """A new key or password. Reloading the page goes to `address`, and so does not make another."""
+    return format_html('<div class="th-stack" data-address="{}">{}</div>', address, content)
+
+
+def note(text: object, tone: Tone = "info") -> SafeString:
+    return format_html(
+        '<div class="th-note {}" role="{}">{}</div>', tone, "alert" if tone == "danger" else "note", text
+    )
+
+
+def when(moment: datetime | None, otherwise: str = "never") -> SafeString:
+    """How long ago or ahead, with the exact time on hover."""
+    if moment is None:
+        return quiet(otherwise)
+    ahead = moment - timezone.now()
+    if abs(ahead) < timedelta(minutes=1):
+        text = "just now"
+    else:
+        text = f"in {timeuntil(moment, depth=1)}" if ahead > timedelta() else f"{timesince(moment, depth=1)} ago"
+    return format_html('<time title="{} UTC">{}</time>', f"{moment:%Y-%m-%d %H:%M:%S}", text)
+
+
+def milliseconds(value: float) -> str:
+    return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.{1 if value < 100 else 0}f} ms"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def row(*parts: object) -> SafeString:
+    return format_html('<div class="th-row">{}</div>', join(parts))
+
+
+def columns(*parts: object) -> SafeString:
+    return format_html('<div class="th-columns">{}</div>', join(parts))
+
+
+def card(title: str, *parts: object, about: str = "") -> SafeString:
+    return format_html('<section class="th-card">{}{}</section>', _header(title, about), join(parts))
+
+
+def facts(values: Mapping[str, object]) -> SafeString:
+    """Names and their values, without the empty ones."""
+    pairs = (format_html("<dt>{}</dt><dd>{}</dd>", name, value) for name, value in values.items() if value)
+    return format_html('<dl class="th-facts">{}</dl>', join(pairs))
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: object = "Nothing here yet.", title: str = ""
+) -> SafeString:
+    """A heading that begins with `>` is of a column that keeps to the right."""
+    sides = [' class="right"' * heading.startswith(">") for heading in headings]
+
+    def cells(tag: str, values: Iterable[object]) -> str:
+        texts = (f"{each:,}" if type(each) is int else join([each]) for each in values)
+        return (
+            "<tr>" + "".join(f"<{tag}{side}>{text}</{tag}>" for side, text in zip(sides, texts, strict=True)) + "</tr>"
+        )
+
+    if body := "".join(cells("td", each) for each in rows):
+        head = cells("th", (each[1:] if side else each for side, each in zip(sides, headings, strict=True)))
+        content = SafeString(f'<div class="th-scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>')
+    else:
+        content = format_html('<p class="th-empty">{}</p>', empty)
+    return format_html('<section class="th-card th-table">{}{}</section>', _header(title, ""), content)
+
+
+def search(value: str, hint: str, *more: object) -> SafeString:
+    """A box that sets the parameter `q`."""
+    return format_html(
+        '<form class="th-row"><input class="th-input th-search" type="search" name="q" value="{0}" placeholder="{1}" '
+        'aria-label="{1}">{2}</form>',
+        value,
+        hint,
+        join(more),
+    )
+
+
+def choices(options: Iterable[tuple[str, str, bool]]) -> SafeString:
+    """Links of which one is chosen: each a label, an address, and whether it is the one."""
+    links = (
+        format_html('<a href="{}" aria-current="{}">{}</a>', to, str(on).lower(), text) for text, to, on in options
+    )
+    return format_html('<nav class="th-choices">{}</nav>', join(links))
+
+
+def _header(title: str, about: str) -> SafeString:
+    subtitle = format_html("<p>{}</p>", about) if about else ""
+    return format_html("<header><h3>{}</h3>{}</header>", title, subtitle) if title else SafeString()
