@@ -7,15 +7,15 @@ from typing import Any, get_args
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.shortcuts import redirect
-from toolhub.services.actors import Actor
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
 from toolhub.admin.parts import note, url
 from toolhub.admin.registry import PAGES, Page, Section
 from toolhub.admin.visits import Visit
+from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, NotFound, ServiceError
 from toolhub.web.login import ThrottledLoginForm
 from toolhub.web.visits import CONTENT_POLICY

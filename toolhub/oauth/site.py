@@ -62,7 +62,9 @@ class Visit(visits.Visit):
     def __init__(self, request: HttpRequest, current: Page) -> None:
         user = request.user
         self.logged_in = isinstance(user, User)
-        super().__init__(request, Actor.of_user(user, Door.MEMBER) if isinstance(user, User) else Actor("", Door.MEMBER))
+        super().__init__(
+            request, Actor.of_user(user, Door.MEMBER) if isinstance(user, User) else Actor("", Door.MEMBER)
+        )
         #: The one that the URL names, whose tabs the page shows.
         self.tenant: Tenant | None = None
         self._page = current

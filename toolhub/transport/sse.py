@@ -54,7 +54,11 @@ class Streams:
             return
         except Exception as cause:
             error = as_rpc_error(cause)
-            extra = [(b"allow", b"GET" if place == "sse" else b"POST")] if error.status == 405 else _headers_of(error, scope)
+            extra = (
+                [(b"allow", b"GET" if place == "sse" else b"POST")]
+                if error.status == 405
+                else _headers_of(error, scope)
+            )
             await reply.finish(msgspec.json.encode(error.response(None)), error.status, extra)
             return
         await self._hold(caller, receive, send)

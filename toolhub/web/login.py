@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any
 
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
+from pydantic import Field
 from unfold.forms import AuthenticationForm
 
-from django.contrib.auth import update_session_auth_hash
-from django.contrib.auth.models import User
-from pydantic import Field
 from toolhub.contracts import JsonObject, Mark
 from toolhub.services import accounts, logins
 from toolhub.services.errors import Invalid

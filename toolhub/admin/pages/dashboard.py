@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.http import HttpResponse
 
 from toolhub.admin.charts import period_choices, usage_panel
-from toolhub.admin.parts import button, note, url
+from toolhub.admin.parts import button, url
 from toolhub.admin.registry import CHECKS, Nav, Notice, attention, page
 from toolhub.admin.visits import Visit
 from toolhub.services.usage import UsageQuery, usage

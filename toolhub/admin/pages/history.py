@@ -15,7 +15,6 @@ from django.utils.safestring import SafeString
 from django.utils.text import Truncator, capfirst
 
 from toolhub.admin.parts import (
-    Tone,
     badge,
     block,
     button,
@@ -33,7 +32,7 @@ from toolhub.admin.parts import (
 )
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
-from toolhub.calls.usage import ERRORS, REFUSALS
+from toolhub.calls.usage import REFUSALS
 from toolhub.models import Call, Change, Door
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label

@@ -1,12 +1,10 @@
 """Accounts, their passwords, and the members of tenants."""
 
-from typing import Annotated
-
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
 from django.http import HttpResponse
-from pydantic import Field
 
+from toolhub.admin.pages.invitations import open_invitations
 from toolhub.admin.parts import (
     badge,
     block,
@@ -25,16 +23,13 @@ from toolhub.admin.parts import (
 )
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
-from toolhub.contracts import JsonObject, Mark
 from toolhub.models import Membership, Tenant
 from toolhub.services import accounts as service
-from toolhub.services import logins, members
-from toolhub.services.errors import Invalid
+from toolhub.services import members
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.people import NewAccount, NewMember
 from toolhub.web.forms import Form
 from toolhub.web.login import password_form
-from toolhub.admin.pages.invitations import open_invitations
 
 
 class _Standing(Input):

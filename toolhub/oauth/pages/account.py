@@ -55,7 +55,9 @@ def join_tenant(visit: Visit) -> HttpResponse:
         if visit.posted:
             invitations.accept(code, visit.user)
             return visit.done(*welcome)
-        return visit.show(title, card("", about, visit.action(f"Join as {visit.user}", here, style="primary")), narrow=True)
+        return visit.show(
+            title, card("", about, visit.action(f"Join as {visit.user}", here, style="primary")), narrow=True
+        )
 
     def make_account(data: JsonObject) -> Membership:
         new = parse(_Newcomer, data)

@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 def sso(visit: Visit) -> HttpResponse:
     """A GET logs in. A POST, which no other site can cause, links the account that is logged in."""
     with _provider() as provider:
-        response: HttpResponse = provider.authorize_redirect(visit.request, settings.TOOLHUB_PUBLIC_URL + url("sso_done"))
+        response: HttpResponse = provider.authorize_redirect(
+            visit.request, settings.TOOLHUB_PUBLIC_URL + url("sso_done")
+        )
     visit.request.session["sso"] = {"next": visit.next_page(), "links": visit.posted and visit.actor.user_id}
     return response
 

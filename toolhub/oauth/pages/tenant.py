@@ -103,7 +103,13 @@ def calls(visit: Visit, tenant: Tenant) -> HttpResponse:
     found, pager = visit.newest(own)
     # Messages are left out: those of refusals and failures are worded for admins.
     rows = [
-        [when(each.at), names.get(each.key_id), code(each.tool), code(Truncator(each.arguments).chars(80)), outcome(each)]
+        [
+            when(each.at),
+            names.get(each.key_id),
+            code(each.tool),
+            code(Truncator(each.arguments).chars(80)),
+            outcome(each),
+        ]
         for each in found
     ]
     listed = table(["When", "From", "Tool", "Arguments", "Outcome"], rows, empty="You have made no calls here.")
