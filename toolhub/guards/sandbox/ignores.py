@@ -16,7 +16,7 @@ class Ignores:
     """The ignore files in force in one folder, outermost first, each with the length of its folder's prefix."""
 
     in_checkout: bool = False
-    files: tuple[tuple[int, Patterns], ...] = ()
+    files: tuple[tuple[int, bytes], ...] = ()
 
     @classmethod
     def above(cls, place: Place) -> "Ignores":
@@ -30,7 +30,7 @@ class Ignores:
     def entering(self, fd: int, prefix: str) -> "Ignores":
         """What is in force inside a folder of this one."""
         files = self.files
-        if _holds(fd, ".git"):
+        if holds(fd, ".git"):
             files = _read(fd, prefix, ".git", "info", "exclude")
         elif not self.in_checkout:
             return self
@@ -39,22 +39,24 @@ class Ignores:
     def kept(self, prefix: str, names: list[str]) -> list[str]:
         """Those of the folder's names that are not ignored."""
         ignored: dict[str, bool] = {}
-        for start, patterns in self.files:
-            ignored |= patterns.verdicts(prefix[start:], names)
+        for start, content in self.files:
+            ignored |= _compiled(content).verdicts(prefix[start:], names)
         return [name for name in names if not ignored.get(name)] if ignored else names
 
 
-def _holds(fd: int, name: str) -> bool:
+def holds(fd: int, name: str) -> bool:
     return os.access(name, os.F_OK, dir_fd=fd, follow_symlinks=False)
 
 
-def _read(fd: int, prefix: str, *parts: str) -> tuple[tuple[int, Patterns], ...]:
-    if _holds(fd, parts[0]):
+def _read(fd: int, prefix: str, *parts: str) -> tuple[tuple[int, bytes], ...]:
+    if holds(fd, parts[0]):
         with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as opened:
             for part in parts:
                 fd = os.open(part, READ if part == parts[-1] else READ_FOLDER, dir_fd=fd)
                 opened.callback(os.close, fd)
-            return ((len(prefix), _compiled(os.pread(fd, MAX_IGNORE_FILE_BYTES, 0))),)
+            # A file whose patterns do not compile counts as none.
+            _compiled(content := os.pread(fd, MAX_IGNORE_FILE_BYTES, 0))
+            return ((len(prefix), content),)
     return ()
 
 

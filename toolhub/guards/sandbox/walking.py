@@ -63,7 +63,8 @@ class Walk:
 
     def _below(self, fd: int, prefix: str, depth: int, ignores: Ignores | None) -> Iterator[Run]:
         self._checkpoint()
-        names, folders = _scan(fd, special_files=True) if self._everything else _allowed(self._place.rules, fd, prefix)
+        rules = self._place.rules
+        names, folders = _scan(fd, special_files=True) if self._everything else allowed_names(rules, fd, prefix)
         if ignores:
             ignores = ignores.entering(fd, prefix)
             count, names = len(names), ignores.kept(prefix, names)
@@ -98,7 +99,7 @@ class Walk:
             os.close(fd)
 
 
-def _allowed(rules: Rules, fd: int, prefix: str) -> _Names:
+def allowed_names(rules: Rules, fd: int, prefix: str) -> _Names:
     """A large folder is remembered until it changes, so that paging through it does not scan it for each page."""
     status = os.fstat(fd)
     key = (rules, prefix, identity(status))
