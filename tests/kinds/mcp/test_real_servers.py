@@ -72,6 +72,7 @@ def test_codex_and_the_inspector_call_confined_servers_from_npm(real, server, tm
         return json.loads(done.stdout)
 
     assert inspect("tools/call", "--tool-name", "read_graph")["structuredContent"]["entities"][0]["name"] == "Plum"
+    assert "Research Report" in real.call("simulate-research-query", topic="plums")
     assert inspect("prompts/get", "--prompt-name", "simple-prompt")["messages"]
 
 
@@ -124,6 +125,9 @@ def sdk_server():
         if scope["type"] == "http" and (b"x-api-key", b"open-sesame") not in scope["headers"]:
             await send({"type": "http.response.start", "status": 401})
             await send({"type": "http.response.body"})
+        elif scope.get("path") == "/moved":
+            await send({"type": "http.response.start", "status": 307, "headers": [(b"location", b"/mcp")]})
+            await send({"type": "http.response.body"})
         else:
             await inner(scope, receive, send)
 
@@ -145,7 +149,8 @@ def test_a_server_at_a_url_is_reached_only_through_the_guard(make_source, make_t
                 make_source("up", kind="mcp", url=address)
         with pytest.raises(Invalid, match="HTTP 401"):
             make_source("up", kind="mcp", url=url, allow_private_network=True)
-        make_source("up", kind="mcp", url=url, allow_private_network=True, headers={"X-Api-Key": "open-sesame"})
+        moved = url.replace("/mcp", "/moved")
+        make_source("up", kind="mcp", url=moved, allow_private_network=True, headers={"X-Api-Key": "open-sesame"})
         host = connect(make_tenant(tools=["up/*"]))
         assert host.call("repeat", word="ab", times=1_500_000) == "ab" * 1_500_000
         assert host.call("repeat", word="open-sesame", times=1) == "***"
