@@ -1,0 +1,96 @@
+"""Against the provider of the npm package oidc-provider."""
+
+import os
+import re
+from pathlib import Path
+
+import httpx2
+import pytest
+from django.contrib.auth.models import User
+
+from tests.support.processes import PROJECT, Installation, Process, program
+from tests.support.servers import free_port
+from toolhub.models import Identity
+from toolhub.services import accounts, invitations
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture(scope="module")
+def toolhub(shared_variables):
+    library, how = PROJECT / "build/node_modules/oidc-provider/lib/index.js", "npm install --prefix build oidc-provider"
+    node, port = program("node", "apt-get install nodejs"), free_port()
+    if not library.exists():
+        pytest.skip(f"oidc-provider is not installed: {how}")
+    installation = Installation(
+        **shared_variables,
+        TOOLHUB_OIDC_ISSUER=f"http://127.0.0.1:{port}",
+        TOOLHUB_OIDC_CLIENT_ID="toolhub",
+        TOOLHUB_OIDC_CLIENT_SECRET="provider-secret",
+    )
+    server = installation.serve()
+    command = [node, Path(__file__).with_name("provider.cjs"), library, str(port), f"{server.url}/me/sso/done/"]
+    installation.processes.append(Process(command, os.environ))
+    try:
+        installation.processes[-1].wait_for("listening")
+        yield server
+    finally:
+        installation.stop()
+
+
+class Browser(httpx2.Client):
+    def __init__(self, server):
+        super().__init__(base_url=server.url, follow_redirects=True, timeout=60)
+
+    def submit(self, path, **form):
+        return self.post(path, data=form | {"csrfmiddlewaretoken": self.cookies["csrftoken"]})
+
+    def at_provider(self, page, name):
+        """Logs in and agrees, and answers the address to which the provider then sends the browser."""
+        page = self.post(page.url, data={"prompt": "login", "login": name, "password": "any"})
+        page = self.post(page.url, data={"prompt": "consent"}, follow_redirects=False)
+        return self.get(page.headers["location"], follow_redirects=False).headers["location"]
+
+    def sign_on(self, name, start="/me/login/"):
+        button = re.search(r'href="(/me/sso/[^"]*)"', self.get(start).text)[1]
+        return self.get(self.at_provider(self.get(button), name))
+
+
+def test_signing_on_grants_nothing_and_takes_over_no_account(toolhub, tenant, platform):
+    namesake = User.objects.create(username="ada@example.com", is_superuser=True)
+    for _ in range(2):
+        page = Browser(toolhub).sign_on("ada", "/admin/")
+        assert (page.url.path, "member of no tenant" in page.text) == ("/me/", True)
+    user = Identity.objects.get().user
+    assert user != namesake
+    assert (user.username, user.is_superuser, user.has_usable_password()) == ("ada@example.com-2", False, False)
+    accounts.update_account(platform, user, platform_admin=False, active=False)
+    assert Browser(toolhub).sign_on("ada").status_code == 403
+
+
+def test_an_invited_person_signs_on_and_joins(toolhub, tenant, platform):
+    path = httpx2.URL(invitations.invite(platform, tenant, {}).link).raw_path.decode()
+    browser = Browser(toolhub)
+    assert "Join as grace@example.com" in browser.sign_on("grace", path).text
+    assert "Welcome to Acme" in browser.submit(path).text
+
+
+def test_an_admin_links_their_account_and_then_signs_on(toolhub, person):
+    admin, browser = person(is_superuser=True), Browser(toolhub)
+    Browser(toolhub).sign_on("root")
+    browser.cookies.set("toolhub_session", admin.cookies["toolhub_session"].value, "127.0.0.1")
+    browser.get("/me/account/")
+    assert "Linked your account" in browser.get(browser.at_provider(browser.submit("/me/sso/"), "root")).text
+    assert "Welcome to Toolhub" in Browser(toolhub).sign_on("root", "/admin/").text
+
+
+def test_the_providers_answer_works_once_and_in_the_browser_that_asked(toolhub, platform):
+    browser = Browser(toolhub)
+    answer = browser.at_provider(browser.get("/me/sso/"), "ada")
+    assert [each.get(answer).status_code for each in (Browser(toolhub), browser, browser)] == [400, 200, 400]
+
+
+def test_a_provider_that_is_down_is_a_plain_message(installation):
+    server = installation.serve(TOOLHUB_OIDC_ISSUER=f"http://127.0.0.1:{free_port()}", TOOLHUB_OIDC_CLIENT_ID="toolhub")
+    assert "did not succeed" in Browser(server).get("/me/sso/").text
+    assert "Single sign-on failed" in server.output
