@@ -1,5 +1,6 @@
 """Runs a tool that is a route: what the kinds `http` and `openapi` share."""
 
+from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -61,11 +62,13 @@ class RoutedKind(Kind[_ConfigT]):
         return result_of(reply, *how)
 
     async def check(self) -> str:
+        return await self._reach(await self.list_tools())
+
+    async def _reach(self, tools: Sequence[ToolSpec]) -> str:
         """Sends no request to the service, since even a GET may change something."""
-        tools = await self.list_tools()
         for url in {self._base_url or tool.details["server"] for tool in tools}:
             await self._service(url).reach()
-        return f"The service can be reached. The source defines {len(tools)} tools."
+        return f"The service can be reached. The source defines {len(tools):,} tool{'' if len(tools) == 1 else 's'}."
 
     async def close(self) -> None:
         for service in self._services.values():

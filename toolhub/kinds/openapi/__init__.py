@@ -1,6 +1,7 @@
 """The kind `openapi`: a tool for each operation of a Swagger 2.0 or OpenAPI 3 document."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import OutboundConfig, ServiceConfig
 from toolhub.kinds.http.calling import RoutedKind
 from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES, OpenApiConfig
+
+_MAX_TAGS_NAMED = 100
 
 
 class OpenApi(RoutedKind[OpenApiConfig]):
@@ -33,7 +36,11 @@ class OpenApi(RoutedKind[OpenApiConfig]):
         return tools
 
     async def check(self) -> str:
-        return "\n".join([await super().check(), *self.notes])
+        """Also names the tags and methods, so that an admin can pick among them before saving."""
+        tools = await self.list_tools()
+        counts = Counter(tag for tool in tools for tag in tool.tags).most_common(_MAX_TAGS_NAMED)
+        choice = ", ".join(f"{tag} ({count})" for tag, count in sorted(counts))
+        return "\n".join([await self._reach(tools), f"By method and tag: {choice}.", *self.notes])
 
     async def _download(self) -> bytes:
         """The source's credentials go along only when the service itself serves the document."""

@@ -38,7 +38,7 @@ class _Document(Config):
     base_url: OptionalUrl = ""
     """The service's address, with any base path. By default, the document's first server."""
     tags: list[str] = []
-    """Import only operations that have one of these tags."""
+    """Import only operations that have one of these tags. Test the connection to see them."""
     methods: list[AnyCaseMethod] = []
     """Import only operations of these methods."""
     confirm_read_only: list[str] = []
