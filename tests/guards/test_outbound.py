@@ -159,8 +159,9 @@ async def test_a_bad_reply_is_a_clear_error_and_the_next_call_works(web, service
         reply(b"whole", content_length=None, connection="close"),
         b"HTTP/1.1 103 Early Hints\r\ncontent-encoding: br\r\n\r\n" + reply(b"whole"),
         reply(b"whole") + reply(b"unasked"),
+        reply(b"whole").replace(b"\r", b""),
     ],
-    ids=["gzip", "chunked", "with a trailer", "until closed", "after a hint", "with a second reply"],
+    ids=["gzip", "chunked", "with a trailer", "until closed", "after a hint", "with a second reply", "bare line feeds"],
 )
 async def test_a_reply_is_read_however_it_is_framed(web, service, answer):
     web.answer, api = lambda request: answer, service()

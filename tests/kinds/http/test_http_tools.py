@@ -122,6 +122,19 @@ def test_replies_come_back_as_what_they_are(web, api):
     assert "204" in host.call("tool")
 
 
+def test_a_sloppy_reply_is_still_read_and_trimmed(web, api):
+    host = api(select="name")
+
+    def block(body, content_type):
+        web.answer = lambda request: reply(body, content_type=content_type)
+        return host.result("tools/call", {"name": "tool"})["content"][0]
+
+    assert block(rb'{"name": "cut \ud83d", "private": NaN}', "application/json")["text"] == "cut ?"
+    assert block("朱镕基".encode("gbk"), "text/plain; charset=gb2312")["text"] == "朱镕基"
+    assert block(rb"\ud800", "text/plain; charset=unicode_escape")["text"] == r"\ud800"
+    assert block(b"\xff\xd8\0", "image/jpg")["mimeType"] == "image/jpeg"
+
+
 def test_an_error_status_is_a_tool_error_with_the_useful_part(web, api):
     host = api()
     web.answer = lambda request: reply({"error": "no such invoice"}, 404)

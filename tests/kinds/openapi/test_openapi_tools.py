@@ -81,6 +81,8 @@ def test_the_admin_learns_what_was_skipped_and_what_is_lacking(web, platform):
     settings = {"kind": "openapi", "document": str(SHOP), "base_url": web.url, "allow_private_network": True}
     report = check_connection(draft_source(platform, "shop", settings))
     assert "defines 4 tools" in report
+    assert "GET (1)" in report
+    assert "orders (3)" in report
     assert "Skipped PUT /notes: it refers to 'other.yaml#/Notes', outside the document" in report
     assert "credential 'shop_pass' has no value" in report
     assert web.requests == []

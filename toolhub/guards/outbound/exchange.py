@@ -44,6 +44,8 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._max_bytes = max_bytes
         self._parser = httptools.HttpResponseParser(self)
+        # Small devices end lines with LF alone, which RFC 9112 lets a recipient accept.
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         self._waiter: asyncio.Future[Reply] | None = None
         self._headers: dict[bytes, bytes] = {}
         self._body = bytearray()

@@ -7,6 +7,7 @@ import re
 from http.client import responses
 
 import msgspec
+import webencodings
 
 from toolhub.contracts import Result
 from toolhub.guards.masking import Redactor
@@ -26,7 +27,7 @@ _ADVICE = {
 
 def result_of(reply: Reply, expression: str, max_characters: int, redactor: Redactor) -> Result:
     content_type = reply.header("content-type").lower()
-    media_type = content_type.partition(";")[0].rstrip()
+    media_type = content_type.partition(";")[0].rstrip().replace("image/jpg", "image/jpeg")
     if reply.status >= 300:
         return Result.of(_failure(reply, content_type, redactor), is_error=True)
     if not reply.body:
@@ -55,10 +56,10 @@ def _base64(reply: Reply) -> str:
 
 def _text(body: bytes, content_type: str) -> str:
     charset = _CHARSET.search(content_type)
-    try:
-        return body.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff")
-    except (LookupError, UnicodeError):
-        return body.decode(errors="replace")
+    # The web's own table of labels: Python's also holds codecs that are no character sets.
+    encoding = webencodings.lookup(charset[1] if charset else "utf-8")
+    text: str = webencodings.decode(body, encoding or webencodings.UTF8)[0]
+    return text
 
 
 def _failure(reply: Reply, content_type: str, redactor: Redactor) -> str:

@@ -1,15 +1,14 @@
 """Trims a JSON reply with a JMESPath expression."""
 
+import json
 import math
 from typing import Annotated, Any
 
 import jmespath
-import msgspec
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, Field
 
 from toolhub.contracts import ToolError
-from toolhub.kinds.http.styles import text_of
 
 _MAX_COPIES = 256
 _CHAINS = {"pipe", "subexpression", "index_expression", "projection", "value_projection", "filter_projection"}
@@ -36,12 +35,15 @@ Selection = Annotated[str, Field(max_length=1000), AfterValidator(_expression)]
 def select(expression: str, text: str) -> str:
     """A reply that is not JSON is delivered whole."""
     try:
-        value = msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+        # Services write NaN and half an emoji. A strict parser would let such a reply through untrimmed.
+        value = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
         return text
     try:
-        return text_of(jmespath.search(expression, value))
+        chosen = jmespath.search(expression, value)
     except (JMESPathError, TypeError):
         raise ToolError(
             "The request succeeded, but the tool's 'select' does not fit the reply. Tell an admin."
         ) from None
+    text = chosen if isinstance(chosen, str) else json.dumps(chosen, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()
