@@ -183,6 +183,8 @@ def test_a_slow_service_holds_up_no_other_tenant(web, api, make_tenant, connect)
         ({"path": "/a/{invoice_id}", "input_schema": taking(invoiceId=TEXT)}, "Did you mean 'invoiceId'"),
         ({"path": "https://a.test/b"}, "belongs in base_url"),
         ({"input_schema": taking(host=TEXT), "arguments": {"host": "header"}}, "not a header"),
+        ({"input_schema": {"id": TEXT}}, 'under "properties"'),
+        ({"input_schema": TEXT}, 'under "properties"'),
         ({"select": "items[."}, "not a JMESPath"),
         ({"select": " | ".join(["[@, @]"] * 30)}, "multiply"),
         ({"source": {"base_url": "a.test"}}, "whole URL"),

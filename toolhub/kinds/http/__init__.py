@@ -6,12 +6,13 @@ from typing import Annotated, Self
 import msgspec
 from pydantic import Field, model_validator
 
-from toolhub.contracts import Config, JsonObject, Placement, ToolSpec
+from toolhub.contracts import Config, Placement, ToolSpec
 from toolhub.guards.outbound.settings import Url, is_settable_header
 from toolhub.kinds.http import routes
 from toolhub.kinds.http.calling import RoutedConfig, RoutedKind
 from toolhub.kinds.http.routes import Parameter, Route
 from toolhub.kinds.http.selection import Selection
+from toolhub.kinds.input_schemas import InputSchema
 from toolhub.spelling import did_you_mean, quoted
 
 _MEDIA_TYPES = {"json": routes.JSON, "form": routes.FORM, "multipart": routes.MULTIPART}
@@ -45,8 +46,9 @@ class HttpTool(Config):
     """The request's method."""
     path: str
     """Below the base URL. Each {name} is filled by that argument."""
-    input_schema: JsonObject = {"type": "object", "properties": {}}
-    """The JSON Schema of the arguments."""
+    input_schema: InputSchema = {"type": "object", "properties": {}}
+    """The JSON Schema of the arguments, such as `{"properties": {"id": {"type": "string"}}, "required": ["id"]}`.
+    Left out, each {name} of the path is a text argument."""
     arguments: dict[str, HttpArgument] = {}
     """Where arguments go, if not to the query or, for POST, PUT and PATCH, to the body."""
     body_format: Annotated[str, Field(pattern=r"^(json|form|multipart|[\w.+-]+/[ -~]+)$")] = "json"
@@ -62,9 +64,7 @@ class HttpTool(Config):
 
     @model_validator(mode="after")
     def _arguments_fit(self) -> Self:
-        properties, required = self.input_schema.get("properties", {}), self.input_schema.get("required", [])
-        if not isinstance(properties, dict) or not isinstance(required, list):
-            raise ValueError("In input_schema, 'properties' is a mapping and 'required' a list")
+        properties = self.input_schema.get("properties", {})
         if "://" in self.path.partition("?")[0]:
             raise ValueError("Give the path alone, such as /invoices/{id}; the host belongs in base_url")
         in_path = routes.PLACEHOLDER.findall(self.path)

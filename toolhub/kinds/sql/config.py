@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from toolhub.contracts import Config, JsonObject, Mark
 from toolhub.guards.outbound.settings import OutboundConfig
+from toolhub.kinds.input_schemas import InputSchema
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.locations import locate
 from toolhub.kinds.sql.statements import Dialect, Statement
@@ -35,7 +36,7 @@ class NamedStatement(Config):
     """What the tool does, for the model."""
     statement: Annotated[str, Field(max_length=statements.MAX_LENGTH), Mark.LONG_TEXT]
     """One SQL statement. Each :name in it is bound to the argument of that name."""
-    input_schema: JsonObject | None = None
+    input_schema: InputSchema | None = None
     """The arguments, as JSON Schema. Without it, each parameter is a required text or number."""
     read_only: bool = True
     """Set it to false for a statement that changes data."""
@@ -55,8 +56,6 @@ class NamedStatement(Config):
         except statements.NotARead as error:
             raise ValueError(f"{error} If it changes data, set read_only to false.") from None
         properties = self.schema_for(statement)["properties"]
-        if not isinstance(properties, dict):
-            raise ValueError("The properties of input_schema must map names to schemas.")
         for name in statement.parameters:
             if not isinstance(properties.get(name), dict):
                 raise ValueError(f"input_schema does not describe :{name}.{did_you_mean(name, map(str, properties))}")
