@@ -58,8 +58,7 @@ def _text(body: bytes, content_type: str) -> str:
     charset = _CHARSET.search(content_type)
     # The web's own table of labels: Python's also holds codecs that are no character sets.
     encoding = webencodings.lookup(charset[1] if charset else "utf-8")
-    text: str = webencodings.decode(body, encoding or webencodings.UTF8)[0]
-    return text
+    return webencodings.decode(body, encoding or webencodings.UTF8)[0]
 
 
 def _failure(reply: Reply, content_type: str, redactor: Redactor) -> str:
