@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -51,6 +51,8 @@ class ToolSpec:
     reads_resources: bool = False
     #: It may use `Host.ask`.
     asks: bool = False
+    #: It may use `Delegate.call_tool`.
+    calls_tools: bool = False
     read_only: bool = False
     #: The read-only mark is someone else's claim: Toolhub relies on it once an admin confirms it.
     read_only_is_hint: bool = False
@@ -107,6 +109,8 @@ class Principal:
     digest: str = field(default="", repr=False)
     tool_patterns: tuple[str, ...] = ()
     read_only: bool = False
+    #: "list" or "search"; empty for the tenant's.
+    tool_mode: str = ""
     expires_at: float = float("inf")
 
 
@@ -160,6 +164,20 @@ class Host:
         """Report progress if the host asked for it. `done` must grow. Safe from any thread."""
 
 
+@dataclass(frozen=True, slots=True)
+class ToolCard:
+    """A tool that the caller may use, as a search sees it."""
+
+    name: str
+    description: str
+    #: Requests that an admin says it answers.
+    examples: Sequence[str]
+    #: All the words that it can be found by.
+    text: str
+    #: What the caller is told of it.
+    describe: Callable[[], JsonObject]
+
+
 class Delegate(Protocol):
     """Toolhub itself, acting with the caller's rights. Each method raises ToolError."""
 
@@ -168,6 +186,15 @@ class Delegate(Protocol):
 
     async def cancel_job(self, job_id: str) -> bool:
         """False when the job had ended already."""
+
+    async def call_tool(self, name: str, arguments: JsonObject) -> Result:
+        """Call another tool, by its name or as `source/tool`. It is logged under this call."""
+
+    async def tool_cards(self) -> Sequence[ToolCard]:
+        """The tools that the caller may use."""
+
+    async def start_chore(self, name: str, arguments: JsonObject) -> None:
+        """Have a job run this kind's `run_chore` for the tenant, unless one is under way. It never raises."""
 
 
 @dataclass(slots=True)
@@ -210,6 +237,15 @@ class Mark(Enum):
     LONG_TEXT = auto()
 
 
+@dataclass(frozen=True)
+class ToolUse:
+    """Where a source's settings name another tool."""
+
+    name: str
+    field: tuple[str, ...]
+    line: int
+
+
 class Config(BaseModel):
     """A source's settings. They drive its form, its REST schema, its manifest entry and its docs."""
 
@@ -228,6 +264,10 @@ class Config(BaseModel):
     def platform_only(self) -> list[str]:
         """The fields whose present values only a platform admin may give."""
         return [name for name in self.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH) if getattr(self, name)]
+
+    def tools_used(self) -> Iterable[ToolUse]:
+        """The tools that must exist for these settings to be saved."""
+        return ()
 
     def holds_changes(self) -> bool:
         """Whether tools that are new or changed after the first load wait for an admin."""
@@ -295,6 +335,14 @@ class Kind(ABC, Generic[ConfigT]):
     async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
         """Asked of a tool marked `slow`: False lets this call run in the request, and not as a job."""
         return True
+
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        """What a call would change, for whoever approves it. Raises ToolError for one that would fail."""
+        return ""
+
+    async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
+        """Do what `Delegate.start_chore` asked for, and say how it went. It must be safe to repeat."""
+        raise ToolError(f"The source has no tool or chore '{name}'.")
 
     # Resources and prompts, in their wire forms. `tool` is the one that gave the caller access.
 

@@ -81,3 +81,9 @@ class BuiltIn(Kind[Config]):
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
         return await self.toolset.functions[tool.name](context, **arguments)
+
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        if "dry_run" not in tool.input_schema.get("properties", ()):
+            return ""
+        answer = await self.run(tool, arguments | {"dry_run": True}, context)
+        return answer if isinstance(answer, str) else answer.text

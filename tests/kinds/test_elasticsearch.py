@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -104,8 +101,9 @@ def the_example_reports_bad_shards_as_a_card(cluster, installation, server, tmp_
         variables = {f"LARK_{name.upper()}": value for name, value in (APP | {"url": lark.url}).items()}
         installation.run("apply", tmp_path / "toolhub.json", CLUSTER_URL=cluster.url, **variables)
         key = installation.run("key", "create", "search-team").stdout.strip()
-        command = [sys.executable, example / "report.py", f"{server.url}/t/search-team/mcp", "ada@example.com"]
-        subprocess.run(command, env=os.environ | {"TOOLHUB_KEY": key}, check=True)
+        installation.run(
+            "call", "--url", f"{server.url}/t/search-team/mcp", "shard_report", "email=ada@example.com", TOOLHUB_KEY=key
+        )
 
     (card,) = (each["content"] for each in lark.delivered)
     assert card["header"]["title"]["content"] == "2 of 3 indexes are badly sharded"

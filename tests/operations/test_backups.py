@@ -58,7 +58,7 @@ def test_an_installation_moves_to_postgresql_and_is_restored_from_there(fresh, r
     server, token = populate(fresh, tmp_path)
     server.stop()
     dump = tmp_path / "dump.jsonl"
-    fresh.run("dumpdata", "toolhub", "auth.user", "--format", "jsonl", "--output", dump)
+    fresh.run("dumpdata", "toolhub", "auth.user", "oauth2_provider", "--format", "jsonl", "--output", dump)
     fresh.environment["TOOLHUB_DATABASE_URL"] = first = postgres.new_database()
     fresh.run("migrate")
     fresh.run("loaddata", dump)

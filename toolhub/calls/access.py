@@ -1,15 +1,19 @@
 """Says what a caller may use. Listing, calling and the admin all ask here."""
 
+import asyncio
 import fnmatch
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar, cast
 
-from toolhub.calls.own_tools import JOB_TOOLS, own_offers
+from toolhub.calls.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_offers
 from toolhub.calls.snapshots import Offer, TenantSnapshot
 from toolhub.contracts import Principal
 from toolhub.models import Tool
 
+_T = TypeVar("_T")
 _ACTIVE = Tool.State.ACTIVE.value
 
 
@@ -23,10 +27,14 @@ class Caller:
     principal: Principal
     tenant: TenantSnapshot
 
+    @property
+    def searches(self) -> bool:
+        return (self.principal.tool_mode or self.tenant.tool_mode) == "search"
+
     def why_not(self, offer: Offer) -> str | None:
         """Why this caller may not use a granted tool; None when it may."""
         if not offer.tool_id:
-            return None
+            return "The tool is for search mode." if offer.name in SEARCH_TOOLS and not self.searches else None
         if not offer.enabled:
             return "The tool is switched off for this tenant."
         if not offer.source.enabled:
@@ -54,26 +62,34 @@ class Caller:
         return [each for each in self.tenant.offers.values() if each.spec.role == role and self.why_not(each) is None]
 
     def resource_offers(self) -> list[Offer]:
-        """Those that open resources. Fixed arguments narrow a tool in ways that a resource would get round."""
+        """Those that open resources. A resource would get round fixed arguments and approvals."""
         return [
             each
             for each in self.tenant.offers.values()
             if (each.spec.lists_resources or each.spec.reads_resources)
-            and not each.fixed_arguments
+            and not (each.fixed_arguments or each.approval)
             and self.why_not(each) is None
         ]
 
     def listed(self) -> list[Offer]:
-        """What a host is shown: the usable tools, and Toolhub's own where those need them."""
-        offers = self.offers()
-        if any(offer.slow or offer.spec.slow for offer in offers):
-            offers += [own_offers()[name] for name in JOB_TOOLS]
-        return offers
+        """What a host is shown: the usable tools or the means to find them, and the job tools if they need those."""
+        offers, own = self.offers(), own_offers()
+        for_jobs = [own[name] for name in JOB_TOOLS] if any(offer.makes_jobs for offer in offers) else []
+        if self.searches:
+            offers = [own[name] for name in SEARCH_TOOLS] + [offer for offer in offers if offer.pinned]
+        return offers + for_jobs
 
-    def tool_list(self) -> bytes:
-        """The declarations of the usable tools, as a JSON array."""
-        name = ("tool list", self.principal.tool_patterns, self.principal.read_only)
-        encoded: bytes | None = self.tenant.derived.get(name)
-        if encoded is None:
-            encoded = self.tenant.derived[name] = b"[%b]" % b",".join(each.declaration for each in self.listed())
-        return encoded
+    async def tool_list(self) -> bytes:
+        """The declarations of the listed tools, as a JSON array."""
+        return await self.derived(encode_list)
+
+    async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
+        """A value that depends only on what the caller may use. It is made once, in a thread, for all like callers."""
+        name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
+        if name not in self.tenant.derived:
+            self.tenant.derived[name] = asyncio.ensure_future(asyncio.to_thread(derive, self))
+        return cast(_T, await asyncio.shield(self.tenant.derived[name]))
+
+
+def encode_list(caller: Caller) -> bytes:
+    return b"[%b]" % b",".join(each.declaration for each in caller.listed())

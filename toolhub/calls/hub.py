@@ -54,6 +54,10 @@ class Hub:
         self.directory.listeners.append(self._tenant_changed)
 
     @classmethod
+    def current(cls) -> "Hub | None":
+        return cls._running.get(asyncio.get_running_loop())
+
+    @classmethod
     @asynccontextmanager
     async def running(cls) -> AsyncIterator["Hub"]:
         """This event loop's hub. The outermost use starts it, and at its end drains the log."""

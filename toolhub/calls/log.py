@@ -51,7 +51,7 @@ class CallLog:
 
     def add_refusal(self, entry: Entry) -> None:
         fold = self._folds.setdefault((entry.tenant_id, entry.key_id, entry.caller), {})
-        likeness: Hashable = (entry.outcome, entry.tool, entry.message)
+        likeness: Hashable = (entry.outcome, entry.tool, entry.message, entry.parent_id)
         if likeness not in fold and len(fold) >= MAX_DISTINCT_REFUSALS:
             likeness = entry.outcome
             entry.tool, entry.arguments, entry.message = "", "", "Many different refusals."

@@ -9,9 +9,10 @@ from typing import Any
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.jobs import submitting
+from toolhub.calls.jobs import approvals, submitting
 from toolhub.calls.limits import Rate
 from toolhub.calls.log_rows import Entry
+from toolhub.calls.own_tools import DOORS
 from toolhub.calls.refusals import Refusal, Unavailable
 from toolhub.calls.running import AdmittedCall
 from toolhub.calls.snapshots import Offer
@@ -32,26 +33,38 @@ async def call_tool(
     job_wait: float | None = None,
     instead: Callable[[Kind[Any], CallContext], Awaitable[Result]] | None = None,
     free: bool = False,
+    parent: AdmittedCall | None = None,
 ) -> Result:
     """Raises Refusal for an unknown tool or a spent limit, and Unavailable. The rest is a Result.
 
     A call that runs as a job is waited for `job_wait` seconds, by default TOOLHUB_JOB_WAIT. `instead` uses a
     resource or prompt under the tool's grant, in place of running it. A `free` call takes no daily quota.
+    A call with a `parent` is a step of that call, and so is not made a job for being slow.
     """
     began = time.monotonic()
     tenant = caller.tenant
     offer = caller.find(name)
-    entry = new_entry(caller, offer.path if offer else excerpts.of_text(name, 100), excerpts.of_arguments(given))
+    entry = _entry_for(caller, name, offer, given, parent)
     try:
         _take(hub, caller.principal.id, tenant.rate, began, "This key's")
+        if name in DOORS:
+            door = _usable(caller, name, offer)
+            through = door.rules.apply(given)
+            name, given = through["name"], through.get("arguments", {})
+            offer = tenant.offers.get(name)
+            entry = _entry_for(caller, name, offer, given, parent)
+            if door.read_only and not _usable(caller, name, offer).read_only:
+                raise ToolError(f"The tool {quoted(name)} can change things. Use call_tool for it.")
         offer = _usable(caller, name, offer if instead or (offer and offer.spec.role == "tool") else None)
-        call = AdmittedCall(hub, caller, offer, given if instead else offer.rules.apply(given), host, instead)
+        call = AdmittedCall(hub, caller, offer, given if instead else offer.rules.apply(given), host, instead, parent)
         if offer.rate:
             _take(hub, f"grant:{tenant.id}:{offer.tool_id}", offer.rate, began, "This tool's")
         # Toolhub's own tools are free, so that the last job of a day can still be collected.
         if tenant.daily_quota is not None and offer.tool_id and not free:
             await hub.quotas.take(tenant.id, tenant.daily_quota)
-        if not instead and (offer.slow or (offer.spec.slow and await call.is_slow())):
+        if offer.approval:
+            return await approvals.ask_for_approval(call, entry)
+        if not (instead or parent) and (offer.slow or (offer.spec.slow and await call.is_slow())):
             return await submitting.run_as_job(call, given, entry, job_wait)
     except Refusal as refusal:
         log_refusal(hub, entry, refusal)
@@ -62,11 +75,12 @@ async def call_tool(
 
     while hub.log.full:
         await hub.log.stored()
-    logged_by_job = False
+    stored_first, logged_by_job = not offer.read_only or offer.spec.calls_tools, False
     try:
-        if not offer.read_only:
+        if stored_first:
             hub.log.add(entry)
             await hub.log.stored()
+            call.log_id = entry.id
         result, outcome = await call.run()
         if result.rest:
             result = await submitting.go_on_as_job(call, given, entry, result.rest)
@@ -85,12 +99,18 @@ async def call_tool(
     finally:
         if not logged_by_job:
             entry.duration_ms = (time.monotonic() - began) * 1000
-            (hub.log.add if offer.read_only else hub.log.amend)(entry)
+            (hub.log.amend if stored_first else hub.log.add)(entry)
 
 
 def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:
     principal = caller.principal
     return Entry(time.time(), principal.tenant_id, principal.key_id, principal.name, tool, arguments, _STARTED)
+
+
+def _entry_for(caller: Caller, name: str, offer: Offer | None, given: JsonObject, parent: AdmittedCall | None) -> Entry:
+    entry = new_entry(caller, offer.path if offer else excerpts.of_text(name, 100), excerpts.of_arguments(given))
+    entry.parent_id = parent.log_id if parent else None
+    return entry
 
 
 def log_refusal(hub: Hub, entry: Entry, refusal: Refusal) -> None:
@@ -109,6 +129,7 @@ def _usable(caller: Caller, name: str, offer: Offer | None) -> Offer:
     """A tool that the caller may not use is answered exactly as one that does not exist."""
     reason = "The tenant has no tool of this name." if offer is None else caller.why_not(offer)
     if offer is None or reason:
-        hint = did_you_mean(name, (each.name for each in caller.listed())) or " List the tools to see their names."
+        advice = " Use search_tools to find one." if caller.searches else " List the tools to see their names."
+        hint = did_you_mean(name, (each.name for each in caller.offers())) or advice
         raise Refusal(Outcome.DENIED, f"Unknown tool {quoted(name)}.{hint}", reason=reason or "")
     return offer

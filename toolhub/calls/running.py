@@ -1,5 +1,6 @@
 """Runs one admitted call in its source, in a request or in a job."""
 
+import functools
 import logging
 import time
 import traceback
@@ -7,14 +8,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
-
 from toolhub.calls import tracing
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.jobs import waiting
 from toolhub.calls.snapshots import Offer
-from toolhub.contracts import CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
+from toolhub.contracts import CallContext, Delegate, Host, JsonObject, Kind, ProtocolError, Result, ToolError
 from toolhub.guards.masking import mask_likely_secrets
 from toolhub.models import Outcome
 
@@ -26,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class AdmittedCall:
-    """A call that has passed every check. It is also the running tool's Delegate."""
+    """A call that has passed every check."""
 
     hub: Hub
     caller: Caller
@@ -35,6 +33,10 @@ class AdmittedCall:
     host: Host
     #: What to do in the source, when it is not to run the tool.
     instead: Callable[[Kind[Any], CallContext], Awaitable[Result]] | None = None
+    #: The call of which this is a step.
+    parent: "AdmittedCall | None" = None
+    #: Its row in the log, when that was stored before it ran.
+    log_id: int | None = None
 
     async def run(self) -> tuple[Result, str]:
         """The result, without the source's secrets, and its outcome for the log."""
@@ -80,12 +82,12 @@ class AdmittedCall:
             self.hub.sources.release(opened, time.monotonic())
 
     def _context(self) -> CallContext:
-        return CallContext(self.caller.principal, self.caller.tenant.roots, self.host, self)
+        return CallContext(self.caller.principal, self.caller.tenant.roots, self.host, _delegate_type()(self))
 
-    async def get_job(self, job_id: str) -> Result:
-        with waiting.Follower(self.hub, self.caller.principal, job_id, self.host) as follower:
-            return await follower.result(settings.TOOLHUB_JOB_WAIT, look_first=True)
 
-    async def cancel_job(self, job_id: str) -> bool:
-        await waiting.find_job(self.hub, self.caller.principal, job_id)
-        return await waiting.cancel(self.hub, job_id, "its caller")
+@functools.cache
+def _delegate_type() -> Callable[[AdmittedCall], Delegate]:
+    """Imported late: a running tool can start other calls, so that module stands above this one."""
+    from toolhub.calls.delegate import CallDelegate
+
+    return CallDelegate

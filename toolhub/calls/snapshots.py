@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -45,6 +46,13 @@ class Offer:
     fixed_arguments: Mapping[str, Any] = field(default_factory=dict)
     #: The grant makes every call a job. The tool's own `spec.slow` lets its kind decide.
     slow: bool = False
+    approval: bool = False
+    pinned: bool = False
+    examples: Sequence[str] = ()
+
+    @property
+    def makes_jobs(self) -> bool:
+        return self.slow or self.approval or self.spec.slow
 
     @functools.cached_property
     def rules(self) -> ArgumentRules:
@@ -58,7 +66,7 @@ class Offer:
                 name=self.name,
                 description=self.description,
                 hidden=self.fixed_arguments,
-                slow=self.slow or self.spec.slow,
+                slow=self.makes_jobs,
             )
         )
 
@@ -78,6 +86,9 @@ class TenantSnapshot:
     suspended: bool
     rate: Rate
     daily_quota: int | None
+    tool_mode: str
+    notice_tool: str
+    notice_arguments: JsonObject
     roots: Sequence[Root]
     #: Every grant, usable or not, by the name that hosts see. `access` says which a caller may use.
     offers: Mapping[str, Offer]
@@ -98,7 +109,7 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
         source = grant.tool.source
         if source.pk not in snapshots:
             snapshots[source.pk] = source_snapshot(source)
-        offer = _offer(grant, snapshots[source.pk])
+        offer = _offer(grant, snapshots[source.pk], tenant.approval)
         # A tool that is gone no longer holds its name against another.
         if offer.state != Tool.State.GONE or offer.name not in offers:
             offers[offer.name] = offer
@@ -111,6 +122,9 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
         suspended=tenant.suspended,
         rate=Rate.parse(tenant.rate_limit),
         daily_quota=tenant.daily_quota,
+        tool_mode=tenant.tool_mode,
+        notice_tool=tenant.notice_tool,
+        notice_arguments=tenant.notice_arguments,
         roots=tuple(root.as_root() for root in tenant.roots.all()),
         offers=offers,
     )
@@ -128,11 +142,12 @@ def source_snapshot(source: Source) -> SourceSnapshot:
     )
 
 
-def _offer(grant: Grant, source: SourceSnapshot) -> Offer:
+def _offer(grant: Grant, source: SourceSnapshot, approval: Sequence[str]) -> Offer:
     tool, spec = grant.tool, grant.tool.spec
+    path = f"{source.name}/{tool.name}"
     return Offer(
         name=grant.name or tool.public_name,
-        path=f"{source.name}/{tool.name}",
+        path=path,
         tool_id=tool.pk,
         source=source,
         spec=spec,
@@ -143,4 +158,7 @@ def _offer(grant: Grant, source: SourceSnapshot) -> Offer:
         rate=Rate.parse(grant.rate_limit) if grant.rate_limit else None,
         fixed_arguments=grant.fixed_arguments,
         slow=grant.slow,
+        approval=spec.role == "tool" and (grant.approval or any(fnmatchcase(path, each) for each in approval)),
+        pinned=grant.pinned,
+        examples=grant.examples,
     )

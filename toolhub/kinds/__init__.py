@@ -12,7 +12,7 @@ from typing import Any, cast
 from toolhub.contracts import Kind, ToolError
 from toolhub.spelling import did_you_mean, quoted
 
-BUILT_IN = ("basics", "files")
+BUILT_IN = ("basics", "files", "scripts")
 
 
 @functools.cache

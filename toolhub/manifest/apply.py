@@ -36,7 +36,7 @@ def apply_manifest(actor: Actor, path: Path, *, dry_run: bool = False, prune: bo
         sources = load_sources(actor, file)
         drafts = [each.draft for of_owner in sources.values() for each in of_owner]
         leftovers.notes += [f"source {draft.name}: {note}" for draft in drafts for note in draft.notes]
-        with changing(actor):
+        with changing(actor) as change:
             last = Change.objects.aggregate(last=Max("pk"))["last"] or 0
             try:
                 with checking_names_last(actor, Tenant.objects.all()):
@@ -46,6 +46,7 @@ def apply_manifest(actor: Actor, path: Path, *, dry_run: bool = False, prune: bo
                 slug = clash.tenant.slug
                 place = ("tenants", slug, "tools") if slug in file.manifest.tenants else ("sources",)
                 raise Conflict(f"{clash}{advice}", *place) from None
+            change.finish_checks()
             changes = list(Change.objects.filter(pk__gt=last).order_by("pk"))
             transaction.set_rollback(dry_run)
     return Applied(changes, leftovers.kept, leftovers.notes)

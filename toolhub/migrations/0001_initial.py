@@ -129,6 +129,10 @@ class Migration(migrations.Migration):
                 ("instructions", models.TextField(blank=True)),
                 ("rate_limit", models.CharField(default="6000/minute", max_length=30)),
                 ("daily_quota", models.PositiveIntegerField(blank=True, null=True)),
+                ("tool_mode", models.CharField(default="list", max_length=10)),
+                ("approval", toolhub.models.fields.JsonText(blank=True, default=list)),
+                ("notice_tool", models.TextField(blank=True)),
+                ("notice_arguments", toolhub.models.fields.JsonText(blank=True, default=dict)),
                 ("suspended", models.BooleanField(default=False)),
                 ("from_manifest", models.BooleanField(default=False)),
                 ("declared", toolhub.models.fields.JsonText(blank=True, default=dict)),
@@ -239,6 +243,7 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
+                            ("waiting", "Waiting for approval"),
                             ("queued", "Queued"),
                             ("running", "Running"),
                             ("done", "Done"),
@@ -253,6 +258,8 @@ class Migration(migrations.Migration):
                 ("host", toolhub.models.fields.JsonText(default=dict)),
                 ("questions", toolhub.models.fields.JsonText(default=dict)),
                 ("answers", toolhub.models.fields.JsonText(default=dict)),
+                ("preview", models.TextField(blank=True)),
+                ("approved_by", models.TextField(blank=True)),
                 ("result", toolhub.models.fields.JsonText(blank=True, null=True)),
                 ("attempts", models.PositiveSmallIntegerField(default=0)),
                 ("worker", models.TextField(blank=True)),
@@ -455,6 +462,9 @@ class Migration(migrations.Migration):
                 ("description", models.TextField(blank=True)),
                 ("rate_limit", models.CharField(blank=True, max_length=30)),
                 ("slow", models.BooleanField(default=False)),
+                ("approval", models.BooleanField(default=False)),
+                ("pinned", models.BooleanField(default=False)),
+                ("examples", toolhub.models.fields.JsonText(blank=True, default=list)),
                 ("fixed_arguments", toolhub.models.fields.JsonText(blank=True, default=dict)),
                 ("from_manifest", models.BooleanField(default=False)),
                 (

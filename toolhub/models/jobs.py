@@ -2,6 +2,7 @@
 
 import secrets
 
+from django.conf import settings
 from django.db import models
 
 from toolhub.models.fields import JsonText
@@ -14,6 +15,7 @@ def new_job_id() -> str:
 
 class Job(models.Model):
     class State(models.TextChoices):
+        WAITING = "waiting", "Waiting for approval"
         QUEUED = "queued"
         RUNNING = "running"
         #: The tool answered, perhaps with an error of its own.
@@ -22,7 +24,7 @@ class Job(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
-    UNFINISHED = (State.QUEUED, State.RUNNING)
+    UNFINISHED = (State.WAITING, State.QUEUED, State.RUNNING)
 
     id = models.CharField(primary_key=True, max_length=32, default=new_job_id)
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="jobs", db_index=False)
@@ -43,6 +45,9 @@ class Job(models.Model):
     #: Requests for input that wait for the caller, and its responses that wait for the worker, by key.
     questions = JsonText(default=dict)
     answers = JsonText(default=dict)
+    #: What the call would change, for its approver. It is erased with the arguments.
+    preview = models.TextField(blank=True)
+    approved_by = models.TextField(blank=True)
     result = JsonText(null=True, blank=True)
     attempts = models.PositiveSmallIntegerField(default=0)
     worker = models.TextField(blank=True)
@@ -67,6 +72,10 @@ class Job(models.Model):
     @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
+
+    @property
+    def approval_url(self) -> str:
+        return f"{settings.TOOLHUB_PUBLIC_URL}/admin/approvals/{self.pk}/"
 
     @property
     def caller(self) -> str:

@@ -95,6 +95,9 @@ class Grant(models.Model):
     description = models.TextField(blank=True)
     rate_limit = models.CharField(max_length=30, blank=True)
     slow = models.BooleanField(default=False)
+    approval = models.BooleanField(default=False)
+    pinned = models.BooleanField(default=False)
+    examples = JsonText(default=list, blank=True)
     fixed_arguments = JsonText(default=dict, blank=True)
     from_manifest = models.BooleanField(default=False)
 

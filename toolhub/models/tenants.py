@@ -14,6 +14,10 @@ class Tenant(models.Model):
     instructions = models.TextField(blank=True)
     rate_limit = models.CharField(max_length=30, default=DEFAULT_RATE_LIMIT)
     daily_quota = models.PositiveIntegerField(null=True, blank=True)
+    tool_mode = models.CharField(max_length=10, default="list")
+    approval = JsonText(default=list, blank=True)
+    notice_tool = models.TextField(blank=True)
+    notice_arguments = JsonText(default=dict, blank=True)
     suspended = models.BooleanField(default=False)
     #: Sources granted as `source/*`, whose later tools are granted too.
     follows = models.ManyToManyField("Source", related_name="followers", blank=True)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from django.db.models import Model, QuerySet
 
 from toolhub.models import Change, Installation, Source, Tenant
 from toolhub.services.actors import Actor
+from toolhub.services.errors import FieldPath, at, current_place
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Changing:
     installation: Installation
     #: The ids of the tenants whose snapshots are to be reloaded.
     touched: set[int] = field(default_factory=set)
+    #: Run at the end of the outermost change, because what they look for may be saved later in it.
+    last_checks: list[tuple[FieldPath, Callable[[], None]]] = field(default_factory=list)
 
     def record(
         self, action: str, subject: str, tenant: Tenant | None, details: Mapping[str, Any] | None = None
@@ -35,6 +38,15 @@ class Changing:
         )
         if tenant is not None:
             self.touched.add(tenant.pk)
+
+    def check_last(self, check: Callable[[], None]) -> None:
+        self.last_checks.append((current_place.get(), check))
+
+    def finish_checks(self) -> None:
+        while self.last_checks:
+            place, check = self.last_checks.pop(0)
+            with at(*place[len(current_place.get()) :]):
+                check()
 
     def touch(self, tenants: QuerySet[Tenant]) -> None:
         self.touched.update(tenants.order_by().values_list("pk", flat=True).distinct())
@@ -56,11 +68,12 @@ def changing(actor: Actor) -> Iterator[Changing]:
     """Changes take turns, so what one has checked still holds when it commits. They may nest."""
     with transaction.atomic():
         if outer := _thread.outermost:
-            yield Changing(actor, outer.installation, outer.touched)
+            yield Changing(actor, outer.installation, outer.touched, outer.last_checks)
             return
         change = _thread.outermost = Changing(actor, Installation.objects.select_for_update().get_or_create(pk=1)[0])
         try:
             yield change
+            change.finish_checks()
         finally:
             _thread.outermost = None
         if change.touched and not transaction.get_rollback():

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 FieldPath = tuple[str | int, ...]
+current_place: ContextVar[FieldPath] = ContextVar("current_place", default=())
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,11 @@ class NotFound(ServiceError):
 @contextmanager
 def at(*path: str | int) -> Iterator[None]:
     """Place the block's problems under a field of a larger input."""
+    outer = current_place.set((*current_place.get(), *path))
     try:
         yield
     except ServiceError as error:
         error.problems = [Problem((*path, *each.path), each.message) for each in error.problems]
         raise
+    finally:
+        current_place.reset(outer)

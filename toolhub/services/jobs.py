@@ -7,7 +7,7 @@ from asgiref.sync import async_to_sync
 from django.db.models import Count, Min, Q
 
 from toolhub.calls.hub import Hub
-from toolhub.calls.jobs import rows, workers
+from toolhub.calls.jobs import queue, rows, workers
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.contracts import Result
 from toolhub.models import Job
@@ -35,7 +35,7 @@ class WorkerLoad:
 
 
 def queues(actor: Actor) -> list[Queue]:
-    unfinished = actor.restrict(Job.objects.filter(state__in=Job.UNFINISHED))
+    unfinished = actor.restrict(Job.objects.filter(state__in=(Job.State.QUEUED, Job.State.RUNNING)))
     lines = unfinished.values_list("tenant__slug").annotate(
         queued=Count("pk", filter=Q(state=Job.State.QUEUED)),
         running=Count("pk", filter=Q(state=Job.State.RUNNING)),
@@ -56,12 +56,19 @@ def cancel_job(actor: Actor, job: Job) -> None:
         if not rows.cancel(job.pk, "an admin"):
             raise Conflict("The job has already ended.")
         change.record("cancelled", f"job {job}", job.tenant)
-    async_to_sync(_announce)(job.pk)
+    announce(job)
 
 
-async def _announce(job_id: str) -> None:
-    async with Hub.running() as hub:
-        hub.bus.publish(job_topic(job_id))
+def announce(job: Job, *, queued: bool = False) -> None:
+    """Wake whoever waits for a job that has changed. Outside a server, they learn of it from its row."""
+
+    async def wake() -> None:
+        if hub := Hub.current():
+            hub.bus.publish(job_topic(job.pk))
+            if queued and hub.bus.healthy:
+                await queue.send(hub, job.pk)
+
+    async_to_sync(wake)()
 
 
 def why_unanswered(job: Job) -> str:

@@ -8,7 +8,7 @@ from toolhub.contracts import ToolSpec
 from toolhub.guards import encryption
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Door, Source, Tenant
-from toolhub.services import catalogue
+from toolhub.services import catalogue, tool_references
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid, NotFound
@@ -93,6 +93,8 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
             change.touch_users_of(source)
         if tools is not None:
             catalogue.store_tools(change, source, tools, hold=draft.config.holds_changes())
+            if uses := list(draft.config.tools_used()):
+                change.check_last(lambda: tool_references.check_uses(actor, draft.tenant, uses))
         if "prefix" in details and not created:
             catalogue.rename_tools(source)
     return source

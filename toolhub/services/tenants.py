@@ -9,9 +9,9 @@ from typing import Any
 from django.utils import timezone
 
 from toolhub.models import Door, SandboxRoot, Tenant
-from toolhub.services import grants, roots
+from toolhub.services import grants, roots, tool_references
 from toolhub.services.actors import SYSTEM, Actor
-from toolhub.services.changes import assign, changing
+from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, NotFound, at
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings
@@ -39,6 +39,7 @@ def create_tenant(actor: Actor, data: Mapping[str, Any]) -> Tenant:
         tenant = Tenant(slug=new.slug, from_manifest=actor.door == Door.MANIFEST)
         details = assign(tenant, TenantSettings.values_of(new) | {"name": new.name or new.slug})
         change.record("created", f"tenant {tenant}", tenant, details)
+        _check_approvals_last(change, tenant, details)
         for name, root in new.roots.items():
             with at("roots", name):
                 roots.create_root(actor, tenant, {"name": name, **root.model_dump()})
@@ -59,7 +60,13 @@ def update_tenant(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Tena
             actor.require_platform("change this setting", field)
         if details:
             change.record("changed", f"tenant {tenant}", tenant, details)
+        _check_approvals_last(change, tenant, details)
     return tenant
+
+
+def _check_approvals_last(change: Changing, tenant: Tenant, changed: Mapping[str, Any]) -> None:
+    if changed.keys() & {"approval", "notice_tool", "notice_arguments"}:
+        change.check_last(lambda: tool_references.check_approvals(tenant))
 
 
 def delete_tenant(actor: Actor, tenant: Tenant) -> None:

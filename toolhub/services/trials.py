@@ -22,10 +22,13 @@ class Trial:
     duration_ms: float
 
 
-def principal_of(actor: Actor, tenant: Tenant) -> Principal:
+def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal:
     """The admin, as the holder of a key that narrows nothing."""
     return Principal(
-        id=f"admin:{tenant.pk}:{actor.user_id or actor.name}", name=f"{actor.name} (Try it)", tenant_id=tenant.pk
+        id=f"admin:{tenant.pk}:{actor.user_id or actor.name}",
+        name=f"{actor.name} (Try it)",
+        tenant_id=tenant.pk,
+        tool_mode=tool_mode,
     )
 
 
@@ -39,7 +42,9 @@ def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> 
             if snapshot is None or snapshot.suspended:
                 raise Invalid("The tenant is suspended or deleted, so its tools cannot be called.")
             began = time.monotonic()
-            result = await call_tool(hub, Caller(principal_of(actor, tenant), snapshot), name, arguments, Host())
+            # Search mode takes no tool away, and lets the admin try a search too.
+            caller = Caller(principal_of(actor, tenant, tool_mode="search"), snapshot)
+            result = await call_tool(hub, caller, name, arguments, Host())
             return Trial(result, (time.monotonic() - began) * 1000)
 
     connection.close()

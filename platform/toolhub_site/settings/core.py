@@ -1,5 +1,6 @@
 """The installation: its home, database, secret key and address."""
 
+import os
 from urllib.parse import urlsplit
 
 import django_stubs_ext
@@ -16,6 +17,8 @@ TOOLHUB_REDIS_URL = environment.redis_url()
 TOOLHUB_JOB_WAIT = environment.number("TOOLHUB_JOB_WAIT", 45)
 TOOLHUB_JOB_DEADLINE = environment.number("TOOLHUB_JOB_DEADLINE", 900)
 TOOLHUB_TENANT_JOBS = max(1, int(environment.number("TOOLHUB_TENANT_JOBS", 4)))
+TOOLHUB_APPROVAL_HOURS = environment.number("TOOLHUB_APPROVAL_HOURS", 24)
+TOOLHUB_EMBEDDING_MODEL = os.environ.get("TOOLHUB_EMBEDDING_MODEL") or "Xenova/all-MiniLM-L6-v2"
 TOOLHUB_TRUSTED_PROXIES = environment.networks("TOOLHUB_TRUSTED_PROXIES")
 #: Named, not imported, so that a process without Redis never loads Celery.
 CELERY_APPLICATION = "toolhub_site.celery.app"

@@ -11,6 +11,7 @@ from toolhub.admin.parts import badge, button, card, code, counted, facts, join,
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.switches import apply_switches, switches
 from toolhub.admin.visits import Visit
+from toolhub.calls.access import encode_list
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
@@ -21,6 +22,8 @@ from toolhub.web.forms import Form, posting
 
 #: A rule of thumb; each model counts in its own way.
 _BYTES_IN_A_TOKEN = 4
+_LARGE_LIST_TOKENS = 10_000
+_LARGE_LIST_TOOLS = 60
 _TENANTS_IN_A_PAGE, _COLUMNS = 25, 25
 _HINT = "Tools that are on, by source. Choose a source to see its tools."
 
@@ -42,8 +45,10 @@ def tenant_tools(visit: Visit, tenant: Tenant) -> HttpResponse:
 def tool_list_size(visit: Visit, tenant: Tenant) -> HttpResponse:
     """Fetched by the page of switches, which would otherwise wait for every declaration to be written."""
     caller = caller_of(principal_of(visit.actor, tenant), tenant)
-    tokens = len(caller.tool_list()) // _BYTES_IN_A_TOKEN
+    tokens = len(encode_list(caller)) // _BYTES_IN_A_TOKEN
     text = f"As saved, hosts get {counted(len(caller.listed()), 'tool')}: about {tokens:,} tokens"
+    if not caller.searches and (tokens > _LARGE_LIST_TOKENS or len(caller.listed()) > _LARGE_LIST_TOOLS):
+        text += ". That crowds a model's context; set the tenant's tool mode to search"
     return HttpResponse(text, content_type="text/plain")
 
 

@@ -13,13 +13,19 @@ from toolhub.calls.jobs import workers
 from toolhub.models import Job
 from toolhub.services import jobs as service
 
-_TONES: dict[str, Tone] = {"running": "info", "done": "good", "failed": "danger", "cancelled": "warning"}
+_TONES: dict[str, Tone] = {
+    "waiting": "warning",
+    "running": "info",
+    "done": "good",
+    "failed": "danger",
+    "cancelled": "warning",
+}
 
 
 @page("toolhub/job/", nav=Nav("Jobs", "schedule", "Activity"))
 def jobs(visit: Visit) -> HttpResponse:
     state = visit.asked("state") if visit.asked("state") in Job.State.values else ""
-    found = visit.rows(Job).select_related("tenant").defer("arguments", "result")
+    found = visit.rows(Job).select_related("tenant").defer("arguments", "preview", "result")
     shown, pager = visit.paged(found.filter(state=state) if state else found)
     rows = [
         [link(code(each), url("job", each)), each.tenant, each.caller, each.tool, _state(each), when(each.created_at)]
@@ -42,6 +48,7 @@ def job(visit: Visit, job: Job) -> HttpResponse:
         "Progress": not job.finished and job.progress,
         "Tool": code(job.tool),
         "Caller": job.caller,
+        "Approved by": job.approved_by,
         "Worker": visit.actor.platform and job.worker,
         "Attempts": job.attempts,
         "Made": when(job.created_at),
@@ -50,6 +57,7 @@ def job(visit: Visit, job: Job) -> HttpResponse:
         "Deadline": not job.finished and when(job.deadline),
     }
     actions = [
+        job.state == Job.State.WAITING and parts.button("Decide", url("approval", job), style="primary"),
         parts.button("Its call", url("call", job.call_id)),
         not job.finished and visit.action("Cancel", url("cancel_job", job), confirm="Stop this job?", style="danger"),
     ]

@@ -21,6 +21,7 @@ class JobOut(Output):
     state: Job.State
     progress: str
     attempts: int
+    approved_by: str
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
@@ -41,7 +42,7 @@ class Workers(Output):
     results: list[jobs.WorkerLoad]
 
 
-_JOBS = Job.objects.select_related("tenant").defer("arguments", "result")
+_JOBS = Job.objects.select_related("tenant").defer("arguments", "preview", "result")
 
 
 @operation("GET", "jobs/")

@@ -38,7 +38,7 @@ async def keep_recovering(hub: Hub) -> None:
 
 def _sweep(*, judge_workers: bool) -> tuple[list[str], list[str]]:
     """The ids of the jobs whose state it changed, and of those to send again."""
-    unfinished = Job.objects.filter(state__in=Job.UNFINISHED).defer("arguments").order_by()
+    unfinished = Job.objects.filter(state__in=Job.UNFINISHED).defer("arguments", "preview").order_by()
     if not unfinished.exists():
         return [], []
     changed = [job.pk for job in unfinished.filter(deadline__lt=Now()) if rows.expire(job)]

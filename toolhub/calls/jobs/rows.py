@@ -21,24 +21,61 @@ from toolhub.contracts import JsonObject, Principal, Result
 from toolhub.models import Job, Outcome
 
 MAX_UNFINISHED = 1000
+MAX_WAITING = 100
 MAX_ATTEMPTS = 3
+#: A queued job that was last sent this long ago is sent at the next sweep.
+_LONG_AGO = timedelta(days=1)
 State = Job.State
 
 
 def create(job: Job, entry: Entry) -> bool:
     """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
-        ahead = Job.objects.filter(state__in=Job.UNFINISHED, tenant=job.tenant_id).count()
-        if ahead >= MAX_UNFINISHED:
-            message = f"The tenant has {MAX_UNFINISHED} unfinished jobs. Wait for some, or cancel them."
-            raise Refusal(Outcome.LIMITED, message, retry_after=5)
+        held = job.state == State.WAITING
+        states, most = ([State.WAITING], MAX_WAITING) if held else ([State.QUEUED, State.RUNNING], MAX_UNFINISHED)
+        ahead = Job.objects.filter(state__in=states, tenant=job.tenant_id).count()
+        if ahead >= most:
+            what = "calls waiting for approval" if held else "unfinished jobs"
+            raise Refusal(
+                Outcome.LIMITED, f"The tenant has {most} {what}. Wait for some, or cancel them.", retry_after=5
+            )
         if entry.id is None:
             log_rows.store([entry], (), ())
         assert entry.id is not None
         job.call_id, job.seen_at = entry.id, Now()
-        job.deadline = Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE)
+        job.deadline = Now() + timedelta(hours=settings.TOOLHUB_APPROVAL_HOURS) if held else _run_deadline()
         job.save(force_insert=True)
     return ahead < settings.TOOLHUB_TENANT_JOBS or job.pk in next_in_line(job.tenant_id)
+
+
+def _run_deadline() -> Any:
+    return Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE)
+
+
+def twin_of(job: Job) -> Job | None:
+    """The same caller's same call, if that waits for approval too or, for other jobs, is unfinished."""
+    states = [State.WAITING] if job.state == State.WAITING else Job.UNFINISHED
+    alike = Job.objects.filter(state__in=states, tenant=job.tenant_id, tool=job.tool, arguments=job.arguments)
+    return next(
+        (each for each in alike.only("state", "principal") if each.principal["id"] == job.principal["id"]), None
+    )
+
+
+def _undecided(job: Job) -> QuerySet[Job]:
+    return Job.objects.filter(pk=job.pk, state=State.WAITING, deadline__gt=Now())
+
+
+def approve(job: Job, by: str) -> bool:
+    """False when the job no longer waits."""
+    return bool(
+        _undecided(job).update(state=State.QUEUED, approved_by=by, deadline=_run_deadline(), seen_at=Now() - _LONG_AGO)
+    )
+
+
+def refuse(job: Job, reason: str) -> bool:
+    """False when the job no longer waits."""
+    result = Result.of(f"An admin refused the call, so it did not run. The reason: {reason}", is_error=True)
+    return end(job, _undecided(job), State.DONE, result, Outcome.DENIED.value)
 
 
 def principal_of(job: Job) -> Principal:
@@ -97,12 +134,15 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         "error": result.error,
     }
     with transaction.atomic():
-        if not row.update(state=state, result=stored, arguments=None, questions={}, answers={}, ended_at=Now()):
+        if not row.update(
+            state=state, result=stored, arguments=None, preview="", questions={}, answers={}, ended_at=Now()
+        ):
             return False
         began = job.created_at.timestamp()
         entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
         entry.duration_ms = (time.time() - began) * 1000
-        entry.message = excerpts.of_text(result.text) if result.is_error else ""
+        approval = f"Approved by {job.approved_by}. " if job.approved_by else ""
+        entry.message = excerpts.of_text(approval + (result.text if result.is_error else "")).strip()
         log_rows.store((), [entry], ())
     return True
 
@@ -133,15 +173,18 @@ def interrupt(job: Job, row: QuerySet[Job]) -> None:
     elif job.attempts >= MAX_ATTEMPTS:
         fail(job, row, f"The job's worker stopped {MAX_ATTEMPTS} times while it ran, so Toolhub gave up.")
     else:
-        row.update(state=State.QUEUED, worker="", questions={}, answers={}, seen_at=Now() - timedelta(days=1))
+        row.update(state=State.QUEUED, worker="", questions={}, answers={}, seen_at=Now() - _LONG_AGO)
 
 
 def expire(job: Job) -> bool:
     with transaction.atomic():
-        current = unfinished(job.pk).select_for_update().first()
-        return current is not None and fail(
-            current, unfinished(job.pk), f"The job passed its deadline, and was stopped.{_effects(current)}"
-        )
+        current = unfinished(job.pk).filter(deadline__lt=Now()).select_for_update().first()
+        if current is None:
+            return False
+        if current.state == State.WAITING:
+            message = "Nobody approved the call in time, so it did not run."
+            return fail(current, unfinished(job.pk), message, Outcome.DENIED.value)
+        return fail(current, unfinished(job.pk), f"The job passed its deadline, and was stopped.{_effects(current)}")
 
 
 def _effects(job: Job) -> str:

@@ -13,7 +13,7 @@ from toolhub.calls import excerpts
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify_again
-from toolhub.calls.jobs import rows
+from toolhub.calls.jobs import own, rows
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.calls.questions import Questions
 from toolhub.calls.refusals import Unavailable
@@ -126,11 +126,15 @@ class Runner(Host):
     async def _admit_again(self) -> AdmittedCall:
         job = self._job
         await self._hub.directory.confirm()
+        if job.principal["id"] == own.OWN_ID:
+            return await own.admit(self._hub, job, self)
         caller = await identify_again(self._hub, rows.principal_of(job))
         offer = next((each for each in caller.offers() if each.path == job.tool), None) if caller else None
         if caller is None or offer is None or (job.read_only and not offer.read_only):
             raise ToolError("Its caller may no longer use the tool.")
-        return AdmittedCall(self._hub, caller, offer, offer.rules.apply(job.arguments), self)
+        if offer.approval and not job.approved_by:
+            raise ToolError("The tool now needs approval. Call it again to ask for that.")
+        return AdmittedCall(self._hub, caller, offer, offer.rules.apply(job.arguments), self, log_id=job.call_id)
 
     async def _store(self, state: str, result: Result, outcome: str) -> None:
         for _ in range(_STORE_SECONDS):

@@ -2,16 +2,20 @@
 
 import asyncio
 import dataclasses
+import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.utils import timezone
 
-from toolhub.calls.jobs import queue, rows, waiting, workers
+from toolhub.calls import excerpts
+from toolhub.calls.hub import Hub
+from toolhub.calls.jobs import own, queue, rows, waiting, workers
 from toolhub.calls.jobs.runner import Runner
 from toolhub.calls.log_rows import Entry
-from toolhub.calls.refusals import Unavailable
+from toolhub.calls.refusals import Refusal, Unavailable
 from toolhub.calls.running import AdmittedCall
 from toolhub.contracts import INPUT_CAPABILITIES, CallContext, JsonObject, Result
 from toolhub.models import Job, Outcome
@@ -21,6 +25,7 @@ _NO_QUEUE = (
     "This tool runs on a worker, and Toolhub cannot reach its job queue (Redis). "
     "The call did not run. Try again shortly."
 )
+logger = logging.getLogger(__name__)
 
 
 async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: float | None) -> Result:
@@ -46,7 +51,7 @@ async def go_on_as_job(
     call: AdmittedCall, given: JsonObject, entry: Entry, rest: Callable[[CallContext], Awaitable[Result]]
 ) -> Result:
     """For a call that its source goes on with. It stays in this process, which holds the connection."""
-    hub, job = call.hub, _new_job(call, new_job_id(), given, entry)
+    hub, job = call.hub, new_job(call, new_job_id(), given, entry)
     job.state, job.attempts, job.worker, job.started_at = Job.State.RUNNING, 1, workers.THIS.name, timezone.now()
     try:
         await hub.database.run(rows.create, job, entry)
@@ -56,7 +61,29 @@ async def go_on_as_job(
     return waiting.goes_on(job.pk, "running")
 
 
-def _new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> Job:
+async def start_own_job(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject, *, chore: bool = True) -> None:
+    """Queue a chore, or a call that Toolhub makes itself, unless the same is under way. Nobody waits for it."""
+    principal = own.own_principal(tenant_id)
+    host: JsonObject = {"capabilities": {}, "session_id": "", "log_level": None, "chore": chore}
+    job = Job(
+        tenant_id=tenant_id,
+        principal=dataclasses.asdict(principal),
+        host=host,
+        tool=tool,
+        arguments=arguments,
+        read_only=chore,
+    )
+    entry = Entry(
+        time.time(), tenant_id, None, principal.name, tool, excerpts.of_arguments(arguments), Outcome.STARTED.value
+    )
+    try:
+        if await hub.database.run(lambda: not rows.twin_of(job) and rows.create(job, entry)) and hub.bus.healthy:
+            await queue.send(hub, job.pk)
+    except (DatabaseError, Refusal) as error:
+        logger.error("Could not queue %s: %s", tool, error)
+
+
+def new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> Job:
     host, principal = call.host, call.caller.principal
     capabilities = {name: host.capabilities[name] for name in INPUT_CAPABILITIES if name in host.capabilities}
     return Job(
@@ -73,7 +100,7 @@ def _new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -
 async def _submit(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> None:
     hub = call.hub
     try:
-        due = await hub.database.run(rows.create, _new_job(call, job_id, given, entry), entry)
+        due = await hub.database.run(rows.create, new_job(call, job_id, given, entry), entry)
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
     if due and not await queue.send(hub, job_id):

@@ -25,7 +25,9 @@ def job_topic(job_id: str) -> str:
 
 async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     """The principal's own job. Raises ToolError."""
-    jobs = Job.objects.filter(pk=job_id.strip().replace("\0", "?"), tenant=principal.tenant_id).defer("arguments")
+    jobs = Job.objects.filter(pk=job_id.strip().replace("\0", "?"), tenant=principal.tenant_id).defer(
+        "arguments", "preview"
+    )
     try:
         job = await hub.database.run(jobs.first)
     except DatabaseError:
@@ -117,6 +119,8 @@ def goes_on(job_id: str, status: str) -> Result:
 
 def status_of(job: Job) -> str:
     """An unfinished job's state, in words that follow "is"."""
+    if job.state == Job.State.WAITING:
+        return f"waiting for approval and has not run (an admin decides at {job.approval_url} )"
     if job.state == Job.State.RUNNING:
         return f"still running ({job.progress})" if job.progress else "still running"
     return "queued" if workers.alive().exists() else "queued, but no worker is running (an admin must start one)"

@@ -1,6 +1,6 @@
 """What describes a tenant, its grants and its keys."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import (
     AwareDatetime,
@@ -23,6 +23,14 @@ class TenantSettings(Input):
     """For each key, such as 600/minute."""
     daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000)] | None = None
     """The most calls that all the tenant's keys may make in a day, which starts at midnight UTC."""
+    tool_mode: Literal["list", "search"] = "list"
+    """With `search`, hosts see only a few small tools that find and call the rest."""
+    approval: Annotated[list[Pattern], Field(max_length=500)] = []
+    """Calls of these tools wait until an admin approves them. Each is `source/tool`, and may hold `*`."""
+    notice_tool: Text = ""
+    """The `source/tool` that tells approvers of a waiting call, such as one that sends an e-mail."""
+    notice_arguments: dict[str, JsonValue] = {}
+    """Its arguments. In their texts, `{message}` stands for what waits and `{link}` for where to decide."""
     suspended: bool = False
     """A suspended tenant's keys are all refused."""
 
@@ -47,6 +55,12 @@ class GrantTerms(Input):
     """For all the tenant's keys together, such as 10/minute."""
     slow: bool = False
     """Run each call as a job, which outlasts the host's time-out."""
+    approval: bool = False
+    """Each call waits until an admin approves it."""
+    pinned: bool = False
+    """List the tool even in search mode."""
+    examples: Annotated[list[Annotated[Text, Field(max_length=500)]], Field(max_length=20)] = []
+    """Requests that the tool answers, in any language. A tool search finds it by them."""
     fixed_arguments: dict[str, JsonValue] = {}
     """Arguments that every call gets, and that the model neither sees nor overrides."""
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST
 
 from toolhub.calls import content
-from toolhub.calls.access import Caller
+from toolhub.calls.access import Caller, encode_list
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import DRAINING, tenant_topic
 from toolhub.calls.identity import identify_again
@@ -25,7 +25,7 @@ _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _RETRY_SECONDS = 5
 #: What each list is made from.
 _LISTS: dict[str, Callable[[Caller], object]] = {
-    "tools": Caller.tool_list,
+    "tools": encode_list,
     "prompts": content.prompt_list,
     "resources": lambda caller: [each.spec for each in caller.resource_offers()],
 }
@@ -71,7 +71,7 @@ async def tell_of_changes(
     """Until the caller's access ends or the server stops."""
     hub, caller = request.hub, request.caller
     wake = asyncio.Event()
-    known = {name: _LISTS[name](caller) for name in lists}
+    known = {name: await caller.derived(_LISTS[name]) for name in lists}
 
     def hear(message: object) -> None:
         wake.set()
@@ -93,7 +93,7 @@ async def tell_of_changes(
                 return
             request.caller = caller = current
             for name in known:
-                if (now := _LISTS[name](caller)) != known[name]:
+                if (now := await caller.derived(_LISTS[name])) != known[name]:
                     known[name] = now
                     request.notify(f"notifications/{name}/list_changed", params)
             watches.keep(caller, hub.wishes.subscriptions(request.session_id) if request.session else uris)

@@ -83,12 +83,17 @@ def _task(job: Job) -> JsonObject:
     return {
         "taskId": job.pk,
         "status": _STATUS.get(job.state, "input_required" if job.questions else "working"),
-        "statusMessage": Result(**job.result).text if unanswered else job.progress or job.get_state_display(),
+        "statusMessage": Result(**job.result).text if unanswered else job.progress or _state_in_words(job),
         "createdAt": _timestamp(job.created_at),
         "lastUpdatedAt": _timestamp(max(job.created_at, job.ended_at or job.seen_at)),
         "ttlMs": int(((job.ended_at or job.deadline) - job.created_at + KEEP_JOBS).total_seconds() * 1000),
         "pollIntervalMs": POLL_MS,
     }
+
+
+def _state_in_words(job: Job) -> str:
+    waits = job.state == Job.State.WAITING
+    return f"Waiting for approval at {job.approval_url}" if waits else job.get_state_display()
 
 
 def _timestamp(moment: datetime) -> str:

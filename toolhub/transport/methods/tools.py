@@ -3,6 +3,7 @@
 import msgspec
 from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY
 
+from toolhub.calls.own_tools import DOORS
 from toolhub.calls.pipeline import call_tool
 from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.transport.messages import Request
@@ -15,7 +16,7 @@ from toolhub.transport.methods.tasks import new_task
 @answers("tools/list")
 async def list_tools(request: Request) -> JsonObject:
     # One page, because some hosts read no more than the first.
-    return uncached(request, {"tools": msgspec.Raw(request.caller.tool_list())})
+    return uncached(request, {"tools": msgspec.Raw(await request.caller.tool_list())})
 
 
 @answers("tools/call")
@@ -32,4 +33,5 @@ async def call(request: Request) -> JsonObject:
             raise ProtocolError(**result.error)
         return on_the_wire(result, request.version)
 
-    return await in_rounds(request, request.caller.find(name), work)
+    target = arguments.get("name") if name in DOORS else name
+    return await in_rounds(request, request.caller.find(str(target)), work)

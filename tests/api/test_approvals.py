@@ -1,0 +1,125 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.utils import timezone
+
+from tests.support.processes import eventually
+from tests.support.web import WebService, reply
+from toolhub.models import Change, Job
+from toolhub.services import grants, keys, tenants
+from toolhub.services.errors import Invalid
+
+EDIT = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": "one two"}]}
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "a.txt").write_text("one\n")
+    return tmp_path / "a.txt"
+
+
+@pytest.fixture
+def guarded(make_tenant, connect, file):
+    roots = {"docs": {"path": str(file.parent), "writable": True}}
+    return connect(make_tenant(tools=["files/*", "scripts/*"], roots=roots, approval=["files/edit_*"]), name="laptop")
+
+
+def ask(host, tool="edit_file", arguments=EDIT):
+    return re.search(r"/admin/approvals/(job_\w+)/", host.call(tool, **arguments))[1]
+
+
+def test_an_approver_sees_the_diff_and_the_call_then_runs_once(guarded, api_of, file):
+    job_id = ask(guarded)
+    assert ask(guarded) == job_id
+    first, second = api_of(guarded.tenant), api_of(None)
+    [waiting] = first("GET approvals/")["results"]
+    assert (waiting["arguments"], waiting["caller"]) == (EDIT, "laptop")
+    assert "-one\n+one two" in waiting["preview"]
+    assert file.read_text() == "one\n"
+
+    with ThreadPoolExecutor() as pool:
+        answers = pool.map(lambda api: api.send("POST", f"approvals/{job_id}/approve/", json={}), [first, second])
+        assert sorted(each.status_code for each in answers) == [204, 409]
+    assert "+one two" in guarded.call("get_job", job_id=job_id)
+    assert file.read_text() == "one two\n"
+    assert guarded.tenant.calls.get(outcome="ok", tool="files/edit_file").message.startswith("Approved by key")
+    assert Change.objects.get(action="approved").subject == f"job {job_id}"
+
+
+def test_a_refusal_in_the_admin_gives_the_caller_its_reason(guarded, admin_client, file):
+    job_id = ask(guarded, arguments=EDIT | {"edits": [{"old_text": "one", "new_text": "<b>\u202e"}]})
+    page = f"/admin/approvals/{job_id}/"
+    assert "+&lt;b&gt;\\u202e" in admin_client.get(page).text
+    assert "Say why" in admin_client.post(page, {"reason": " "}).text
+    admin_client.post(page, {"reason": "Not today."})
+    assert guarded.error("get_job", job_id=job_id).endswith("The reason: Not today.")
+    admin_client.post(f"{page}approve/")
+    assert Job.objects.get().state == "done"
+    assert file.read_text() == "one\n"
+
+
+def test_it_expires_and_needs_a_caller_who_still_may(guarded, api_of, platform, file):
+    expired = ask(guarded)
+    Job.objects.update(deadline=timezone.now())
+    api_of(None)(f"POST approvals/{expired}/approve/", {}, status=409)
+    assert "Nobody approved" in guarded.error("get_job", job_id=expired)
+
+    revoked = ask(guarded)
+    keys.revoke_key(platform, guarded.key)
+    api_of(None)(f"POST approvals/{revoked}/approve/", {})
+    eventually(Job.objects.filter(pk=revoked, state="failed").exists)
+    assert file.read_text() == "one\n"
+
+
+def test_nobody_gets_round_it(guarded, api_of, api_with, platform, connect, make_tenant, file):
+    job_id = ask(guarded)
+    api_with(guarded.token)(f"POST approvals/{job_id}/approve/", {}, status=401)
+    api_of(make_tenant())(f"POST approvals/{job_id}/approve/", {}, status=404)
+    own = api_of(guarded.tenant)
+    tried = own(f"POST tenants/{guarded.tenant}/try/", {"tool": "edit_file", "arguments": EDIT})
+    own("POST approvals/{}/approve/".format(re.search(r"job_\w+", json.dumps(tried))[0]), {}, status=403)
+    own(f"PATCH tenants/{guarded.tenant}/", {"approval": []}, status=403)
+
+    assert "waiting for approval" in guarded.error("run_script", code=f"await call('edit_file', {EDIT!r})")
+    tenants.update_tenant(platform, guarded.tenant, {"tool_mode": "search"})
+    assert ask(connect(guarded.tenant), "call_tool", {"name": "edit_file", "arguments": EDIT})
+    assert file.read_text() == "one\n"
+
+    grants.update_grant(platform, grants.find_grant(guarded.tenant, "files/read_file"), {"approval": True})
+    reader = connect(guarded.tenant, tools=["read_file"])
+    assert ask(reader, "read_file", {"path": "a.txt"})
+    assert (
+        "error"
+        in reader.post(
+            "resources/read", {"uri": connect(guarded.tenant).result("resources/list")["resources"][0]["uri"]}
+        ).json()
+    )
+
+
+def test_approvers_are_told_through_a_source_that_the_tenant_cannot_call(guarded, make_source, platform, connect):
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+    tool = {"description": "Post.", "method": "POST", "path": "/hook", "input_schema": schema}
+    with WebService(lambda request: reply({})) as web:
+        make_source("chat", kind="http", base_url=web.url, allow_private_network=True, tools={"post": tool})
+        notice = {"notice_tool": "chat/post", "notice_arguments": {"text": "{message} {link}"}}
+        tenants.update_tenant(platform, guarded.tenant, notice)
+        job_id = ask(connect(guarded.tenant, name="laptop"))
+        eventually(guarded.tenant.calls.filter(tool="chat/post", caller="Toolhub", outcome="ok").exists)
+    text = json.loads(web.last.body)["text"]
+    assert text.startswith(f"laptop of {guarded.tenant} wants to call files/edit_file. http")
+    assert job_id in text
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"approval": ["files/delete_fil"]}, "approval.0: .*Did you mean 'delete_file'"),
+        ({"notice_tool": "basics/*"}, "notice_tool: Name one tool"),
+        ({"notice_tool": "basics/hello"}, "notice_arguments: .*required"),
+    ],
+)
+def test_a_slip_in_the_settings_is_refused(make_tenant, settings, words):
+    with pytest.raises(Invalid, match=words):
+        make_tenant(**settings)

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+
+from tests.support.processes import eventually
+from toolhub.services.errors import Invalid
+
+PROBE = {"echo": {}, "wait": {"does": "wait"}, "write": {"read_only": False}, "slow": {"slow": True}}
+
+
+@pytest.fixture
+def scripted(make_source, make_tenant, connect, tmp_path):
+    """Answers a host that has the probe's tools, `basics`, `run_script`, and the given scripts."""
+    make_source(tools=PROBE, journal=str(tmp_path / "journal"))
+
+    def scripted(**scripts):
+        tools = {name: {"description": "A script.", **fields} for name, fields in scripts.items()}
+        patterns = ["basics/*", "probe/*", "scripts/run_script"]
+        if tools:
+            patterns.append(f"{make_source('mine', kind='script', tools=tools)}/*")
+        return connect(make_tenant(tools=patterns))
+
+    return scripted
+
+
+def test_a_script_is_one_tool_whose_calls_are_logged_under_it(scripted):
+    code = """
+import asyncio
+greetings = await asyncio.gather(*[call("basics/hello", name=name) for name in names])
+total = await call("calculate", {"expression": f"{len(greetings)} * {factor}"})
+return {"greetings": greetings, "total": int(total), "note": note}
+"""
+    properties = {"names": {"type": "array"}, "factor": {"type": "integer", "default": 10}, "note": {"type": "string"}}
+    host = scripted(
+        greet={"code": code, "input_schema": {"type": "object", "properties": properties}, "read_only": True}
+    )
+    answer = json.loads(host.call("greet", names=["Ada", "Bo"]))
+    assert answer == {"greetings": ["Hello, Ada!", "Hello, Bo!"], "total": 20, "note": None}
+    parent = eventually(host.tenant.calls.filter(tool="mine/greet", outcome="ok").first)
+    steps = host.tenant.calls.filter(parent_id=parent.pk).values_list("tool", flat=True)
+    assert sorted(steps) == ["basics/calculate", "basics/hello", "basics/hello"]
+
+
+def test_gathered_calls_run_side_by_side(scripted, tmp_path):
+    scripted().call(
+        "run_script", code='import asyncio\nawait asyncio.gather(*[call("wait", seconds=0.5) for _ in "abc"])'
+    )
+    assert (tmp_path / "journal").read_text().split() == ["started"] * 3 + ["finished"] * 3
+
+
+def test_a_failure_names_its_step_and_those_that_ran(scripted):
+    message = scripted().error("run_script", code='await call("write")\nawait call("calculate", expression="1/0")')
+    assert "line 2" in message
+    assert "Step 2 (calculate) failed: Division by zero" in message
+    assert "1. write: done; 2. calculate: failed" in message
+
+
+def test_a_step_has_only_the_callers_rights(scripted, connect):
+    host = scripted(
+        plain={"code": 'await call("probe/write")'}, marked={"code": 'await call("write")', "read_only": True}
+    )
+    assert host.call("plain")
+    assert "Unknown tool" in connect(host.tenant, tools=["mine/*"]).error("plain")
+    assert "Unknown tool" in host.error("marked")
+    assert "run_script" not in connect(host.tenant, read_only=True).tools()
+
+
+def test_a_long_script_is_a_job_and_its_slow_steps_are_not(scripted):
+    host = scripted(long={"code": 'await call("slow")', "timeout": 300})
+    assert '"source": "probe"' in host.call("long")
+    job = host.tenant.jobs.get()
+    eventually(host.tenant.calls.filter(parent_id=job.call_id, tool="probe/slow").exists)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("open('/etc/hostname').read()", "PermissionError"),
+        ("import socket", "line 1"),
+        ("import os\nos.environ", "not supported"),
+        ("while True: pass", "time limit"),
+        ("'a' * 10**9", "memory limit"),
+        ("def f(): return f()\nf()", "RecursionError"),
+        ("for _ in range(300): await call('ping')", "at most 200 calls"),
+        ("a = ['x' * 1000] * 1000\n[[a] * 1000] * 1000", "too large"),
+        ("a = ['x' * 1000] * 1000\nawait call('echo', a=[[a] * 1000] * 1000)", "too large"),
+        ("call('ping')", "until it is awaited"),
+    ],
+)
+def test_a_script_is_held_to_its_limits(scripted, code, words):
+    assert words in scripted().error("run_script", code=code)
+
+
+def test_scripts_nest_only_so_deep_and_stop_at_their_time_out(scripted, tmp_path):
+    host = scripted(loop={"code": 'await call("loop")'}, brief={"code": 'await call("wait", seconds=60)', "timeout": 1})
+    assert "only 3 deep" in host.error("loop")
+    assert "stopped after 1 seconds.\nIts steps: 1. wait: stopped midway" in host.error("brief")
+    assert "cancelled" in (tmp_path / "journal").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("x = 1\ndef f(:\n  pass", "syntax error at line 2"),
+        (
+            'x = 1\n\nawait call("basics/helo")',
+            "At line 3: there is no tool 'basics/helo'. Did you mean 'basics/hello'",
+        ),
+    ],
+)
+def test_a_mistake_is_refused_when_saved_with_its_line(scripted, code, words):
+    with pytest.raises(Invalid, match=words):
+        scripted(broken={"code": code})
+
+
+def test_run_script_is_off_until_granted(make_tenant, connect):
+    assert "run_script" not in connect(make_tenant(tools=["basics/*", "files/*"])).tools()

@@ -1,0 +1,115 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import eventually
+from toolhub.kinds.search.words import terms
+from toolhub.services import grants
+
+CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
+TOOLS = {
+    "getWeatherForecast": {"description": "Tomorrow's sun and rain.", "input_schema": CITY},
+    "list_invoices": {"description": "Lists the bills of a customer."},
+    "delete_invoice": {"description": "Removes a bill for good.", "read_only": False},
+    "book_room": {"description": "预订会议室并通知参会人"},
+}
+
+
+@pytest.fixture
+def searching(make_source, make_tenant):
+    make_source(tools=TOOLS)
+    return make_tenant(tools=["probe/*"], tool_mode="search")
+
+
+def found(host, query, **options):
+    return [each["name"] for each in json.loads(host.call("search_tools", query=query, **options))]
+
+
+def test_the_list_stays_small_however_many_tools_stand_behind_it(make_source, make_tenant, connect, platform):
+    make_source(tools={f"tool_{number}": {"slow": True} for number in range(300)})
+    tenant = make_tenant(tools=["probe/*", "basics/*"], tool_mode="search")
+    grants.update_grant(platform, grants.find_grant(tenant, "basics/ping"), {"pinned": True})
+    tools = connect(tenant).tools()
+    assert set(tools) == {"search_tools", "call_tool", "call_read_only_tool", "get_job", "cancel_job", "ping"}
+    assert len(json.dumps(tools)) < 3000
+    assert tools["call_tool"]["annotations"]["destructiveHint"] is True
+    assert tools["call_read_only_tool"]["annotations"]["readOnlyHint"] is True
+
+
+def test_the_search_tools_exist_only_in_search_mode(host):
+    assert "search_tools" not in host.tools()
+    assert "Unknown tool" in host.try_call("call_tool", name="ping").json()["error"]["message"]
+
+
+def test_tools_are_found_by_name_description_parameter_example_and_in_chinese(searching, connect, platform):
+    terms = {"examples": ["Do I need an umbrella?", "明天会下雨吗"]}
+    grants.update_grant(platform, grants.find_grant(searching, "probe/getWeatherForecast"), terms)
+    host = connect(searching)
+    for query in ("weather forecasts", "is it raining", "postcode", "umbrella", "会不会下雨", "getWeatherForecast"):
+        assert found(host, query, limit=1) == ["getWeatherForecast"], query
+    assert found(host, "帮我订一个会议室", limit=1) == ["book_room"]
+    assert found(host, "removing invoices") == ["delete_invoice", "list_invoices"]
+    assert found(host, "zebra") == found(host, "?") == []
+    [best] = json.loads(host.call("search_tools", query="postcode"))
+    assert best["input_schema"] == CITY
+    assert (best["description"], best["read_only"]) == ("Tomorrow's sun and rain.", True)
+
+
+def test_a_search_finds_only_what_the_key_may_call(searching, connect, platform):
+    assert found(connect(searching, read_only=True), "invoice") == ["list_invoices"]
+    assert found(connect(searching, tools=["delete*"]), "invoice") == ["delete_invoice"]
+    weather = grants.find_grant(searching, "probe/getWeatherForecast")
+    grants.update_grant(platform, weather, {"fixed_arguments": {"postcode": "N1"}})
+    assert found(connect(searching), "postcode") == []
+
+
+def test_a_call_through_a_door_is_checked_and_logged_as_that_tool(searching, connect):
+    host = connect(searching)
+    assert '"postcode": "N1"' in host.call("call_tool", name="getWeatherForecast", arguments='{"postcode": "N1"}')
+    assert "Did you mean 'postcode'" in host.error("call_tool", name="getWeatherForecast", arguments={"postCode": 1})
+    assert "Use call_tool" in host.error("call_read_only_tool", name="delete_invoice")
+    for key, name in [(connect(searching, read_only=True), "delete_invoice"), (host, "call_tool")]:
+        assert "Unknown tool" in key.try_call("call_tool", name=name).json()["error"]["message"]
+    eventually(lambda: searching.calls.count() == 5)
+    assert list(searching.calls.order_by("at").values_list("tool", "outcome"))[:4] == [
+        ("probe/getWeatherForecast", "ok"),
+        ("probe/getWeatherForecast", "invalid"),
+        ("probe/delete_invoice", "invalid"),
+        ("probe/delete_invoice", "denied"),
+    ]
+
+
+def test_an_admin_is_told_of_search_mode_and_tries_a_query(make_source, make_tenant, admin_client, settings):
+    settings.TOOLHUB_EMBEDDING_MODEL = "off"
+    make_source(tools=TOOLS | {f"tool_{number}": {} for number in range(70)})
+    base = f"/admin/toolhub/tenant/{make_tenant(tools=['probe/*']).pk}"
+    assert "tool mode to search" in admin_client.get(f"{base}/tools/size/").text
+    assert "getWeatherForecast" in admin_client.get(f"{base}/search/", {"q": "rain"}).text
+
+
+@pytest.mark.once
+def test_the_semantic_extra_finds_a_tool_that_shares_no_word(searching, connect, installation):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        for file in ("tokenizer.json", "onnx/model_quantized.onnx"):
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", file, etag_timeout=10)
+    except OSError as error:
+        pytest.skip(f"The embedding model cannot be had: {error}")
+    host = connect(searching, via=installation.serve(TOOLHUB_EMBEDDING_MODEL=""))
+    assert found(host, "should I take an umbrella", limit=1) == ["getWeatherForecast"]
+    assert found(host, "订会议室", limit=1) == ["book_room"]
+
+
+@pytest.mark.once
+def test_a_model_that_cannot_be_loaded_leaves_the_words(searching, connect, installation, tmp_path):
+    server = installation.serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
+    assert found(connect(searching, via=server), "rain") == ["getWeatherForecast"]
+    assert "ranks by words alone" in server.output
+
+
+@given(st.text())
+def test_any_text_splits_into_terms(text):
+    assert all(term and not term.isspace() for term in terms(text))

@@ -1,0 +1,60 @@
+"""Calls that wait for an admin to approve or refuse them."""
+
+from datetime import datetime
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.contracts import JsonObject
+from toolhub.models import Job
+from toolhub.services.actors import Actor
+from toolhub.services.approvals import Decision, decide, waiting_jobs
+from toolhub.services.inputs.fields import Label
+
+
+class ApprovalOut(Output):
+    id: str
+    """The job's id."""
+    tenant: str
+    caller: str
+    tool: str
+    """`source/tool`."""
+    arguments: JsonObject
+    """Exactly as they will run, without the grant's fixed ones."""
+    preview: str
+    """What the call would change, where the tool can tell: for an edit, the diff."""
+    created_at: datetime
+    deadline: datetime
+    """When it expires undecided."""
+
+
+class ApprovalFilter(Paging):
+    tenant: Label = ""
+    """A tenant's slug."""
+
+
+@operation("GET", "approvals/")
+def list_approvals(actor: Actor, query: ApprovalFilter) -> Page[ApprovalOut]:
+    """List the calls that wait for approval, oldest first."""
+    return page(actor, filtered(waiting_jobs(actor), query, tenant="tenant__slug"), query, _shown, by="call_id")
+
+
+@operation("GET", "approvals/<id>/")
+def get_approval(actor: Actor, id: str) -> ApprovalOut:
+    """Read a call that waits for approval."""
+    return _shown(one(actor, waiting_jobs(actor), pk=id))
+
+
+@operation("POST", "approvals/<id>/approve/", body=Decision)
+def approve_call(actor: Actor, id: str, data: JsonObject) -> None:
+    """Let a waiting call run, once."""
+    decide(actor, one(actor, Job.objects.all(), pk=id), data, approve=True)
+
+
+@operation("POST", "approvals/<id>/refuse/", body=Decision)
+def refuse_call(actor: Actor, id: str, data: JsonObject) -> None:
+    """Refuse a waiting call, with a reason for its caller."""
+    decide(actor, one(actor, Job.objects.all(), pk=id), data, approve=False)
+
+
+def _shown(job: Job) -> ApprovalOut:
+    return ApprovalOut.of(job, tenant=job.tenant.slug)

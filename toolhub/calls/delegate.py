@@ -1,0 +1,57 @@
+"""What a running tool may ask of Toolhub, with its caller's own rights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from django.conf import settings
+
+from toolhub.calls.cards import cards_of
+from toolhub.calls.identity import identify_again
+from toolhub.calls.jobs import submitting, waiting
+from toolhub.calls.pipeline import call_tool
+from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.calls.running import AdmittedCall
+from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
+
+MAX_NESTING = 3
+
+
+@dataclass(slots=True)
+class CallDelegate:
+    call: AdmittedCall
+
+    async def get_job(self, job_id: str) -> Result:
+        with waiting.Follower(self.call.hub, self.call.caller.principal, job_id, self.call.host) as follower:
+            return await follower.result(settings.TOOLHUB_JOB_WAIT, look_first=True)
+
+    async def cancel_job(self, job_id: str) -> bool:
+        await waiting.find_job(self.call.hub, self.call.caller.principal, job_id)
+        return await waiting.cancel(self.call.hub, job_id, "its caller")
+
+    async def tool_cards(self) -> Sequence[ToolCard]:
+        return await self.call.caller.derived(cards_of)
+
+    async def call_tool(self, name: str, arguments: JsonObject) -> Result:
+        chain = [self.call]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        if len(chain) > MAX_NESTING:
+            raise ToolError(f"Scripts may call each other only {MAX_NESTING} deep.")
+        try:
+            caller = await identify_again(self.call.hub, self.call.caller.principal)
+            if caller is None:
+                raise ToolError("The caller's access has ended.")
+            if any(each.offer.read_only for each in chain):
+                caller = replace(caller, principal=replace(caller.principal, read_only=True))
+            if "/" in name:
+                name = next((each.name for each in caller.tenant.offers.values() if each.path == name), name)
+            result = await call_tool(self.call.hub, caller, name, arguments, Host(), parent=self.call)
+        except (Refusal, Unavailable) as refusal:
+            raise ToolError(str(refusal)) from None
+        if result.job_id:
+            raise ToolError(result.text)
+        return result
+
+    async def start_chore(self, name: str, arguments: JsonObject) -> None:
+        call = self.call
+        await submitting.start_own_job(call.hub, call.caller.tenant.id, f"{call.offer.source.name}/{name}", arguments)

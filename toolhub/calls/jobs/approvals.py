@@ -1,0 +1,52 @@
+"""Holds a call as a waiting job until an admin decides, and tells the approvers."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db import Error as DatabaseError
+
+from toolhub.calls.jobs import rows, submitting, waiting
+from toolhub.calls.log_rows import Entry
+from toolhub.calls.refusals import Unavailable
+from toolhub.calls.running import AdmittedCall
+from toolhub.contracts import CallContext, Kind, Result, ToolError
+from toolhub.models import Job, Outcome
+from toolhub.models.jobs import new_job_id
+
+
+async def ask_for_approval(call: AdmittedCall, entry: Entry) -> Result:
+    hub, tenant = call.hub, call.caller.tenant
+
+    async def preview(kind: Kind[Any], context: CallContext) -> Result:
+        return Result.of(await kind.preview(call.offer.spec, call.arguments, context))
+
+    previewed, _ = await replace(call, instead=preview).run()
+    if previewed.is_error:
+        raise ToolError(previewed.text)
+    # The approver sees the arguments as they will run, but for the fixed ones, which are the platform's.
+    arguments = {name: value for name, value in call.arguments.items() if name not in call.offer.fixed_arguments}
+    job = submitting.new_job(call, new_job_id(), arguments, entry)
+    # What was approved once runs once, so it is never taken to be safe to repeat.
+    job.state, job.preview, job.read_only = Job.State.WAITING, previewed.text, False
+    entry.message = "Waiting for approval."
+    try:
+        if twin := await hub.database.run(rows.twin_of, job):
+            hub.log.add_refusal(replace(entry, outcome=Outcome.DENIED.value, message=f"The same call waits as {twin}."))
+            return waiting.goes_on(twin.pk, waiting.status_of(twin))
+        await hub.database.run(rows.create, job, entry)
+    except DatabaseError:
+        raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
+    if tenant.notice_tool:
+        message = f"{call.caller.principal.name} of {tenant.name} wants to call {call.offer.path}."
+        notice = notice_arguments(tenant.notice_arguments, message, job.approval_url)
+        hub.spawn(submitting.start_own_job(hub, tenant.id, tenant.notice_tool, notice, chore=False))
+    return waiting.goes_on(job.pk, waiting.status_of(job))
+
+
+def notice_arguments(template: Any, message: str, link: str) -> Any:
+    """A notice never holds the call's arguments, which its readers may not be entitled to."""
+    if isinstance(template, dict):
+        return {name: notice_arguments(each, message, link) for name, each in template.items()}
+    if isinstance(template, list):
+        return [notice_arguments(each, message, link) for each in template]
+    return template.replace("{link}", link).replace("{message}", message) if isinstance(template, str) else template

@@ -1,0 +1,41 @@
+"""Ranks one caller's tools for a query: by words, and by meaning too when the extra `semantic` is there."""
+
+from collections.abc import Sequence
+
+import bm25s
+import numpy as np
+
+from toolhub.contracts import ToolCard
+from toolhub.kinds.search import meaning
+from toolhub.kinds.search.words import has_unspaced_script, spaced, terms
+from toolhub.spelling import skeleton
+
+#: How much the best match by words adds to a cosine similarity.
+WORD_WEIGHT = 0.15
+
+
+class Ranking:
+    def __init__(self, cards: Sequence[ToolCard], tenant_id: int) -> None:
+        self._by_name = {skeleton(card.name): index for index, card in enumerate(cards)}
+        self._words = bm25s.BM25()
+        # The name counts twice. The empty term keeps a tool with no words in the index.
+        self._words.index([[*terms(f"{card.name} {card.text}"), ""] for card in cards], show_progress=False)
+        self._count = len(cards)
+        self._meaning = meaning.of_tools([_passages(card) for card in cards], tenant_id)
+
+    def best(self, query: str, limit: int) -> list[int]:
+        """Indexes of the cards. By words alone, a tool that shares none with the query is left out."""
+        asked = terms(query)
+        scores = self._words.get_scores(asked) if asked else np.zeros(self._count)
+        similarities = self._meaning.similarities(query) if self._meaning else None
+        if similarities is not None:
+            # The default model knows only English, so in Chinese the words decide.
+            weight = 1 if has_unspaced_script(query) else WORD_WEIGHT
+            scores = 1 + similarities + weight * scores / max(scores.max(), 1e-9)
+        if (named := self._by_name.get(skeleton(query.strip()))) is not None:
+            scores[named] = np.inf
+        return [int(index) for index in np.argsort(-scores, kind="stable")[:limit] if scores[index] > 0]
+
+
+def _passages(card: ToolCard) -> list[str]:
+    return [f"{spaced(card.name)}: {card.description}", *card.examples]

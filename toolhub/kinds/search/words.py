@@ -1,0 +1,41 @@
+"""Splits text into the terms that are matched: English stems, and Chinese characters and their pairs."""
+
+import re
+import threading
+import unicodedata
+from itertools import pairwise
+
+import Stemmer  # type: ignore[import-not-found]
+from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+_UNSPACED = "぀-ヿ㐀-鿿가-힯"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
+_INSIDE_A_NAME = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[_-]")
+# In the name of a tool, these tell one from another: `scale_up` and `scale_down`, `list_all`.
+_STOPWORDS = frozenset(STOPWORDS_EN_PLUS) - {"all", "up", "down", "off"} | set("的了是我你请吗呢把一个")
+_local = threading.local()
+
+
+def spaced(text: str) -> str:
+    """`listPodsV1` and `list_pods` as separate words."""
+    return _INSIDE_A_NAME.sub(" ", text)
+
+
+def has_unspaced_script(text: str) -> bool:
+    return re.search(f"[{_UNSPACED}]", text) is not None
+
+
+def terms(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text)
+    words: list[str] = []
+    characters: list[str] = []
+    for run, word in _WORD.findall(text):
+        characters += [*run, *map("".join, pairwise(run))]
+        parts = spaced(word).casefold().split()
+        # `GitHub` is found by `github` as well as by its parts.
+        words += [*parts, word.casefold()] if len(parts) == 2 else parts
+    if not hasattr(_local, "stemmer"):
+        # A stemmer must not be shared between threads.
+        _local.stemmer = Stemmer.Stemmer("english")
+    stems: list[str] = _local.stemmer.stemWords([each for each in words if each not in _STOPWORDS])
+    return stems + [each for each in characters if each not in _STOPWORDS]
