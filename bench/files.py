@@ -94,6 +94,11 @@ def operations(folder: Path, side: str) -> dict[str, tuple[int, Callable[[int], 
     def moved(n: int) -> dict:
         return {"source": f"{side}/new{n}", "destination": f"{side}/moved{n}"}
 
+    def tail(_: int) -> tuple[Call, Call]:
+        # A live log changes between calls, so nothing remembered of it helps.
+        (folder / "big.log").touch()
+        return same("read_file", "read_text_file", {"path": "big.log", "tail": 50}, "worker")
+
     several, last = {"paths": [f"small/{number}.txt" for number in range(10)]}, "file-19999"
     return {
         "read 4 KB": (300, lambda n: same("read_file", "read_text_file", {"path": "small/1.txt"}, "worker")),
@@ -106,7 +111,7 @@ def operations(folder: Path, side: str) -> dict[str, tuple[int, Callable[[int], 
                 ("read_text_file", {"path": "big.log", "head": 50}, "worker"),
             ),
         ),
-        "tail of 1 GB": (50, lambda n: same("read_file", "read_text_file", {"path": "big.log", "tail": 50}, "worker")),
+        "tail of 1 GB": (5, tail),
         "file information": (300, lambda n: same("get_file_info", "get_file_info", {"path": "small/1.txt"}, "size")),
         "list 21 files": (300, lambda n: same("list_files", "list_directory", {"path": "small"}, "19.txt")),
         "list 20,000, flat": (

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 
+from toolhub.kinds.files.versions import Versions
 from toolhub.models import Door, SandboxRoot, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
@@ -46,17 +48,19 @@ def update_root(actor: Actor, root: SandboxRoot, data: Mapping[str, Any]) -> San
 
 
 def delete_root(actor: Actor, root: SandboxRoot) -> None:
-    """The folder and its files stay."""
+    """A folder on the server stays. A managed one is kept as long as versions are."""
     actor.require_tenant(root.tenant)
     if root.path:
         actor.require_platform("remove a root on a host path")
     elif any(root.folder.glob("*")):
-        # They would stay on the disk and count against no quota.
+        # They would stay on the disk for a time, and count against no quota.
         actor.require_platform("remove a root that still holds files")
     with changing(actor) as change:
         if _limited(root.tenant):
             actor.require_platform("remove a root of a tenant whose storage a platform admin has limited")
         change.record("removed", _subject(root), root.tenant)
+        if not root.path:
+            transaction.on_commit(partial(Versions(root.tenant_id, root.pk).keep_folder, root.folder, root.name))
         root.delete()
 
 

@@ -1,6 +1,7 @@
 import os
 import resource
 import signal
+import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -142,3 +143,25 @@ def test_folders_are_made_copied_and_deleted(files, folder):
     files.call("delete_file", path="copy", recursive=True)
     files.call("delete_file", path="src/link")
     assert files.call("list_files") == "a.txt\nsrc/\nsrc/main.py\nsrc/x/\nsrc/x/y/"
+
+
+def test_progress_bars_in_a_log_do_not_make_cr_its_line_end(files, folder):
+    make_files(folder, {"log": "1%\r2%\r3%\rdone\n"})
+    files.call("write_file", path="log", content="next\n", append=True)
+    assert (folder / "log").read_bytes() == b"1%\r2%\r3%\rdone\nnext\n"
+
+
+def test_a_new_name_replaces_only_a_file_whose_name_looks_the_same(files, folder):
+    make_files(folder, {"x2.txt": "old", "e\u0301.txt": "old"})
+    assert "Created" in files.call("write_file", path="x².txt", content="new")
+    assert "Replaced" in files.call("write_file", path="é.txt", content="new")
+    assert [(folder / name).read_text() for name in ("x2.txt", "e\u0301.txt")] == ["old", "new"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Access lists are extended attributes on Linux.")
+def test_a_write_does_not_open_a_file_to_the_folders_access_list(files, folder):
+    owner, user, group, mask, others = 1, 2, 4, 16, 32
+    entries = b"".join(struct.pack("<HHI", tag, 6, 4242) for tag in (owner, user, group, mask, others))
+    os.setxattr(folder, "system.posix_acl_default", struct.pack("<I", 2) + entries)
+    files.call("write_file", path="a.txt", content="new")
+    assert "system.posix_acl_access" not in os.listxattr(folder / "a.txt")

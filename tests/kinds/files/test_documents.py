@@ -70,3 +70,20 @@ def test_a_slow_document_is_stopped(folder, monkeypatch):
     write_pdf(folder / "a.pdf", "text")
     monkeypatch.setattr(documents, "MAX_SECONDS", 0)
     assert "stopped" in Folder(folder).attempt("read_file", path="a.pdf")
+
+
+def test_forms_text_boxes_and_footnotes_of_a_docx_are_read(folder):
+    def paragraph(text):
+        return f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>"
+
+    document, names = docx.Document(), docx.oxml.ns.nsdecls("w")
+    for block in (
+        f"<w:sdt {names}><w:sdtContent>{paragraph('in a form')}</w:sdtContent></w:sdt>",
+        f"<w:p {names}><w:r><w:t>beside</w:t><w:txbxContent>{paragraph('in a box')}</w:txbxContent></w:r></w:p>",
+    ):
+        document.element.body.sectPr.addprevious(docx.oxml.parse_xml(block))
+    notes = f"<w:footnotes {names}><w:footnote>{paragraph('in a note')}</w:footnote></w:footnotes>".encode()
+    part = docx.opc.part.Part(docx.opc.packuri.PackURI("/word/footnotes.xml"), "application/xml", notes)
+    document.part.relate_to(part, f"{_RELATIONS}/footnotes")
+    document.save(folder / "f.docx")
+    assert Folder(folder).call("read_file", path="f.docx") == "1: in a form\n2: beside\n3: in a box\n4: in a note"

@@ -1,6 +1,5 @@
 from tests.support.files import Folder, make_files
-from toolhub.guards.sandbox import walking
-from toolhub.kinds.files import text
+from toolhub.guards.sandbox import drafts
 
 
 def test_listing_is_recursive_sorted_and_bounded(files, folder):
@@ -68,14 +67,19 @@ def test_gitignore_holds_only_in_a_checkout_and_can_be_set_aside(files, folder):
     assert files.call("list_files", path="src/build") == "src/build/out"
 
 
-def test_a_large_folder_and_a_large_file_are_never_answered_from_a_stale_memory(folder, monkeypatch):
-    for module in (walking, text):
-        monkeypatch.setattr(module, "SETTLED_SECONDS", -1)
-    make_files(folder, {f"many/{number:04}": "" for number in range(2000)} | {"log": "line\n" * 400_000 + "end"})
+def test_ignore_files_above_a_root_hold_unless_they_ignore_the_root(files, folder):
+    make_files(folder.parent, {".git/info/exclude": "a.txt\n", ".gitignore": "/app/src/*.py\n/b.md\n", "app/b.md": ""})
+    assert files.call("list_files") == "b.md\nsrc/"
+    assert "include_ignored" in files.call("search_in_files", keyword="needle")
+    make_files(folder.parent, {".gitignore": "*\n"})
+    assert files.call("list_files") == "a.txt\nb.md\nsrc/\nsrc/main.py"
+
+
+def test_a_large_file_is_never_answered_from_a_stale_memory(folder, monkeypatch):
+    monkeypatch.setattr(drafts, "SETTLED_SECONDS", -1)
+    make_files(folder, {"log": "line\n" * 400_000 + "end"})
     root = Folder(folder)
     for _ in range(2):
-        assert root.call("list_files", path="many", after="many/1998") == "many/1999"
         assert root.call("read_file", path="log", tail=2) == "400000: line\n400001: end"
-    make_files(folder, {"many/2000": "", "log": "\n" * 5 + "line\n" * 399_999 + "end"})
-    assert root.call("list_files", path="many", after="many/1998") == "many/1999\nmany/2000"
+    make_files(folder, {"log": "\n" * 5 + "line\n" * 399_999 + "end"})
     assert root.call("read_file", path="log", tail=1) == "400005: end"

@@ -3,6 +3,7 @@ from django.conf import settings
 
 from tests.support.files import contents_of, make_files
 from tests.support.processes import eventually
+from toolhub.kinds.files import versions
 from toolhub.services import roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
@@ -103,3 +104,40 @@ def test_a_tenants_admin_cannot_get_round_a_limit(platform, make_tenant):
         roots.create_root(admin, tenant, {"name": "second"})
     with pytest.raises(Forbidden):
         roots.delete_root(admin, root)
+
+
+def test_full_width_slashes_and_brackets_in_names_do_not_slip_past_a_pattern(files_with, folder):
+    names = ["pay/2026\uff0f01.txt", "\uff3b秘\uff3d plan.txt"]
+    make_files(folder, dict.fromkeys(names, "secret"))
+    files = files_with(deny=["pay/*", "\uff3b秘\uff3d*"])
+    for name in names:
+        assert "denied" in files.error("read_file", path=name)
+    assert files.call("search_in_files", keyword="secret") == "No matches."
+
+
+@pytest.mark.parametrize("pattern", ["*.{secret,token}", "config\\keys", "secrets\\"])
+def test_a_pattern_that_would_silently_deny_nothing_is_refused(platform, make_tenant, pattern):
+    with pytest.raises(Invalid, match=r"pattern for each|between folders"):
+        roots.create_root(platform, make_tenant(), {"name": "own", "deny": [pattern]})
+
+
+def test_a_folder_is_copied_only_if_all_of_it_fits_the_quota(files_with, folder):
+    make_files(folder, {"d/a": "x" * 400, "d/b": "x" * 400})
+    files = files_with(writable=True, quota_bytes=2000)
+    files.call("copy_file", source="d", destination="e")
+    assert "quota" in files.error("copy_file", source="d", destination="f")
+    assert (folder / "e/b").exists()
+    assert not (folder / "f").exists()
+
+
+def test_a_removed_managed_root_is_kept_as_long_as_versions_are(platform, make_tenant, monkeypatch):
+    root = make_tenant(roots={"own": {}}).roots.get()
+    folder, store = root.folder, versions.Versions(root.tenant_id, root.pk).folder
+    make_files(folder, {"d/a": "kept"})
+    roots.delete_root(platform, root)
+    versions.expire_versions()
+    assert not folder.exists()
+    assert [each.read_text() for each in store.glob("*-removed/d/a")] == ["kept"]
+    monkeypatch.setattr(versions, "KEEP_DAYS", 0)
+    versions.expire_versions()
+    assert not any(store.iterdir())

@@ -7,6 +7,7 @@ from django.utils.safestring import SafeString
 from toolhub.admin.parts import badge, button, card, code, join, link, note, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
+from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot, Tenant
 from toolhub.services import roots as service
 from toolhub.services.inputs.roots import NewRoot, RootSettings
@@ -51,7 +52,8 @@ def root(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
         return visit.done("Saved the settings.")
     question = f"Remove the root {sandboxroot}?"
     remove = visit.action("Remove root", url("delete_root", sandboxroot), confirm=question, style="danger")
-    about = "Tools can then no longer reach the folder. Its files stay on the server."
+    fate = "stay on the server" if sandboxroot.path else f"are erased after {KEEP_DAYS} days"
+    about = f"Tools can then no longer reach the folder. Its files {fate}."
     return visit.show("Settings", form.card("Save"), card("Remove", remove, about=about))
 
 

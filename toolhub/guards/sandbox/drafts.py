@@ -129,6 +129,11 @@ def identity(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def is_settled(status: os.stat_result) -> bool:
+    """Whether what is read of the file now may be remembered under its `identity`."""
+    return time.time() - status.st_ctime > SETTLED_SECONDS
+
+
 def _copy_permissions(source: int, target: int) -> None:
     old, new = os.fstat(source), os.fstat(target)
     if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
@@ -139,7 +144,10 @@ def _copy_permissions(source: int, target: int) -> None:
     # Like the kernel, a write drops set-user-ID and set-group-ID.
     os.fchmod(target, stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
     if sys.platform == "linux":
-        # Access lists are extended attributes, which not every file system has.
+        # Access lists are extended attributes, which not every file system has. The folder may have handed one down.
+        with contextlib.suppress(OSError):
+            os.removexattr(target, "system.posix_acl_access")
         with contextlib.suppress(OSError):
             for name in set(os.listxattr(source)) - {"security.capability"}:
-                os.setxattr(target, name, os.getxattr(source, name))
+                with contextlib.suppress(PermissionError):
+                    os.setxattr(target, name, os.getxattr(source, name))

@@ -1,9 +1,10 @@
-"""Knows what git would ignore in a folder. Only files inside the root are read for it."""
+"""Knows what git would ignore in a folder."""
 
 import contextlib
 import functools
 import os
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from toolhub.guards.sandbox.paths import READ, READ_FOLDER, Place
 from toolhub.guards.sandbox.patterns import Patterns
@@ -11,17 +12,25 @@ from toolhub.guards.sandbox.patterns import Patterns
 MAX_IGNORE_FILE_BYTES = 100_000
 
 
+class IgnoreFile(NamedTuple):
+    content: bytes
+    #: The length of its folder's prefix.
+    start: int
+    #: For a file above the root, the way from its folder down to the root.
+    lead: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Ignores:
-    """The ignore files in force in one folder, outermost first, each with the length of its folder's prefix."""
+    """The ignore files in force in one folder, outermost first."""
 
     in_checkout: bool = False
-    files: tuple[tuple[int, bytes], ...] = ()
+    files: tuple[IgnoreFile, ...] = ()
 
     @classmethod
     def above(cls, place: Place) -> "Ignores":
         """What the folders above a place hand down to it."""
-        ignores, prefix = cls(any(os.access(each, os.F_OK) for each in place.rules.checkouts_above)), ""
+        ignores, prefix = _above_root(place), ""
         for fd, part in zip(place.folders, place.parts, strict=False):
             ignores = ignores.entering(fd, prefix)
             prefix += f"{part}/"
@@ -39,16 +48,32 @@ class Ignores:
     def kept(self, prefix: str, names: list[str]) -> list[str]:
         """Those of the folder's names that are not ignored."""
         ignored: dict[str, bool] = {}
-        for start, content in self.files:
-            ignored |= _compiled(content).verdicts(prefix[start:], names)
+        for content, start, lead in self.files:
+            ignored |= _compiled(content).verdicts(lead + prefix[start:], names)
         return [name for name in names if not ignored.get(name)] if ignored else names
+
+
+def _above_root(place: Place) -> Ignores:
+    """The ignore files of a checkout that the root is part of. If they ignore the root itself, they are set aside."""
+    git = next((each for each in place.rules.checkouts_above if os.access(each, os.F_OK)), None)
+    if git is None:
+        return Ignores()
+    ignores, prefix, top = Ignores(), "", os.path.dirname(git)
+    for name in place.root.path.relative_to(top).parts:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
+            opened.callback(os.close, fd := os.open(os.path.join(top, prefix), READ_FOLDER))
+            ignores = ignores.entering(fd, prefix)
+        if not ignores.kept(prefix, [f"{name}/"]):
+            return Ignores(True)
+        prefix += f"{name}/"
+    return Ignores(True, tuple(IgnoreFile(each.content, 0, prefix[each.start :]) for each in ignores.files))
 
 
 def holds(fd: int, name: str) -> bool:
     return os.access(name, os.F_OK, dir_fd=fd, follow_symlinks=False)
 
 
-def _read(fd: int, prefix: str, *parts: str) -> tuple[tuple[int, bytes], ...]:
+def _read(fd: int, prefix: str, *parts: str) -> tuple[IgnoreFile, ...]:
     if holds(fd, parts[0]):
         with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as opened:
             for part in parts:
@@ -56,7 +81,7 @@ def _read(fd: int, prefix: str, *parts: str) -> tuple[tuple[int, bytes], ...]:
                 opened.callback(os.close, fd)
             # A file whose patterns do not compile counts as none.
             _compiled(content := os.pread(fd, MAX_IGNORE_FILE_BYTES, 0))
-            return ((len(prefix), content),)
+            return (IgnoreFile(content, len(prefix)),)
     return ()
 
 

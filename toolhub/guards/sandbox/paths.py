@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import Literal
 
 from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox.rules import Rules, denied, rules_of
@@ -186,8 +187,8 @@ def _resolve(place: Place, follow: bool, making: str) -> None:
             continue
         if len(parts) >= MAX_DEPTH:
             raise ToolError(f"A path has at most {MAX_DEPTH} parts.")
-        # A new file with a plain name is not worth a scan of its folder.
-        name, status = _look_up(name, folders[-1], exactly=bool(making) and not pending and name.isascii())
+        # Making x².txt must not replace x2.txt.
+        name, status = _look_up(name, folders[-1], "NFC" if making and not pending else "NFKC")
         if status is None:
             _add_missing(place, [name, *(each for each, _ in reversed(pending))], making)
             if from_link:
@@ -211,18 +212,17 @@ def _resolve(place: Place, follow: bool, making: str) -> None:
     place.refresh()
 
 
-def _look_up(name: str, folder: int, *, exactly: bool) -> tuple[str, os.stat_result | None]:
-    """A name that is not there stands for the one name that equals it under NFKC."""
+def _look_up(name: str, folder: int, form: Literal["NFC", "NFKC"]) -> tuple[str, os.stat_result | None]:
+    """A name that is not there stands for the one name that equals it in this form."""
     with contextlib.suppress(FileNotFoundError):
         return name, os.stat(name, dir_fd=folder, follow_symlinks=False)
-    if not exactly:
-        wanted = unicodedata.normalize("NFKC", name)
-        alike = [each for each in os.listdir(folder) if unicodedata.normalize("NFKC", shown(each)) == wanted]
-        if len(alike) == 1:
-            return _look_up(alike[0], folder, exactly=True)
-        if alike:
-            raise ToolError(f"{len(alike)} names look like {quoted(name)}. Copy one exactly from list_files.")
-    return name, None
+    if form == "NFC" and name.isascii():
+        return name, None
+    wanted = unicodedata.normalize(form, name)
+    alike = [each for each in os.listdir(folder) if unicodedata.normalize(form, shown(each)) == wanted]
+    if len(alike) > 1:
+        raise ToolError(f"{len(alike)} names look like {quoted(name)}. Copy one exactly from list_files.")
+    return (alike[0], os.stat(alike[0], dir_fd=folder, follow_symlinks=False)) if alike else (name, None)
 
 
 def _add_missing(place: Place, names: list[str], making: str) -> None:

@@ -18,6 +18,12 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "name": "[^/]+", "run": "[^/]*", "one": "[^/]"}
+#: NFKC would turn a full-width slash, star or bracket in a name into the real thing, and so break a pattern.
+_SET_APART = {
+    code: 0xF0000 + code
+    for code in (*range(0x2000, 0x2200), *range(0x3300, 0x3400), *range(0xFE00, 0xFF60))
+    if not set(unicodedata.normalize("NFKC", chr(code))).isdisjoint("/*?[]\\!#")
+}
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
 _OPTIONS.never_nl = True
@@ -25,7 +31,7 @@ _OPTIONS.never_nl = True
 
 def folded(text: str) -> str:
     """The form in which names are equal whatever their case or Unicode composition."""
-    return unicodedata.normalize("NFKC", text).casefold()
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text.translate(_SET_APART)).casefold()
 
 
 def escaped(path: str) -> str:

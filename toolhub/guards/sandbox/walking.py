@@ -2,20 +2,15 @@
 
 import bisect
 import os
-import time
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.guards.sandbox.ignores import Ignores
 from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
 from toolhub.guards.sandbox.rules import Rules
 
 #: All of a folder's names, and those that are folders, each in order.
 _Names = tuple[list[str], list[str]]
-_REMEMBERED_SIZES = range(2000, 50_000)
-_REMEMBERED_FOLDERS = 4
-_large_folders: dict[object, _Names] = {}
 
 
 class Run(NamedTuple):
@@ -100,30 +95,18 @@ class Walk:
 
 
 def allowed_names(rules: Rules, fd: int, prefix: str) -> _Names:
-    """A large folder is remembered until it changes, so that paging through it does not scan it for each page."""
-    status = os.fstat(fd)
-    key = (rules, prefix, identity(status))
-    if found := _large_folders.get(key):
-        return found
-    # Only a local disk is sure to stamp a folder at each change, and its stamps are coarse.
-    trusted = os.major(status.st_dev) and time.time() - status.st_ctime > SETTLED_SECONDS
     names, folders = _scan(fd, special_files=False)
-    found = rules.allowed(prefix, names), folders
-    if trusted and len(names) in _REMEMBERED_SIZES:
-        if len(_large_folders) >= _REMEMBERED_FOLDERS:
-            _large_folders.clear()
-        _large_folders[key] = found
-    return found
+    return rules.allowed(prefix, names), folders
 
 
 def _scan(fd: int, *, special_files: bool) -> _Names:
     names, folders = [], []
     with os.scandir(fd) as entries:
         for each in entries:
-            if each.is_symlink() or each.is_file():
+            if each.is_file(follow_symlinks=False):
                 names.append(each.name)
-            elif each.is_dir():
+            elif each.is_dir(follow_symlinks=False):
                 folders.append(f"{each.name}/")
-            elif special_files:
+            elif special_files or each.is_symlink():
                 names.append(each.name)
     return sorted(names + folders), sorted(folders)

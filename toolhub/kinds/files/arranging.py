@@ -65,11 +65,14 @@ def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
             _require_allowed(new, new.prefix + path.removeprefix(old.prefix))
             if not path.endswith("/"):
                 old.require_size(status.st_size)
-        store.require_room(_bytes_in(entries))
-        make_folder(store, new.path)
-        for path in entries:
-            checkpoint()
-            _copy_entry(store, path, new.prefix + path.removeprefix(old.prefix))
+        with store.reserving(_bytes_in(entries)) as reserved:
+            make_folder(reserved, new.path)
+            for done, path in enumerate(entries):
+                checkpoint()
+                try:
+                    _copy_entry(reserved, path, new.prefix + path.removeprefix(old.prefix))
+                except ToolError as error:
+                    raise ToolError(f"{error} The copy stopped after {done:,} of {len(entries):,} items.") from None
         return f"Copied {shown(old.prefix)} to {shown(new.prefix)} with {counted(len(entries), 'item')}."
 
 

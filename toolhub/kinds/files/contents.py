@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 
 from toolhub.contracts import ToolError
-from toolhub.kinds.files.encoding import encoding_of
+from toolhub.kinds.files.encoding import UTF_8, Encoding, encoding_of
 
 #: chardet names the widest of a family, but a file's other readers may know only the usual one.
-_USUAL = {"gb18030": "gbk", "big5hkscs": "cp950"}
+_NARROWER = {"gb18030": "gbk", "big5hkscs": "cp950", "euc_jis_2004": "euc_jp"}
 
 
 def with_lf(text: str) -> str:
@@ -21,38 +21,47 @@ def with_lf(text: str) -> str:
 class Style:
     """How a file spells its text."""
 
-    encoding: str = "utf-8"
-    byte_order_mark: bytes = b""
+    encoding: Encoding = UTF_8
     #: None when the file has no line end to go by.
     line_end: str | None = None
+    #: The characters in a file whose encoding is in doubt.
+    characters: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, data: bytes) -> "Style":
-        encoding, mark = encoding_of(data)
-        if usual := _USUAL.get(encoding):
+        encoding = encoding_of(data)
+        if narrower := _NARROWER.get(encoding.name):
             with contextlib.suppress(UnicodeError):
-                data.decode(usual)
-                encoding = usual
-        plain = data.decode(encoding, "replace").encode() if encoding.startswith(("utf-16", "utf-32")) else data
-        line_end = "\n" if b"\n" in plain else None
-        if b"\r" in plain:
-            both = plain.count(b"\r\n")
-            counts = {"\r\n": both, "\n": plain.count(b"\n") - both, "\r": plain.count(b"\r") - both}
-            line_end = max(counts, key=counts.__getitem__)
-        return cls(encoding, data[:mark], line_end)
+                data.decode(narrower)
+                encoding = encoding._replace(name=narrower)
+        plain = data.decode(encoding.name, "replace").encode() if encoding.is_wide else data
+        # Beside LF, a lone CR is no line end to copy, however often it comes: progress bars fill logs with them.
+        if b"\n" in plain:
+            line_end = "\r\n" if b"\r" in plain and 2 * plain.count(b"\r\n") >= plain.count(b"\n") else "\n"
+        else:
+            line_end = "\r" if b"\r" in plain else None
+        return cls(encoding, line_end, frozenset(data.decode(encoding.name, "replace") if encoding.rival else ""))
 
     def encode(self, text: str) -> bytes:
         """New text, with the file's line ends."""
+        name, _, rival = self.encoding
         try:
-            return self.with_line_ends(text).encode(self.encoding)
+            data = self.with_line_ends(text).encode(name)
         except UnicodeEncodeError as error:
-            raise ToolError(
-                f"The file's encoding, {self.encoding}, cannot hold {error.object[error.start]!r}. "
-                "Nothing was written. Leave that character out, or write a new file, which will be UTF-8."
-            ) from None
+            raise _refusal(f"The file's encoding, {name}, cannot hold {error.object[error.start]!r}.") from None
+        for each in sorted(set(text) - self.characters) if rival else ():
+            if each.encode(name).decode(rival, "replace") != each:
+                raise _refusal(f"{self.encoding.doubt} The two do not agree on {each!r}.")
+        return data
 
     def with_line_ends(self, text: str) -> str:
         return with_lf(text).replace("\n", self.line_end) if self.line_end else text
+
+
+def _refusal(reason: str) -> ToolError:
+    return ToolError(
+        f"{reason} Nothing was written. Leave that character out, or write a new file, which will be UTF-8."
+    )
 
 
 class Contents:
@@ -60,8 +69,9 @@ class Contents:
 
     def __init__(self, data: bytes) -> None:
         self.style = Style.of(data)
+        self._encoding, self._mark, _ = self.style.encoding
         # Bytes that are no character survive as lone surrogates.
-        self._errors = "surrogatepass" if self.style.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        self._errors = "surrogatepass" if self.style.encoding.is_wide else "surrogateescape"
         self._take(data)
 
     def replace(self, starts: list[int], length: int, new: str) -> None:
@@ -69,18 +79,18 @@ class Contents:
         edges = self._exact_offsets([edge for start in starts for edge in (start, start + length)])
         stretches = [self._exact[start:end] for start, end in itertools.pairwise([0, *edges, len(self._exact)])]
         # The old bytes are cut, not encoded again: some encodings have two spellings of one character.
-        sizes = (len(each.encode(self.style.encoding, self._errors)) for each in stretches)
-        cuts = list(itertools.accumulate(sizes, initial=len(self.style.byte_order_mark)))
+        sizes = (len(each.encode(self._encoding, self._errors)) for each in stretches)
+        cuts = list(itertools.accumulate(sizes, initial=len(self._mark)))
         kept = (self.data[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
-        self._take(self.style.byte_order_mark + self.style.encode(new).join(kept))
+        self._take(self._mark + self.style.encode(new).join(kept))
         if self._exact != self.style.with_line_ends(new).join(stretches[::2]):
-            raise ToolError(f"The file's encoding, {self.style.encoding}, cannot hold the new text exactly.")
+            raise ToolError(f"The file's encoding, {self._encoding}, cannot hold the new text exactly.")
 
     def _take(self, data: bytes) -> None:
         try:
-            self._exact = data[len(self.style.byte_order_mark) :].decode(self.style.encoding, self._errors)
+            self._exact = data[len(self._mark) :].decode(self._encoding, self._errors)
         except UnicodeDecodeError:
-            raise ToolError(f"The file is damaged {self.style.encoding}, so an edit could do more harm.") from None
+            raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
         self.data, self.text = data, with_lf(self._exact)
 
     def _exact_offsets(self, offsets: list[int]) -> list[int]:

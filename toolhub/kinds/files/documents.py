@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from toolhub.guards.sandbox.drafts import identity
+from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files.encoding import NotText
 
 MAX_DOCUMENT_BYTES = 50_000_000
@@ -30,9 +30,11 @@ def text_of(fd: int, status: os.stat_result, name: str) -> bytes:
     """The text as UTF-8. The cache is reached only with the file open, so it shows no tenant another's."""
     if status.st_size > MAX_DOCUMENT_BYTES:
         raise NotText(f"A document is read up to {MAX_DOCUMENT_BYTES:,} bytes, and this one is larger.", "too large")
-    key = identity(status)
-    if (text := _cache.get(key)) is None:
-        text = _extract(fd, name.lower().rpartition(".")[2])
+    key, settled = identity(status), is_settled(status)
+    if (text := _cache.get(key)) is not None:
+        return text
+    text = _extract(fd, name.lower().rpartition(".")[2])
+    if settled:
         with _cache_lock:
             _cache[key] = text
             while len(_cache) > 1000 or sum(map(len, _cache.values())) > _CACHE_BYTES:
@@ -42,6 +44,7 @@ def text_of(fd: int, status: os.stat_result, name: str) -> bytes:
 
 def _extract(fd: int, kind: str) -> bytes:
     command = [sys.executable, "-I", _EXTRACTOR, kind, *map(str, (MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS))]
+    os.lseek(fd, 0, os.SEEK_SET)
     try:
         with _turns:
             done = subprocess.run(

@@ -1,6 +1,7 @@
 """Writes, appends to and edits text files."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,10 +32,9 @@ def write(store: Store, path: str, content: str) -> str:
             with contextlib.suppress(NotText):
                 style = _style_of(place)
         if "\r" in content:
-            style = Style(style.encoding, style.byte_order_mark)
-        data = style.byte_order_mark + style.encode(
-            content.removeprefix("\ufeff") if style.byte_order_mark else content
-        )
+            style = dataclasses.replace(style, line_end=None)
+        mark = style.encoding.byte_order_mark
+        data = mark + style.encode(content.removeprefix("\ufeff") if mark else content)
         store.put(place, [data], len(data))
         return f"{'Replaced' if existed else 'Created'} {shown(place.path)} ({counted(len(data), 'byte')})."
 

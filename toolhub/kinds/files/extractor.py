@@ -20,11 +20,19 @@ def _docx(file: io.BytesIO) -> Iterator[str]:
     import docx
 
     document = docx.Document(file)
+    # python-docx passes over a content control around paragraphs or cells, as in forms and on cover pages.
+    for control in document.element.xpath(".//w:sdt"):
+        for inner in control.xpath("*[local-name()='sdtContent']/*"):
+            control.addprevious(inner)
     yield from _blocks(document)
     for section in document.sections:
         for margin in (section.header, section.footer):
             if not margin.is_linked_to_previous:
                 yield from filter(None, _blocks(margin))
+    for relation in document.part.rels.values():
+        if relation.reltype.endswith(("/footnotes", "/endnotes")):
+            notes = docx.oxml.parse_xml(relation.target_part.blob).iter(docx.oxml.ns.qn("w:p"))
+            yield from filter(None, map(_paragraph, notes))
 
 
 def _blocks(container: Any) -> Iterator[str]:
@@ -34,8 +42,15 @@ def _blocks(container: Any) -> Iterator[str]:
         if isinstance(block, Table):
             yield from (_row([" ".join(_blocks(cell)) for cell in row.cells]) for row in block.rows)
         else:
-            # `block.text` leaves out tracked insertions, fields and content controls.
-            yield "".join(run.text for run in block._p.xpath(".//w:r[not(ancestor::w:r or ancestor::w:moveFrom)]"))
+            yield _paragraph(block._p)
+            # Word saves a text box twice, the second time for older programs.
+            yield from map(_paragraph, block._p.xpath(".//w:p[not(ancestor::*[local-name()='Fallback'])]"))
+
+
+def _paragraph(element: Any) -> str:
+    """Its own `text` leaves out tracked insertions and fields."""
+    runs = element.xpath(".//w:r[not(ancestor::w:moveFrom)]")
+    return "".join(run.text for run in runs if next(run.iterancestors(element.tag)) is element)
 
 
 def _xlsx(file: io.BytesIO) -> Iterator[str]:

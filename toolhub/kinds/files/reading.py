@@ -90,11 +90,12 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     if place.existing().st_size > _MAX_COUNTED_BYTES:
         return {}
     try:
-        encoding, mark = encoding_of(os.pread(fd := place.open_file(), place.existing().st_size, 0))
+        encoding = encoding_of(os.pread(fd := place.open_file(), place.existing().st_size, 0))
     except NotText:
         return {"content": "binary"}
     lines = Text(fd, place.existing(), place.name, context.checkpoint).count_lines()
-    return {"encoding": encoding + " with BOM" * bool(mark), "lines": str(lines)}
+    name, mark, rival = encoding
+    return {"encoding": name + " with BOM" * bool(mark) + f" or {rival}" * bool(rival), "lines": str(lines)}
 
 
 def _media(place: Place, media_type: str) -> JsonObject:
@@ -122,6 +123,6 @@ def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -
             raise ToolError(f"The file has {counted(total, 'line')}. Give a start_line from 1 to {total}.")
         return "The file is empty."
     if fitted and (end or next(lines, None) is None):
-        return reply.text()
+        return reply.text(text.encoding.doubt)
     last = start + len(reply.lines) - 1
-    return reply.text(f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")
+    return reply.text(text.encoding.doubt, f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")

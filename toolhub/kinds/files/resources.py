@@ -37,7 +37,8 @@ def listed(context: CallContext) -> list[JsonObject]:
 
 
 def templates(context: CallContext) -> list[JsonObject]:
-    description = f"Any file of a root. The roots are: {', '.join(root.name for root in context.roots)}."
+    names = ", ".join(root.name for root in context.roots)
+    description = f"Any file of a root, also beyond the {MAX_LISTED} that are listed. The roots are: {names}."
     return [{"uriTemplate": TEMPLATE, "name": "file", "description": description}] if context.roots else []
 
 
@@ -54,8 +55,8 @@ def read(context: CallContext, uri: str) -> JsonObject:
     guess = mimetypes.guess_type(f"file{os.path.splitext(name)[1]}")[0] or ""
     if not media_type:
         with contextlib.suppress(NotText):
-            encoding, mark = encoding_of(data)
-            return _text(uri, data[mark:], encoding, guess if guess.startswith("text/") else "text/plain")
+            encoding, mark, _ = encoding_of(data)
+            return _text(uri, data.removeprefix(mark), encoding, guess if guess.startswith("text/") else "text/plain")
     blob = base64.b64encode(data).decode()
     return {"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}
 

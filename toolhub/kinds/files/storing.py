@@ -1,6 +1,7 @@
 """The one way in which a root's files change: locked, within its limits, and with the old version kept."""
 
 import contextlib
+import dataclasses
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -17,8 +18,24 @@ class Store:
     """A root that is to be changed. Whether the caller may change it is the caller's to check."""
 
     def __init__(self, tenant_id: int, root: Root) -> None:
+        self._tenant_id = tenant_id
         self.root = root
         self.versions = Versions(tenant_id, root.id)
+
+    @contextlib.contextmanager
+    def reserving(self, growth: int) -> Iterator["Store"]:
+        """A store for many writes that add up to `growth`, so that the root is measured once for all."""
+        with self._quota_held():
+            self.require_room(growth)
+            yield Store(self._tenant_id, dataclasses.replace(self.root, quota_bytes=None))
+
+    @contextlib.contextmanager
+    def _quota_held(self) -> Iterator[None]:
+        """Writers to different folders must not each take the last of the quota."""
+        with contextlib.ExitStack() as held:
+            if self.root.quota_bytes:
+                held.enter_context(drafts.locked(held.enter_context(self.versions.opened())))
+            yield
 
     @contextlib.contextmanager
     def holding(self, *places: Place) -> Iterator[None]:
@@ -26,10 +43,7 @@ class Store:
 
         If the block fails, the folders that were made for it go again.
         """
-        with contextlib.ExitStack() as held:
-            if self.root.quota_bytes:
-                # Writers to different folders must not each take the last of the quota.
-                held.enter_context(drafts.locked(held.enter_context(self.versions.opened())))
+        with self._quota_held(), contextlib.ExitStack() as held:
             for place in places:
                 held.enter_context(drafts.parents_made(place))
             held.enter_context(drafts.locked(*(place.parent for place in places)))

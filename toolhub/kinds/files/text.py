@@ -4,15 +4,14 @@ import bisect
 import codecs
 import functools
 import os
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import stringzilla  # type: ignore[import-not-found]
 
-from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
+from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import MARKS, encoding_of, encoding_without_mark
+from toolhub.kinds.files.encoding import MARKS, UTF_8, Encoding, encoding_of, encoding_without_mark
 
 BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000
@@ -26,19 +25,21 @@ class Mark(NamedTuple):
 
     line: int
     offset: int
-    #: Empty until some byte says.
-    encoding: str
+    #: None until some byte says.
+    encoding: Encoding | None
 
 
-_START = Mark(1, 0, "")
+_START = Mark(1, 0, None)
 
 
 class Text:
     """The text of an open file. Lines end as in an editor, at LF, CRLF or CR; here all three read as LF."""
 
-    __slots__ = ("_checkpoint", "_marks", "_read", "_size")
+    __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding")
 
     def __init__(self, fd: int, status: os.stat_result, name: str, checkpoint: Callable[[], None]) -> None:
+        #: As far as the file has been read.
+        self.encoding = UTF_8
         self._checkpoint = checkpoint
         self._read: Callable[[int, int], bytes] = functools.partial(os.pread, fd)
         self._size = status.st_size
@@ -46,7 +47,7 @@ class Text:
         if documents.is_document(name):
             data = documents.text_of(fd, status, name)
             self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
-        elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and time.time() - status.st_ctime > SETTLED_SECONDS:
+        elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and is_settled(status):
             self._marks = _marks_of(identity(status))
 
     def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
@@ -55,15 +56,21 @@ class Text:
         count = 0
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
             last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
-            if not encoding and _is_plain(raw):
-                block, used = raw, len(raw)
-            else:
-                block, used, encoding = _decoded(raw, encoding, first=not offset, last=last)
-            yield line, block
-            if last:
-                return
+            # The first block, and the first beyond ASCII, have to be decoded: they tell the encoding.
+            countable = not last and from_line > line and (not encoding.is_wide if encoding else raw.isascii())
+            ends, used = _line_ends(raw) if offset and countable else (0, 0)
+            if not 0 < ends < from_line - line:
+                if not encoding and _is_plain(raw):
+                    block, used = raw, len(raw)
+                else:
+                    block, used, encoding = _decoded(raw, encoding, first=not offset, last=last)
+                    self.encoding = encoding or self.encoding
+                yield line, block
+                if last:
+                    return
+                ends = stringzilla.count(block, b"\n")
             self._checkpoint()
-            line += stringzilla.count(block, b"\n")
+            line += ends
             offset += used
             if (count := count + 1) % _BLOCKS_BETWEEN_MARKS == 0:
                 self._marks.setdefault(line, Mark(line, offset, encoding))
@@ -110,19 +117,27 @@ def _marks_of(identity: tuple[int, ...]) -> dict[int, Mark]:
     return {1: _START}
 
 
-def _decoded(raw: bytes, known: str, *, first: bool, last: bool) -> tuple[bytes, int, str]:
+def _line_ends(raw: bytes) -> tuple[int, int]:
+    """How many lines end in a block up to its last LF, and how many bytes that is."""
+    used = raw.rfind(b"\n") + 1
+    ends = stringzilla.count(raw, b"\n")
+    if _CR in raw:
+        ends += stringzilla.count(raw, b"\r", 0, used) - stringzilla.count(raw, b"\r\n", allowoverlap=True)
+    return ends, used
+
+
+def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> tuple[bytes, int, Encoding | None]:
     """A block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
-    encoding, mark = known or "utf-8", 0
     if first and (b"\0" in raw or raw.startswith(MARKS)):
-        encoding, mark = encoding_of(raw)
-        known = encoding
+        known = encoding_of(raw)
     elif not known and not raw.isascii():
         # A few bytes at the end of a block are too little to judge by, so the next block starts at them.
         if not last and raw[: BLOCK_BYTES // 2].isascii():
-            return _decoded(raw[: BLOCK_BYTES // 2], "", first=False, last=False)
-        encoding = known = encoding_of(raw)[0] if first else encoding_without_mark(raw) or "utf-8"
+            return _decoded(raw[: BLOCK_BYTES // 2], None, first=False, last=False)
+        known = encoding_of(raw) if first else encoding_without_mark(raw) or UTF_8
+    encoding, mark, _ = known or UTF_8
     decoder = codecs.getincrementaldecoder(encoding)("replace")
-    text = decoder.decode(raw[mark:], last)
+    text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
     used = len(raw) - len(decoder.getstate()[0])
     # Its LF may open the next block.
     if not last and text.endswith("\r"):

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import secrets
+import shutil
 import stat
 import time
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ class Versions:
         """Keep a file or a link that is about to be replaced or removed."""
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
         require_keepable(path, status)
-        id_ = f"{time.time_ns():019}-{secrets.token_hex(4)}-{action}"
+        id_ = _new_id(action)
         with self.opened() as store:
             # A link is made in one step, where a small file would need its own wait for the disk.
             os.symlink(path, f"{id_}.path", dir_fd=store)
@@ -75,6 +76,12 @@ class Versions:
         _kept_since_trim[self.folder] = kept
         if kept > _TRIM_EVERY_BYTES:
             _trim(self.folder)
+
+    def keep_folder(self, folder: Path, name: str) -> None:
+        """Take in the folder of a managed root that was removed, so that it expires as a version does."""
+        with self.opened() as store, contextlib.suppress(FileNotFoundError):
+            os.symlink(name, f"{(id_ := _new_id('removed'))}.path", dir_fd=store)
+            os.rename(folder, id_, dst_dir_fd=store)
 
     def newest_first(self) -> Iterator[Version]:
         return filter(None, map(self.get, _ids(self.folder)))
@@ -113,6 +120,10 @@ def _top() -> Path:
     return Path(settings.TOOLHUB_HOME, "versions")
 
 
+def _new_id(action: str) -> str:
+    return f"{time.time_ns():019}-{secrets.token_hex(4)}-{action}"
+
+
 def _ids(folder: Path) -> list[str]:
     names = os.listdir(folder) if folder.is_dir() else []
     return sorted((name.removesuffix(".path") for name in names if name.endswith(".path")), reverse=True)
@@ -125,6 +136,8 @@ def _trim(folder: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             room -= os.lstat(f"{folder}/{id_}").st_size
         if id_ < oldest or room < 0 or count > MAX_COUNT:
+            if id_.endswith("-removed"):
+                shutil.rmtree(folder / id_, ignore_errors=True)
             (folder / id_).unlink(missing_ok=True)
             (folder / f"{id_}.path").unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """What describes a root."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -8,10 +9,17 @@ from toolhub.contracts import Mark
 from toolhub.guards.sandbox.patterns import Patterns
 from toolhub.services.inputs.fields import Pattern, RootName, Text, matching
 from toolhub.services.inputs.parsing import Input
+from toolhub.spelling import quoted
 
 
 def _usable(patterns: list[str]) -> list[str]:
     Patterns(patterns)
+    for each in patterns:
+        # These are well formed, but would deny nothing that their writer meant.
+        if re.search(r"(?<!\\)\{.*,.*\}", each):
+            raise ValueError(f"{quoted(each)} has {{a,b}}, which .gitignore lacks. Give a pattern for each.")
+        if re.search(r"\\[\w.]|\\$", each):
+            raise ValueError(f"{quoted(each)} has a backslash. Write / between folders.")
     return patterns
 
 
