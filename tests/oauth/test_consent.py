@@ -1,4 +1,5 @@
 import html
+import socket
 import ssl
 
 import pytest
@@ -192,3 +193,18 @@ def test_a_faulty_document_is_refused_with_the_reason(publisher, server, tenant,
         publisher.answer = lambda request, answer=answer: answer
         assert reason in html.unescape(app.ask().text)
     assert {each.target for each in publisher.requests} == {"/client.json"}
+
+
+def test_where_documents_are_out_of_reach_hosts_are_steered_to_registering(publisher, app, settings, tmp_path):
+    def offered():
+        return Client().get("/.well-known/oauth-authorization-server").json()["client_id_metadata_document_supported"]
+
+    settings.TOOLHUB_HOME = tmp_path
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        settings.TOOLHUB_PRIVATE_CLIENT_HOSTS += [address := f"127.0.0.1:{deaf.getsockname()[1]}"]
+        assert offered()
+        assert "start again from the host" in app.ask(client_id=f"https://{address}/client.json").text
+    assert not offered()
+    assert app.ask(client_id=publisher.client_id).status_code == 200
+    assert offered()

@@ -164,7 +164,7 @@ def _read_key(digest: str) -> tuple[ApiKey | None, datetime | None]:
         return key, None
     found = AccessToken.objects.filter(token_checksum=digest).values_list("refresh_token__token_family", "expires")
     family, ends = found.first() or (None, None)
-    return family and keys.filter(consent__token_family=family).first(), ends
+    return keys.filter(consent__token_family=family).first() if family else None, ends
 
 
 def _read_versions(known: int) -> tuple[int, dict[int, int] | None]:

@@ -78,7 +78,7 @@ def describe_server(request: HttpRequest) -> HttpResponse:
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": _AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": _AUTH_METHODS,
-        "client_id_metadata_document_supported": True,
+        "client_id_metadata_document_supported": clients.documents_work(),
         "authorization_response_iss_parameter_supported": True,
     }
     return JsonResponse(document)

@@ -48,7 +48,7 @@ class Validator(OAuth2Validator):
         return True
 
     def validate_code(self, client_id: str, code: str, client: Application, request: Request) -> bool:
-        request.consent = consent = consent_of(code)
+        consent = consent_of(code)
         if consent is None or consent.client_id != client.pk:
             return False
         if consent.renewed_at:
@@ -57,7 +57,7 @@ class Validator(OAuth2Validator):
         return bool(super().validate_code(client_id, code, client, request))
 
     def validate_refresh_token(self, refresh_token: str, client: Application, request: Request) -> bool:
-        request.consent = consent = consent_of(refresh_token)
+        consent = consent_of(refresh_token)
         if consent is None or consent.client_id != client.pk:
             return False
         if RefreshToken.objects.filter(token_checksum=tokens.digest(refresh_token), revoked__isnull=False).exists():
@@ -66,7 +66,8 @@ class Validator(OAuth2Validator):
         return bool(super().validate_refresh_token(refresh_token, client, request))
 
     def save_bearer_token(self, token: dict[str, Any], request: Request) -> None:
-        consent: Consent = request.consent
+        consent = consent_of(request.code if request.grant_type == "authorization_code" else request.refresh_token)
+        assert consent is not None, "it was checked in this transaction"
         token["scope"] = " ".join(scopes_of(read_only=consent.key.read_only))
         super().save_bearer_token(token, request)
         issued = RefreshToken.objects.filter(token_checksum=tokens.digest(token["refresh_token"]))

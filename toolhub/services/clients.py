@@ -1,8 +1,11 @@
 """The hosts that may ask members to sign in: registered by request, or known by a document at their URL."""
 
+import asyncio
 import re
+import time
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -16,6 +19,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from toolhub.calls.addresses import LOOPBACK
 from toolhub.contracts import ToolError
 from toolhub.guards import tokens
+from toolhub.guards.outbound.addresses import Unreachable
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import HttpConfig
@@ -26,6 +30,13 @@ MAX_METADATA_BYTES = 16 * 1024
 _FETCH_SECONDS = 5
 #: A document is kept for as long as its server says, within these.
 _SHORTEST_KEEP, _LONGEST_KEEP = 300, 86400
+#: How long hosts are steered to registering, once documents have proved out of reach.
+_CUT_OFF_SECONDS = 7 * 86400
+_NOT_FETCHED = (
+    f"It must come from a public address with a valid certificate, within {_FETCH_SECONDS} seconds and "
+    f"{MAX_METADATA_BYTES // 1024} KiB. If this server has no way to the internet, start again from the host, "
+    "which will then register instead."
+)
 _NAME_LENGTH = 60
 #: A browser acts on these itself, or sends them unprotected. Any other scheme opens an application.
 _BROWSER_SCHEMES = frozenset(
@@ -94,7 +105,15 @@ def load_document(client_id: str) -> None:
         raise Invalid("Its address must be an https URL with a path, of at most 255 characters.")
     if Application.objects.filter(client_id=client_id, cimd_expires_at__gt=timezone.now()).exists():
         return
-    reply = async_to_sync(_fetch)(client_id)
+    try:
+        reply = async_to_sync(_fetch)(client_id)
+    except (ToolError, TimeoutError) as error:
+        if isinstance(error, Unreachable | TimeoutError):
+            _cut_off_mark().touch()
+        # One answer for every cause, which could tell a member what exists on the private network.
+        raise Invalid(_NOT_FETCHED) from None
+    if reply.status != 200:
+        raise Invalid(f"Its server answered with the status {reply.status}, not 200.")
     document = _json_object(reply.body)
     if document.get("client_id") != client_id:
         raise Invalid("It must be the document's own URL.", "client_id")
@@ -109,28 +128,30 @@ def load_document(client_id: str) -> None:
     Application.objects.update_or_create(client_id=client_id, defaults=fields)
 
 
+def documents_work() -> bool:
+    """False where the last fetch found no way out and none has ever succeeded. Hosts prefer documents if offered."""
+    mark = _cut_off_mark()
+    cut_off = mark.exists() and time.time() - mark.stat().st_mtime < _CUT_OFF_SECONDS
+    return not cut_off or Application.objects.filter(cimd_expires_at__isnull=False).exists()
+
+
+def _cut_off_mark() -> Path:
+    return Path(settings.TOOLHUB_HOME, "client_documents_unreachable")
+
+
 async def _fetch(url: str) -> Reply:
     host = url.split("/")[2].lower()
     config = HttpConfig(
         allow_private_network=host in settings.TOOLHUB_PRIVATE_CLIENT_HOSTS,
-        timeout_seconds=_FETCH_SECONDS,
         max_reply_bytes=MAX_METADATA_BYTES,
     )
     # Through a redirect, any site could speak in this host's name.
     client = HttpClient(config, follow_redirects=False)
     try:
-        reply = await client.request("GET", url, headers={"accept": "application/json"})
-    except ToolError:
-        # The cause would tell a member which names exist on the private network.
-        raise Invalid(
-            f"It must come from a public address with a valid certificate, within {_FETCH_SECONDS} seconds and "
-            f"{MAX_METADATA_BYTES // 1024} KiB. An admin can list a private host in TOOLHUB_PRIVATE_CLIENT_HOSTS."
-        ) from None
+        async with asyncio.timeout(_FETCH_SECONDS):
+            return await client.request("GET", url, headers={"accept": "application/json"})
     finally:
         client.close()
-    if reply.status != 200:
-        raise Invalid(f"Its server answered with the status {reply.status}, not 200.")
-    return reply
 
 
 def _keep_for(cache_control: str) -> timedelta:
