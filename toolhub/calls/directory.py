@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
-from oauth2_provider.models import AccessToken
 
 from toolhub.calls.access import Caller
 from toolhub.calls.database import DatabaseLane
@@ -162,6 +161,9 @@ def _read_key(digest: str) -> tuple[ApiKey | None, datetime | None]:
     keys = ApiKey.objects.select_related("tenant", "user").filter(provisioning=False).order_by()
     if key := keys.filter(digest=digest).first():
         return key, None
+    # Not imported above: serving local folders starts without this application.
+    from oauth2_provider.models import AccessToken
+
     found = AccessToken.objects.filter(token_checksum=digest).values_list("refresh_token__token_family", "expires")
     family, ends = found.first() or (None, None)
     return keys.filter(consent__token_family=family).first() if family else None, ends

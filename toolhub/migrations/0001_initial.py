@@ -13,7 +13,6 @@ class Migration(migrations.Migration):
 
     dependencies = [
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-        migrations.swappable_dependency(settings.OAUTH2_PROVIDER_APPLICATION_MODEL),
     ]
 
     operations = [
@@ -76,6 +75,7 @@ class Migration(migrations.Migration):
                 ("hint", models.CharField(max_length=12)),
                 ("tools", toolhub.models.fields.JsonText(blank=True, default=list)),
                 ("read_only", models.BooleanField(default=False)),
+                ("tool_mode", models.CharField(blank=True, max_length=10)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("expires_at", models.DateTimeField(blank=True, null=True)),
                 ("revoked_at", models.DateTimeField(blank=True, null=True)),
@@ -100,18 +100,11 @@ class Migration(migrations.Migration):
             name="Consent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("client_id", models.CharField(max_length=255)),
                 ("destination", models.TextField()),
                 ("code_digest", models.CharField(max_length=64, unique=True)),
                 ("token_family", models.UUIDField(default=uuid.uuid4, unique=True)),
                 ("renewed_at", models.DateTimeField(blank=True, null=True)),
-                (
-                    "client",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="consents",
-                        to=settings.OAUTH2_PROVIDER_APPLICATION_MODEL,
-                    ),
-                ),
                 (
                     "key",
                     models.OneToOneField(

@@ -24,6 +24,8 @@ class ApiKey(models.Model):
     hint = models.CharField(max_length=12)
     tools = JsonText(default=list, blank=True)
     read_only = models.BooleanField(default=False)
+    #: Empty for the tenant's.
+    tool_mode = models.CharField(max_length=10, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
@@ -53,5 +55,6 @@ class ApiKey(models.Model):
             digest=self.digest,
             tool_patterns=tuple(self.tools),
             read_only=self.read_only,
+            tool_mode=self.tool_mode,
             expires_at=self.expires_at.timestamp() if self.expires_at else math.inf,
         )

@@ -49,7 +49,8 @@ class Consent(models.Model):
     """
 
     key = models.OneToOneField(ApiKey, models.CASCADE, related_name="consent")
-    client = models.ForeignKey(settings.OAUTH2_PROVIDER_APPLICATION_MODEL, models.CASCADE, related_name="consents")
+    #: Not a foreign key, because serving local folders loads these models without the OAuth application.
+    client_id = models.CharField(max_length=255)
     #: Where the person was sent with the code: a host name, or an application's scheme.
     destination = models.TextField()
     code_digest = models.CharField(max_length=64, unique=True)

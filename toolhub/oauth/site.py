@@ -89,7 +89,11 @@ class Visit(visits.Visit):
         """A whole page of parts. `actions` stand beside the heading."""
         tenant = self.tenant
         tabs = [(each.tab, url(each.name, tenant.slug), each is self._page) for each in _PAGES if each.tab and tenant]
-        context: dict[str, object] = {"title": title, "parts": [each for each in parts if each], "actions": join(actions)}
+        context: dict[str, object] = {
+            "title": title,
+            "parts": [each for each in parts if each],
+            "actions": join(actions),
+        }
         context |= {"tenant": tenant, "tabs": tabs, "narrow": narrow, "actor": self.actor}
         return render(self.request, "toolhub/member/page.html", context | {"theme": get_config()}, status=status)
 

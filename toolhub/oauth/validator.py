@@ -49,7 +49,7 @@ class Validator(OAuth2Validator):
 
     def validate_code(self, client_id: str, code: str, client: Application, request: Request) -> bool:
         consent = consent_of(code)
-        if consent is None or consent.client_id != client.pk:
+        if consent is None or consent.client_id != client.client_id:
             return False
         if consent.renewed_at:
             end_consent(consent, "Its code was used twice, so someone else may hold it.")
@@ -58,7 +58,7 @@ class Validator(OAuth2Validator):
 
     def validate_refresh_token(self, refresh_token: str, client: Application, request: Request) -> bool:
         consent = consent_of(refresh_token)
-        if consent is None or consent.client_id != client.pk:
+        if consent is None or consent.client_id != client.client_id:
             return False
         if RefreshToken.objects.filter(token_checksum=tokens.digest(refresh_token), revoked__isnull=False).exists():
             end_consent(consent, "A refresh token was used twice, so someone else may hold it.")
@@ -76,7 +76,7 @@ class Validator(OAuth2Validator):
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Request) -> None:
         consent = consent_of(token)
-        if consent and consent.client_id == request.client.pk:
+        if consent and consent.client_id == request.client.client_id:
             end_consent(consent, "The host signed out.")
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:

@@ -128,8 +128,15 @@ def _allow(visit: Visit, asking: _Asking, tenant: Tenant) -> str:
             visit.request, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
         )
         code = parse_qs(urlsplit(location).query)["code"][-1]
-        destination = _destination(asking.redirect_uri)
-        give_consent(visit.actor, tenant, asking.client, code=code, destination=destination, read_only=read_only)
+        give_consent(
+            visit.actor,
+            tenant,
+            client_id=asking.client.client_id,
+            name=asking.client.name,
+            code=code,
+            destination=_destination(asking.redirect_uri),
+            read_only=read_only,
+        )
     return str(location)
 
 

@@ -67,7 +67,7 @@ def hosts(visit: Visit, tenant: Tenant) -> HttpResponse:
 
 @page("t/<tenant>/keys/", tab="Keys", order=30)
 def keys(visit: Visit, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewKey, visit, without=["tools"])
+    form = Form.of(NewKey, visit, only=["name", "read_only", "expires_at"])
     if saved := form.submit(lambda data: service.create_own_key(visit.actor, tenant, data)):
         token = saved.result.token
         warning = note("Copy the key now. Toolhub keeps only its hash, so it is not shown again.", "warning")

@@ -72,6 +72,8 @@ class NewKey(Input):
     """Narrows the key to tools that match `source/tool` or a tool's name. `*` matches anything."""
     read_only: bool = False
     """Narrows the key to tools that change nothing."""
+    tool_mode: Literal["", "list", "search"] = ""
+    """How tools are shown to hosts. Left out, as the tenant says."""
     expires_at: AwareDatetime | None = None
     """When the key stops working."""
 
