@@ -6,6 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from tests.support.forms import Filled
 from toolhub.guards.encryption import decrypt
 from toolhub.models import Secret, Source, Tool
+from toolhub.services import grants
 
 ADD = "/admin/toolhub/source/add/?kind="
 
@@ -119,3 +120,21 @@ def test_a_schema_that_holds_itself_has_a_form_of_bounded_size(admin, make_sourc
     assert len(admin.get(address).text) < 1_000_000
     assert '"arguments": {"a": {"b": {"n": 5}}}' in html.unescape(admin.post(address, {"arguments.a.b.n": "5"}).text)
     assert "Write a number" in admin.post(address, {"arguments.n": "five"}).text
+
+
+def test_a_tenants_admin_is_not_offered_the_other_tools_of_a_reserved_source(
+    log_in, platform, make_tenant, make_source, tmp_path
+):
+    tenant = make_tenant()
+    source = make_source(tenant=tenant, journal=str(tmp_path / "journal"), tools={"echo": {}, "withheld": {}})
+    grants.grant_tools(platform, tenant, ["probe/echo"])
+    own, address = log_in(tenant), f"/admin/toolhub/tenant/{tenant.pk}/tools/"
+    assert "withheld" not in own.get(address).text
+    own.post(address, {"tools": list(source.tools.values_list("pk", flat=True)), "follow": source.pk})
+    assert [grant.tool.name for grant in tenant.grants.filter(tool__source=source)] == ["echo"]
+
+
+def test_a_mistake_in_a_json_box_is_named_with_its_line(admin):
+    form = {"name": "api", "config.tools": "0", "config.tools.0:key": "find"}
+    page = admin.post(ADD + "http", form | {"config.tools.0.input_schema": '{\r\n"title": "é",\r\nrequired: []}'}).text
+    assert re.search("Write this as JSON.* on line 3", page)

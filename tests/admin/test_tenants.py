@@ -5,6 +5,7 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from tests.support.clients import Endpoint
+from tests.support.forms import Filled
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Change, Grant, Tenant, Tool
 from toolhub.services import grants, keys
@@ -137,3 +138,17 @@ def test_try_it_runs_the_tool_and_logs_who_tried(admin, make_tenant):
     assert list(Call.objects.filter(tool="basics/calculate", key=None).values_list("caller", "outcome")) == [
         ("person0 (Try it)", "ok")
     ]
+
+
+def test_a_text_argument_is_fixed_as_empty_and_freed_again(admin, make_tenant):
+    grant = make_tenant().grants.get(tool__name="hello")
+    address = f"/admin/toolhub/grant/{grant.pk}/change/"
+
+    def save(fields):
+        assert admin.post(address, fields).status_code == 302
+        grant.refresh_from_db()
+        return grant.fixed_arguments
+
+    assert save({"enabled": "on", "fixed.name:empty": "on"}) == {"name": ""}
+    assert save(Filled(admin.get(address).text).fields) == {"name": ""}
+    assert save({"enabled": "on"}) == {}

@@ -222,3 +222,29 @@ def test_a_tenants_key_manages_its_own_tenant_and_no_more(api_of, make_tenant, c
     own("GET tenants/other/", status=404)
     own(f"DELETE tenants/acme/keys/{other.key.pk}/", status=404)
     assert own.listed("keys/", "id") == own.listed("changes/?tenant=other", "id") == []
+
+
+@pytest.mark.parametrize("reserved_by", ["a host path", "a fixed argument", "a rate limit"])
+def test_a_tenants_key_cannot_get_round_what_the_platform_set_on_its_source(
+    api, api_of, make_tenant, make_source, tmp_path, reserved_by
+):
+    tenant = make_tenant(slug="acme")
+    schema = {"type": "object", "properties": {"region": {"type": "string"}}}
+    settings = {"journal": str(tmp_path / "journal")} if reserved_by == "a host path" else {}
+    make_source(tenant=tenant, tools={"echo": {"input_schema": schema}, "other": {}}, **settings)
+    terms = {"a fixed argument": {"fixed_arguments": {"region": "north"}}, "a rate limit": {"rate_limit": "1/hour"}}
+    api("POST tenants/acme/grants/", {"tools": ["probe/echo"], "terms": {"probe/echo": terms.get(reserved_by, {})}})
+
+    own = api_of(tenant)
+    own("POST tenants/acme/grants/", {"tools": ["probe/other"]}, 403)
+    own("DELETE tenants/acme/grants/probe/echo/", status=403)
+    own("PATCH tenants/acme/sources/probe/", {"journal": None}, 403)
+    own("DELETE tenants/acme/sources/probe/", status=403)
+    assert own("GET tenants/acme/sources/probe/")["settings"] is None
+    assert own("PATCH tenants/acme/grants/probe/echo/", {"enabled": False})["enabled"] is False
+
+
+def test_a_fault_in_a_tools_schema_is_placed(api):
+    tools = {"echo": {"input_schema": {"type": "object", "properties": {"id": {"type": "str"}}}}}
+    problems = api.refused("POST sources/", {"name": "crm", "kind": "probe", "tools": tools})
+    assert "at 'properties.id.type': a type is string" in problems[""]

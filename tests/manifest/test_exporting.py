@@ -3,6 +3,7 @@ import re
 
 import jsonschema_rs
 import pytest
+from django.core.management import CommandError
 
 from tests.support.processes import PROJECT
 from toolhub.guards import encryption
@@ -97,3 +98,18 @@ def test_the_schema_for_editors_takes_good_files_and_marks_mistakes(export):
     assert not schema.is_valid({"sources": {"s": {"kind": "probe", "adress": "a"}}})
     assert not schema.is_valid({"tenants": {"a": {"roots": {"docs": {"writeable": True}}}}})
     assert not schema.is_valid({"tenants": {"A B": {}}})
+
+
+def test_confirmations_of_read_only_claims_are_applied_and_exported(apply, export):
+    source = "sources: {p: {kind: probe, tools: {a: {read_only_is_hint: true}, b: {read_only_is_hint: true}}%s}}"
+
+    def confirmed():
+        return json.loads(export("--json"))["sources"]["p"].get("confirmed_read_only")
+
+    assert "confirmed read-only tools of p: a" in apply(source % ", confirmed_read_only: [a]")
+    assert apply(export()) == apply(source % "") == "No changes.\n"
+    assert confirmed() == ["a"]
+    apply(source % ", confirmed_read_only: [b]")
+    assert confirmed() == ["b"]
+    with pytest.raises(CommandError, match=r"line 1: sources\.p\.confirmed_read_only.*No tool 'c' claims"):
+        apply(source % ", confirmed_read_only: [c]")

@@ -10,10 +10,10 @@ from django.utils.safestring import SafeString
 from toolhub.admin.parts import badge, url
 from toolhub.admin.visits import Visit
 from toolhub.kinds import BUILT_IN
-from toolhub.models import Grant, Tenant, Tool
+from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import grants
 from toolhub.services.changes import changing
-from toolhub.services.selection import sources_for
+from toolhub.services.ownership import managed_ids
 
 #: With more tools than this, or for a new tenant, the groups start closed.
 _OPEN_UP_TO = 60
@@ -24,8 +24,9 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     """With no tenant yet, the platform's tools, of which the built-in ones start on."""
     granted = visit.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
     terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
-    columns = ("pk", "source", "source__name", "source__tenant", "public_name", "state", "read_only")
-    tools = list(_choosable(visit, tenant).values_list(*columns, Left("description", 160)))
+    sources = _grantable_from(visit, tenant)
+    columns = ("pk", "source", "source__name", "public_name", "state", "read_only")
+    tools = list(_choosable(visit, tenant, sources).values_list(*columns, Left("description", 160)))
     was_on = {tool for tool, (_, enabled, _) in terms.items() if enabled}
     if visit.posted:
         on, was_on = visit.posted_ids("tools"), visit.posted_ids("was_on")
@@ -35,11 +36,11 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     # Written here because a template takes too long over thousands of rows.
     grant_url = url("grant", 0).replace("/0/", "/{}/")
     rows = defaultdict(list)
-    for pk, source_id, source, owner, name, state, read_only, description in tools:
+    for pk, source_id, source, name, state, read_only, description in tools:
         grant, enabled, renamed = terms.get(pk, (None, True, ""))
         marks = _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and visit.actor.platform)
         link = f'<a class="th-link" href="{grant_url.format(grant)}">Terms</a>' if grant else ""
-        rows[source_id, source, owner].append(
+        rows[source_id, source].append(
             f'<div class="th-tool"><label><input type="checkbox" class="th-switch" name="tools" value="{pk}"'
             f"{' checked' * (pk in on)}><code>{escape(renamed or name)}</code> <span>{escape(description)}</span>"
             f"</label>{marks}{_READ_ONLY * read_only}{link}</div>"
@@ -52,9 +53,9 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
             "name": name,
             "rows": SafeString("".join(markup)),
             "followed": pk in ticked,
-            "may_follow": visit.actor.platform or owner is not None,
+            "may_follow": pk in sources,
         }
-        for (pk, name, owner), markup in rows.items()
+        for (pk, name), markup in rows.items()
     ]
     return visit.part(
         "toolhub/switches.html",
@@ -69,12 +70,13 @@ def apply_switches(visit: Visit, tenant: Tenant) -> None:
     """Only what this person changed is written, so that a page left open undoes nobody's work."""
     actor, on, was_on = visit.actor, visit.posted_ids("tools"), visit.posted_ids("was_on")
     with changing(actor):
-        choosable = set(_choosable(visit, tenant).values_list("pk", flat=True))
+        source_ids = _grantable_from(visit, tenant)
+        choosable = set(_choosable(visit, tenant, source_ids).values_list("pk", flat=True))
         switched_on = (on - was_on) & choosable
         grants.grant_tool_ids(actor, tenant, switched_on)
         grants.switch_tools(actor, tenant, switched_on, enabled=True)
 
-        sources = actor.restrict(sources_for(tenant))
+        sources = Source.objects.filter(pk__in=source_ids).defer("config")
         followed, wanted = set(tenant.follows.values_list("pk", flat=True)), visit.posted_ids("follow")
         for source in sources.filter(pk__in=(followed - wanted) & visit.posted_ids("shown")):
             grants.unfollow(actor, tenant, source)
@@ -85,8 +87,12 @@ def apply_switches(visit: Visit, tenant: Tenant) -> None:
         grants.switch_tools(actor, tenant, ((was_on | left_off) - on) & choosable, enabled=False)
 
 
-def _choosable(visit: Visit, tenant: Tenant | None) -> QuerySet[Tool]:
+def _grantable_from(visit: Visit, tenant: Tenant | None) -> set[int]:
+    """The ids of the sources whose tools this person may grant."""
+    shared = set(visit.rows(Source).filter(tenant=None).values_list("pk", flat=True))
+    return shared | managed_ids(visit.actor, tenant) if tenant else shared
+
+
+def _choosable(visit: Visit, tenant: Tenant | None, source_ids: set[int]) -> QuerySet[Tool]:
     tools = visit.rows(Tool).exclude(definition=None).exclude(state=Tool.State.GONE)
-    if visit.actor.platform or tenant is None:
-        return tools.filter(Q(source__tenant=None) | Q(source__tenant=tenant))
-    return tools.filter(Q(source__tenant=tenant) | Q(pk__in=tenant.grants.values("tool")))
+    return tools.filter(Q(source__in=source_ids) | Q(pk__in=Grant.objects.filter(tenant=tenant).values("tool")))

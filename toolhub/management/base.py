@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import Error as DatabaseError
 
+from toolhub.clients.terminal import inert
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
 from toolhub.services.errors import ServiceError
@@ -32,5 +33,5 @@ class ToolhubCommand(BaseCommand):
 
 
 def printable(text: str) -> str:
-    """Someone's text on one line, with no control character for the terminal to obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """Someone's text on one line, so that it cannot pass for another line of the output."""
+    return inert(text).replace("\n", "\\n")

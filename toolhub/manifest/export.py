@@ -43,9 +43,14 @@ def export_manifest(actor: Actor) -> JsonObject:
 
 def _sources() -> dict[int | None, JsonObject]:
     names = exported_names()
+    confirmed = defaultdict(list)
+    for tool in Tool.objects.filter(read_only=True).exclude(state=Tool.State.GONE).iterator():
+        if tool.spec.read_only_is_hint:
+            confirmed[tool.source_id].append(tool.name)
     entries: dict[int | None, JsonObject] = defaultdict(dict)
     for source in Source.objects.exclude(kind__in=BUILT_IN):
         config = references.rename(get_kind(source.kind).config_type, source.config, names.get(source.pk, {}))
+        config |= _filled(confirmed_read_only=sorted(confirmed[source.pk]))
         entries[source.tenant_id][source.name] = _settings(SourceSettings, source) | config
     return entries
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, create_model
 
 from toolhub.contracts import JsonObject
 from toolhub.manifest.entries import Manifest, TenantEntry
+from toolhub.manifest.sources import SourceEntry
 from toolhub.services.inputs.fields import Name, Slug
 from toolhub.services.inputs.parsing import PlainSchema
 from toolhub.services.inputs.schemas import any_source
@@ -14,7 +15,7 @@ from toolhub.services.inputs.schemas import any_source
 
 @cache
 def manifest_schema() -> JsonObject:
-    sources = dict[Name, any_source()]  # type: ignore[misc,valid-type]
+    sources = dict[Name, any_source(SourceEntry)]  # type: ignore[misc,valid-type]
     tenant = _with_types(TenantEntry, sources=sources)
     manifest = _with_types(Manifest, sources=sources, tenants=dict[Slug, tenant])  # type: ignore[valid-type]
     return {"$schema": PlainSchema.schema_dialect, **manifest.model_json_schema(schema_generator=PlainSchema)}

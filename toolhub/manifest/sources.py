@@ -11,15 +11,25 @@ from toolhub.kinds import get_kind
 from toolhub.manifest.reading import ManifestFile
 from toolhub.manifest.secret_names import exported_names
 from toolhub.models import Source, Tenant
+from toolhub.services import catalogue
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, at
+from toolhub.services.inputs.fields import Pattern
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.schemas import source_model
 from toolhub.services.inputs.sources import SourceSettings
 from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources import save_source
+from toolhub.spelling import did_you_mean, quoted
 
 _LOADING_AT_ONCE = 8
+
+
+class SourceEntry(SourceSettings):
+    """Any further fields are the settings of the kind."""
+
+    confirmed_read_only: list[Pattern] | None = None
+    """The tools whose claim to be read-only is relied on, by their names at the source. Left out, none changes."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +40,26 @@ class LoadedSource:
     stays_disabled: bool
     #: Whether its secrets are stored under the very names that the file gives them.
     named_by_file: bool
+    confirmed_read_only: list[str] | None
     tools: Sequence[ToolSpec] | None = None
 
     def save(self, actor: Actor, tenant: Tenant | None) -> Source:
         with at(*self.place):
-            return save_source(actor, replace(self.draft, tenant=tenant), self.tools)
+            source = save_source(actor, replace(self.draft, tenant=tenant), self.tools)
+            if self.confirmed_read_only is not None:
+                with at("confirmed_read_only"):
+                    _confirm_only(actor, source, self.confirmed_read_only)
+        return source
+
+
+def _confirm_only(actor: Actor, source: Source, names: list[str]) -> None:
+    claims = {tool.name: tool.pk for tool in source.tools.all() if tool.spec.read_only and tool.spec.read_only_is_hint}
+    for index, name in enumerate(names):
+        if name not in claims:
+            raise Invalid(f"No tool {quoted(name)} claims to be read-only.{did_you_mean(name, claims)}", index)
+    confirmed = {claims[name] for name in names}
+    catalogue.confirm_read_only(actor, source, confirmed, confirmed=True)
+    catalogue.confirm_read_only(actor, source, set(claims.values()) - confirmed, confirmed=False)
 
 
 def load_sources(actor: Actor, file: ManifestFile) -> dict[str | None, list[LoadedSource]]:
@@ -75,7 +100,8 @@ def _draft(
         config_type = get_kind(kind).config_type
     except ToolError as error:
         raise Invalid(str(error), "kind") from None
-    entry = config_type.anchored(file.as_meant(entry, source_model(kind), *place), file.folder)
+    entry = config_type.anchored(file.as_meant(entry, source_model(kind, SourceEntry), *place), file.folder)
+    confirmed = parse(SourceEntry, {"kind": kind, "confirmed_read_only": entry.pop("confirmed_read_only", None)})
     if existing:
         # A source that was disabled in an emergency outlasts the next routine apply.
         entry.setdefault("enabled", existing.enabled)
@@ -91,7 +117,8 @@ def _draft(
             )
     entry = references.rename(config_type, entry, stored_as)
     draft = draft_source(actor, place[-1], entry, secrets=secrets, tenant=tenant)
-    return LoadedSource(place, draft, existing is not None and not draft.settings.enabled, not stored_as)
+    stays_disabled = existing is not None and not draft.settings.enabled
+    return LoadedSource(place, draft, stays_disabled, not stored_as, confirmed.confirmed_read_only)
 
 
 def _load(source: LoadedSource) -> LoadedSource:

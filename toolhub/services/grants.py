@@ -18,6 +18,7 @@ from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.ownership import require_manager
 from toolhub.services.selection import Selection, ToolFinder, grantable, sources_for
 from toolhub.spelling import did_you_mean, quoted
 
@@ -51,6 +52,8 @@ def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
     with changing(actor) as change:
         granted = set(tenant.grants.values_list("tool_id", flat=True))
         new = [tool for tool in selection.tools.values() if tool.pk not in granted]
+        for source in {*selection.whole_sources, *(tool.source for tool in new)}:
+            require_manager(actor, source, "grant a tool of")
         if selection.whole_sources:
             followed = set(_FOLLOWS.filter(tenant=tenant).values_list("source_id", flat=True))
             sources = [source for source in selection.whole_sources if source.pk not in followed]
@@ -70,7 +73,7 @@ def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
 def unfollow(actor: Actor, tenant: Tenant, source: Source) -> None:
     """Stop granting the source's later tools. Those that the tenant has stay."""
     actor.require_tenant(tenant)
-    actor.require_owner(source.tenant, "withdraw a tool of the platform; switch it off instead")
+    require_manager(actor, source, "withdraw a tool of")
     with changing(actor) as change:
         if _FOLLOWS.filter(tenant=tenant, source=source).delete()[0]:
             change.record("withdrew", f"later tools of {source} from {tenant}", tenant)
@@ -89,8 +92,8 @@ def withdraw_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> N
     actor.require_tenant(tenant)
     with changing(actor) as change:
         tools = list(Tool.objects.filter(grants__tenant=tenant, pk__in=tool_ids).select_related("source"))
-        if any(tool.source.tenant_id is None for tool in tools):
-            actor.require_platform("withdraw a tool of the platform; switch it off instead")
+        for source in {tool.source for tool in tools}:
+            require_manager(actor, source, "withdraw a tool of")
         if tools:
             tenant.grants.filter(tool__in=tools).delete()
             tenant.follows.remove(*{tool.source_id for tool in tools})

@@ -84,6 +84,11 @@ def draft_source(
     return SourceDraft(name=name, tenant=tenant, settings=settings, stored_config=stored, config=config, secrets=values)
 
 
+def entry_of(source: Source) -> dict[str, Any]:
+    """The whole source, as `draft_source` takes it."""
+    return SourceSettings.values_of(source) | dict(source.config)
+
+
 def _secret_values(
     config_type: type[Config], stored: JsonObject, given: Mapping[str, str], existing: Source | None
 ) -> dict[str, str]:
@@ -131,9 +136,16 @@ def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
         try:
             compile_schema(tool.input_schema)
         except ValueError as error:
-            reason = str(error).partition("\n")[0]
-            raise Invalid(f"The input schema of the tool {quoted(tool.name)} is not valid: {reason}.") from None
+            raise Invalid(f"The input schema of the tool {quoted(tool.name)} is not valid{_fault(error)}.") from None
     return tools
+
+
+def _fault(error: ValueError) -> str:
+    path = getattr(error, "instance_path", ())
+    reason = str(error).partition("\n")[0]
+    if path and path[-1] == "type":
+        reason = "a type is string, integer, number, boolean, array, object or null"
+    return f" at {quoted('.'.join(map(str, path)), 200)}: {reason}" if path else f": {reason}"
 
 
 def check_connection(draft: SourceDraft) -> str:

@@ -13,8 +13,9 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid, NotFound
 from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.ownership import require_manager
 from toolhub.services.selection import sources_for
-from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
+from toolhub.services.source_drafts import SourceDraft, draft_source, entry_of, load_tools
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def update_source(
 
     Only new settings of the kind load the tools again, so a source that is down can still be disabled.
     """
+    require_manager(actor, source, "configure")
     own = {
         name: value for name, value in changes.items() if value is not None or name not in SourceSettings.model_fields
     }
@@ -65,13 +67,8 @@ def reload_source(actor: Actor, source: Source) -> SavedSource:
 
 
 def stored_draft(actor: Actor, source: Source) -> SourceDraft:
-    """Raises Forbidden where the actor could not have given these settings, and so may not see them."""
+    require_manager(actor, source, "configure")
     return draft_source(actor, source.name, entry_of(source), tenant=source.tenant)
-
-
-def entry_of(source: Source) -> dict[str, Any]:
-    """The whole source, as `draft_source` takes it."""
-    return SourceSettings.values_of(source) | dict(source.config)
 
 
 def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> Source:
@@ -102,7 +99,7 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
 
 def delete_source(actor: Actor, source: Source) -> None:
     """Its tools, their grants and its secrets go with it."""
-    actor.require_owner(source.tenant, "remove a source of the platform")
+    require_manager(actor, source, "remove")
     if source.kind in BUILT_IN:
         raise Invalid("A built-in source cannot be removed. Withdraw its tools instead.")
     with changing(actor) as change:
@@ -130,8 +127,9 @@ def _refuse_unused(secrets: Mapping[str, str] | None, draft: SourceDraft) -> Non
 
 def _refuse_taken(name: str, tenant: Tenant | None) -> None:
     # A tenant names a tool as source/tool, so its own sources and the platform's share one set of names.
-    if (sources_for(tenant) if tenant else Source.objects).filter(name=name).exists():
-        raise Conflict(f"The name '{name}' is taken by another source. Choose another.", "name")
+    if other := (sources_for(tenant) if tenant else Source.objects).filter(name=name).defer("config").first():
+        owner = f"the tenant '{other.tenant}'" if other.tenant else "the platform"
+        raise Conflict(f"The name '{name}' is taken by a source of {owner}. Choose another.", "name")
 
 
 def _new_source(actor: Actor, draft: SourceDraft) -> Source:

@@ -69,7 +69,8 @@ def grant(visit: Visit, grant: Grant) -> HttpResponse:
     if actor.platform:
         schema: JsonObject = published_schema(spec.input_schema) | {"required": []}
         fixed = form.include(
-            "fixed_arguments", Form(schema, visit, grant.fixed_arguments, prefix="fixed", arguments=True)
+            "fixed_arguments",
+            Form(schema, visit, grant.fixed_arguments, prefix="fixed", arguments=True, empty_text=True),
         )
         saved = form.submit(lambda data: service.update_grant(actor, grant, data | {"fixed_arguments": fixed.data}))
         about = "Every call gets these, and the model neither sees nor overrides them. Leave the others empty."

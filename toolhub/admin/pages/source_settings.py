@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
@@ -17,9 +16,9 @@ from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import sources as service
-from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.ownership import require_manager
 from toolhub.services.source_drafts import check_connection, draft_source
 from toolhub.web.forms import Form, posting
 from toolhub.web.forms.schemas import schema_of, settable
@@ -56,10 +55,7 @@ def add_tenant_source(visit: Visit, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/source/<int:source>/change/", tab="Settings", order=90, shown_for=lambda row: row.kind not in BUILT_IN)
 def source_settings(visit: Visit, source: Source) -> HttpResponse:
-    if not visit.actor.platform:
-        # Forbidden where a platform admin gave it a host path or a command. Invalid settings are for the form to mend.
-        with suppress(Invalid):
-            service.stored_draft(visit.actor, source)
+    require_manager(visit.actor, source, "configure")
     return _edit(visit, source.kind, source.tenant, source)
 
 

@@ -12,11 +12,11 @@ from toolhub.contracts import JsonObject
 from toolhub.models import Source, Tenant, Tool
 from toolhub.services import sources
 from toolhub.services.actors import Actor
-from toolhub.services.errors import Forbidden, Invalid
 from toolhub.services.inputs.fields import Label, Name, Prefix
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.schemas import any_source
 from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.ownership import manages
 from toolhub.services.source_drafts import check_connection, draft_source
 
 SecretValue = Annotated[str, Field(max_length=100_000, json_schema_extra={"writeOnly": True})]
@@ -56,7 +56,7 @@ class SourceOut(Output, SourceSettings):
 
 class SourceDetail(SourceOut):
     settings: JsonObject | None
-    """With `${NAME}` in place of each secret. Null for a tenant's key where a platform admin's right is in use."""
+    """With `${NAME}` in place of each secret. Null for a tenant's key where the source is reserved."""
 
 
 class SavedSourceOut(SourceDetail):
@@ -170,12 +170,7 @@ def _counted(tenant: Tenant | None) -> QuerySet[Source]:
 
 
 def _detail(actor: Actor, source: Source) -> SourceDetail:
-    settings = source.config
-    if not actor.platform:
-        try:
-            sources.stored_draft(actor, source)
-        except (Forbidden, Invalid):
-            settings = None
+    settings = source.config if manages(actor, source) else None
     return SourceDetail.of(_counted(source.tenant).get(pk=source.pk), settings=settings)
 
 

@@ -31,17 +31,18 @@ class Form:
         *,
         prefix: str = "",
         arguments: bool = False,
+        empty_text: bool = False,
         query: bool = False,
     ) -> None:
         """`before` is what is stored. With `arguments`, no default is filled in, and any text may have lines.
 
-        With `query`, the form is a filter, and reads the query string.
+        With `empty_text`, a text can be given as empty. With `query`, the form is a filter, and reads the query string.
         """
         self._visit = visit
         self._defaults: JsonObject = {}
         self._parts: dict[str, Form] = {}
         self._sent = visit.request.GET if query else visit.request.POST if visit.posted else None
-        reader = Reader(self._sent, visit.request.FILES, arguments=arguments)
+        reader = Reader(self._sent, visit.request.FILES, arguments=arguments, empty_text=empty_text)
         self.root: Field = reader.read(schema, prefix, dict(before or {}))
 
     @classmethod

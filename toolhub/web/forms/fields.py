@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -34,6 +35,8 @@ class Field:
     placeholder: str = ""
     #: A stored value that is not shown, and stays unless it is replaced or removed.
     kept: bool = False
+    #: Whether empty text is meant as the value, where there is a box to say so. Otherwise it leaves the value out.
+    empty: bool | None = None
     options: dict[str, Any] = field(default_factory=dict)
     children: list["Field"] = field(default_factory=list)
     #: What a script copies to add a row to a list or map, and a row's place among its like.
@@ -110,8 +113,17 @@ def as_value(text: str, field: Field, types: frozenset[str]) -> Any:
             try:
                 return msgspec.json.decode(text)
             except (msgspec.DecodeError, RecursionError) as error:
-                raise ValueError(f"Write this as JSON. {error}.") from None
+                raise ValueError(
+                    f"Write this as JSON, with names and text in double quotes. {_placed(error, text)}."
+                ) from None
     return text
+
+
+def _placed(error: Exception, text: str) -> str:
+    """msgspec counts bytes, where people count lines."""
+    return re.sub(
+        r"\(byte (\d+)\)", lambda at: f"on line {len(text.encode()[: int(at[1]) + 1].splitlines())}", str(error)
+    )
 
 
 def _json_or(text: str, otherwise: Any) -> Any:

@@ -66,6 +66,9 @@ def _control(field: Field) -> str:
         control += f'<input type="file" name="{name}:file" aria-label="Or choose a file">'
     if field.kept and not field.required:
         control += f'<label class="th-check"><input type="checkbox" name="{name}:remove"> Remove it</label>'
+    if field.empty is not None:
+        box = f'<input type="checkbox" name="{name}:empty"{" checked" * field.empty}>'
+        control += f'<label class="th-check">{box} Send empty text</label>'
     return control
 
 

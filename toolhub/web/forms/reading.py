@@ -35,6 +35,8 @@ class Reader:
     posted: QueryDict | None
     files: Mapping[str, Any]
     arguments: bool
+    #: Whether a text that may be left out has a box to say that it is empty instead.
+    empty_text: bool = False
     depth: int = 0
     room: int = MAX_FIELDS
 
@@ -147,6 +149,8 @@ class Reader:
             field.options.setdefault(shown, before)
         field.kept = bool(shown) and (field.widget == "secret" or len(shown) > MAX_SHOWN)
         field.text, field.value = "" if field.kept else shown, before
+        if self.empty_text and field.widget == "lines" and not field.required:
+            field.empty = before == "" if self.posted is None else f"{field.name}:empty" in self.posted
         if self.posted is None:
             return
         upload = self.files.get(f"{field.name}:file")
@@ -156,6 +160,8 @@ class Reader:
             if text != plain_lines(field.text) or f"{field.name}:remove" in self.posted:
                 field.text = "" if field.widget == "secret" or upload else text
                 field.value = as_value(text, field, types) if text else ABSENT
+            if field.empty is not None and field.value in (ABSENT, ""):
+                field.value = "" if field.empty else ABSENT
         except ValueError as error:
             field.errors.append(str(error))
 

@@ -1,0 +1,38 @@
+"""Says which of a tenant's own sources its admins manage, and which a platform admin has reserved."""
+
+from toolhub.models import Grant, Source, Tenant
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Forbidden, Invalid
+from toolhub.services.source_drafts import draft_source, entry_of
+
+
+def manages(actor: Actor, source: Source) -> bool:
+    """A source is reserved when it has settings, or its grants have limits, that only a platform admin gives.
+
+    Editing it, or withdrawing a tool and granting it again, would be a way round those.
+    """
+    if actor.platform:
+        return True
+    if source.tenant_id not in actor.tenant_ids:
+        return False
+    if any(map(any, Grant.objects.filter(tool__source=source).values_list("fixed_arguments", "rate_limit"))):
+        return False
+    try:
+        draft_source(actor, source.name, entry_of(source), tenant=source.tenant)
+    except (Forbidden, Invalid):
+        return False
+    return True
+
+
+def require_manager(actor: Actor, source: Source, doing: str) -> None:
+    """`doing` comes before "a source", as in "withdraw a tool of"."""
+    if not manages(actor, source):
+        actor.require_owner(source.tenant, f"{doing} a source of the platform")
+        actor.require_platform(
+            f"{doing} a source with a host path, a command, a private address, fixed arguments or a rate limit"
+        )
+
+
+def managed_ids(actor: Actor, tenant: Tenant) -> set[int]:
+    """Of the tenant's own sources, those that the actor manages."""
+    return {source.pk for source in tenant.sources.all() if manages(actor, source)}
