@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _LONGEST_NAME = 200
 
@@ -22,3 +22,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def quoted(text: str, limit: int = 80) -> str:
     """Someone's text in quotes, short enough for a message."""
     return f"'{text}'" if len(text) <= limit else f"'{text[:limit]}…'"
+
+
+def some_of(names: Sequence[object], most: int = 10) -> str:
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")

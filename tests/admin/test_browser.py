@@ -104,6 +104,10 @@ def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
                 page.keyboard.insert_text(text)
                 page.keyboard.press("Tab")
 
+        page.goto("/admin/toolhub/source/add/?kind=openapi")
+        page.set_input_files("[type=file]", {"name": "api.yaml", "mimeType": "text/yaml", "buffer": b"{}"})
+        assert "api.yaml" not in page.eval_on_selector_all("[type=text]", "all => all.map(each => each.value)")
+
         page.goto("/admin/toolhub/source/add/?kind=http")
         page.fill("[name=name]", "billing")
         page.fill("[name='config.base_url']", "http://127.0.0.1:9")

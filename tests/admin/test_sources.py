@@ -110,7 +110,7 @@ def test_a_read_only_hint_is_confirmed_from_the_sources_page(admin, make_source)
     assert not source.tools.get().read_only
     admin.post(address + "confirm/", button_fields(admin.get(address).text, "confirm"))
     assert source.tools.get().read_only
-    assert "Reloaded the tools" in admin.post(address + "reload/", follow=True).text
+    assert "Reloaded the tools. None changed." in admin.post(address + "reload/", follow=True).text
 
 
 def test_a_schema_that_holds_itself_has_a_form_of_bounded_size(admin, make_source, make_tenant):
@@ -138,3 +138,10 @@ def test_a_mistake_in_a_json_box_is_named_with_its_line(admin):
     form = {"name": "api", "config.tools": "0", "config.tools.0:key": "find"}
     page = admin.post(ADD + "http", form | {"config.tools.0.input_schema": '{\r\n"title": "é",\r\nrequired: []}'}).text
     assert re.search("Write this as JSON.* on line 3", page)
+
+
+def test_saving_a_source_says_which_tools_differ(admin, make_source):
+    source = make_source("api", kind="http", base_url="http://127.0.0.1:9", tools={"old": {"path": "/"}})
+    address = f"/admin/toolhub/source/{source.pk}/change/"
+    renamed = Filled(admin.get(address).text).fields | {"config.tools.0:key": "new"}
+    assert "Added: new. Gone: old." in admin.post(address, renamed, follow=True).text

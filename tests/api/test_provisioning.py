@@ -139,7 +139,11 @@ def test_held_tools_are_accepted_and_hints_confirmed(api):
     assert api("PATCH sources/crm/", {"tools": tools})["held_count"] == 1
     [held] = api.listed("tools/?state=held", "id")
     assert api(f"GET tools/{held}/")["proposed"]["name"] == "a/b"
-    api("POST sources/crm/accept/", {"tools": ["a/b"]})
+    read = {"tools": ["a/b"], "digests": {"a/b": api(f"GET tools/{held}/")["digest"]}}
+    tools["a/b"]["description"] = "Changed since."
+    assert api("PATCH sources/crm/", {"tools": tools})["differences"] == {"held": ["a/b"]}
+    assert "digests.a/b" in api.refused("POST sources/crm/accept/", read, 409)
+    api("POST sources/crm/accept/", read | {"digests": {"a/b": api(f"GET tools/{held}/")["digest"]}})
     api("PATCH tenants/acme/grants/crm/a/b/", {"name": "ab"})
     assert set(host_of(api, read_only=True).tools()) == {"echo"}
     api("POST sources/crm/confirm-read-only/", {"tools": ["a/b"]})

@@ -22,10 +22,11 @@ for _each in all_operations():
     _routes.setdefault(_each.route, []).append(_each)
 
 _renderers = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer]
+_docs = SpectacularSwaggerView.as_view(url_name="api-schema", template_name="toolhub/api_docs.html")
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="api-docs")),
     path("schema/", SpectacularAPIView.as_view(renderer_classes=_renderers), name="api-schema"),
-    path("docs/", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
+    path("docs/", _docs, name="api-docs"),
     path("manifest-schema/", _manifest_schema),
     *(path(route, OperationView.of(operations).as_view()) for route, operations in _routes.items()),
     re_path(r"^(?!(?:schema|docs|manifest-schema)$)", no_such_route),

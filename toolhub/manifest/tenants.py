@@ -25,6 +25,7 @@ from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.roots import RootSettings
 from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 from toolhub.services.selection import Selection, ToolFinder
+from toolhub.spelling import some_of
 
 _Terms = dict[int, tuple[str, JsonObject]]
 
@@ -159,10 +160,6 @@ class TenantContents:
     def _drop_terms(self, grant: Grant, defaults: JsonObject) -> bool:
         subject = f"terms of {grant} for {self._tenant}: {', '.join(defaults)}"
         return self._leftovers.found(subject, partial(grants.update_grant, self._actor, grant, defaults))
-
-
-def some_of(names: Sequence[Any], most: int = 10) -> str:
-    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _written(entry: Input, model: type[Input]) -> JsonObject:

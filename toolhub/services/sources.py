@@ -1,13 +1,13 @@
 """Adds, changes, reloads and removes sources."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolhub.contracts import ToolSpec
 from toolhub.guards import encryption
 from toolhub.kinds import BUILT_IN
-from toolhub.models import Door, Source, Tenant
+from toolhub.models import Change, Door, Source, Tenant
 from toolhub.services import catalogue, tool_references
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
@@ -23,6 +23,8 @@ class SavedSource:
     source: Source
     #: From loading its tools.
     notes: Sequence[str]
+    #: Names of tools by what a later load found: added, changed, held or gone.
+    differences: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 def create_source(
@@ -116,7 +118,10 @@ def _save_over(actor: Actor, read: Source, draft: SourceDraft, tools: Sequence[T
             raise NotFound("The source was removed meanwhile.")
         if (present.revision, entry_of(present)) != (read.revision, entry_of(read)):
             raise Conflict("Someone else changed the source meanwhile. Try again.")
-        return SavedSource(save_source(actor, draft, tools), draft.notes)
+        last = Change.objects.values_list("pk", flat=True).first() or 0
+        saved = save_source(actor, draft, tools)
+        loaded = Change.objects.filter(pk__gt=last, action="loaded").first()
+        return SavedSource(saved, draft.notes, loaded.details if loaded else {})
 
 
 def _refuse_unused(secrets: Mapping[str, str] | None, draft: SourceDraft) -> None:

@@ -18,6 +18,8 @@ SPECTACULAR_SETTINGS = {
         "Provisions tenants, their tools and their keys. Send a provisioning key as `Authorization: Bearer thp_...`; "
         "`toolhub key create --admin` prints one."
     ),
+    # These come first on the docs page, in the order of provisioning.
+    "TAGS": [{"name": name} for name in ("tenants", "keys", "grants", "roots", "sources", "tools")],
     "VERSION": __version__,
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",

@@ -20,6 +20,7 @@ from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceSettings
 from toolhub.services.ownership import require_manager
 from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.spelling import some_of
 from toolhub.web.forms import Form, posting
 from toolhub.web.forms.schemas import schema_of, settable
 
@@ -61,7 +62,8 @@ def source_settings(visit: Visit, source: Source) -> HttpResponse:
 
 @page("toolhub/source/<int:source>/reload/", post_only=True)
 def reload_tools(visit: Visit, source: Source) -> HttpResponse:
-    return _loaded(visit, service.reload_source(visit.actor, source), "Reloaded the tools.")
+    saved = service.reload_source(visit.actor, source)
+    return _loaded(visit, saved, "Reloaded the tools." + " None changed." * (not saved.differences))
 
 
 @page("toolhub/source/<int:source>/delete/", post_only=True)
@@ -75,7 +77,8 @@ def _loaded(visit: Visit, saved: service.SavedSource, message: str) -> HttpRespo
         messages.warning(visit.request, remark)
     if len(saved.notes) > _MAX_REMARKS:
         messages.warning(visit.request, f"And {len(saved.notes) - _MAX_REMARKS:,} more remarks.")
-    return visit.done(message, url("source", saved.source))
+    found = [f"{what.capitalize()}: {some_of(names)}." for what, names in saved.differences.items()]
+    return visit.done(" ".join([message, *found]), url("source", saved.source))
 
 
 def _add(visit: Visit, tenant: Tenant | None) -> HttpResponse:

@@ -1,7 +1,6 @@
 """Sources and their tools: the lists, held changes, and read-only hints."""
 
 import difflib
-import hashlib
 import json
 from collections.abc import Iterator
 
@@ -36,7 +35,8 @@ from toolhub.kinds import BUILT_IN
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import catalogue
 from toolhub.services.changes import changing
-from toolhub.services.errors import Conflict
+from toolhub.services.ownership import manages
+from toolhub.services.tool_digests import digest_of, require_unchanged
 
 _HELD_IN_A_PAGE = 20
 
@@ -52,7 +52,7 @@ def sources(visit: Visit) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/sources/", tab="Sources", order=27)
 def tenant_sources(visit: Visit, tenant: Tenant) -> HttpResponse:
     new = button("New source", url("add_tenant_source", tenant), style="primary", symbol="add")
-    about = quiet("These belong to the tenant alone, and its admins configure them.")
+    about = quiet("These belong to the tenant alone, and its admins configure those that are not reserved.")
     return visit.show("Sources", about, _table(visit, visit.rows(Source).filter(tenant=tenant)), actions=[new])
 
 
@@ -74,7 +74,8 @@ def source(visit: Visit, source: Source) -> HttpResponse:
     ]
     hints = [each for each in found if _is_hinted(each) and not each.read_only]
     confirm = len(hints) > 1 and _confirmer(visit, source, hints, f"Confirm these {len(hints)} read-only hints")
-    reload = source.kind not in BUILT_IN and visit.action("Reload tools", url("reload_tools", source), symbol="refresh")
+    reloadable = source.kind not in BUILT_IN and manages(visit.actor, source)
+    reload = reloadable and visit.action("Reload tools", url("reload_tools", source), symbol="refresh")
     return visit.show(
         "Tools",
         not source.enabled and note("The source is disabled, so its tools are offered to nobody.", "warning"),
@@ -193,14 +194,12 @@ def _lines(value: JsonObject) -> list[str]:
 
 def _seen(tools: list[Tool]) -> dict[str, str]:
     """Fields that tie a button to the definitions that its page shows."""
-    definitions = json.dumps([(each.definition, each.proposed) for each in tools])
-    return {"tools": " ".join(str(each.pk) for each in tools), "seen": hashlib.sha256(definitions.encode()).hexdigest()}
+    return {"tools": " ".join(str(each.pk) for each in tools), "seen": digest_of(tools)}
 
 
 def _as_they_were_shown(visit: Visit, source: Source) -> list[Tool]:
     tools = list(visit.rows(Tool).filter(source=source, pk__in=visit.posted_ids("tools")))
-    if _seen(tools)["seen"] != visit.request.POST.get("seen"):
-        raise Conflict("The tools have changed since that page was shown. Look at them again.")
+    require_unchanged(tools, visit.request.POST.get("seen", ""))
     return tools
 
 

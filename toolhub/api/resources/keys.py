@@ -32,6 +32,8 @@ class KeyOut(Output, KeyRequest):
     created_at: datetime
     revoked_at: datetime | None
     last_used_at: datetime | None
+    member: str | None
+    """The username of the member whose personal key this is."""
 
 
 class IssuedKeyOut(KeyOut):
@@ -81,7 +83,7 @@ def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> Page[Key
         "revoked": ~Q(revoked_at=None),
     }
     rows = filtered(ApiKey.objects.filter(by_status[query.status], tenant=tenant), query, provisioning="provisioning")
-    return page(actor, rows, query, KeyOut.of, newest_first=True)
+    return page(actor, rows.select_related("user"), query, _shown, newest_first=True)
 
 
 @operation("POST", "keys/", body=KeyRequest, status=201, either_owner=True)
@@ -95,7 +97,7 @@ def create_key(actor: Actor, tenant: Tenant | None, data: JsonObject) -> IssuedK
 @operation("GET", "keys/<int:id>/", either_owner=True)
 def get_key(actor: Actor, tenant: Tenant | None, id: int) -> KeyOut:
     """Read a key's terms, status and last use."""
-    return KeyOut.of(_find(actor, tenant, id))
+    return _shown(_find(actor, tenant, id))
 
 
 @operation("DELETE", "keys/<int:id>/", either_owner=True)
@@ -127,6 +129,11 @@ def _find(actor: Actor, tenant: Tenant | None, id: int) -> ApiKey:
     return one(actor, ApiKey.objects.all(), tenant=tenant, pk=id)
 
 
+def _shown(key: ApiKey) -> KeyOut:
+    return KeyOut.of(key, member=key.user and key.user.username)
+
+
 def _issued(issued: keys.IssuedKey) -> IssuedKeyOut:
     key = issued.key
-    return IssuedKeyOut.of(key, token=issued.token, url=key.tenant.url if key.tenant and not key.provisioning else None)
+    url = key.tenant.url if key.tenant and not key.provisioning else None
+    return IssuedKeyOut.of(_shown(key), token=issued.token, url=url)

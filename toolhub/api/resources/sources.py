@@ -62,6 +62,8 @@ class SourceDetail(SourceOut):
 class SavedSourceOut(SourceDetail):
     notes: list[str]
     """What there is to say of loading its tools, such as which were left out and why."""
+    differences: dict[str, list[str]]
+    """Names of tools by what a load after the first found: `added`, `changed`, `held` or `gone`."""
 
 
 class SecretOut(Output):
@@ -175,4 +177,4 @@ def _detail(actor: Actor, source: Source) -> SourceDetail:
 
 
 def _saved(actor: Actor, saved: sources.SavedSource) -> SavedSourceOut:
-    return SavedSourceOut.of(_detail(actor, saved.source), notes=list(saved.notes))
+    return SavedSourceOut.of(_detail(actor, saved.source), notes=list(saved.notes), differences=saved.differences)

@@ -13,10 +13,13 @@ from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
 from toolhub.services import catalogue
 from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input, PlainSchema, parse
 from toolhub.services.inputs.schemas import source_models
+from toolhub.services.ownership import manages
+from toolhub.services.tool_digests import digest_of, require_unchanged
 from toolhub.spelling import did_you_mean, quoted
 
 State = Literal["active", "held", "gone"]
@@ -42,6 +45,8 @@ class ToolDetail(ToolOut):
     """As it was accepted, with its `input_schema`."""
     proposed: JsonObject | None
     """The definition that waits to be accepted."""
+    digest: str | None
+    """Of both. Send it back in `digests`, to accept or confirm only what you have read."""
 
 
 class ToolFilter(Paging):
@@ -54,6 +59,8 @@ class ToolFilter(Paging):
 class ToolNames(Input):
     tools: Annotated[list[Pattern], Field(max_length=5000)]
     """Names at the source, without any prefix."""
+    digests: dict[Pattern, Label] = {}
+    """By name, the `digest` that a tool must still have. If one differs, nothing changes."""
 
 
 class Confirmation(ToolNames):
@@ -85,21 +92,25 @@ def get_tool(actor: Actor, id: int) -> ToolDetail:
     """Read a tool's definition and, if it is held, what the source now proposes."""
     tool = one(actor, Tool.objects.select_related("source__tenant"), pk=id)
     proposed = tool.proposed if actor.platform or tool.source.tenant_id else None
-    return ToolDetail.of(tool, definition=_public(tool.definition), proposed=_public(proposed), **_origin(tool))
+    digest = digest_of([tool]) if manages(actor, tool.source) else None
+    definitions = {"definition": _public(tool.definition), "proposed": _public(proposed)}
+    return ToolDetail.of(tool, digest=digest, **definitions, **_origin(tool))
 
 
 @operation("POST", "sources/<source>/accept/", body=ToolNames, either_owner=True)
 def accept_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
     """Accept the held definitions of a source's tools, so that tenants can use them."""
     found = find_source(actor, tenant, source)
-    catalogue.accept_tools(actor, found, _ids(found, parse(ToolNames, data)))
+    with changing(actor):
+        catalogue.accept_tools(actor, found, _ids(found, parse(ToolNames, data)))
 
 
 @operation("POST", "sources/<source>/confirm-read-only/", body=Confirmation, either_owner=True)
 def confirm_read_only_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
     """Rely on a source's claim that these tools change nothing, which opens them to read-only keys."""
     found, confirmation = find_source(actor, tenant, source), parse(Confirmation, data)
-    catalogue.confirm_read_only(actor, found, _ids(found, confirmation), confirmed=confirmation.confirmed)
+    with changing(actor):
+        catalogue.confirm_read_only(actor, found, _ids(found, confirmation), confirmed=confirmation.confirmed)
 
 
 @operation("GET", "kinds/")
@@ -131,4 +142,6 @@ def _ids(source: Source, names: ToolNames) -> list[int]:
     for index, name in enumerate(names.tools):
         if name not in known:
             raise Invalid(f"The source has no tool {quoted(name)}.{did_you_mean(name, known)}", "tools", index)
+    for name, digest in names.digests.items():
+        require_unchanged(source.tools.filter(name=name), digest, "digests", name)
     return [known[name] for name in names.tools]

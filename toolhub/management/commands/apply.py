@@ -8,9 +8,9 @@ from django.core.management.base import CommandParser
 
 from toolhub.management.base import ToolhubCommand, printable
 from toolhub.manifest.apply import apply_manifest
-from toolhub.manifest.tenants import some_of
 from toolhub.models import Change, Door
 from toolhub.services.actors import Actor
+from toolhub.spelling import some_of
 
 #: The other details of a change are `[before, after]`.
 _LISTS_OF_NAMES = ("settings", "secrets")

@@ -7,6 +7,9 @@
       if (element) act(element, event);
     });
 
+  // Unfold would write a chosen file's name into the nearest text field.
+  document.addEventListener("change", (event) => event.target.type === "file" && event.stopPropagation(), true);
+
   on("click", "[data-copy]", async (button) => {
     const text = button.parentElement.querySelector("pre");
     if (navigator.clipboard) {

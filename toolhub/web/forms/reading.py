@@ -26,7 +26,10 @@ from toolhub.web.forms.schemas import LONG_TEXT
 MAX_SHOWN = 100_000
 #: Past these, a part of a schema is one box of JSON, so that a schema that holds itself has a form of bounded size.
 MAX_DEPTH, MAX_FIELDS = 7, 3000
-_CAPITALS = {"url", "id", "sql", "smtp", "tls", "api", "http", "ca", "json", "mcp", "html"}
+_SPELLINGS = {
+    word.lower(): word
+    for word in ("URL", "ID", "SQL", "SMTP", "TLS", "API", "HTTP", "CA", "JSON", "MCP", "HTML", "OAuth")
+}
 
 
 @dataclass(frozen=True)
@@ -192,5 +195,5 @@ def _options(shape: Shape, types: frozenset[str]) -> dict[str, Any]:
 
 
 def _label(key: str) -> str:
-    text = " ".join(word.upper() if word in _CAPITALS else word for word in key.split("_"))
+    text = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
     return text[:1].upper() + text[1:]
