@@ -32,6 +32,7 @@ def test_failed_logins_are_throttled_in_every_process(ada, server):
     assert "ada" not in LoginAttempt.objects.values_list("account", flat=True)
 
 
+@pytest.mark.once
 def test_one_network_cannot_try_many_accounts(ada):
     assert {attempt("wrong", f"2001:db8::{n}", f"user{n}") for n in range(30)} == {200}
     assert attempt(PASSWORD, "2001:db8::99") == 429

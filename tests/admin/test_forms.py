@@ -1,6 +1,7 @@
 import json
 from urllib.parse import urlencode
 
+import pytest
 from django.http import QueryDict
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from tests.support.forms import Filled
 from toolhub.web.forms.markup import markup
 from toolhub.web.forms.reading import Reader
+
+pytestmark = pytest.mark.once
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from('\n\r<&" .'), max_size=8)
 NAMES = st.text("ab.:% é", min_size=1, max_size=3).filter(lambda name: name == name.strip())

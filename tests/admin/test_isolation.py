@@ -176,6 +176,7 @@ def sides(platform):
     return planted(OWN), planted(OTHER)
 
 
+@pytest.mark.once
 def test_a_tenants_admin_finds_nothing_of_another_in_the_admin(sides):
     own, other = sides
     before, client = state_of(other), Client()
@@ -187,6 +188,7 @@ def test_a_tenants_admin_finds_nothing_of_another_in_the_admin(sides):
     assert own_pages > 100
 
 
+@pytest.mark.once
 def test_a_tenants_provisioning_key_finds_nothing_of_another_in_the_api(sides, platform):
     own, other = sides
     token = keys.create_key(platform, own[Tenant], {}, provisioning=True).token

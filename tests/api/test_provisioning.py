@@ -244,6 +244,9 @@ def test_a_tenants_key_cannot_get_round_what_the_platform_set_on_its_source(
     own("DELETE tenants/acme/grants/probe/echo/", status=403)
     own("PATCH tenants/acme/sources/probe/", {"journal": None}, 403)
     own("DELETE tenants/acme/sources/probe/", status=403)
+    own("POST tenants/acme/sources/probe/accept/", {"tools": ["echo"]}, 403)
+    tenant.sources.update(problem=f"Cannot open {tmp_path}.")
+    assert own("GET tenants/acme/sources/probe/health/")["problem"] == "It is failing. A platform admin can see why."
     assert own("GET tenants/acme/sources/probe/")["settings"] is None
     assert own("PATCH tenants/acme/grants/probe/echo/", {"enabled": False})["enabled"] is False
 

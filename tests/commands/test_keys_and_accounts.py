@@ -27,6 +27,7 @@ def test_keys_are_listed_without_tokens_and_revoked_by_id_beginning_or_token(mak
         run("key", "revoke", "thk_none")
 
 
+@pytest.mark.once
 def test_an_admin_is_made_and_gets_a_new_password(make_tenant, monkeypatch):
     password = run("admin", "create", "ana")
     assert User.objects.get(is_superuser=True).check_password(password)

@@ -12,6 +12,7 @@ from toolhub.models.sources import MAX_TOOL_NAME
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.grants import refuse_name_clashes
+from toolhub.services.ownership import require_manager
 
 
 def definition_of(spec: ToolSpec) -> JsonObject:
@@ -58,7 +59,7 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
 
 def accept_tools(actor: Actor, source: Source, tool_ids: Collection[int]) -> None:
     """Accept the held definitions of these tools."""
-    actor.require_owner(source.tenant, "accept tools of a source of the platform")
+    require_manager(actor, source, "accept tools of")
     with changing(actor) as change:
         tools = list(source.tools.filter(pk__in=tool_ids, state=Tool.State.HELD))
         first_accepted = [tool for tool in tools if tool.definition is None]
@@ -72,7 +73,7 @@ def accept_tools(actor: Actor, source: Source, tool_ids: Collection[int]) -> Non
 
 def confirm_read_only(actor: Actor, source: Source, tool_ids: Collection[int], *, confirmed: bool) -> None:
     """Rely, or no longer rely, on the read-only hints of these tools."""
-    actor.require_owner(source.tenant, "confirm tools of a source of the platform")
+    require_manager(actor, source, "confirm tools of")
     with changing(actor) as change:
         candidates = source.tools.filter(pk__in=tool_ids, read_only=not confirmed).exclude(definition=None)
         if names := [t.name for t in candidates if t.spec.read_only and t.spec.read_only_is_hint]:

@@ -10,6 +10,7 @@ from toolhub.guards.children import folders, policy
 from toolhub.guards.children.config import ChildConfig
 from toolhub.models import Source, Tenant
 from toolhub.services.actors import Actor
+from toolhub.services.ownership import manages
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Health:
 
 def health_of(actor: Actor, source: Source) -> Health:
     actor.require_owner(source.tenant, "see the health of a source of the platform")
+    if not manages(actor, source):
+        # The cause may name a host path or a private address.
+        return Health(source.problem and "It is failing. A platform admin can see why.", source.checked_at, {}, [])
     try:
         config = open_source(source_snapshot(source), None).kind.config
     except ToolError as error:

@@ -79,6 +79,8 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
     with changing(actor) as change:
         source = Source.objects.filter(name=draft.name, tenant=draft.tenant).first() or _new_source(actor, draft)
         created, old_config = source.pk is None, source.config
+        if not created:
+            require_manager(actor, source, "configure")
         details = assign(source, draft.settings.model_dump() | {"config": draft.stored_config})
         if secrets := _save_secrets(change, source, draft.secrets):
             details["secrets"] = secrets

@@ -6,11 +6,13 @@ from html import escape
 from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from mcp_types import LATEST_PROTOCOL_VERSION
 
 from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
+from toolhub.calls.results import on_the_wire
 from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services import trials
@@ -54,13 +56,7 @@ def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
 def _exchange(name: str, arguments: JsonObject, trial: trials.Trial) -> SafeString:
     result = trial.result
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
-    wire = {
-        "content": result.content,
-        "isError": result.is_error,
-        "structuredContent": result.structured,
-        "_meta": result.meta,
-    }
-    response = {"jsonrpc": "2.0", "id": 1, "result": {key: value for key, value in wire.items() if value is not None}}
+    response = {"jsonrpc": "2.0", "id": 1, "result": on_the_wire(result, LATEST_PROTOCOL_VERSION)}
     raw = format_html(
         '<details><summary class="th-link">Raw exchange</summary><br><div class="th-stack">{}</div></details>',
         join(_bounded(json.dumps(each, indent=2, ensure_ascii=False)) for each in (request, response)),

@@ -1,9 +1,9 @@
 """Resources, prompts and completions."""
 
 from toolhub.calls import content
+from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.transport.messages import Request
-from toolhub.transport.methods.results import block_for
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
 

@@ -7,11 +7,11 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CA
 from pydantic import BaseModel, Field
 
 from toolhub.calls.jobs import waiting
+from toolhub.calls.results import on_the_wire
 from toolhub.contracts import JsonObject, Result, ToolError
 from toolhub.models import Job
 from toolhub.services.housekeeping import KEEP_JOBS
 from toolhub.transport.messages import TASKS_EXTENSION, Request, RpcError
-from toolhub.transport.methods.results import on_the_wire
 from toolhub.transport.methods.table import answers
 
 POLL_MS = 500

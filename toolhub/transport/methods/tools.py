@@ -5,9 +5,9 @@ from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from toolhub.calls.own_tools import DOORS
 from toolhub.calls.pipeline import call_tool
+from toolhub.calls.results import on_the_wire
 from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.transport.messages import Request
-from toolhub.transport.methods.results import on_the_wire
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
 from toolhub.transport.methods.tasks import new_task
