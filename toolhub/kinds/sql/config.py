@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from toolhub.contracts import Config, JsonObject, Mark
+from toolhub.guards.input_schemas import InputSchema
 from toolhub.guards.outbound.settings import OutboundConfig
-from toolhub.kinds.input_schemas import InputSchema
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.locations import locate
 from toolhub.kinds.sql.statements import Dialect, Statement
