@@ -291,6 +291,18 @@ class Overseer:
         """The source says that its tools changed, and now shows this tenant these."""
 
 
+class Token(Protocol):
+    """The access token of whoever signed in to a source's server."""
+
+    #: What to tell a caller when the server refuses a fresh token too.
+    advice: str
+    #: The tokens lately in use, to keep out of what is shown.
+    recent: Sequence[str]
+
+    async def get(self, refused: str = "") -> str:
+        """One that has not expired, and is not `refused`. Raises ToolError."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Placement:
     """Which source is open, and for whom. The ids are None while an admin loads or tests it."""
@@ -298,13 +310,16 @@ class Placement:
     source_name: str
     source_id: int | None = None
     tenant_id: int | None = None
+    #: Set when it is open with a tenant's or member's own credential. Nothing it keeps may reach another.
+    credential_id: int | None = None
+    token: Token | None = None
     #: The source's secrets, for a kind that writes something down itself and must keep them out of it.
     secrets: tuple[str, ...] = field(default=(), repr=False)
     overseer: Overseer = field(default_factory=Overseer)
 
 
 class Kind(ABC, Generic[ConfigT]):
-    """A type of source. An instance is one source, open for one tenant, on one event loop.
+    """A type of source. An instance is one source, open for one tenant and credential, on one event loop.
 
     The constructor must not block. Toolhub closes the instance when its settings change, when the
     tenant loses its tools, after `idle_seconds` without a call, and at shutdown.

@@ -7,13 +7,20 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
-from django.db.models import Prefetch
+from django.conf import settings
+from django.db.models import Prefetch, Q
 
 from toolhub.calls.arguments import ArgumentRules
 from toolhub.calls.declarations import declaration
 from toolhub.calls.limits import Rate
 from toolhub.contracts import JsonObject, Root, ToolSpec
-from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.models import Credential, Grant, Source, Tenant, Tool
+
+
+@dataclass(frozen=True, slots=True)
+class CredentialSnapshot:
+    id: int
+    ciphertext: str = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +33,20 @@ class SourceSnapshot:
     config: JsonObject
     #: Still encrypted; they are opened with the source.
     secrets: Mapping[str, str] = field(repr=False)
+    whose: str = ""
+    signs_in: bool = False
+    #: The source's own sign-in. It loads the tools, and serves calls only where `whose` is "platform".
+    own: CredentialSnapshot | None = None
+    #: Those of one tenant: its members' by user id, and its own under None.
+    credentials: Mapping[int | None, CredentialSnapshot] = field(default_factory=dict)
+    #: The page on which a caller's credential is added.
+    link: str = ""
+
+    def credential_of(self, user_id: int | None) -> CredentialSnapshot | None:
+        """The only one that this caller may use."""
+        if self.whose == "member":
+            return None if user_id is None else self.credentials.get(user_id)
+        return self.credentials.get(None) if self.whose == "tenant" else self.own
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -108,7 +129,7 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
     for grant in grants.order_by("tool__source_id", "tool_id"):
         source = grant.tool.source
         if source.pk not in snapshots:
-            snapshots[source.pk] = source_snapshot(source)
+            snapshots[source.pk] = source_snapshot(source, tenant)
         offer = _offer(grant, snapshots[source.pk], tenant.approval)
         # A tool that is gone no longer holds its name against another.
         if offer.state != Tool.State.GONE or offer.name not in offers:
@@ -130,7 +151,15 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
     )
 
 
-def source_snapshot(source: Source) -> SourceSnapshot:
+def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnapshot:
+    own, credentials = None, {}
+    if source.whose:
+        rows = Credential.objects.filter(Q(tenant=None) | Q(tenant=tenant), source=source)
+        for pk, ciphertext, tenant_id, user_id in rows.values_list("pk", "ciphertext", "tenant", "membership__user"):
+            if tenant_id is None:
+                own = CredentialSnapshot(pk, ciphertext)
+            else:
+                credentials[user_id] = CredentialSnapshot(pk, ciphertext)
     return SourceSnapshot(
         id=source.pk,
         name=source.name,
@@ -139,7 +168,21 @@ def source_snapshot(source: Source) -> SourceSnapshot:
         enabled=source.enabled,
         config=source.config,
         secrets={secret.name: secret.ciphertext for secret in source.secrets.all()},
+        whose=source.whose,
+        signs_in=source.signs_in,
+        own=own,
+        credentials=credentials,
+        link=_credentials_page(source, tenant) if source.whose else "",
     )
+
+
+def _credentials_page(source: Source, tenant: Tenant | None) -> str:
+    """Spelt out, because a process that serves only MCP loads no URLs."""
+    if tenant is None or source.whose == "platform":
+        path = f"admin/toolhub/source/{source.pk}"
+    else:
+        path = f"me/t/{tenant.slug}" if source.whose == "member" else f"admin/toolhub/tenant/{tenant.pk}"
+    return f"{settings.TOOLHUB_PUBLIC_URL}/{path}/credentials/"
 
 
 def _offer(grant: Grant, source: SourceSnapshot, approval: Sequence[str]) -> Offer:

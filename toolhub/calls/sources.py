@@ -99,7 +99,7 @@ class OpenSources:
         self._by_tenant: dict[int, dict[int, OpenSource]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    def acquire(self, tenant_id: int, source: SourceSnapshot) -> OpenSource:
+    def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
         """The open source, which stays open until the matching `release`."""
         sources = self._by_tenant.setdefault(tenant_id, {})
         opened = sources.get(source.id)

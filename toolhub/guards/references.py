@@ -1,19 +1,50 @@
-"""`${NAME}` in a source's connection fields: stored settings hold references, never secrets."""
+"""`${NAME}` in a source's connection fields: stored settings hold references, never secrets.
+
+`${tenant.NAME}` and `${member.NAME}` are personal: each tenant or member brings a value of their own.
+"""
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from toolhub.contracts import Config, JsonObject, Mark, ToolError
 from toolhub.guards.masking import is_secret_name
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_REFERENCE = re.compile(rf"\$\$\{{|\$\{{({NAME})\}}")
+_REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:(?P<whose>tenant|member)\.)?(?P<name>{NAME})\}}")
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
 _ASSIGNMENT = re.compile(r"((?:^-+|[?&;])([\w.-]+)=)([^&;#]+)")
 
+#: Names under which a value says who calls, and nothing of where to go or what to run.
+_IDENTIFYING = re.compile(
+    r"(?:token|key|secret|password|passwd|passphrase|authorization|cookie|user|username|login|email|sender"
+    r"|(?:^|[-_])(?:pass|pat|auth|jwt|id))$",
+    re.IGNORECASE,
+)
+_BEFORE_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://[^/?#@\s]*")
+_AFTER_LOGIN = re.compile(r"[^/?#@\s]*@")
+_BEFORE_PARAMETER = re.compile(r"[A-Za-z][\w+.-]*://[^?#\s]*\?(?:[^#\s]*&)?([\w.-]+)=")
+_BEFORE_OPTION = re.compile(r"--([\w-]+)=")
+
+#: Stands for a personal secret while a source that has no value of its own for it is checked and loaded.
+UNSET = "unset"
+
 #: Where a text stands in the settings: the field, then keys and indexes.
 _Place = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Use:
+    """One reference, where it stands."""
+
+    name: str
+    #: "tenant" or "member"; empty for the source's own.
+    whose: str
+    field: str
+    #: No value here can change where a request goes or what a command runs.
+    only_identifies: bool
 
 
 def escape(text: str) -> str:
@@ -23,14 +54,26 @@ def escape(text: str) -> str:
 
 def names_in(config_type: type[Config], data: Mapping[str, Any]) -> dict[str, str]:
     """Each referenced name, with the field that holds it."""
-    names: dict[str, str] = {}
+    return {use.name: use.field for use in uses_in(config_type, data)}
+
+
+def personal_in(config_type: type[Config], data: Mapping[str, Any]) -> list[str]:
+    """The names for which each tenant or member brings a value."""
+    return list(dict.fromkeys(use.name for use in uses_in(config_type, data) if use.whose))
+
+
+def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Use]:
+    uses: list[Use] = []
 
     def collect(place: _Place, text: str) -> str:
-        names.update({name: place[0] for name in _REFERENCE.findall(text) if name})
+        for match in _REFERENCE.finditer(text):
+            if match["name"]:
+                harmless = _in_url(match) or _under_identifying_name(config_type, place, match)
+                uses.append(Use(match["name"], match["whose"] or "", place[0], harmless))
         return text
 
     _map_connection_fields(config_type, data, collect)
-    return names
+    return uses
 
 
 def expand(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[str, str]) -> JsonObject:
@@ -42,7 +85,8 @@ def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[st
     """The settings, with these references under other names."""
 
     def renamed(match: re.Match[str]) -> str:
-        return f"${{{names[match[1]]}}}" if match[1] in names else match[0]
+        name = match["name"]
+        return f"{match[0].removesuffix(name + '}')}{names[name]}}}" if name in names else match[0]
 
     return _map_connection_fields(config_type, data, lambda place, text: _REFERENCE.sub(renamed, text))
 
@@ -54,7 +98,7 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
     wholly_secret = config_type.marked(Mark.SECRET)
 
     def refer(place: _Place, literal: str) -> str:
-        if not literal or any(_REFERENCE.findall(literal)):
+        if not literal or any(match["name"] for match in _REFERENCE.finditer(literal)):
             return literal
         name = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", "_".join((source, *place)).upper())
         while name in found or name in referenced:
@@ -77,9 +121,37 @@ def _names_a_credential(name: str) -> bool:
     return is_secret_name(name) or name.lower().endswith("key")
 
 
+def _in_url(match: re.Match[str]) -> bool:
+    """Whether it is a URL's user or password, or the value of a parameter such as `api_key`."""
+    if _BEFORE_LOGIN.fullmatch(match.string, 0, match.start()):
+        return bool(_AFTER_LOGIN.match(match.string, match.end()))
+    parameter = _BEFORE_PARAMETER.fullmatch(match.string, 0, match.start())
+    return bool(parameter and _IDENTIFYING.search(parameter[1]))
+
+
+def _under_identifying_name(config_type: type[Config], place: _Place, match: re.Match[str]) -> bool:
+    if place[0] in config_type.marked(Mark.SECRET):
+        return True
+    if place[0] not in config_type.marked(Mark.ADDRESS):
+        return bool(_IDENTIFYING.search(place[-1])) and "://" not in match.string
+    # A command's argument may be a script, so there it must be the whole value of an option.
+    if len(place) == 1 or match.end() < len(match.string):
+        return False
+    option = _BEFORE_OPTION.fullmatch(match.string, 0, match.start())
+    return bool(_IDENTIFYING.search(option[1] if option else "" if match.start() else place[-1]))
+
+
 def _expand_text(text: str, secrets: Mapping[str, str]) -> str:
+    def value(match: re.Match[str]) -> str:
+        if not match["name"]:
+            return "${"
+        if not match["whose"]:
+            return secrets[match["name"]]
+        given = secrets.get(match["name"], UNSET)
+        return quote(given, safe="") if _in_url(match) else given
+
     try:
-        return _REFERENCE.sub(lambda match: secrets[match[1]] if match[1] else "${", text)
+        return _REFERENCE.sub(value, text)
     except KeyError as missing:
         raise ToolError(f"The secret {missing.args[0]} has no value. An admin must set it.") from None
 

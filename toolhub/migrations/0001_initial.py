@@ -44,6 +44,8 @@ class Migration(migrations.Migration):
                 ("enabled", models.BooleanField(default=True)),
                 ("config", toolhub.models.fields.JsonText(default=dict)),
                 ("revision", models.PositiveIntegerField(default=0)),
+                ("whose", models.CharField(blank=True, max_length=10)),
+                ("signs_in", models.BooleanField(default=False)),
                 ("from_manifest", models.BooleanField(default=False)),
                 ("loaded_at", models.DateTimeField(blank=True, null=True)),
                 ("refreshed_at", models.DateTimeField(blank=True, null=True)),
@@ -303,6 +305,42 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-id"],
             },
+        ),
+        migrations.CreateModel(
+            name="Credential",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("ciphertext", models.TextField()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("renewing_until", models.DateTimeField(blank=True, null=True)),
+                ("lapsed", models.BooleanField(default=False)),
+                (
+                    "membership",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="credentials",
+                        to="toolhub.membership",
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="credentials", to="toolhub.source"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="credentials",
+                        to="toolhub.tenant",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Change",
@@ -573,6 +611,22 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["created_at"], name="job_by_time"),
+        ),
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(fields=("source", "membership"), name="one_credential_of_a_member"),
+        ),
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("membership", None)), fields=("source", "tenant"), name="one_credential_of_a_tenant"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("tenant", None)), fields=("source",), name="one_own_credential"
+            ),
         ),
         migrations.AddIndex(
             model_name="change",

@@ -6,7 +6,7 @@ from toolhub.models.jobs import Job, Worker
 from toolhub.models.keys import ApiKey
 from toolhub.models.people import Consent, Identity, Invitation
 from toolhub.models.roots import SandboxRoot
-from toolhub.models.sources import Grant, Secret, Source, Tool
+from toolhub.models.sources import Credential, Grant, Secret, Source, Tool
 from toolhub.models.tenants import Membership, QuotaUse, Tenant
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Call",
     "Change",
     "Consent",
+    "Credential",
     "Door",
     "Grant",
     "Identity",

@@ -4,7 +4,7 @@ from django.db import models
 
 from toolhub.contracts import ToolSpec
 from toolhub.models.fields import JsonText
-from toolhub.models.tenants import Tenant
+from toolhub.models.tenants import Membership, Tenant
 
 MAX_TOOL_NAME = 60
 
@@ -20,6 +20,10 @@ class Source(models.Model):
     config = JsonText(default=dict)
     #: Grows when the settings or secrets change, so that open connections are replaced.
     revision = models.PositiveIntegerField(default=0)
+    #: Whose Credential a call needs, as the settings say: "platform", "tenant", "member", or empty for none.
+    whose = models.CharField(max_length=10, blank=True)
+    #: That credential comes from signing in to the source's server, and is not typed.
+    signs_in = models.BooleanField(default=False)
     from_manifest = models.BooleanField(default=False)
     loaded_at = models.DateTimeField(null=True, blank=True)
     #: When a server last began to load its tools by the schedule.
@@ -53,6 +57,36 @@ class Secret(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Credential(models.Model):
+    """What one tenant or member brings to a source. With neither, it is the source's own sign-in.
+
+    A replacement is a new row, so whatever is kept by its id ends with it.
+    """
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="credentials")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="credentials")
+    membership = models.ForeignKey(Membership, models.CASCADE, null=True, blank=True, related_name="credentials")
+    #: Of JSON: the secrets by name, or a sign-in's tokens and how to renew them.
+    ciphertext = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    #: Until then, one process has the sole right to spend the refresh token.
+    renewing_until = models.DateTimeField(null=True, blank=True)
+    #: The server will renew the sign-in no more.
+    lapsed = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["source", "membership"], name="one_credential_of_a_member"),
+            models.UniqueConstraint(
+                fields=["source", "tenant"], condition=models.Q(membership=None), name="one_credential_of_a_tenant"
+            ),
+            models.UniqueConstraint(fields=["source"], condition=models.Q(tenant=None), name="one_own_credential"),
+        ]
+
+    def __str__(self) -> str:
+        return f"credential for {self.source}"
 
 
 class Tool(models.Model):
