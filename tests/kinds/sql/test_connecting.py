@@ -22,7 +22,7 @@ def check(platform):
 
 
 def test_toolhubs_own_database_is_refused_however_it_is_spelt(make_source, shared_variables, tmp_path):
-    if url := shared_variables["TOOLHUB_DATABASE_URL"]:
+    if url := shared_variables.get("TOOLHUB_DATABASE_URL"):
         other = url.replace("127.0.0.1", "localhost").replace("/toolhub_test", "/%74oolhub_test")
         spellings = [{"url": each, "allow_private_network": True} for each in (url, other)]
     else:
