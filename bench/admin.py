@@ -1,4 +1,4 @@
-"""Times every admin page, and counts its queries, at 1,000 tenants, 2,000 tools and a million calls.
+"""Times every admin page and API list, and counts queries, at 1,000 tenants, 2,000 tools and a million calls.
 
     python -m bench.admin [--home FOLDER] [--calls N] [--only TEXT]
 
@@ -19,6 +19,21 @@ from bench.servers import TOOLHUB, serving
 
 TARGET_MS = 200
 RUNS = 3
+API_LISTS = (
+    "tenants/",
+    "tenants/?search=999",
+    "tools/",
+    "tools/?search=get_19_",
+    "sources/",
+    "tenants/team-0000/grants/",
+    "changes/",
+    "usage/?by=tool&days=30",
+    "calls/",
+    "calls/?cursor=1000",
+    "calls/?tenant=team-0500",
+    "calls/?outcome=failed",
+    "calls/?tool=none/such",
+)
 
 
 def addresses() -> list[str]:
@@ -65,16 +80,22 @@ def measure(only: str) -> None:
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
+    from toolhub.services.actors import SYSTEM
+    from toolhub.services.keys import create_key
+
     worst = 0.0
+    key = {"Authorization": f"Bearer {create_key(SYSTEM, None, {}).token}"}
     with serving([TOOLHUB, "serve", "--port", "{port}"]) as server:
         for role in ("platform", "tenant"):
-            counter = Client(headers={"Host": "127.0.0.1"})
+            counter = Client(headers={"Host": "127.0.0.1", **key})
             counter.force_login(User.objects.get(username=role))
             cookies = {name: each.value for name, each in counter.cookies.items()}
             print(f"\nAs a {role} admin, on {connection.vendor}\n{'first ms':>9}{'median ms':>10}{'queries':>8}  page")
             with httpx2.Client(base_url=f"http://127.0.0.1:{server.port}", cookies=cookies, timeout=60) as browser:
+                browser.headers.update(key)
                 browser.get("/admin/password_change/")
-                for address in (each for each in addresses() if only in each):
+                lists = [f"/api/v1/{each}" for each in API_LISTS if role == "platform"]
+                for address in (each for each in addresses() + lists if only in each):
                     replies = [browser.get(address) for _ in range(RUNS)]
                     if replies[0].status_code in (302, 403, 404):
                         continue

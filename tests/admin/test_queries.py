@@ -26,4 +26,5 @@ def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant
     few = {page.name: queries(page) for page in PAGES if page.nav}
     for name in "cdef":
         grow(name)
-    assert {page.name: queries(page) for page in PAGES if page.nav} == few
+    # It may make fewer: the dashboard counts the queued jobs only until a worker is up.
+    assert [page.name for page in PAGES if page.nav and queries(page) > few[page.name]] == []

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.clients import Endpoint
 from toolhub.models import Source
 
@@ -12,6 +14,7 @@ tenants:
 """
 
 
+@pytest.mark.once
 def test_apply_and_key_create_make_a_working_tenant_on_an_empty_home(fresh, tmp_path):
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/a.txt").write_text("text")
@@ -30,3 +33,11 @@ def test_a_manifest_that_fails_changes_nothing(installation, tmp_path):
     assert done.returncode == 1
     assert "tenants.acme.roots.docs.path: There is no folder" in done.stderr
     assert not Source.objects.filter(name="probe").exists()
+
+
+@pytest.mark.once
+def test_an_export_is_utf8_whatever_the_terminal(installation, make_tenant, tmp_path):
+    make_tenant(slug="acme")
+    (manifest := tmp_path / "toolhub.yaml").write_text("tenants: {acme: {name: Société}}", "utf-8")
+    assert r"Soci\xe9t\xe9" in installation.run("apply", manifest, PYTHONIOENCODING="ascii").stdout
+    assert "name: Société" in installation.run("export", PYTHONIOENCODING="ascii").stdout

@@ -1,5 +1,7 @@
 """What all commands share."""
 
+import io
+import sys
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -18,9 +20,13 @@ class ToolhubCommand(BaseCommand):
     requires_system_checks: list[str] = []
     #: False for a command that must work even where the installation does not.
     uses_database = True
+    #: For output that is a file, and so must not depend on the terminal. None keeps the terminal's.
+    encoding: str | None = None
     suppressed_base_arguments = ClientCommand.suppressed_base_arguments
 
     def execute(self, *args: Any, **options: Any) -> str | None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding=self.encoding, errors="backslashreplace")
         try:
             if self.uses_database:
                 prepare()

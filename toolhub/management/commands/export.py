@@ -14,6 +14,7 @@ from toolhub.services.actors import Actor
 
 class Command(ToolhubCommand):
     help = "Print the configuration as a manifest. Secrets appear as ${NAME}; keys and accounts are left out."
+    encoding = "utf-8"
 
     def add_arguments(self, parser: CommandParser) -> None:
         form = parser.add_mutually_exclusive_group()
