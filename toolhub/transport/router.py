@@ -54,6 +54,8 @@ class Router:
             self._stop_with_parent()
             # What is loaded by now lives for ever; scanning it would stall calls for tens of milliseconds.
             gc.freeze()
+            # The log's buffer alone would keep setting off collections at the default threshold.
+            gc.set_threshold(50_000)
             await send({"type": "lifespan.startup.complete"})
             await receive()
         await send({"type": "lifespan.shutdown.complete"})
