@@ -1,0 +1,237 @@
+"""Keeps in memory what a walk of a root would find, and which of its files the index still covers."""
+
+import bisect
+import contextlib
+import os
+import stat
+import time
+from dataclasses import dataclass
+
+from toolhub.guards.sandbox.ignores import Ignores, holds
+from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
+from toolhub.guards.sandbox.walking import allowed_names
+from toolhub.kinds.files.documents import is_document
+from toolhub.kinds.files.index.catalog import Catalog, stamp
+from toolhub.kinds.files.index.kernel import Events, Lost, open_inodes
+
+#: After this many changed entries, watching everything afresh costs less than checking them at each search.
+MAX_CHANGES = 2000
+#: A document takes about as long to read as this much text.
+_DOCUMENT_BYTES = 50_000_000
+_IGNORE_FILE = ".gitignore"
+
+
+@dataclass(slots=True)
+class Folder:
+    inode: int
+    inherited: Ignores
+    ignores: Ignores
+    names: list[str]
+
+
+class Mirror:
+    """Raises Lost when it can no longer follow the root, and OSError when a folder cannot be watched."""
+
+    def __init__(self, place: Place, catalog: Catalog, events: Events) -> None:
+        self._place = place
+        self._catalog = catalog
+        self._events = events
+        #: Every entry, in the order of a walk.
+        self.paths: list[str] = []
+        self.folders: dict[str, Folder] = {}
+        self.unopened: set[str] = set()
+        #: Folders in which .gitignore hides something.
+        self.hiding: set[str] = set()
+        #: The numbers of indexed files that have been watched, and quiet, since their stamps were taken.
+        self.trusted: dict[str, int] = {}
+        #: Files that the index does not cover, with what it costs to read them.
+        self.uncovered: dict[str, int] = {}
+        #: All other files, and unopened folders: what a search must consider whatever the index says.
+        self.unusual: set[str] = set()
+        #: Trusted files that are open at the moment.
+        self.open_files: set[str] = set()
+        #: Folders whose ignore files can change without an event.
+        self._restless: set[str] = set()
+        self._changes = 0
+        self._inodes: dict[str, int] | None = {}
+        self._read_at = 0.0
+        self._enter(place.folders[0], "", Ignores.above(place), self.paths)
+        self.by_number = {number: path for path, number in self.trusted.items()}
+        # Opens are counted from now on. This finds those that came before.
+        opened = open_inodes()
+        events.changed_files.update(path for path, inode in self._inodes.items() if inode in opened)
+        self._inodes = None
+        events.read()
+        self._distrust()
+        self._changes = 0
+
+    def catch_up(self) -> None:
+        """Take in every change that was finished before now."""
+        self._events.read()
+        self._distrust()
+        self.open_files = self._events.open_files()
+        touched: dict[str, set[str]] = {prefix: set() for prefix in self._folders_ruled_by(self.open_files)}
+        for prefix, name in self._events.changed_names:
+            touched.setdefault(prefix, set()).add(name)
+        self._events.changed_names.clear()
+        if Ignores.above(self._place) != self.folders[""].inherited:
+            raise Lost
+        for prefix in sorted(touched.keys() | self._restless):
+            if prefix in self.folders:
+                self._look_again(prefix, touched.get(prefix, set()))
+
+    def number_of(self, path: str) -> int | None:
+        """Under which number the index has the file as it is now."""
+        if path in self.trusted and path not in self.open_files:
+            return self.trusted[path]
+        if path not in self.uncovered:
+            with contextlib.suppress(OSError):
+                return self._number(path, self._status(path))
+        return None
+
+    def cost_of(self, path: str) -> int:
+        """What reading a file costs, in bytes of plain text."""
+        try:
+            return _cost(path, self._status(path))
+        except OSError:
+            return 0
+
+    def _status(self, path: str) -> os.stat_result:
+        return os.stat(path, dir_fd=self._place.folders[0], follow_symlinks=False)
+
+    def _number(self, path: str, status: os.stat_result) -> int | None:
+        if (number := self._catalog.numbers.get(stamp(path, status))) is None:
+            self.uncovered[path] = _cost(path, status)
+        return number
+
+    def _distrust(self) -> None:
+        changed = self._events.changed_files
+        self._restless |= self._folders_ruled_by(changed)
+        for path in changed & self.trusted.keys():
+            del self.trusted[path]
+            self.unusual.add(path)
+            self._count_change()
+        changed.clear()
+
+    def _folders_ruled_by(self, files: set[str]) -> set[str]:
+        return {path.removesuffix(_IGNORE_FILE) for path in files if path.rpartition("/")[2] == _IGNORE_FILE}
+
+    def _count_change(self) -> None:
+        self._changes += 1
+        if self._changes > MAX_CHANGES and self._inodes is None:
+            raise Lost
+
+    def _enter(self, fd: int, prefix: str, inherited: Ignores, paths: list[str]) -> None:
+        # Each watch is set before the look that it keeps true.
+        self._events.queue_for(prefix).watch_folder(fd, prefix)
+        self._watch_ignore_files(fd, prefix)
+        folder = self.folders[prefix] = Folder(os.fstat(fd).st_ino, inherited, inherited.entering(fd, prefix), [])
+        folder.names = self._names(fd, prefix)
+        for name in folder.names:
+            self._add(fd, prefix, name, paths)
+        if self._inodes is not None and time.monotonic() > self._read_at:
+            self._events.read()
+            self._read_at = time.monotonic() + 0.02
+
+    def _watch_ignore_files(self, fd: int, prefix: str) -> None:
+        if holds(fd, ".git") or (
+            holds(fd, _IGNORE_FILE) and not self._watched(fd, prefix, _IGNORE_FILE, prefix + _IGNORE_FILE)
+        ):
+            self._restless.add(prefix)
+
+    def _watched(self, fd: int, prefix: str, name: str, path: str) -> os.stat_result | None:
+        """The status of a file that has no other name, once it is watched. Only the first walk sets such watches."""
+        if self._inodes is not None and self._events.queue_for(prefix).watch_file(fd, name, path):
+            with contextlib.suppress(OSError):
+                status = os.stat(name, dir_fd=fd, follow_symlinks=False)
+                self._inodes[path] = status.st_ino
+                return status if status.st_nlink == 1 else None
+        return None
+
+    def _names(self, fd: int, prefix: str) -> list[str]:
+        names, _ = allowed_names(self._place.rules, fd, prefix)
+        kept = self.folders[prefix].ignores.kept(prefix, names)
+        (self.hiding.add if len(kept) < len(names) else self.hiding.discard)(prefix)
+        return kept
+
+    def _add(self, fd: int, prefix: str, name: str, paths: list[str]) -> None:
+        self._count_change()
+        paths.append(path := prefix + name)
+        if name[-1] == "/":
+            self._add_folder(fd, prefix, path, paths)
+            return
+        watched = self._watched(fd, prefix, name, path)
+        try:
+            status = watched or os.stat(name, dir_fd=fd, follow_symlinks=False)
+        except OSError:
+            self.unusual.add(path)
+            return
+        if stat.S_ISREG(status.st_mode):
+            number = self._number(path, status)
+            if watched and number and number not in self._catalog.reasons:
+                self.trusted[path] = number
+            else:
+                self.unusual.add(path)
+
+    def _add_folder(self, parent: int, prefix: str, path: str, paths: list[str]) -> None:
+        fd = None
+        if path.count("/") < MAX_DEPTH:
+            with contextlib.suppress(OSError):
+                fd = open_folder(self._place.rules, path[len(prefix) : -1], parent)
+        if fd is None:
+            self.unopened.add(path)
+            self.unusual.add(path)
+            return
+        try:
+            self._enter(fd, path, self.folders[prefix].ignores, paths)
+        finally:
+            os.close(fd)
+
+    def _look_again(self, prefix: str, touched: set[str]) -> None:
+        folder = self.folders[prefix]
+        with contextlib.ExitStack() as opened:
+            fd = self._place.folders[0]
+            try:
+                for part in prefix.split("/")[:-1]:
+                    fd = open_folder(self._place.rules, part, fd)
+                    opened.callback(os.close, fd)
+            except OSError:
+                # It is going at this moment, and the next search will hear of that from its parent.
+                self._events.changed_names.add((prefix, ""))
+                return
+            if touched & {".git", _IGNORE_FILE}:
+                self._restless.add(prefix)
+            ignores = folder.inherited.entering(fd, prefix)
+            if ignores != folder.ignores or "" in touched:
+                folder.ignores, touched = ignores, {"", *(name.removesuffix("/") for name in folder.names)}
+            if not touched:
+                return
+            names = self._names(fd, prefix)
+            unchanged = {name for name in set(folder.names).intersection(names) if name.rstrip("/") not in touched}
+            for name in set(folder.names) - unchanged:
+                self._drop(prefix + name)
+            for name in set(names) - unchanged:
+                added: list[str] = []
+                self._add(fd, prefix, name, added)
+                at = bisect.bisect_left(self.paths, prefix + name)
+                self.paths[at:at] = added
+            folder.names = names
+
+    def _drop(self, entry: str) -> None:
+        start = bisect.bisect_left(self.paths, entry)
+        end = bisect.bisect_left(self.paths, end_of(entry)) if entry[-1] == "/" else start + 1
+        for path in self.paths[start:end]:
+            for table in (self.folders, self.trusted, self.uncovered):
+                table.pop(path, None)
+            for members in (self.unopened, self.hiding, self.unusual, self._restless):
+                members.discard(path)
+        del self.paths[start:end]
+
+
+def end_of(prefix: str) -> str:
+    """What sorts straight after all paths below a folder."""
+    return prefix[:-1] + "0" if prefix else "\U0010ffff" * 256
+
+
+def _cost(path: str, status: os.stat_result) -> int:
+    return _DOCUMENT_BYTES if is_document(path) else status.st_size

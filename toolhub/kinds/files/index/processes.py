@@ -1,0 +1,66 @@
+"""Starts the watcher and the builder, which run apart so that a server never loads their libraries or their data."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from django.conf import settings
+
+from toolhub.contracts import Root
+from toolhub.kinds.files.index.location import Location
+
+#: One process starts no more than these. Further roots are scanned until a watcher has gone idle.
+MAX_WATCHERS = 8
+_RESTART_SECONDS = 2
+
+_watchers: dict[Path, tuple[subprocess.Popen[bytes], float]] = {}
+_lock = threading.Lock()
+
+
+def start(role: str, location: Location) -> subprocess.Popen[bytes]:
+    """The child's standard input stays open for as long as this process lives."""
+    database = settings.DATABASES["default"]
+    brief = {
+        "root": dataclasses.asdict(location.root),
+        "folder": location.folder,
+        "home": settings.TOOLHUB_HOME,
+        # The sandbox keeps these out of reach.
+        "database": {"ENGINE": database["ENGINE"], "NAME": database["NAME"]},
+    }
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", __package__, role],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        bufsize=0,
+        env={name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LANG", "LC_", "LD_"))}
+        | {"OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,
+    )
+    assert child.stdin
+    child.stdin.write(json.dumps(brief, default=str).encode() + b"\n")
+    return child
+
+
+def read_brief() -> Location:
+    """In the child, what `start` sent."""
+    brief = json.loads(sys.stdin.readline())
+    settings.configure(TOOLHUB_HOME=Path(brief["home"]), DATABASES={"default": brief["database"]})
+    root = {name: tuple(value) if isinstance(value, list) else value for name, value in brief["root"].items()}
+    return Location(Root(**root | {"path": Path(brief["root"]["path"])}), Path(brief["folder"]))
+
+
+def start_watcher(location: Location) -> None:
+    """Unless some process has done so."""
+    with _lock:
+        for folder, (child, started_at) in list(_watchers.items()):
+            if child.poll() is not None and time.monotonic() - started_at > _RESTART_SECONDS:
+                child.communicate()
+                del _watchers[folder]
+        if location.folder not in _watchers and len(_watchers) < MAX_WATCHERS:
+            if not location.is_locked(location.watcher):
+                _watchers[location.folder] = start("watch", location), time.monotonic()

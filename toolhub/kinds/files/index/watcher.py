@@ -1,0 +1,160 @@
+"""The one process on a machine that watches a root, and answers for its index to all of Toolhub's processes."""
+
+import contextlib
+import errno
+import os
+import select
+import socket
+import sys
+import time
+from pathlib import Path
+
+from toolhub.contracts import ToolError
+from toolhub.guards.sandbox.drafts import identity
+from toolhub.guards.sandbox.paths import locate
+from toolhub.kinds.files.index.answering import Answers
+from toolhub.kinds.files.index.catalog import Catalog, discard
+from toolhub.kinds.files.index.kernel import Events, Lost
+from toolhub.kinds.files.index.location import MOUNTS, Location, mounts_of, obstacle
+from toolhub.kinds.files.index.messages import Answer, Question, receive, send
+from toolhub.kinds.files.index.mirror import Mirror
+from toolhub.kinds.files.index.postings import Reader
+
+IDLE_SECONDS = 3600
+#: Events are left to gather, so that they do not wake this process one by one.
+_GATHER_SECONDS = 0.02
+_LOOK_SECONDS = 1
+_RETRY_SECONDS = 60
+_ASKER_SECONDS = 2
+
+
+class _Ended(Exception):
+    pass
+
+
+def watch(location: Location) -> None:
+    """Until the index is removed, nobody has searched for a while, or the process that started this one ends."""
+    with contextlib.suppress(BlockingIOError, FileNotFoundError, _Ended), location.locked(location.watcher, wait=False):
+        watcher = _Watcher(location)
+        while True:
+            watcher.watch_afresh()
+
+
+class _Watcher:
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._folder = location.folder.stat()
+        self._asked_at = time.monotonic()
+        self._index_files: object = None
+        self._mounts: object = None
+        self._mount_changes = select.poll()
+        self._mount_changes.register(os.open(MOUNTS, os.O_RDONLY), select.POLLPRI)
+
+    def watch_afresh(self) -> None:
+        """Load the index, walk the root, and answer for as long as both hold. Meanwhile searches scan."""
+        location = self._location
+        self._index_files, self._mounts = _identities(location.current), mounts_of(location.root)
+        catalog = Catalog.load(location.current)
+        if catalog is None:
+            # The next search then asks for a build.
+            if not location.is_locked("build") and self._index_files == _identities(location.current):
+                discard(location.current)
+            raise _Ended
+        try:
+            if problem := obstacle(location.root):
+                raise ToolError(problem)
+            with contextlib.ExitStack() as held:
+                place = held.enter_context(locate(location.root, ""))
+                events = held.enter_context(contextlib.closing(Events(len(catalog.numbers))))
+                try:
+                    answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:
+                        raise
+                    raise ToolError("No inotify watches are left. Raise fs.inotify.max_user_watches.") from None
+                self._serve(answers, events, place.existing())
+        except Lost:
+            pass
+        except ToolError as error:
+            self._refuse(str(error))
+
+    def _serve(self, answers: Answers, events: Events, root: os.stat_result) -> None:
+        with self._listening() as listener:
+            queues, lost = [queue.fd for queue in events.queues], False
+            while True:
+                connection = self._wait(listener, [] if lost else queues, _LOOK_SECONDS)
+                if not connection and not lost:
+                    try:
+                        events.read()
+                    except Lost:
+                        # Walking again can wait for a search: whatever is busy may not be done.
+                        lost = True
+                    connection = self._wait(listener, [], _GATHER_SECONDS)
+                with connection or contextlib.nullcontext():
+                    if self._is_outdated(root) or (connection and lost):
+                        return
+                    if connection:
+                        self._answer(connection, answers)
+
+    def _refuse(self, problem: str) -> None:
+        with self._listening() as listener:
+            retry_at = time.monotonic() + _RETRY_SECONDS
+            while time.monotonic() < retry_at and self._index_files == _identities(self._location.current):
+                if connection := self._wait(listener, [], _LOOK_SECONDS):
+                    with connection, contextlib.suppress(OSError, ValueError):
+                        receive(connection)
+                        send(connection, Answer(problem=problem))
+
+    def _answer(self, connection: socket.socket, answers: Answers) -> None:
+        try:
+            question = Question(*receive(connection))
+        except (OSError, ValueError):
+            return
+        try:
+            answer = answers.to(question)
+        except ToolError:
+            # The glob is malformed, which the search itself will say.
+            answer = Answer()
+        except OSError:
+            raise Lost from None
+        with contextlib.suppress(OSError):
+            send(connection, answer)
+
+    def _is_outdated(self, root: os.stat_result) -> bool:
+        location = self._location
+        if self._mount_changes.poll(0) and mounts_of(location.root) != self._mounts:
+            return True
+        return self._index_files != _identities(location.current) or not _is_at(location.root.path, root)
+
+    def _wait(self, listener: socket.socket, queues: list[int], seconds: float) -> socket.socket | None:
+        ready, _, _ = select.select([sys.stdin.fileno(), listener.fileno(), *queues], [], [], seconds)
+        idle = time.monotonic() - self._asked_at > IDLE_SECONDS
+        if idle or sys.stdin.fileno() in ready or not _is_at(self._location.folder, self._folder):
+            raise _Ended
+        if listener.fileno() not in ready:
+            return None
+        self._asked_at = time.monotonic()
+        connection, _ = listener.accept()
+        connection.settimeout(_ASKER_SECONDS)
+        return connection
+
+    def _listening(self) -> socket.socket:
+        with self._location.address() as address:
+            Path(address).unlink(missing_ok=True)
+            return socket.create_server(address, family=socket.AF_UNIX)
+
+
+def _is_at(path: Path, status: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), status)
+    except OSError:
+        return False
+
+
+def _identities(folder: Path) -> dict[str, tuple[int, ...]]:
+    """Without the time of the last status change, which a build moves by linking to the files."""
+    try:
+        with os.scandir(folder) as entries:
+            return {each.name: identity(each.stat())[:-1] for each in entries if not each.name.endswith(".lock")}
+    except OSError:
+        return {}
