@@ -15,6 +15,7 @@ from toolhub.calls.jobs import workers
 from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import Call, Job, QuotaUse, Source, Tenant
 from toolhub.services.consents import expire_sign_ins
+from toolhub.services.indexes import tend_indexes
 from toolhub.services.tenants import purge_deleted_tenants
 from toolhub.services.usage import expire_usage
 
@@ -61,6 +62,7 @@ CHORES: list[Callable[[], object]] = [
     expire_usage,
     expire_sign_ins,
     remove_unused_child_folders,
+    tend_indexes,
 ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from toolhub.contracts import CallContext, JsonObject, ToolError, ToolSpec
 from toolhub.kinds.files import resources, search
+from toolhub.kinds.files.index import upkeep
 from toolhub.kinds.files.roots import root_named
 from toolhub.kinds.files.tools import tools
 from toolhub.toolset import BuiltIn
@@ -14,8 +15,14 @@ class Files(BuiltIn):
     toolset = tools
 
     async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
-        root, path = root_named(context, arguments.get("root")), arguments.get("path")
-        return not path or await context.in_thread(search.may_take_long, root, path)
+        root = root_named(context, arguments.get("root"))
+        estimate = await context.in_thread(search.estimate, context, root, arguments)
+        if estimate.wants_build:
+            await upkeep.ask_for_build(context, root)
+        return not estimate.quick
+
+    async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
+        return await upkeep.build_apart(context, root_named(context, arguments["root"]))
 
     async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return await context.in_thread(resources.listed, context)

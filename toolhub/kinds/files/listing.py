@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass
 
 from toolhub.contracts import CallContext, Root
-from toolhub.guards.sandbox.paths import locate, shown
+from toolhub.guards.sandbox.paths import MAX_DEPTH, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, some_of
 from toolhub.kinds.files.selection import Glob, ignored_note
 
@@ -33,6 +34,8 @@ def list_files(context: CallContext, root: Root, path: str, wanted: Listing) -> 
         walk = Walk(
             place, context.checkpoint, depth=wanted.depth, gitignore=not wanted.include_ignored, after=wanted.after
         )
+        if glob and wanted.depth > MAX_DEPTH and not wanted.after:
+            walk = NarrowedWalk(context, place, question_about(place, wanted.glob, wanted.include_ignored))
         with contextlib.closing(walk.runs()) as runs:
             for run in runs:
                 names = (glob.matching(run.prefix, run.names) if glob else run.names)[: wanted.max_results + 1]

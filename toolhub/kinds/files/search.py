@@ -5,12 +5,14 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from toolhub.contracts import CallContext, Root
+from toolhub.contracts import CallContext, JsonObject, Root
 from toolhub.guards.sandbox.paths import locate, shown
-from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import candidates, documents
 from toolhub.kinds.files.candidates import Candidate, Skipped
 from toolhub.kinds.files.encoding import NotText
+from toolhub.kinds.files.index.location import location_of
+from toolhub.kinds.files.index.messages import Answer
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
 from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
 from toolhub.kinds.files.replies import Reply, counted, some_of
 from toolhub.kinds.files.selection import Glob, ignored_note
@@ -34,9 +36,14 @@ class Query:
     include_ignored: bool
 
 
-def may_take_long(root: Root, path: str) -> bool:
-    with locate(root, path) as place:
-        return place.is_folder or documents.is_document(place.name) or place.existing().st_size > _QUICK_BYTES
+def estimate(context: CallContext, root: Root, arguments: JsonObject) -> Answer:
+    """Whether a call of the search tool will be quick, and whether the root's index should be built."""
+    with locate(root, arguments.get("path", "")) as place:
+        if not place.is_folder:
+            return Answer(quick=not documents.is_document(place.name) and place.existing().st_size <= _QUICK_BYTES)
+        glob, include_ignored = arguments.get("glob", ""), arguments.get("include_ignored", False)
+        question = question_about(place, glob, include_ignored, arguments["keyword"], arguments.get("regex", False))
+        return consult(location_of(context.principal.tenant_id, root), question._replace(estimate=True))
 
 
 def search(context: CallContext, root: Root, path: str, query: Query) -> str:
@@ -45,7 +52,8 @@ def search(context: CallContext, root: Root, path: str, query: Query) -> str:
         if not place.is_folder:
             findings.search([(place.path, place.open_file(), place.existing())])
             return findings.text()
-        walk = Walk(place, context.checkpoint, gitignore=not query.include_ignored)
+        question = question_about(place, query.glob, query.include_ignored, query.keyword, query.regex)
+        walk = NarrowedWalk(context, place, question, findings.skip)
         glob = Glob(query.glob, place.prefix) if query.glob else None
         findings.search(candidates.walked(walk, glob, findings.skipped))
         findings.skipped.setdefault("unreadable", []).extend(walk.skipped)
@@ -89,9 +97,12 @@ class Findings:
                     if self._cut:
                         return
             except (NotText, OSError) as error:
-                self.skipped.setdefault(error.reason if isinstance(error, NotText) else "unreadable", []).append(path)
+                self.skip(path, error.reason if isinstance(error, NotText) else "unreadable")
             if is_document:
                 self._document_seconds += time.monotonic() - began
+
+    def skip(self, path: str, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(path)
 
     def text(self, if_nothing: str = "") -> str:
         notes = [

@@ -80,7 +80,7 @@ class Answers:
         for path, wanted in self._globbed(iter(paths), question):
             if wanted and not question.keyword:
                 yield path, READ
-            elif wanted and path[-1] != "/":
+            elif wanted and path[-1] != "/" and (path in mirror.trusted or path in mirror.unusual):
                 number = mirror.number_of(path)
                 if number in self._catalog.reasons:
                     yield path, self._catalog.reasons[number]

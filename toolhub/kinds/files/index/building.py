@@ -13,7 +13,7 @@ from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import candidates
 from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index import kernel
-from toolhub.kinds.files.index.catalog import READ, Catalog, Summary, postings_files, stamp
+from toolhub.kinds.files.index.catalog import READ, Catalog, postings_files, stamp
 from toolhub.kinds.files.index.location import Location, mounts_of
 from toolhub.kinds.files.index.postings import Writer
 from toolhub.kinds.files.text import Text
@@ -79,7 +79,7 @@ class _Build:
                 text_bytes += status.st_size * self._cover(path, fd, status)
         self._report(total, total)
         self._writer.finish([*self._unwanted, *set(self._old.numbers.values()) - set(self._new.numbers.values())])
-        self._new.save(self._draft, Summary(len(self._new.numbers), text_bytes, time.time()))
+        self._new.save(self._draft, text_bytes)
         return self._new.numbers != self._old.numbers
 
     def _cover(self, path: str, fd: int, status: os.stat_result) -> bool:

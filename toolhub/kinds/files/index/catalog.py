@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 import zlib
 from importlib import metadata
 from pathlib import Path
@@ -21,6 +22,7 @@ _SUMMARY = "summary"
 class Summary(msgspec.Struct):
     files: int
     text_bytes: int
+    index_bytes: int
     built_at: float
 
 
@@ -44,7 +46,9 @@ class Catalog(msgspec.Struct):
         except (OSError, msgspec.DecodeError):
             return None
 
-    def save(self, folder: Path, summary: Summary) -> None:
+    def save(self, folder: Path, text_bytes: int) -> None:
+        size = sum(each.stat().st_size for each in postings_files(folder)) + len(msgspec.msgpack.encode(self))
+        summary = Summary(len(self.numbers), text_bytes, size, time.time())
         (folder / _SUMMARY).write_bytes(msgspec.json.encode(summary))
         self.libraries, self.checksums = _libraries(), _checksums(folder)
         data = msgspec.msgpack.encode(self)

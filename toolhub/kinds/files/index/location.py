@@ -72,6 +72,14 @@ class Location:
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
+    def progress_made(self) -> tuple[int, int] | None:
+        """How many files a build has done, and of how many."""
+        try:
+            done, total = self.progress.read_text().split()
+            return int(done), int(total)
+        except (OSError, ValueError):
+            return None
+
     def remove_others(self) -> None:
         """Remove what was indexed of this root under other rules."""
         _remove(set(self.folder.parent.glob("*")) - {self.folder})
@@ -80,12 +88,14 @@ class Location:
 @functools.lru_cache(maxsize=1024)
 def location_of(tenant_id: int, root: Root) -> Location:
     terms = (_FORMAT, __version__, str(root.path), root.deny, root.extensions, root.max_file_bytes)
-    return Location(root, _all() / str(tenant_id) / str(root.id) / hashlib.sha256(ascii(terms).encode()).hexdigest()[:16])
+    return Location(
+        root, _all() / str(tenant_id) / str(root.id) / hashlib.sha256(ascii(terms).encode()).hexdigest()[:16]
+    )
 
 
 def stored() -> list[Path]:
     """The folder of every index."""
-    return list(_all().glob("*/*/*"))
+    return list(_all().glob("[0-9]*/[0-9]*/*"))
 
 
 def remove_indexes(folders: Iterable[Path]) -> None:

@@ -44,6 +44,7 @@ class Mirror:
         self.hiding: set[str] = set()
         #: The numbers of indexed files that have been watched, and quiet, since their stamps were taken.
         self.trusted: dict[str, int] = {}
+        self.by_number: dict[int, str] = {}
         #: Files that the index does not cover, with what it costs to read them.
         self.uncovered: dict[str, int] = {}
         #: All other files, and unopened folders: what a search must consider whatever the index says.
@@ -56,7 +57,6 @@ class Mirror:
         self._inodes: dict[str, int] | None = {}
         self._read_at = 0.0
         self._enter(place.folders[0], "", Ignores.above(place), self.paths)
-        self.by_number = {number: path for path, number in self.trusted.items()}
         # Opens are counted from now on. This finds those that came before.
         opened = open_inodes()
         events.changed_files.update(path for path, inode in self._inodes.items() if inode in opened)
@@ -168,8 +168,8 @@ class Mirror:
             return
         if stat.S_ISREG(status.st_mode):
             number = self._number(path, status)
-            if watched and number and number not in self._catalog.reasons:
-                self.trusted[path] = number
+            if watched and number and number not in self._catalog.reasons and number not in self.by_number:
+                self.trusted[path], self.by_number[number] = number, path
             else:
                 self.unusual.add(path)
 

@@ -61,6 +61,6 @@ def start_watcher(location: Location) -> None:
             if child.poll() is not None and time.monotonic() - started_at > _RESTART_SECONDS:
                 child.communicate()
                 del _watchers[folder]
-        if location.folder not in _watchers and len(_watchers) < MAX_WATCHERS:
-            if not location.is_locked(location.watcher):
-                _watchers[location.folder] = start("watch", location), time.monotonic()
+        may_start = location.folder not in _watchers and len(_watchers) < MAX_WATCHERS
+        if may_start and not location.is_locked(location.watcher):
+            _watchers[location.folder] = start("watch", location), time.monotonic()

@@ -43,7 +43,8 @@ def watch(location: Location) -> None:
 class _Watcher:
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._folder = location.folder.stat()
+        # While it is open, no new folder can take its inode number and pass for it.
+        self._folder = os.fstat(os.open(location.folder, os.O_RDONLY))
         self._asked_at = time.monotonic()
         self._index_files: object = None
         self._mounts: object = None

@@ -1,0 +1,194 @@
+"""Indexed searches of a tree through the MCP endpoint, beside `rg` on all cores and beside Toolhub's own scan.
+
+Each query is timed the first time that it is asked, straight after `rg` has read the whole tree. It is
+compared with the better of two runs of `rg`, of which one has no watcher beside it.
+"""
+
+import argparse
+import contextlib
+import fcntl
+import http.client
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.load import LEGACY, Target, request
+from bench.servers import HIGH_LIMIT, TOOLHUB, Toolhub
+
+MAX_HITS = 1000
+#: Letters after a query's kind: `i` for any case, `r` for a regular expression.
+EVERYWHERE = [
+    ("absent", "i", "no_such_text_anywhere"),
+    ("absent", "", "QuantumFluxCapacitor"),
+    ("absent", "i", "the quick brown foxes"),
+    ("absent", "r", r"frobnicate_\w+_widget\("),
+    ("absent", "i", "不存在的句子"),
+    ("common", "i", "return"),
+    ("common", "", "Copyright"),
+    ("common", "i", "TODO"),
+    ("common", "i", "if"),
+    ("common", "r", r"^#include <\w+"),
+    ("no trigram", "", "§"),
+    ("no trigram", "r", r"\b[A-Z]{40}\b"),
+]
+QUERIES = {
+    "linux": [
+        *(("rare", "", each) for each in ("kmem_cache_shrink", "tcp_v4_connect", "ext4_mb_new_blocks", "PM_RESUME")),
+        *(("rare", "", each) for each in ("copy_process(", "struct rq *rq = this_rq", "SYSCALL_DEFINE6", "oom_kill_process")),
+        *(("rare", "i", each) for each in ("Linus Torvalds", "Björn", "内存管理", "use-after-free", "fsnotify_parent")),
+        *(("rare", "i", each) for each in ("out of memory: kill", "nf_conntrack_confirm", "BTRFS_FS_ERROR", "thundering herd")),
+        *(("rare", "r", each) for each in (r"zswap_\w+_pool\(", r"^static int __init \w+_crypto_init", r"\bvfs_(read|write)v?\(")),
+        *(("rare", "ir", each) for each in (r"deadlock.*rcu", r"hugetlb_(fault|no_page)", r"MODULE_AUTHOR\(.*torvalds")),
+    ],
+    "gcc": [
+        *(("rare", "", each) for each in ("expand_builtin_memcpy", "cp_parser_lambda_body", "gimple_build_switch", "OPT_Wshadow")),
+        *(("rare", "", each) for each in ("fold_binary_loc (", "class pass_vectorize", "__cxa_guard_acquire", "lra_assign")),
+        *(("rare", "i", each) for each in ("Richard Stallman", "Jörn", "寄存器", "use-after-free", "tsubst_pack_expansion")),
+        *(("rare", "i", each) for each in ("internal compiler error: in", "df_analyze_loop", "GOMP_taskwait", "dominance frontier")),
+        *(("rare", "r", each) for each in (r"vect_\w+_reduction \(", r"^make_pass_\w+_cleanup", r"\bgfc_(match|resolve)_omp_do")),
+        *(("rare", "ir", each) for each in (r"deadlock.*mutex", r"ira_(color|reassign)", r"contributed by .*stallman")),
+    ],
+}  # fmt: skip
+
+
+@dataclass
+class Timing:
+    hits: int
+    indexed: float
+    rg: float
+    scan: float = 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tree", type=Path, help="Debian's linux-source-6.1 or gcc-12-source, unpacked.")
+    parser.add_argument("--queries", choices=QUERIES, default="linux")
+    parser.add_argument("--home", type=Path, help="A folder to keep the index in between runs.")
+    parser.add_argument("--only", choices=["build", "search"], help="Searching alone needs an earlier build's --home.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        home, tree = options.home or Path(temporary), options.tree.resolve()
+        tenant = {"tools": ["files/*"], "rate_limit": HIGH_LIMIT, "roots": {"tree": {"path": str(tree)}}}
+        toolhub = Toolhub({"tenants": {"bench": tenant}}, TOOLHUB_HOME=str(home))
+        if options.only != "search":
+            shutil.rmtree(home / "cache", ignore_errors=True)
+            _build(toolhub)
+        if options.only != "build":
+            _compare(toolhub, home, tree, QUERIES[options.queries] + EVERYWHERE)
+
+
+def _build(toolhub: Toolhub) -> None:
+    for label in ("Build", "Update with nothing changed"):
+        began = time.monotonic()
+        child = os.posix_spawn(TOOLHUB, [TOOLHUB, "index", "bench"], toolhub.environment)
+        _, status, usage = os.wait4(child, 0)
+        if status:
+            raise RuntimeError("The build failed")
+        print(f"{label}: {time.monotonic() - began:.1f} s, at most {usage.ru_maxrss * 1024 / 1e6:.0f} MB of memory")
+
+
+def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, str, str]]) -> None:
+    token = toolhub.run("key", "create", "bench")
+    [index] = home.glob("cache/indexes/*/*/*")
+    timings, answers = {}, {}
+    with toolhub.serving() as server:
+        host = _Host(Target(server.port, "/t/bench/mcp", token))
+        while host.search("", "warming_up_the_watcher")[0] > 100:
+            time.sleep(1)
+        for query in queries:
+            theirs, places = _rg(tree, *query[1:])
+            ours, answers[query] = host.search(*query[1:])
+            found = _places(answers[query])
+            if not (found == places or ("[Cut after" in answers[query] and found <= places)):
+                print(
+                    f"The lines differ from rg's for {query}: {sorted(found - places)[:3]} {sorted(places - found)[:3]}"
+                )
+            timings[query] = Timing(len(places), ours, theirs)
+        listed = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
+        watcher = max(map(_peak_megabytes, _children(server.process.pid)))
+        with _without_index(index):
+            for query, timing in timings.items():
+                timing.scan, answer = host.search(*query[1:])
+                if answer != answers[query]:
+                    raise RuntimeError(f"The index changed the answer to {query}")
+                timing.rg = min(timing.rg, _rg(tree, *query[1:])[0])
+            walked = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
+        print(f"Memory at most: server {server.peak_megabytes():.0f} MB, watcher {watcher:.0f} MB")
+    if listed[1] != walked[1]:
+        raise RuntimeError("The index changed a listing")
+    print(f"A listing by glob: {listed[0]:.0f} ms, and {walked[0]:.0f} ms without the index")
+    _report(timings)
+
+
+def _report(timings: dict[tuple[str, str, str], Timing]) -> None:
+    print(f"{'':56}{'lines':>9}{'indexed':>9}{'scan':>8}{'rg':>8}  (ms)")
+    for (kind, flags, keyword), each in timings.items():
+        figures = f"{each.hits:9}{each.indexed:9.1f}{each.scan:8.0f}{each.rg:8.0f}{each.rg / each.indexed:8.1f}x"
+        print(f"{kind:11}{flags:3}{keyword:42}{figures}")
+    for kinds in (("rare", "absent"), ("rare",), ("absent",), ("common",), ("no trigram",)):
+        gains = [each.rg / each.indexed for query, each in timings.items() if query[0] in kinds]
+        print(f"{' and '.join(kinds)}: {statistics.geometric_mean(gains):.1f}x rg over {len(gains)} queries")
+
+
+class _Host:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def search(self, flags: str, keyword: str) -> tuple[float, str]:
+        options = {"case_sensitive": "i" not in flags, "regex": "r" in flags, "max_hits": MAX_HITS}
+        return self.call("search_in_files", keyword=keyword, **options)
+
+    def call(self, tool: str, **arguments: object) -> tuple[float, str]:
+        headers, body = request(self._target, "tools/call", {"name": tool, "arguments": arguments}, LEGACY)
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._target.port)) as connection:
+            began = time.perf_counter()
+            connection.request("POST", self._target.path, body.encode(), headers)
+            reply = connection.getresponse().read()
+            spent = (time.perf_counter() - began) * 1000
+        result = json.loads(reply.strip().rpartition(b"\n")[2].removeprefix(b"data:"))["result"]
+        if result["isError"]:
+            raise RuntimeError(result)
+        return spent, result["content"][0]["text"]
+
+
+@contextlib.contextmanager
+def _without_index(index: Path):
+    """The lock holds back the build that the first search asks for."""
+    with open(index / "build.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (index / "current").rename(index / "aside")
+        try:
+            time.sleep(2)
+            yield
+        finally:
+            (index / "aside").rename(index / "current")
+
+
+def _rg(tree: Path, flags: str, keyword: str) -> tuple[float, set[tuple[str, ...]]]:
+    command = ["rg", "-n", "--hidden", *["-i"] * ("i" in flags), *["-F"] * ("r" not in flags), "-e", keyword]
+    began = time.perf_counter()
+    found = subprocess.run(command, cwd=tree, stdin=subprocess.DEVNULL, capture_output=True)
+    return (time.perf_counter() - began) * 1000, _places(found.stdout.decode(errors="replace"))
+
+
+def _places(answer: str) -> set[tuple[str, ...]]:
+    return set(re.findall(r"(?m)^([^:\[\n]+):(\d+):", answer))
+
+
+def _children(pid: int) -> list[str]:
+    return [child for each in Path(f"/proc/{pid}/task").glob("*/children") for child in each.read_text().split()]
+
+
+def _peak_megabytes(pid: str) -> float:
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    main()

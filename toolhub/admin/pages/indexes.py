@@ -1,0 +1,34 @@
+"""The search index of a root."""
+
+from django.http import HttpResponse
+from django.template.defaultfilters import filesizeformat
+from django.utils.html import format_html
+
+from toolhub.admin.parts import Tone, badge, card, counted, facts, row, when
+from toolhub.admin.registry import page
+from toolhub.admin.visits import Visit
+from toolhub.models import SandboxRoot
+from toolhub.services.indexes import State, index_status
+
+_TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}
+
+
+@page("toolhub/sandboxroot/<int:sandboxroot>/index/", tab="Search index", order=95)
+def root_index(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
+    status = index_status(visit.actor, sandboxroot)
+    shown: dict[str, object] = {"State": badge(status.state, _TONES.get(status.state, ""))}
+    if status.files_to_do:
+        bar = format_html(
+            '<progress aria-label="Progress" value="{}" max="{}"></progress>', status.files_done, status.files_to_do
+        )
+        shown["Progress"] = row(bar, f"{status.files_done:,} of {counted(status.files_to_do, 'file')}")
+    if status.built_at:
+        shown |= {
+            "Covers": f"{counted(status.files or 0, 'file')}, {filesizeformat(status.text_bytes or 0)} of text",
+            "Size": filesizeformat(status.index_bytes or 0),
+            "Built": when(status.built_at),
+        }
+    response = visit.show("Search index", card("Search index", facts(shown), about=status.explanation))
+    if status.state == "building":
+        response["Refresh"] = "2"
+    return response

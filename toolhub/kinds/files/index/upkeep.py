@@ -1,0 +1,51 @@
+"""Decides when a root's index is built, and builds it as a job."""
+
+import asyncio
+import contextlib
+import time
+from pathlib import Path
+
+from toolhub.contracts import CallContext, Root, ToolError
+from toolhub.kinds.files.index import catalog, processes
+from toolhub.kinds.files.index.location import Location, is_large, location_of, obstacle
+
+#: A root's need of a build is weighed, and a build asked for, no more often than this.
+_ASK_SECONDS = 60
+_PROGRESS_SECONDS = 0.2
+
+_asked_at: dict[tuple[Path, bool], float] = {}
+
+
+async def ask_for_build(context: CallContext, root: Root) -> None:
+    location, now = location_of(context.principal.tenant_id, root), time.monotonic()
+    # An index that has just been lost is not made to wait by the request that built it.
+    key = location.folder, location.folder.exists()
+    if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
+        return
+    _asked_at[key] = now
+    # The search goes on whether or not the job can be queued.
+    with contextlib.suppress(ToolError):
+        if await context.in_thread(deserves_index, location):
+            await context.toolhub.start_chore("index", {"root": root.name})
+
+
+def deserves_index(location: Location) -> bool:
+    location.remove_others()
+    return not obstacle(location.root) and (catalog.exists(location.current) or is_large(location.root))
+
+
+async def build_apart(context: CallContext, root: Root) -> str:
+    location = location_of(context.principal.tenant_id, root)
+    with await context.in_thread(processes.start, "build", location) as child:
+        try:
+            reported = 0
+            while child.poll() is None:
+                await asyncio.sleep(_PROGRESS_SECONDS)
+                if (progress := location.progress_made()) and progress[0] > reported:
+                    reported, total = progress
+                    context.host.progress(reported, total, f"Indexed {reported:,} of {total:,} files")
+        finally:
+            child.kill()
+    if child.returncode:
+        raise ToolError(f"The root '{root.name}' could not be indexed, so searches scan it. The server's log says why.")
+    return f"The index of the root '{root.name}' is up to date."

@@ -1,0 +1,101 @@
+"""Reports on the search indexes of roots, builds them, and clears away those that no root has."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from toolhub.contracts import ToolError
+from toolhub.kinds.files.index import catalog, processes
+from toolhub.kinds.files.index.location import (
+    LARGE_BYTES,
+    LARGE_FILES,
+    Location,
+    is_large,
+    location_of,
+    obstacle,
+    remove_indexes,
+    stored,
+)
+from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.narrowing import ask
+from toolhub.kinds.files.index.upkeep import deserves_index
+from toolhub.models import SandboxRoot
+from toolhub.services.actors import Actor
+from toolhub.services.errors import Conflict
+
+State = Literal["ready", "building", "missing", "not needed", "unavailable"]
+
+
+@dataclass(frozen=True)
+class IndexStatus:
+    state: State
+    explanation: str
+    files: int | None = None
+    text_bytes: int | None = None
+    index_bytes: int | None = None
+    built_at: datetime | None = None
+    files_done: int | None = None
+    files_to_do: int | None = None
+
+
+def index_status(actor: Actor, root: SandboxRoot) -> IndexStatus:
+    actor.require_tenant(root.tenant)
+    location = _location(root)
+    if problem := obstacle(location.root):
+        return IndexStatus("unavailable", f"{problem} Searches scan this root.")
+    if location.is_locked("build"):
+        done, total = location.progress_made() or (0, None)
+        return IndexStatus("building", "Searches work meanwhile.", files_done=done, files_to_do=total)
+    if summary := catalog.summary_of(location.current):
+        answer = ask(location, Question(prefix="", inode=0, glob="", include_ignored=False))
+        if answer and answer.problem:
+            return IndexStatus("unavailable", f"{answer.problem} Searches scan this root.")
+        built_at = datetime.fromtimestamp(summary.built_at, UTC)
+        explanation = "Searches see every change at once, and read changed files until they are indexed."
+        return IndexStatus("ready", explanation, summary.files, summary.text_bytes, summary.index_bytes, built_at)
+    try:
+        if is_large(location.root):
+            return IndexStatus("missing", "The next search of this root starts a build.")
+    except ToolError as error:
+        return IndexStatus("unavailable", str(error))
+    least = f"{LARGE_FILES:,} files and {LARGE_BYTES // 1_000_000} MB"
+    return IndexStatus("not needed", f"A root under {least} is scanned quickly enough.")
+
+
+def update_index(actor: Actor, root: SandboxRoot, progress: Callable[[int, int], None]) -> IndexStatus:
+    """Build in this process, if the root deserves an index, and wait."""
+    from toolhub.kinds.files.index.building import build
+
+    if (status := index_status(actor, root)).state == "unavailable" or not deserves_index(_location(root)):
+        return status
+    try:
+        build(_location(root), progress)
+    except OSError as error:
+        raise Conflict(f"Cannot write the index of the root '{root}': {error.strerror}.") from None
+    return index_status(actor, root)
+
+
+def tend_indexes() -> None:
+    """Remove the indexes of roots that are gone, or whose rules have changed."""
+    # Listed first, so that the index of a root that is made meanwhile is not among them.
+    if not (folders := stored()):
+        return
+    roots = SandboxRoot.objects.filter(pk__in=[each.parent.name for each in folders], tenant__deleted_at=None)
+    wanted = [_location(each) for each in roots]
+    remove_indexes(set(folders) - {each.folder for each in wanted})
+    # After a restart, the first searches need not scan.
+    for location in [each for each in wanted if catalog.exists(each.current)][: processes.MAX_WATCHERS // 2]:
+        _watch_once(location)
+
+
+@functools.cache
+def _watch_once(location: Location) -> None:
+    with contextlib.suppress(OSError):
+        processes.start_watcher(location)
+
+
+def _location(root: SandboxRoot) -> Location:
+    return location_of(root.tenant_id, root.as_root())
