@@ -1,0 +1,120 @@
+"""The index rules out files, and never one that matches."""
+
+import contextlib
+import errno
+import os
+from pathlib import Path
+
+import docx
+import pytest
+import re2
+import stringzilla
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tests.support.files import make_files
+from toolhub.contracts import Root
+from toolhub.guards.sandbox.paths import locate
+from toolhub.kinds.files.index import kernel
+from toolhub.kinds.files.index.answering import Answers
+from toolhub.kinds.files.index.building import build
+from toolhub.kinds.files.index.catalog import Catalog
+from toolhub.kinds.files.index.location import obstacle
+from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.mirror import Mirror
+from toolhub.kinds.files.index.needs import need_of
+from toolhub.kinds.files.index.postings import Reader
+
+pytestmark = pytest.mark.once
+
+SYNTAX = [
+    *("abc", "abc", "bca", "ſK", "a", "c", "(", "(", ")", ")", "(?:", "(?i)", "(?P<n>", "|", "?", "*", "+", "{0}", "{2}"),
+    *("{0,1}", "{,2}", "{00}", "{", "}", "[", "]", "[^", "[:alpha:]", "[:", ".", "^", "$", "-", "\\", r"\.", r"\w", r"\b"),
+    *(r"\Q", r"\E", r"\x61", r"\141", r"\pL", r"\]"),
+]  # fmt: skip
+LINES = ["", "a", "c", "ab", "abc", "abcc", "abcabc", "bca", "bc", "ABC", "sk", "abc.", "]", "abc{,2}", "|", "ab]", ")"]
+
+
+def meets(need, folded):
+    if isinstance(need, bytes):
+        return need in folded
+    return (all if need.every else any)(meets(each, folded) for each in need.parts)
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(SYNTAX), min_size=1, max_size=7).map("".join))
+@example("abc(?i)?")
+@example("abc+?*")
+@example("[]abc]")
+@example("[[:alpha:]abc]")
+@example("abc{00}")
+def test_a_line_that_matches_an_expression_holds_what_is_asked_of_the_index(expression):
+    need, options = need_of(expression, regex=True), re2.Options()
+    options.log_errors = options.case_sensitive = False
+    with contextlib.suppress(re2.error):
+        for line in filter(re2.compile(expression, options).search, LINES if need else []):
+            assert meets(need, stringzilla.utf8_uncased_fold(line.encode())), line
+
+
+def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed, folder):
+    document = docx.Document()
+    document.add_paragraph("The quarterly figures")
+    document.save(folder / "report.docx")
+    files = {
+        "gbk.txt": "这是关于内存管理的中文说明文件。\n".encode("gbk") * 3,
+        "wide.txt": "Grüße aus Köln\r\n".encode("utf-16"),
+        "lines.txt": "".join(f"line {number:07}\n" for number in range(30_000)),
+        "long.txt": "-" * (1_048_576 - 4) + "straddling" + "=" * 1_200_000,
+        "picture.bin": bytes(range(256)) * 9,
+        "broken.pdf": "not a document",
+        "huge.txt": "figures\n" * 400_000,
+        os.fsdecode(b"bad\xff.txt"): "oddly named",
+        "/".join(["d"] * 101): "too deep",
+    }
+    make_files(folder, files)
+    root = indexed(max_file_bytes=3_000_000)
+    always = {"picture.bin", "broken.pdf", "huge.txt", "d/" * 100}
+    words = ["内存管理", "GRÜSSE", "line 0004923", "-straddling=", "oddly", "quarterly fig"]
+    names = ["gbk.txt", "wide.txt", "lines.txt", "long.txt", os.fsdecode(b"bad\xff.txt"), "report.docx"]
+    for word, name in zip(words, names, strict=True):
+        assert set(root.candidates(word)) - always == {name}
+        assert "No matches" not in root.search(word)
+    assert all(reason in root.search("absent") for reason in ("(binary)", "(unreadable)", "(over the size limit)"))
+    # More files than the watcher names at once.
+    assert root.search("filler", max_hits=1000, context=1).count("filler/") == 300
+    root.same("list_files", glob="*", max_results=1000)
+
+
+def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "no watches")
+
+    location, watch = rooted().location, kernel.Queue._watch
+    build(location)
+    monkeypatch.setattr(kernel.Queue, "_watch", lambda *given: (watch if given[2] == "." else refuse)(*given))
+    catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "unwatched")
+    with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
+        answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))
+        assert answers.to(question).entries == []
+        (folder / "a.txt").write_text("unwatched\n")
+        assert answers.to(question).entries == [("a.txt", "")]
+
+
+@pytest.mark.parametrize(
+    ("place", "kind", "refused"),
+    [
+        ("/srv/my\\040files", "nfs4", True),
+        ("/srv", "fuse.sshfs", True),
+        ("/srv/my\\040files/inner", "cifs", True),
+        ("/srv/my", "nfs4", False),
+        ("/srv", "xfs", False),
+    ],
+)
+def test_a_root_on_a_mount_that_changes_unseen_gets_no_index(tmp_path, monkeypatch, place, kind, refused):
+    (tmp_path / "mounts").write_text(f"1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 0:9 / {place} rw shared:1 - {kind} b rw\n")
+    monkeypatch.setattr("toolhub.kinds.files.index.location.MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("sys.platform", "linux")
+    root = Root(id=1, name="r", path=Path("/srv/my files"))
+    assert (kind in obstacle(root)) == refused
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert "Only Linux" in obstacle(root)
