@@ -35,5 +35,6 @@ class Command(ToolhubCommand):
 
 
 def _show(bar: Any, done: int, total: int) -> None:
-    bar.total = total
+    # The delay keeps the bar from showing for a root that needs no index.
+    bar.total, bar.delay = total, 0
     bar.update(done - bar.n)

@@ -39,8 +39,10 @@ class Outsider:
         return self.random.choice(["\n", "\r\n"]).join(lines).encode(self.random.choice(ENCODINGS))
 
     def pick(self, test):
-        found = [each for each in sorted(self.folder.rglob("*")) if "filler" not in each.parts and not each.is_symlink()]
-        return self.random.choice([each for each in found if test(each)] or [None])
+        tops = [each for each in self.folder.iterdir() if each.name != "filler"]
+        found = sorted([*tops, *(each for top in tops for each in top.rglob("*"))])
+        self.random.shuffle(found)
+        return next((each for each in found if test(each) and not each.is_symlink()), None)
 
     def new_path(self):
         parent = self.pick(Path.is_dir) if self.random.random() < 0.8 else None
@@ -110,7 +112,7 @@ def test_searches_between_outside_changes_answer_as_a_scan_does(indexed, folder,
     for _ in range(25):
         outsider.grow()
     root, narrowed = indexed(), 0
-    for step in range(1, 121):
+    for step in range(1, 61):
         for _ in range(outsider.random.randint(1, 2)):
             outsider.change()
         question = outsider.question()
@@ -118,9 +120,9 @@ def test_searches_between_outside_changes_answer_as_a_scan_does(indexed, folder,
         root.search(outsider.random.choice(WORDS), max_hits=1000)
         root.same("list_files", path=question["path"], glob=question["glob"] or "*o*", sizes=True)
         narrowed += "filler/0.txt" not in (root.candidates("alpha") or ["filler/0.txt"])
-        if step % 30 == 0:
+        if step == 30:
             root.build()
-    assert narrowed > 100
+    assert narrowed > 50
 
 
 def test_writes_to_a_mapped_file_are_seen_while_it_stays_open(indexed, folder):

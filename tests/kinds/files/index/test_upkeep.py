@@ -26,7 +26,7 @@ def searches_as_jobs(root):
 
 
 def test_a_large_root_is_indexed_by_a_job_and_then_searched_in_the_request(large, folder, platform, server):
-    token = keys.create_key(platform, large.host.tenant, {"admin": True}).token
+    token = keys.create_key(platform, large.host.tenant, {}, provisioning=True).token
     url = f"{server.url}/api/v1/tenants/{large.host.tenant.slug}/roots/app/index/"
 
     def status():
