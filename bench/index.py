@@ -40,22 +40,56 @@ EVERYWHERE = [
 ]
 QUERIES = {
     "linux": [
-        *(("rare", "", each) for each in ("kmem_cache_shrink", "tcp_v4_connect", "ext4_mb_new_blocks", "PM_RESUME")),
-        *(("rare", "", each) for each in ("copy_process(", "struct rq *rq = this_rq", "SYSCALL_DEFINE6", "oom_kill_process")),
-        *(("rare", "i", each) for each in ("Linus Torvalds", "Björn", "内存管理", "use-after-free", "fsnotify_parent")),
-        *(("rare", "i", each) for each in ("out of memory: kill", "nf_conntrack_confirm", "BTRFS_FS_ERROR", "thundering herd")),
-        *(("rare", "r", each) for each in (r"zswap_\w+_pool\(", r"^static int __init \w+_crypto_init", r"\bvfs_(read|write)v?\(")),
-        *(("rare", "ir", each) for each in (r"deadlock.*rcu", r"hugetlb_(fault|no_page)", r"MODULE_AUTHOR\(.*torvalds")),
+        ("rare", "", "kmem_cache_shrink"),
+        ("rare", "", "tcp_v4_connect"),
+        ("rare", "", "ext4_mb_new_blocks"),
+        ("rare", "", "PM_RESUME"),
+        ("rare", "", "copy_process("),
+        ("rare", "", "struct rq *rq = this_rq"),
+        ("rare", "", "SYSCALL_DEFINE6"),
+        ("rare", "", "oom_kill_process"),
+        ("rare", "i", "Linus Torvalds"),
+        ("rare", "i", "Björn"),
+        ("rare", "i", "内存管理"),
+        ("rare", "i", "use-after-free"),
+        ("rare", "i", "fsnotify_parent"),
+        ("rare", "i", "out of memory: kill"),
+        ("rare", "i", "nf_conntrack_confirm"),
+        ("rare", "i", "BTRFS_FS_ERROR"),
+        ("rare", "i", "thundering herd"),
+        ("rare", "r", r"zswap_\w+_pool\("),
+        ("rare", "r", r"^static int __init \w+_crypto_init"),
+        ("rare", "r", r"\bvfs_(read|write)v?\("),
+        ("rare", "ir", "deadlock.*rcu"),
+        ("rare", "ir", "hugetlb_(fault|no_page)"),
+        ("rare", "ir", r"MODULE_AUTHOR\(.*torvalds"),
     ],
     "gcc": [
-        *(("rare", "", each) for each in ("expand_builtin_memcpy", "cp_parser_lambda_body", "gimple_build_switch", "OPT_Wshadow")),
-        *(("rare", "", each) for each in ("fold_binary_loc (", "class pass_vectorize", "__cxa_guard_acquire", "lra_assign")),
-        *(("rare", "i", each) for each in ("Richard Stallman", "Jörn", "寄存器", "use-after-free", "tsubst_pack_expansion")),
-        *(("rare", "i", each) for each in ("internal compiler error: in", "df_analyze_loop", "GOMP_taskwait", "dominance frontier")),
-        *(("rare", "r", each) for each in (r"vect_\w+_reduction \(", r"^make_pass_\w+_cleanup", r"\bgfc_(match|resolve)_omp_do")),
-        *(("rare", "ir", each) for each in (r"deadlock.*mutex", r"ira_(color|reassign)", r"contributed by .*stallman")),
+        ("rare", "", "expand_builtin_memcpy"),
+        ("rare", "", "cp_parser_lambda_body"),
+        ("rare", "", "gimple_build_switch"),
+        ("rare", "", "OPT_Wshadow"),
+        ("rare", "", "fold_binary_loc ("),
+        ("rare", "", "class pass_vectorize"),
+        ("rare", "", "__cxa_guard_acquire"),
+        ("rare", "", "lra_assign"),
+        ("rare", "i", "Richard Stallman"),
+        ("rare", "i", "Jörn"),
+        ("rare", "i", "寄存器"),
+        ("rare", "i", "use-after-free"),
+        ("rare", "i", "tsubst_pack_expansion"),
+        ("rare", "i", "internal compiler error: in"),
+        ("rare", "i", "df_analyze_loop"),
+        ("rare", "i", "GOMP_taskwait"),
+        ("rare", "i", "dominance frontier"),
+        ("rare", "r", r"vect_\w+_reduction \("),
+        ("rare", "r", r"^make_pass_\w+_cleanup"),
+        ("rare", "r", r"\bgfc_(match|resolve)_omp_do"),
+        ("rare", "ir", "deadlock.*mutex"),
+        ("rare", "ir", "ira_(color|reassign)"),
+        ("rare", "ir", "contributed by .*stallman"),
     ],
-}  # fmt: skip
+}
 
 
 @dataclass
@@ -107,9 +141,7 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
             ours, answers[query] = host.search(*query[1:])
             found = _places(answers[query])
             if not (found == places or ("[Cut after" in answers[query] and found <= places)):
-                print(
-                    f"The lines differ from rg's for {query}: {sorted(found - places)[:3]} {sorted(places - found)[:3]}"
-                )
+                print(f"Not rg's lines for {query}: {sorted(found - places)[:3]}, {sorted(places - found)[:3]}")
             timings[query] = Timing(len(places), ours, theirs)
         listed = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
         watcher = max(map(_peak_megabytes, _children(server.process.pid)))

@@ -23,7 +23,7 @@ class Indexed:
 
     def wait(self):
         """Until the server's watcher answers."""
-        eventually(lambda: self.host.call("search_in_files", keyword="start") and self.candidates("xyz") is not None, 60)
+        eventually(lambda: self.host.call("search_in_files", keyword="go") and self.candidates("xyz") is not None, 60)
 
     def candidates(self, keyword, regex=False):
         answer = ask(self.location, Question("", self.folder.stat().st_ino, "", False, keyword, regex))

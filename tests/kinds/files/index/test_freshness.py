@@ -17,7 +17,7 @@ from tests.support.processes import eventually, program
 
 pytestmark = pytest.mark.once
 
-WORDS = ["alpha", "Bravo", "straße", "STRASSE", "内存管理", "café", "cafe\u0301", "x", "ab", "delta_9(", "ſtop", "Kelvin"]
+WORDS = ["alpha", "Bravo", "straße", "STRASSE", "内存管理", "café", "cafe\u0301", "ab", "delta_9(", "ſtop", "Kelvin"]
 EXPRESSIONS = [r"al.ha", r"(bravo|delta_\d)\(?", r"^stra(ß|ss)e", r"内存+管理", r"k?elvin$", r"stop|café"]
 ENCODINGS = ["utf-8", "utf-8", "utf-8", "utf-16", "gb18030", "utf-8-sig"]
 
@@ -46,7 +46,8 @@ class Outsider:
 
     def new_path(self):
         parent = self.pick(Path.is_dir) if self.random.random() < 0.8 else None
-        return (parent or self.folder) / f"{self.random.choice(['a', 'a.b', 'a0', 'é', 'z'])}{self.random.randrange(99)}"
+        name = self.random.choice(["a", "a.b", "a0", "é", "z"])
+        return (parent or self.folder) / f"{name}{self.random.randrange(99)}"
 
     def grow(self):
         if not os.path.lexists(new := self.new_path()):

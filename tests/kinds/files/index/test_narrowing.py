@@ -27,11 +27,10 @@ from toolhub.kinds.files.index.postings import Reader
 
 pytestmark = pytest.mark.once
 
-SYNTAX = [
-    *("abc", "abc", "bca", "ſK", "a", "c", "(", "(", ")", ")", "(?:", "(?i)", "(?P<n>", "|", "?", "*", "+", "{0}", "{2}"),
-    *("{0,1}", "{,2}", "{00}", "{", "}", "[", "]", "[^", "[:alpha:]", "[:", ".", "^", "$", "-", "\\", r"\.", r"\w", r"\b"),
-    *(r"\Q", r"\E", r"\x61", r"\141", r"\pL", r"\]"),
-]  # fmt: skip
+SYNTAX = r"""
+    abc abc bca ſK a c ( ( ) ) (?: (?i) (?P<n> | ? * + {0} {2} {0,1} {,2} {00} { } [ ] [^ [:alpha:] [: . ^ $ -
+    \ \. \w \b \Q \E \x61 \141 \pL \]
+""".split()  # noqa: SIM905
 LINES = ["", "a", "c", "ab", "abc", "abcc", "abcabc", "bca", "bc", "ABC", "sk", "abc.", "]", "abc{,2}", "|", "ab]", ")"]
 
 

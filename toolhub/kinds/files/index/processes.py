@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
@@ -50,8 +51,10 @@ def read_brief() -> Location:
     """In the child, what `start` sent."""
     brief = json.loads(sys.stdin.readline())
     settings.configure(TOOLHUB_HOME=Path(brief["home"]), DATABASES={"default": brief["database"]})
+    root: dict[str, Any]
     root = {name: tuple(value) if isinstance(value, list) else value for name, value in brief["root"].items()}
-    return Location(Root(**root | {"path": Path(brief["root"]["path"])}), Path(brief["folder"]))
+    root["path"] = Path(brief["root"]["path"])
+    return Location(Root(**root), Path(brief["folder"]))
 
 
 def start_watcher(location: Location) -> None:

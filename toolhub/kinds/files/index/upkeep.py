@@ -1,7 +1,6 @@
 """Decides when a root's index is built, and builds it as a job."""
 
 import asyncio
-import contextlib
 import time
 from pathlib import Path
 
@@ -18,15 +17,13 @@ _asked_at: dict[tuple[Path, bool], float] = {}
 
 async def ask_for_build(context: CallContext, root: Root) -> None:
     location, now = location_of(context.principal.tenant_id, root), time.monotonic()
-    # An index that has just been lost is not made to wait by the request that built it.
+    # The first build does not hold back the first update.
     key = location.folder, location.folder.exists()
     if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
         return
     _asked_at[key] = now
-    # The search goes on whether or not the job can be queued.
-    with contextlib.suppress(ToolError):
-        if await context.in_thread(deserves_index, location):
-            await context.toolhub.start_chore("index", {"root": root.name})
+    if await context.in_thread(deserves_index, location):
+        await context.toolhub.start_chore("index", {"root": root.name})
 
 
 def deserves_index(location: Location) -> bool:
