@@ -96,7 +96,8 @@ QUERIES = {
 class Timing:
     hits: int
     indexed: float
-    rg: float
+    rg_watched: float
+    rg: float = 0
     scan: float = 0
 
 
@@ -137,12 +138,14 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
         while host.search("", "warming_up_the_watcher")[0] > 100:
             time.sleep(1)
         for query in queries:
-            theirs, places = _rg(tree, *query[1:])
+            theirs, lines = _rg(tree, *query[1:])
             ours, answers[query] = host.search(*query[1:])
+            timings[query] = Timing(lines.count("\n"), ours, theirs)
             found = _places(answers[query])
-            if not (found == places or ("[Cut after" in answers[query] and found <= places)):
+            if cut := "[Cut after" in answers[query]:
+                lines = _rg(tree, *query[1:], *{path for path, _ in found})[1]
+            if not (found == (places := _places(lines)) or (cut and found <= places)):
                 print(f"Not rg's lines for {query}: {sorted(found - places)[:3]}, {sorted(places - found)[:3]}")
-            timings[query] = Timing(len(places), ours, theirs)
         listed = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
         watcher = max(map(_peak_megabytes, _children(server.process.pid)))
         with _without_index(index):
@@ -150,7 +153,7 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
                 timing.scan, answer = host.search(*query[1:])
                 if answer != answers[query]:
                     raise RuntimeError(f"The index changed the answer to {query}")
-                timing.rg = min(timing.rg, _rg(tree, *query[1:])[0])
+                timing.rg = min(timing.rg_watched, _rg(tree, *query[1:])[0])
             walked = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
         print(f"Memory at most: server {server.peak_megabytes():.0f} MB, watcher {watcher:.0f} MB")
     if listed[1] != walked[1]:
@@ -160,6 +163,8 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
 
 
 def _report(timings: dict[tuple[str, str, str], Timing]) -> None:
+    slowed = statistics.median(each.rg_watched / each.rg for each in timings.values())
+    print(f"Beside the watcher, rg took {slowed:.2f}x as long")
     print(f"{'':56}{'lines':>9}{'indexed':>9}{'scan':>8}{'rg':>8}  (ms)")
     for (kind, flags, keyword), each in timings.items():
         figures = f"{each.hits:9}{each.indexed:9.1f}{each.scan:8.0f}{each.rg:8.0f}{each.rg / each.indexed:8.1f}x"
@@ -203,11 +208,11 @@ def _without_index(index: Path):
             (index / "aside").rename(index / "current")
 
 
-def _rg(tree: Path, flags: str, keyword: str) -> tuple[float, set[tuple[str, ...]]]:
-    command = ["rg", "-n", "--hidden", *["-i"] * ("i" in flags), *["-F"] * ("r" not in flags), "-e", keyword]
+def _rg(tree: Path, flags: str, keyword: str, *paths: str) -> tuple[float, str]:
+    command = ["rg", "-nH", "--hidden", *["-i"] * ("i" in flags), *["-F"] * ("r" not in flags), "-e", keyword]
     began = time.perf_counter()
-    found = subprocess.run(command, cwd=tree, stdin=subprocess.DEVNULL, capture_output=True)
-    return (time.perf_counter() - began) * 1000, _places(found.stdout.decode(errors="replace"))
+    found = subprocess.run([*command, *paths], cwd=tree, stdin=subprocess.DEVNULL, capture_output=True)
+    return (time.perf_counter() - began) * 1000, found.stdout.decode(errors="replace")
 
 
 def _places(answer: str) -> set[tuple[str, ...]]:

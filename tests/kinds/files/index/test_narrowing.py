@@ -31,7 +31,25 @@ SYNTAX = r"""
     abc abc bca ſK a c ( ( ) ) (?: (?i) (?P<n> | ? * + {0} {2} {0,1} {,2} {00} { } [ ] [^ [:alpha:] [: . ^ $ -
     \ \. \w \b \Q \E \x61 \141 \pL \]
 """.split()  # noqa: SIM905
-LINES = ["", "a", "c", "ab", "abc", "abcc", "abcabc", "bca", "bc", "ABC", "sk", "abc.", "]", "abc{,2}", "|", "ab]", ")"]
+LINES = [
+    "",
+    "a",
+    "c",
+    "ab",
+    "abc",
+    "abcc",
+    "abcabc",
+    "bca",
+    "bc",
+    "ABC",
+    "sk",
+    "abc.",
+    "]",
+    "abc{,2}",
+    "|",
+    "ab]",
+    "abcca",
+]
 
 
 def meets(need, folded):
@@ -47,6 +65,7 @@ def meets(need, folded):
 @example("[]abc]")
 @example("[[:alpha:]abc]")
 @example("abc{00}")
+@example("a(b|c)+c?a")
 def test_a_line_that_matches_an_expression_holds_what_is_asked_of_the_index(expression):
     need, options = need_of(expression, regex=True), re2.Options()
     options.log_errors = options.case_sensitive = False

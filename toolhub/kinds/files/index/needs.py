@@ -12,6 +12,7 @@ import stringzilla  # type: ignore[import-not-found]
 from toolhub.kinds.files.encoding import spellings
 
 _MAX_NESTING = 20
+_MAX_TEXTS = 8
 _TOKEN = re.compile(
     r"(?P<open>\((?:\?(?:[imsU-]*:|P?<\w+>)|(?!\?)))|(?P<close>\))|(?P<bar>\|)"
     r"|(?P<optional>[*?]\??|\{0(?:,\d*)?\}\??)|(?P<repeated>\+\??|\{[1-9]\d*(?:,\d*)?\}\??)"
@@ -31,6 +32,8 @@ class Several(NamedTuple):
 
 #: Bytes are case-folded text of at least three bytes.
 Need = bytes | Several
+#: What is known of a part of an expression: all the texts that it can match, or only what they need.
+_Item = set[str] | Need | None
 
 
 class _Unknown(Exception):
@@ -40,46 +43,55 @@ class _Unknown(Exception):
 def need_of(keyword: str, regex: bool) -> Need | None:
     """None when any line might match."""
     if not regex:
-        return _any(map(_text, spellings(keyword)))
+        return _need(set(spellings(keyword)))
     try:
         # Flags match nothing, and a repetition after them belongs to what came before.
-        return _group((each for each in _TOKEN.finditer(keyword) if each.lastgroup != "flags"), 0)
+        return _need(_group((each for each in _TOKEN.finditer(keyword) if each.lastgroup != "flags"), 0))
     except _Unknown:
         return None
 
 
-def _group(tokens: Iterator[re.Match[str]], depth: int) -> Need | None:
-    # A character is a str until its run is known, and None stands between runs.
-    branches: list[list[str | Need | None]] = [[]]
+def _group(tokens: Iterator[re.Match[str]], depth: int) -> _Item:
+    branches: list[list[_Item]] = [[]]
+    repeatable = False
     for token in tokens:
         items, kind = branches[-1], token.lastgroup
-        if kind == "unknown" or depth > _MAX_NESTING:
+        if kind == "unknown" or depth > _MAX_NESTING or (kind in ("optional", "repeated") and not repeatable):
             raise _Unknown
+        repeatable = kind not in ("bar", "optional", "repeated")
         if kind == "close":
             break
         if kind == "bar":
             branches.append([])
         elif kind == "open":
             items.append(_group(tokens, depth + 1))
-        elif kind in ("optional", "repeated"):
-            if not items or items[-1] == "":
-                raise _Unknown
-            items[-1:] = [None if kind == "optional" else items[-1], None, ""]
+        elif kind == "optional":
+            items[-1] = items[-1] | {""} if isinstance(items[-1], set) and token[0][0] == "?" else None
+        elif kind == "repeated":
+            items += [None, items[-1]] if isinstance(items[-1], set) else []
         else:
-            items.append(token["escaped"] or token["literal"])
-    return _any(map(_sequence, branches))
+            items.append({character} if (character := token["escaped"] or token["literal"]) else None)
+    choices = [_sequence(items) for items in branches]
+    if all(isinstance(each, set) for each in choices):
+        return {text for each in choices if isinstance(each, set) for text in each}
+    return _any(map(_need, choices))
 
 
-def _sequence(items: list[str | Need | None]) -> Need | None:
-    needs, run = [], ""
-    for item in [*items, None]:
-        if isinstance(item, str):
-            run += item
+def _sequence(items: list[_Item]) -> _Item:
+    runs: list[_Item] = [{""}]
+    for item in items:
+        if isinstance(run := runs[-1], set) and isinstance(item, set) and len(run) * len(item) <= _MAX_TEXTS:
+            runs[-1] = {first + second for first in run for second in item}
         else:
-            needs += [_text(run), item]
-            run = ""
-    parts = tuple(each for each in needs if each)
+            runs.append(item)
+    if len(runs) == 1:
+        return runs[0]
+    parts = tuple(filter(None, map(_need, runs)))
     return Several(True, parts) if parts else None
+
+
+def _need(item: _Item) -> Need | None:
+    return _any(map(_text, sorted(item))) if isinstance(item, set) else item
 
 
 def _any(needs: Iterable[Need | None]) -> Need | None:
