@@ -74,7 +74,7 @@ class Outsider:
                 lambda: (file.unlink(), file.mkdir()),
                 lambda: new.symlink_to(file),
                 lambda: new.is_relative_to(folder) or folder.rename(new),
-                lambda: (folder.rename(away), make_files(away, {"one.txt": self.text()}), away.rename(folder)),
+                lambda: (folder.rename(away), make_files(away, {away.name: self.text()}), away.rename(folder)),
                 lambda: shutil.rmtree(folder) if self.random.random() < 0.3 else os.utime(folder),
                 lambda: (folder / ".gitignore").write_text(self.random.choice(["*.log", "deep/", "*", "!*.log", ""])),
                 lambda: make_files(self.folder, {".git/info/exclude": self.random.choice(["*.py", "", "z*/"])}),

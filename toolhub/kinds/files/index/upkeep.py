@@ -18,7 +18,7 @@ _asked_at: dict[tuple[Path, bool], float] = {}
 async def ask_for_build(context: CallContext, root: Root) -> None:
     location, now = location_of(context.principal.tenant_id, root), time.monotonic()
     # The first build does not hold back the first update.
-    key = location.folder, location.folder.exists()
+    key = location.folder, catalog.exists(location.current)
     if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
         return
     _asked_at[key] = now
