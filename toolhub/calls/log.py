@@ -10,10 +10,9 @@ from toolhub.calls.database import DatabaseLane
 from toolhub.calls.log_rows import Entry, store
 from toolhub.calls.refusals import Unavailable
 
-FLUSH_SECONDS = 0.25
-#: Small batches keep the writer from holding the interpreter for long.
-BATCH = 500
-MAX_BUFFERED = 20_000
+#: A commit costs as much for each tenant in it as for dozens of calls, so there are few.
+FLUSH_SECONDS = 0.6
+MAX_BUFFERED = 30_000
 FOLD_SECONDS = 60
 #: Past this many different refusals in a fold, a caller's further ones share a row for each outcome.
 MAX_DISTINCT_REFUSALS = 20
@@ -27,6 +26,7 @@ class CallLog:
         self._new: list[Entry] = []
         self._amended: set[Entry] = set()
         self._used_keys: set[int] = set()
+        self._noted_keys: set[int] = set()
         self._folds: dict[Hashable, dict[Hashable, Entry]] = {}
         self._folds_began = time.monotonic()
         self._waiting: list[asyncio.Future[None]] = []
@@ -38,12 +38,13 @@ class CallLog:
         return len(self._new) >= MAX_BUFFERED
 
     def note_use(self, key_id: int) -> None:
-        self._used_keys.add(key_id)
+        """A key's last use is stored at most once a minute."""
+        if key_id not in self._noted_keys:
+            self._noted_keys.add(key_id)
+            self._used_keys.add(key_id)
 
     def add(self, entry: Entry) -> None:
         self._new.append(entry)
-        if len(self._new) == BATCH:
-            self._wake.set()
 
     def amend(self, entry: Entry) -> None:
         """Store again the outcome of an entry that was added before."""
@@ -86,7 +87,7 @@ class CallLog:
 
     async def _flush(self) -> bool:
         if time.monotonic() - self._folds_began > FOLD_SECONDS:
-            self._folds, self._folds_began = {}, time.monotonic()
+            self._folds, self._noted_keys, self._folds_began = {}, set(), time.monotonic()
         # New entries stay in the buffer until they are stored, so that they count towards `full`.
         new, amended, keys, waiting = self._new[:], self._amended, self._used_keys, self._waiting
         self._amended, self._used_keys, self._waiting = set(), set(), []
@@ -102,8 +103,6 @@ class CallLog:
                     waiter.set_exception(Unavailable("Toolhub cannot write its log, so the call did not run."))
             return False
         del self._new[: len(new)]
-        if len(self._new) >= BATCH:
-            self._wake.set()
         for waiter in waiting:
             if not waiter.done():
                 waiter.set_result(None)

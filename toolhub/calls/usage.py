@@ -5,14 +5,13 @@ for each tool, and for each tool of each tenant. A refusal counts towards no too
 name may be anything that a caller typed.
 """
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db import connection
-from django.db.backends.utils import CursorWrapper
 
+from toolhub.calls import bulk
 from toolhub.models import Outcome, Usage
 
 if TYPE_CHECKING:
@@ -21,12 +20,11 @@ if TYPE_CHECKING:
 ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})
 REFUSALS = frozenset(each.value for each in Outcome if each.label.startswith("Refused"))
 _STARTED, _HOUR, _DAY, _ALL = Outcome.STARTED.value, Usage.Span.HOUR.value, Usage.Span.DAY.value, Usage.ALL_TENANTS
-_ROWS_IN_A_STATEMENT = 500
 _TABLE = Usage._meta.db_table
 _SUMS = ("calls", "errors", "refused", "total_ms")
 
 
-def add_up(cursor: CursorWrapper, entries: Iterable["Entry"]) -> list[tuple["Entry", int]]:
+def add_up(entries: Iterable["Entry"]) -> list[tuple["Entry", int]]:
     """Count what is not yet counted. Answers each entry's new `counted`, to be set after the commit."""
     counted = []
     groups: dict[tuple[float, int | None, str, str], list[float]] = defaultdict(list)
@@ -55,11 +53,8 @@ def add_up(cursor: CursorWrapper, entries: Iterable["Entry"]) -> list[tuple["Ent
             sums[place] = _plus(sums[place], more) if place in sums else more
 
     # In one order everywhere, so that two processes never wait for each other's rows.
-    rows = sorted(sums.items())
-    for first in range(0, len(rows), _ROWS_IN_A_STATEMENT):
-        chunk = rows[first : first + _ROWS_IN_A_STATEMENT]
-        values: list[Any] = [each for place, figures in chunk for each in (*place, *figures)]
-        cursor.execute(_statement(len(chunk)), values)
+    rows = [(*place, *figures) for place, figures in sorted(sums.items())]
+    bulk.insert(Usage, ("tenant_id", "span", "start", "tool", *_SUMS, "slowest_ms"), rows, _on_conflict())
     return counted
 
 
@@ -67,12 +62,8 @@ def _plus(a: Sequence[float], b: Sequence[float]) -> tuple[float, ...]:
     return (a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], max(a[4], b[4]))
 
 
-@functools.lru_cache(maxsize=32)
-def _statement(rows: int) -> str:
+def _on_conflict() -> str:
     greatest = "MAX" if connection.vendor == "sqlite" else "GREATEST"
     additions = ",".join(f"{name}={_TABLE}.{name}+excluded.{name}" for name in _SUMS)
-    return (
-        f"INSERT INTO {_TABLE} (tenant_id,span,start,tool,{','.join(_SUMS)},slowest_ms) "
-        f"VALUES {','.join(['(%s,%s,%s,%s,%s,%s,%s,%s,%s)'] * rows)} ON CONFLICT (tenant_id,span,start,tool) "
-        f"DO UPDATE SET {additions},slowest_ms={greatest}({_TABLE}.slowest_ms,excluded.slowest_ms)"
-    )
+    slowest = f"slowest_ms={greatest}({_TABLE}.slowest_ms,excluded.slowest_ms)"
+    return f"ON CONFLICT (tenant_id,span,start,tool) DO UPDATE SET {additions},{slowest}"

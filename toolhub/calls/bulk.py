@@ -1,0 +1,56 @@
+"""Inserts many rows with one statement, in the way that costs each database's driver least.
+
+The ORM costs six times as much for each row. `executemany` gives up the interpreter lock for each
+row, and under load then waits to get it back.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from django.db import connection
+from django.db.models import Model
+
+#: Few enough that making a statement never holds the interpreter lock for long.
+_ROWS_IN_A_STATEMENT = 500
+
+
+def insert(
+    model: type[Model], columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str = ""
+) -> list[int]:
+    """Answers the new rows' ids, unless `on_conflict` is given. Call it inside a transaction."""
+    ids: list[int] = []
+    write = _into_sqlite if connection.vendor == "sqlite" else _into_postgresql
+    for first in range(0, len(rows), _ROWS_IN_A_STATEMENT):
+        ids += write(model, columns, rows[first : first + _ROWS_IN_A_STATEMENT], on_conflict)
+    return ids
+
+
+def _into_sqlite(
+    model: type[Model], columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str
+) -> Sequence[int]:
+    places = ",".join([f"({','.join('?' * len(columns))})"] * len(rows))
+    sql = f"INSERT INTO {model._meta.db_table} ({','.join(columns)}) VALUES {places} {on_conflict}"
+    with connection.wrap_database_errors:
+        # Past Django's cursor, which would rewrite every placeholder.
+        last = connection.connection.execute(sql, list(itertools.chain.from_iterable(rows))).lastrowid
+    # With its single writer, SQLite numbers the rows of a statement without gaps.
+    return () if on_conflict else range(last - len(rows) + 1, last + 1)
+
+
+def _into_postgresql(
+    model: type[Model], columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str
+) -> Sequence[int]:
+    sql = f"INSERT INTO {model._meta.db_table} ({','.join(columns)}) {_from_json(model, columns)}"
+    with connection.cursor() as cursor:
+        cursor.execute(f"{sql} {on_conflict or 'RETURNING id'}", [msgspec.json.encode(rows).decode()])
+        return () if on_conflict else [row[0] for row in cursor.fetchall()]
+
+
+@functools.cache
+def _from_json(model: type[Model], columns: tuple[str, ...]) -> str:
+    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
+    values = ",".join(f"(each->>{index})::{types[column]}" for index, column in enumerate(columns))
+    return f"SELECT {values} FROM jsonb_array_elements(%s::jsonb) AS each"
