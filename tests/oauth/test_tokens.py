@@ -91,6 +91,7 @@ def test_a_client_with_a_secret_must_show_it(server, tenant, member):
         {"code_verifier": "w" * 50},
         {"code_verifier": None},
         {"redirect_uri": "http://127.0.0.1:10/callback"},
+        {"resource": "http://["},
         {"client_id": "unknown"},
         {"client_id": "a\0"},
         {"grant_type": "password", "username": "person0", "password": ""},

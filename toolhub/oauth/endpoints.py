@@ -104,8 +104,11 @@ def token(request: HttpRequest) -> HttpResponse:
         return _error("unsupported_grant_type", f"Send a form whose grant_type is {' or '.join(_GRANT_TYPES)}.")
     secret = request.POST.get("code" if grant_type == "authorization_code" else "refresh_token", "")
     # Two uses of one code or refresh token take turns, so the second is seen as a replay. A guess takes no lock.
-    with changing(SYSTEM) if consent_of(secret) else nullcontext():
-        _, headers, body, status = get_oauthlib_core().create_token_response(request)
+    try:
+        with changing(SYSTEM) if consent_of(secret) else nullcontext():
+            _, headers, body, status = get_oauthlib_core().create_token_response(request)
+    except ValueError:
+        return _error("invalid_request", "A parameter is malformed.")
     return HttpResponse(body, status=status, headers=headers)
 
 

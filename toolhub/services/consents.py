@@ -36,7 +36,8 @@ def end_consent(consent: Consent, reason: str) -> None:
 
 
 def expire_sign_ins() -> None:
-    # Not imported above: serving local folders starts without this application.
+    # Not imported above: serving local folders starts without these applications.
+    from django.contrib.sessions.backends.db import SessionStore
     from oauth2_provider.models import Application, clear_expired, refresh_token_expire_timedelta
 
     now = timezone.now()
@@ -45,6 +46,7 @@ def expire_sign_ins() -> None:
     for consent in Consent.objects.filter(idle | unused, key__revoked_at=None).select_related("key"):
         end_consent(consent, "The host stopped renewing its token." if consent.renewed_at else "No token was fetched.")
     clear_expired()
+    SessionStore.clear_expired()
     Consent.objects.filter(key__revoked_at__lt=now - KEEP_ENDED).delete()
     Application.objects.filter(updated__lt=now - UNUSED_CLIENT).exclude(
         client_id__in=Consent.objects.values("client_id")
