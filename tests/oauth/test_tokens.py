@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import pytest
 from django.core import serializers
+from django.core.management import call_command
+from django.db import connection
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, Grant, RefreshToken
 
@@ -227,3 +229,8 @@ def test_what_is_unused_is_cleared_away(app, server, tenant, member, monkeypatch
         assert (Application.objects.count(), standing, AccessToken.objects.count()) == (clients, consents, tokens_left)
     assert not Grant.objects.exists()
     assert app.refresh(idle).status_code == app.refresh(busy).status_code == 400
+
+
+def test_the_squashed_migration_makes_the_tables_that_the_library_expects(platform):
+    call_command("makemigrations", "oauth2_provider", check=True, dry_run=True, verbosity=0)
+    assert {model._meta.db_table for model in (Application, Grant)} <= set(connection.introspection.table_names())

@@ -1,3 +1,0 @@
-"""The forms of admin pages."""
-
-from toolhub.web.forms import *  # noqa: F403
