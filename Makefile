@@ -4,7 +4,7 @@ BIN := .venv/bin
 NPM_PACKAGES := @openai/codex@0.177.4 $(addprefix @modelcontextprotocol/, conformance@0.2.0-alpha.12 \
 	inspector@2.12.0 server-everything@2026.8.31 server-filesystem@2026.8.31 server-memory@2026.8.31)
 
-.PHONY: run test test-cluster conformance lint bench lock
+.PHONY: run test test-cluster conformance lint bench lock docs
 
 run: .venv/.runtime
 	@$(BIN)/toolhub serve --demo $(ARGS)
@@ -24,6 +24,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	TOOLHUB_HOME=build/lint-home $(BIN)/mypy
 	$(BIN)/lint-imports
+	TOOLHUB_HOME=build/lint-home $(BIN)/python docs/generate.py --check
+
+docs: .venv/.dev
+	TOOLHUB_HOME=build/lint-home $(BIN)/python docs/generate.py
 
 bench: .venv/.dev
 	$(BIN)/python -m bench.hello $(ARGS)
