@@ -32,7 +32,7 @@ def launcher():
     def launcher(code=None, *, source=1, tenant=1, secrets=(), foreign_roots=(), **settings):
         class Hub(Overseer):
             async def foreign_roots(self):
-                return foreign_roots
+                return list(foreign_roots)
 
         config = ChildConfig(**{"command": sys.executable, "args": ["-Suc", code] if code else []} | settings)
         placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets, overseer=Hub())

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import subprocess
@@ -6,7 +7,7 @@ import sys
 import pytest
 
 from toolhub.contracts import ToolError
-from toolhub.guards.children import landlock, policy
+from toolhub.guards.children import landlock, launching, policy
 from toolhub.guards.children.config import ChildConfig
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
@@ -197,3 +198,42 @@ def test_relative_paths_start_at_the_manifest(tmp_path):
     assert config.command == str(tmp_path / "bin/server")
     assert [mount.path for mount in config.mounts] == [str(tmp_path / "docs"), str(tmp_path / "out")]
     assert config.platform_only() == ["command", "mounts"]
+
+
+async def test_modes_change_only_where_a_child_may_write(attempts, tmp_path, home):
+    key, shown, own = put(home / "secret.key"), put(tmp_path / "shown/file"), put(tmp_path / "own/file")
+    (own.parent / "link").symlink_to(key)
+    before = [each.stat().st_mode for each in (home, key, shown)]
+    refused = [
+        *(f"os.chmod('{each}', 0o777)" for each in (home, key, shown, own.parent / "link")),
+        "os.chmod('../../../../secret.key', 0)",
+        f"os.fchmod(os.open('{shown}', os.O_RDONLY), 0)",
+        f"os.chmod('file', 0, dir_fd=os.open('{shown.parent}', os.O_RDONLY))",
+    ]
+    mode = f" or os.stat('{own}').st_mode & 0o777"
+    assert await attempts(
+        *refused,
+        f"os.setxattr('{key}', 'user.note', b'x')",
+        "os.chmod('missing', 0o600)",
+        f"os.chmod('{own}', 0o700)" + mode,
+        f"os.fchmod(os.open('{own}', os.O_RDONLY), 0o710)" + mode,
+        f"os.chmod('file', 0o711, dir_fd=os.open('{own.parent}', os.O_RDONLY))" + mode,
+        f"subprocess.call(['chmod', '755', 'file'], cwd='{own.parent}')" + mode,
+        mounts=[str(shown.parent), {"path": str(own.parent), "writable": True}],
+    ) == [*["EPERM"] * len(refused), "ENOTSUP", "ENOENT", 0o700, 0o710, 0o711, 0o755]
+    assert [each.stat().st_mode for each in (home, key, shown)] == before
+
+
+async def test_a_root_added_beneath_a_mount_stops_the_child(launcher, tmp_path, monkeypatch):
+    monkeypatch.setattr(launching, "ROOTS_SECONDS", 0.01)
+    (mount := tmp_path / "mount").mkdir()
+    roots = []
+    child = await launcher("print(input()); input()", mounts=[str(mount)], foreign_roots=roots).start()
+    try:
+        roots.append(tmp_path / "elsewhere")
+        child.stdin.write(b"alive\n")
+        assert await child.stdout.readline() == b"alive\n"
+        roots.append(mount / "theirs")
+        await asyncio.wait_for(asyncio.shield(child.ended), 30)
+    finally:
+        await child.stop()

@@ -10,13 +10,15 @@ import os
 import resource
 import select
 import signal
+import socket
 import struct
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import NoReturn, TypedDict
 
-from toolhub.guards.children import landlock, seccomp
+from toolhub.guards.children import landlock, modes, seccomp
 
 MAX_PROCESSES = 128
 LOOK_SECONDS = 0.25
@@ -55,9 +57,13 @@ def main() -> NoReturn:
         """Whether someone asked for the end."""
         return bool(select.select([woken], [], [], seconds)[0] and set(os.read(woken, 4096)) - {signal.SIGCHLD})
 
+    ours, theirs = socket.socketpair()
     child = os.fork()
     if child == 0:
-        _become(plan)
+        _become(plan, theirs)
+    theirs.close()
+    if plan["access"]:
+        threading.Thread(target=modes.serve, args=(ours, plan["access"]["write"]), daemon=True).start()
     os.close(0)
     os.close(1)
     try:
@@ -73,7 +79,7 @@ def main() -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _become(plan: Plan) -> NoReturn:
+def _become(plan: Plan, to_keeper: socket.socket) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         # Python ignores these, and a program would inherit that.
@@ -90,7 +96,7 @@ def _become(plan: Plan) -> NoReturn:
             landlock.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
             landlock.restrict(access)
             landlock.call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
-            seccomp.restrict(access["version"])
+            socket.send_fds(to_keeper, [b"."], seccomp.restrict(access["version"]))
         os.execve(plan["argv"][0], plan["argv"], plan["env"])
     except OSError as error:
         _say(f"cannot run {plan['argv'][0]}: {error.strerror}.")

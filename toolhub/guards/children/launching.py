@@ -13,6 +13,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from django.db import DatabaseError
+
 from toolhub.contracts import Placement, ToolError
 from toolhub.guards.children import folders, keeper, policy, programs
 from toolhub.guards.children.config import ChildConfig
@@ -26,6 +28,8 @@ MAX_LINE_BYTES = 64 << 20
 LONGEST_BACK_OFF = 60
 #: A child that lived this long has wiped out its earlier failures.
 STEADY_SECONDS = 60
+#: How soon a running child loses a root that another tenant is given beneath its mounts.
+ROOTS_SECONDS = 2
 
 #: They name public files, without which nothing installs behind a proxy that has its own authority.
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
@@ -134,7 +138,19 @@ class Launcher:
                 raise ToolError(f"The server cannot be started: {error.strerror}.") from None
             raise
         child.ended.add_done_callback(lambda _: self._note_end(child))
+        if plan["access"] and (self._config.mounts or self._config.cwd):
+            minding = asyncio.create_task(self._mind_roots(child, foreign_roots))
+            child.ended.add_done_callback(lambda _: minding.cancel())
         return child
+
+    async def _mind_roots(self, child: Child, hidden: Sequence[Path]) -> None:
+        """A confinement cannot be narrowed later, so the child is stopped. The next call starts another."""
+        while True:
+            await asyncio.sleep(ROOTS_SECONDS)
+            with contextlib.suppress(DatabaseError):
+                added = set(await self._placement.overseer.foreign_roots()).difference(hidden)
+                if added and await asyncio.to_thread(policy.beneath_mounts, self._config, added):
+                    return await child.stop()
 
     def _note_end(self, child: Child) -> None:
         _running.remove(self._placement.tenant_id)

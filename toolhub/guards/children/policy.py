@@ -76,9 +76,8 @@ def enforcement(config: ChildConfig | None = None) -> list[Protection]:
     tcp, udp = version >= landlock.TCP, version >= landlock.UDP
     return [
         Protection("Files", True, "Only installed programs, its private folders and its mounts; never Toolhub's home."),
-        Protection(
-            "File attributes", False, "It can see whether a path exists, and change the mode of its user's files."
-        ),
+        Protection("File modes", True, "It can change them only where it may write."),
+        Protection("File times", False, "It can see whether a path exists, and set the times of its user's files."),
         Protection("Processes", True, "It cannot read another process's environment or memory."),
         Protection(
             "Signals", True, "Only to its own processes." if version >= landlock.SCOPES else "It can send none."
@@ -108,9 +107,8 @@ def access(
     own = _own_files()
     hidden = own | {_real(root) for root in foreign_roots}
     write = [_mounted(mount.path, own) for mount in config.mounts if mount.writable]
-    named = [*(mount.path for mount in config.mounts), *filter(None, [config.cwd])]
-    read = [_mounted(path, own) for path in named]
-    for path in named:
+    read = [_mounted(path, own) for path in _named(config)]
+    for path in _named(config):
         if _is_redirected(Path(path), write):
             raise ToolError(f"{path} passes through a link in a writable mount. Give the path that it leads to.")
     system = (Path(path) for pattern in _SYSTEM.split() for path in glob(pattern))
@@ -123,6 +121,16 @@ def access(
         "connect": _ports(config),
         "bind": config.ports,
     }
+
+
+def beneath_mounts(config: ChildConfig, roots: Iterable[Path]) -> set[Path]:
+    """The roots that `access` must cut out of the folders that were named."""
+    folders = {_real(path) for path in _named(config)}
+    return {root for root in map(_real, roots) if not folders.isdisjoint(root.parents)}
+
+
+def _named(config: ChildConfig) -> list[str]:
+    return [*(mount.path for mount in config.mounts), *filter(None, [config.cwd])]
 
 
 def _real(path: str | Path) -> Path:

@@ -38,6 +38,20 @@ _NUMBERS = {
     "shmget": (29, 194),
     "shmat": (30, 196),
     "shmctl": (31, 195),
+    "seccomp": (317, 277),
+    "chmod": (90, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "setxattr": (188, 5),
+    "lsetxattr": (189, 6),
+    "fsetxattr": (190, 7),
+    "removexattr": (197, 14),
+    "lremovexattr": (198, 15),
+    "fremovexattr": (199, 16),
+    "setxattrat": (463, 463),
+    "removexattrat": (466, 466),
+    "file_setattr": (469, 469),
 }
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _DATAGRAM, _SEQUENCED, _TYPE = 1, 2, 5, 0xF
@@ -46,9 +60,9 @@ _FAST_OPEN = 0x20000000
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 
 _LOAD, _AND, _JUMP, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x05, 0x15, 0x35, 0x06
-_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_ALLOW, _ASK_KEEPER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _X32 = 0x40000000
-_PR_SET_SECCOMP, _FILTER_MODE = 22, 2
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _Instruction = tuple[int, int, int, int]
 
@@ -75,6 +89,11 @@ def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
     # A ring makes calls that no filter sees. Keyrings and System V memory are shared by all of a user's processes.
     for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl"):
         yield name, errno.ENOSYS, []
+    # An access control list is an extended attribute, and grants as a mode does.
+    for name in _NUMBERS:
+        if "attr" in name:
+            yield name, errno.EOPNOTSUPP, []
+    yield "fchmodat2", errno.ENOSYS, []
     yield "prlimit64", errno.EPERM, [_Test(0, False, (0,))]
     if version < landlock.UNIX_SOCKETS:
         yield "socketpair", errno.EACCES, [_Test(1, False, (_STREAM, _SEQUENCED), _TYPE)]
@@ -104,15 +123,28 @@ def _refuse(number: int, error: int, tests: list[_Test]) -> list[_Instruction]:
     return [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, len(rest), number), *rest]
 
 
-def restrict(version: int) -> None:
-    architecture, column = MACHINES[os.uname().machine]
+def number_of(name: str) -> int | None:
+    return _NUMBERS[name][MACHINES[os.uname().machine][1]]
+
+
+def restrict(version: int) -> list[int]:
+    """Answers the descriptor on which changes of mode are asked for. Where there can be none, they fail."""
+    architecture = MACHINES[os.uname().machine][0]
     unknown = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
     # The 32-bit ways into the kernel number their calls differently.
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), unknown]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), unknown]
     for name, error, tests in _refusals(version):
-        if (number := _NUMBERS[name][column]) is not None:
+        if (number := number_of(name)) is not None:
             program += _refuse(number, error, tests)
+    for number in filter(None, map(number_of, ("chmod", "fchmod", "fchmodat"))):
+        program += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _ASK_KEEPER)]
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *each) for each in program))
-    landlock.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+    described = struct.pack("HP", len(program), ctypes.addressof(code))
+    try:
+        return [landlock.call("syscall", number_of("seccomp"), _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, described)]
+    except OSError:
+        # A process can have one listener only, and some container managers have taken it.
+        landlock.call("syscall", number_of("seccomp"), _SET_FILTER, 0, described)
+        return []
