@@ -99,7 +99,7 @@ class Watches:
     def __init__(self, hub: Hub, changed: Callable[[str], None]) -> None:
         self._hub = hub
         self._changed = changed
-        self._tasks: dict[tuple[str, int, int], asyncio.Task[None]] = {}
+        self._tasks: dict[tuple[str, int, int, object], asyncio.Task[None]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -111,15 +111,19 @@ class Watches:
     def keep(self, caller: Caller, uris: Iterable[str]) -> None:
         """Follow those of these that the caller may read, and no others."""
         readable = [(uri, offer) for uri in uris if (offer := reader_of(caller, uri))]
-        wanted = {(uri, offer.source.id, offer.source.revision): offer for uri, offer in readable}
+        user_id = caller.principal.user_id
+        wanted = {
+            (uri, offer.source.id, offer.source.revision, offer.source.credential_of(user_id)): offer
+            for uri, offer in readable
+        }
         for key in self._tasks.keys() - wanted.keys():
             self._tasks.pop(key).cancel()
         for key in wanted.keys() - self._tasks.keys():
-            self._tasks[key] = self._hub.spawn(self._watch(caller.tenant.id, wanted[key], key[0]))
+            self._tasks[key] = self._hub.spawn(self._watch(caller, wanted[key], key[0]))
 
-    async def _watch(self, tenant_id: int, offer: Offer, uri: str) -> None:
+    async def _watch(self, caller: Caller, offer: Offer, uri: str) -> None:
         with contextlib.suppress(ToolError):
-            opened = self._hub.sources.acquire(tenant_id, offer.source)
+            opened = self._hub.sources.acquire(caller.tenant.id, offer.source, caller.principal.user_id)
             try:
                 await opened.kind.watch_resource(offer.spec, uri, lambda: self._changed(uri))
             finally:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
 from toolhub.kinds.files.versions import expire_versions
-from toolhub.models import Call, Job, QuotaUse, Source, Tenant
+from toolhub.models import Call, Credential, Job, QuotaUse, Source, Tenant
 from toolhub.services.consents import expire_sign_ins
 from toolhub.services.indexes import tend_indexes
 from toolhub.services.tenants import purge_deleted_tenants
@@ -44,7 +44,7 @@ def expire_quota_counts() -> None:
 def remove_unused_child_folders() -> None:
     from toolhub.guards.children.folders import remove_unused
 
-    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant)))
+    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential)))
 
 
 def _delete(rows: QuerySet[Any]) -> None:

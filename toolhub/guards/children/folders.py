@@ -18,11 +18,13 @@ def _top() -> Path:
     return Path(settings.TOOLHUB_HOME).resolve() / "children"
 
 
-def prepare(source_id: int | None, tenant_id: int | None) -> Path:
+def prepare(source_id: int | None, tenant_id: int | None, credential_id: int | None) -> Path:
     """The folder that holds a child's private ones. Without both ids it is a new one, for one run."""
     _top().mkdir(mode=0o700, exist_ok=True)
     if source_id is None or tenant_id is None:
         folder = Path(tempfile.mkdtemp(prefix=_TRIAL, dir=_top()))
+    elif credential_id:
+        folder = _top() / "credentials" / str(credential_id) / str(tenant_id)
     else:
         folder = _top() / str(source_id) / str(tenant_id)
     for name in PRIVATE:
@@ -51,9 +53,9 @@ def recent_stderr(source_id: int) -> dict[int, str]:
     return texts
 
 
-def remove_unused(source_ids: Collection[int], tenant_ids: Collection[int]) -> None:
-    """Remove the folders of every source and tenant but these."""
-    for pattern, kept in (("[0-9]*", source_ids), ("[0-9]*/[0-9]*", tenant_ids)):
+def remove_unused(source_ids: Collection[int], tenant_ids: Collection[int], credential_ids: Collection[int]) -> None:
+    """Remove the folders of every source, tenant and credential but these."""
+    for pattern, kept in (("[0-9]*", source_ids), ("[0-9]*/[0-9]*", tenant_ids), ("credentials/*", credential_ids)):
         for folder in list(_top().glob(pattern)):
             if int(folder.name) not in kept:
                 shutil.rmtree(folder, ignore_errors=True)

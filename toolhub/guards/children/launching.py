@@ -163,7 +163,8 @@ class Launcher:
                 self._not_before = now + min(2 ** (self._failures - 2), LONGEST_BACK_OFF)
 
     def _prepare(self, foreign_roots: Sequence[Path]) -> tuple[Path, keeper.Plan]:
-        folder = folders.prepare(self._placement.source_id, self._placement.tenant_id)
+        placement = self._placement
+        folder = folders.prepare(placement.source_id, placement.tenant_id, placement.credential_id)
         try:
             return folder, self._plan(folder, foreign_roots)
         except ToolError:

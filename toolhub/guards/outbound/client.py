@@ -16,7 +16,7 @@ from yarl import URL
 from toolhub import __version__
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.addresses import connect
-from toolhub.guards.outbound.exchange import Connection, Dropped, Reply
+from toolhub.guards.outbound.exchange import Connection, Dropped, Listener, Reply
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.spelling import quoted
@@ -25,13 +25,15 @@ MAX_CONNECTIONS = 100
 MAX_REDIRECTS = 5
 #: Firewalls forget quiet connections without a word, so older ones are not used again.
 IDLE_SECONDS = 30
+#: What is never sent twice stays under the five seconds after which uvicorn and Node close a quiet connection.
+_STREAM_IDLE_SECONDS = 4
 #: The pause before each further try, where the service names none.
 _PAUSES = (0.1, 0.5)
 _LONGEST_PAUSE = 2
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _PASSING_FAULTS = frozenset({429, 502, 503, 504})
 _REQUEST_LINE = re.compile(r"[A-Z]+ /[!-~]*")
-_USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*", "accept-encoding": "gzip"}
+_USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*"}
 
 
 class Origin(NamedTuple):
@@ -101,6 +103,28 @@ class HttpClient:
             raise ToolError(waited if repeatable else f"{waited} It may have acted on the request.") from None
         raise ToolError(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
 
+    async def stream(
+        self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, to: Listener
+    ) -> Reply:
+        """As `send`, but the body goes `to` a listener as it comes, and redirects stay within the origin.
+
+        A stream may last for hours and wait on another request, so the caller limits their time and number.
+        """
+        lines = self._header_lines(origin.authority, *headers.items(), encoding="identity")
+        for _ in range(MAX_REDIRECTS + 1):
+            request = _encoded(method, target, lines, body)
+            connection = self._kept(origin, _STREAM_IDLE_SECONDS) or await self._open(origin)
+            try:
+                reply = await connection.send(request, False, to)
+            finally:
+                self._keep(origin, connection)
+            if reply.status not in (self._redirects if method == "GET" else (307, 308)):
+                break
+            next_origin, target = _redirected(origin, target, reply.header("location"))
+            if next_origin != origin:
+                break
+        return reply
+
     async def reach(self, origin: Origin) -> None:
         """Connect, and send nothing."""
         try:
@@ -131,25 +155,25 @@ class HttpClient:
 
     async def _exchange(self, origin: Origin, request: bytes, head_only: bool) -> Reply:
         async with self._places:
-            connection = self._kept(origin) or await self._open(origin)
+            connection = self._kept(origin, IDLE_SECONDS) or await self._open(origin)
             try:
                 return await connection.send(request, head_only)
             finally:
-                if connection.reusable:
-                    self._keep(origin, connection)
-                else:
-                    connection.close()
+                self._keep(origin, connection)
 
-    def _kept(self, origin: Origin) -> Connection | None:
+    def _kept(self, origin: Origin, seconds: float) -> Connection | None:
         idle = self._idle.get(origin)
         while idle:
             connection = idle.pop()
-            if connection.reusable and time.monotonic() - connection.idle_since < IDLE_SECONDS:
+            if connection.reusable and time.monotonic() - connection.idle_since < seconds:
                 return connection
             connection.close()
         return None
 
     def _keep(self, origin: Origin, connection: Connection) -> None:
+        if not connection.reusable:
+            connection.close()
+            return
         if origin not in self._idle:
             # Redirects can name any number of origins.
             if len(self._idle) > MAX_REDIRECTS:
@@ -179,8 +203,8 @@ class HttpClient:
         return connection
 
 
-def _header_lines(authority: str, *headers: tuple[str, str]) -> str:
-    fields = {"host": authority, **_USUAL_HEADERS}
+def _header_lines(authority: str, *headers: tuple[str, str], encoding: str = "gzip") -> str:
+    fields = {"host": authority, **_USUAL_HEADERS, "accept-encoding": encoding}
     for name, value in headers:
         if not is_settable_header(name):
             raise ToolError(f"The header {quoted(name)} cannot be set.")

@@ -8,6 +8,7 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -35,6 +36,10 @@ class Reply:
         return self.headers.get(name.encode(), b"").decode("latin-1").strip()
 
 
+#: Gets a reply's head with each piece of its body, and may raise ToolError.
+Listener = Callable[[Reply, bytes], None]
+
+
 class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
@@ -50,9 +55,12 @@ class Connection(asyncio.Protocol):
         self._headers: dict[bytes, bytes] = {}
         self._body = bytearray()
         self._received = 0
+        self._listener: Listener | None = None
         self._head_only = self._in_body = self._closed = False
 
-    def send(self, request: bytes, head_only: bool) -> "asyncio.Future[Reply]":
+    def send(self, request: bytes, head_only: bool, listener: Listener | None = None) -> "asyncio.Future[Reply]":
+        """A `listener` takes the body as it comes, and sets its own limit."""
+        self._listener = listener
         self._waiter = waiter = self._loop.create_future()
         self.reusable, self._head_only, self._received = False, head_only, 0
         if self._closed:
@@ -108,7 +116,14 @@ class Connection(asyncio.Protocol):
             self._finish(keep=False)
 
     def on_body(self, chunk: bytes) -> None:
-        self._body += chunk
+        if self._listener is None:
+            self._body += chunk
+        elif self._waiter:
+            self._received = 0
+            try:
+                self._listener(Reply(self._parser.get_status_code(), self._headers, b""), chunk)
+            except ToolError as error:
+                self._fail(error)
 
     def on_message_complete(self) -> None:
         if self._in_body:
@@ -118,7 +133,7 @@ class Connection(asyncio.Protocol):
 
     def _finish(self, keep: bool) -> None:
         reply = Reply(self._parser.get_status_code(), self._headers, bytes(self._body))
-        self._headers, self._body, self._in_body = {}, bytearray(), False
+        self._headers, self._body, self._in_body, self._listener = {}, bytearray(), False, None
         if reply.body and b"content-encoding" in reply.headers:
             try:
                 reply.body = self._decompressed(reply.body, reply.header("content-encoding").lower())

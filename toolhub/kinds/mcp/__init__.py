@@ -13,7 +13,8 @@ from toolhub.contracts import PROMPT, CallContext, JsonObject, Kind, Placement, 
 from toolhub.kinds.mcp import finishing, listing
 from toolhub.kinds.mcp.callers import Call
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.connection import TASKS, Connection, Lost, SessionLost, Unsupported
+from toolhub.kinds.mcp.connection import TASKS, Connection
+from toolhub.kinds.mcp.failures import Lost, SessionLost, Unsupported
 from toolhub.kinds.mcp.server import Server
 
 Work = Callable[[Connection, Call], Awaitable[JsonObject]]
@@ -71,10 +72,10 @@ class Mcp(Kind[McpConfig]):
         return Result([], rest=rest) if host_takes_tasks else await rest(context)
 
     async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
-        return list(tool.details["resources"].values())
+        return await self._listed(tool, "resources")
 
     async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
-        return list(tool.details["templates"].values())
+        return await self._listed(tool, "templates")
 
     @classmethod
     def claim_on(cls, tool: ToolSpec, uri: str) -> float:
@@ -107,6 +108,16 @@ class Mcp(Kind[McpConfig]):
 
     async def close(self) -> None:
         await self._server.close()
+
+    async def _listed(self, tool: ToolSpec, what: str) -> list[JsonObject]:
+        """The catalogue was read with the source's own credential, so one who has another is shown their own."""
+        if self.placement.credential_id:
+            try:
+                async with asyncio.timeout(self.config.timeout):
+                    tool = await listing.resources(await self._server.connection(), self._server.redactor, [])
+            except TimeoutError:
+                raise ToolError("The server did not list its resources in time.") from None
+        return list(tool.details[what].values())
 
     async def _pass_on(self, method: str, params: JsonObject, context: CallContext) -> JsonObject:
         answer = await self._exchange(method, context, lambda to, call: finishing.with_input(to, method, params, call))

@@ -7,9 +7,10 @@ from pydantic import Field, model_validator
 from toolhub.contracts import Mark
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.outbound.settings import Certificates, Headers, OptionalUrl
+from toolhub.guards.outbound.sign_in import SignInConfig
 
 
-class McpConfig(ChildConfig):
+class McpConfig(SignInConfig, ChildConfig):
     url: OptionalUrl = ""
     """The address of a running server, on Streamable HTTP or SSE. Give this or a command."""
     headers: Headers = {}
@@ -31,6 +32,8 @@ class McpConfig(ChildConfig):
             raise ValueError("args, env, cwd and mounts are for a command. A server at a url takes headers")
         if self.command and self.headers:
             raise ValueError("headers are for a url. A command takes env")
+        if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("oauth is for a url, and takes the place of an Authorization header")
         return self
 
     def holds_changes(self) -> bool:

@@ -2,22 +2,24 @@
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import anyio
 import mcp_types as types
 from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
 from toolhub import __version__
 from toolhub.contracts import JsonObject, ProtocolError, ToolError
 from toolhub.kinds.mcp.callers import Call, Callers
-from toolhub.kinds.mcp.links import Streams
+from toolhub.kinds.mcp.failures import Lost, Unsupported, lost
+from toolhub.kinds.mcp.links import Link
 
 TASKS = "io.modelcontextprotocol/tasks"
 #: What Toolhub can pass on to a host that supports it.
@@ -37,30 +39,8 @@ _OF_THIS_HOP = {
 }
 _NO_ADDRESSEE = "Toolhub cannot tell which caller this request is meant for. Try again when fewer are calling."
 
-
-class Lost(ToolError):
-    """The server could not be reached, or did not finish its answer."""
-
-    #: Another transport or revision would fare no better.
-    final = False
-
-
-class SessionLost(Lost):
-    """The server has forgotten the session, and did not carry out the request."""
-
-
-class Unsupported(ProtocolError):
-    """The server has no such method."""
-
-
-def lost(error: BaseException) -> Lost:
-    """A failure of a link, in words that hold nothing of the request."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    fit = isinstance(error, ToolError) or hasattr(error, "final")
-    failure = Lost(str(error) if fit else "The server's answer is not MCP. Check the source's address.")
-    failure.final = getattr(error, "final", False)
-    return failure
+# Their records quote messages, any of which may hold a secret.
+logging.getLogger("mcp.shared").setLevel(logging.CRITICAL)
 
 
 class Connection:
@@ -70,7 +50,7 @@ class Connection:
     modern = False
     _dispatcher: JSONRPCDispatcher[Any]
 
-    def __init__(self, link: AbstractAsyncContextManager[Streams], hear: Callable[[str, JsonObject], None]) -> None:
+    def __init__(self, link: Link, hear: Callable[[str, JsonObject], None]) -> None:
         self.capabilities: JsonObject = {}
         self.callers = Callers()
         self.failure = Lost("The connection to the server ended. It may have acted on the call.")
@@ -78,21 +58,22 @@ class Connection:
         self._linked = asyncio.get_running_loop().create_future()
         self._scope = anyio.CancelScope()
         self._background: set[asyncio.Task[None]] = set()
-        #: The SDK's streams must be opened and closed by one task.
         self.running = asyncio.create_task(self._run(link), context=contextvars.Context())
 
-    async def _run(self, link: AbstractAsyncContextManager[Streams]) -> None:
+    async def _run(self, link: Link) -> None:
         try:
-            async with link as streams:
-                self._dispatcher = JSONRPCDispatcher(*streams)
-                with self._scope:
-                    self._linked.set_result(None)
-                    await self._dispatcher.run(self._on_request, self._on_notification)
+            await link.open()
+            # It needs only what a Link has of the streams' methods.
+            self._dispatcher = JSONRPCDispatcher(cast(Any, link), cast(Any, link))
+            with self._scope:
+                self._linked.set_result(None)
+                await self._dispatcher.run(self._on_request, self._on_notification)
         except Exception as error:
             self.failure = lost(error)
         finally:
             for task in self._background:
                 task.cancel()
+            await link.close()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run something for no caller, and for no longer than the connection."""
@@ -195,11 +176,7 @@ class Connection:
     async def _send(self, method: str, params: JsonObject, options: CallOptions) -> JsonObject:
         try:
             return await self._dispatcher.send_raw_request(method, params, options)
-        except SessionNotFoundError:
-            raise SessionLost("The server has forgotten Toolhub's session. Call again.") from None
-        except ConnectionClosedError as error:
-            if error.__cause__:
-                raise lost(error.__cause__) from None
+        except ConnectionClosedError:
             await asyncio.wait([self.running], timeout=_CLOSE_SECONDS)
             raise lost(self.failure) from None
         except MCPError as error:

@@ -1,172 +1,261 @@
-"""Carries the SDK's HTTP requests to checked addresses only, over aiohttp."""
+"""The ways to a server at a URL, Streamable HTTP and the older SSE, on the guarded client.
+
+The SDK's own transports need httpx2, which makes a whole call several times as costly.
+"""
 
 import asyncio
-import contextlib
-import functools
-import socket
+import contextvars
 from base64 import b64encode
-from collections.abc import AsyncIterator
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from typing import Any
 
-import aiohttp
-import httpx2
-import msgspec
-from aiohttp.abc import AbstractResolver, ResolveResult
+import mcp_types as types
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER as VERSION
+from mcp.shared.message import SessionMessage
 from yarl import URL
 
-from toolhub import __version__
-from toolhub.contracts import ToolError
-from toolhub.guards.children.launching import MAX_LINE_BYTES
-from toolhub.guards.outbound.addresses import resolve
-from toolhub.guards.outbound.tls import tls_context
+from toolhub.contracts import Placement, ToolError
+from toolhub.guards.outbound.client import HttpClient, Origin
+from toolhub.guards.outbound.exchange import Dropped, Reply
+from toolhub.guards.outbound.settings import HttpConfig
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.spelling import quoted
+from toolhub.kinds.mcp.events import Body, Hear, is_stream
+from toolhub.kinds.mcp.failures import NOT_MCP, Barred, Lost, SessionLost
+from toolhub.kinds.mcp.links import Link, decode, encode
 
-#: Just under the five seconds after which uvicorn and Node close a quiet connection.
-_IDLE_SECONDS = 4
 #: How long the end of a stream may lag behind its last message, for its connection to be used again.
 _LINGER_SECONDS = 0.1
-_READ_HEADERS = ("content-type", "mcp-session-id", "location")
+#: For the server to take a message that has no answer.
+_DELIVERY_SECONDS = 30
+_FAREWELL_SECONDS = 1
+_LONGEST_PAUSE = 60
+_SESSION = "mcp-session-id"
+_POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+_GET = {"accept": "text/event-stream"}
+_FORGOTTEN = "The server has forgotten Toolhub's session. Call again."
+_CUT_SHORT = "The server closed the connection before it had answered. It may have acted on the call."
 
 
-class Failed(httpx2.TransportError):
-    """Its message is fit to show."""
+class _Http(Link):
+    #: The SDK handles the message that it last took in this context, which tells whose call it belongs to.
+    last_context: contextvars.Context | None = None
 
-    final = False
-
-
-class Barred(Failed):
-    """No other transport or revision would fare better."""
-
-    final = True
-
-
-class _Resolver(AbstractResolver):
-    def __init__(self, allow_private: bool) -> None:
-        self._allow_private = allow_private
-
-    async def resolve(self, host: str, port: int = 0, family: Any = socket.AF_UNSPEC) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await resolve(host, port, allow_private=self._allow_private)
-        ]
+    def __init__(self, config: McpConfig, placement: Placement) -> None:
+        self._url = url = URL(config.url)
+        self._origin = Origin.of(url)
+        self._target = url.raw_path_qs
+        self._placement = placement
+        self._client = HttpClient(
+            HttpConfig(allow_private_network=config.allow_private_network, ca_certificate=config.ca_certificate)
+        )
+        self._headers = {name.lower(): value for name, value in config.headers.items()}
+        if url.user or url.password:
+            basic = b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+            self._headers.setdefault("authorization", f"Basic {basic}")
+        self._inbox: asyncio.Queue[tuple[types.JSONRPCMessage | ToolError, contextvars.Context | None]]
+        self._inbox = asyncio.Queue()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
-        pass
-
-
-class Client(httpx2.AsyncClient):
-    """What the SDK needs of httpx2. Its own way to build and send, with cookies and hooks, doubles a call's cost."""
-
-    def __init__(self, config: McpConfig) -> None:
-        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
-        self._config = config
-        self._resolver = _Resolver(config.allow_private_network)
-        self._checked_host: str | None = None
-        url = URL(config.url)
-        headers = {"user-agent": f"Toolhub/{__version__}"}
-        if url.user or url.password:
-            headers["authorization"] = "Basic " + b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-        headers |= {name.lower(): value for name, value in config.headers.items()}
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(resolver=self._resolver, limit=0, keepalive_timeout=_IDLE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            headers=headers,
-        )
-        self._parsed = functools.lru_cache(maxsize=4)(httpx2.URL)
-        self._target = functools.lru_cache(maxsize=4)(lambda url: URL(str(url), encoded=True).with_user(None))
-
-    def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
-        body = b"" if options.get("json") is None else msgspec.json.encode(options["json"])
-        headers = options.get("headers") or ({"content-type": "application/json"} if body else None)
-        return httpx2.Request(method, self._parsed(url), headers=headers, stream=httpx2.ByteStream(body))
-
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        url = self._target(request.url)
+        for task in self._tasks:
+            task.cancel()
         try:
-            reply = await self._send(request, url)
-            if reply.status >= 400:
-                return await _refusal(request, reply)
-        except ToolError as error:
-            raise Barred(str(error)) from None
-        except aiohttp.ClientConnectorCertificateError:
-            hint = "If a private authority signed it, an admin can set ca_certificate."
-            raise Barred(f"The certificate of {quoted(url.host or '')} was refused. {hint}") from None
-        except aiohttp.ClientConnectorError:
-            raise Barred(f"Could not connect to {quoted(url.host or '')} on port {url.port}.") from None
-        except (aiohttp.ClientError, OSError):
-            raise Failed("The server closed the connection before it had answered. It may have acted.") from None
-        response = httpx2.Response(reply.status, headers=_headers_of(reply), stream=_Body(reply), request=request)
-        if response.has_redirect_location:
-            # The SDK follows it, but only within the origin.
-            target = request.url.join(response.headers["location"])
-            method = "GET" if reply.status == 303 else request.method
-            response.next_request = httpx2.Request(method, target, headers=request.headers, stream=request.stream)
-        return response
-
-    async def _send(self, request: httpx2.Request, url: URL) -> aiohttp.ClientResponse:
-        if url.raw_host != self._checked_host:
-            # aiohttp asks its resolver about names, but not about addresses.
-            await self._resolver.resolve(url.raw_host or "")
-            self._tls = await asyncio.to_thread(tls_context, self._config.ca_certificate)
-            self._checked_host = url.raw_host
-        body, headers = request.read() or None, request.headers.multi_items()
-        return await self._session.request(
-            request.method, url, headers=headers, data=body, allow_redirects=False, ssl=self._tls
-        )
-
-    async def __aexit__(self, *details: Any) -> None:
-        await self._session.close()
-
-
-def _headers_of(response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
-    return [(name, response.headers[name]) for name in _READ_HEADERS if name in response.headers]
-
-
-async def _refusal(request: httpx2.Request, response: aiohttp.ClientResponse) -> httpx2.Response:
-    """The SDK passes on an error in JSON-RPC, and knows a lost session. Of the rest it would hide the status."""
-    try:
-        status, content = response.status, b"".join([chunk async for chunk in _Body(response)])
-    finally:
-        response.close()
-    if status in (401, 403):
-        raise Barred(f"The server refused Toolhub with HTTP {status}. An admin must check the source's headers.")
-    if "mcp-session-id" in request.headers and (status == 404 or (status == 400 and b"session" in content.lower())):
-        # Servers built on the TypeScript SDK's examples answer 400 where the specification says 404.
-        status = 404
-    elif request.method == "POST" and b'"jsonrpc"' not in content:
-        raise Failed(f"The server answered HTTP {status}.")
-    return httpx2.Response(status, headers=_headers_of(response), content=content, request=request)
-
-
-class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        content = self._response.content
-        try:
-            while chunk := await content.readany():
-                # An event stream has no end, so there the SDK limits each event.
-                if content.total_bytes > MAX_LINE_BYTES and self._response.content_type != "text/event-stream":
-                    raise Failed(f"The server's answer is larger than {MAX_LINE_BYTES >> 20} MB.")
-                yield chunk
-        except (aiohttp.ClientError, OSError):
-            raise Failed("The server closed the connection in the middle of its answer.") from None
-
-    async def aclose(self) -> None:
-        try:
-            if not self._response.content.is_eof():
-                with contextlib.suppress(aiohttp.ClientError, OSError):
-                    async with asyncio.timeout(_LINGER_SECONDS):
-                        await self._response.content.wait_eof()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
         finally:
-            self._response.close()
+            self._client.close()
+
+    async def __anext__(self) -> SessionMessage:
+        message, self.last_context = await self._inbox.get()
+        if isinstance(message, ToolError):
+            raise message
+        return SessionMessage(message)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _hear(self, head: Reply, name: bytes, data: bytes) -> None:
+        if name == b"message" and (message := decode(data)):
+            self._inbox.put_nowait((message, None))
+
+    async def _exchange(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: Body) -> Reply:
+        token, bearer = self._placement.token, ""
+        headers = {**self._headers, **headers}
+        for _ in range(2 if token else 1):
+            body.begin()
+            try:
+                if token:
+                    bearer = await token.get(refused=bearer)
+                    headers["authorization"] = f"Bearer {bearer}"
+                reply = await self._client.stream(method, self._origin, self._target, headers, sent, body.feed)
+            except Dropped:
+                raise Lost(_CUT_SHORT) from None
+            except ToolError as error:
+                raise (error if isinstance(error, Lost) else Barred(str(error))) from None
+            if reply.status != 401:
+                break
+        if reply.status not in (401, 403):
+            return reply
+        if token and reply.status == 401:
+            raise Barred(token.advice)
+        if token or self._placement.credential_id:
+            raise Barred(f"The server refused your credential with HTTP {reply.status}.")
+        raise Barred(
+            f"The server refused Toolhub with HTTP {reply.status}. An admin must check the source's headers or oauth."
+        )
+
+    async def _deliver(self, message: types.JSONRPCMessage, headers: Mapping[str, str]) -> None:
+        """Send a notification or a response. Nobody waits to be told of its failure."""
+        with suppress(ToolError, TimeoutError):
+            async with asyncio.timeout(_DELIVERY_SECONDS):
+                await self._exchange("POST", _POST | dict(headers), encode(message), Body(self._hear))
+
+
+class Streamable(_Http):
+    async def open(self) -> None:
+        #: Those of a revision with a handshake: its version, and the session.
+        self._settled: dict[str, str] = {}
+
+    async def close(self) -> None:
+        try:
+            if _SESSION in self._settled:
+                with suppress(ToolError, TimeoutError):
+                    async with asyncio.timeout(_FAREWELL_SECONDS):
+                        await self._exchange("DELETE", self._settled, None, Body(self._hear))
+        finally:
+            await super().close()
+
+    async def send(self, item: SessionMessage) -> None:
+        message, given = item.message, getattr(item.metadata, "headers", None) or {}
+        if isinstance(message, types.JSONRPCRequest):
+            return await self._request(message, self._settled | given)
+        method = getattr(message, "method", "")
+        if method == "notifications/initialized":
+            self._settled |= given
+            await self._deliver(message, self._settled)
+            if _SESSION in self._settled:
+                self._spawn(self._hear_notices())
+        elif VERSION in self._settled or method != "notifications/cancelled":
+            # From 2026-07-28, closing a request's connection is what cancels it.
+            self._spawn(self._deliver(message, self._settled))
+        return None
+
+    async def _request(self, request: types.JSONRPCRequest, headers: dict[str, str]) -> None:
+        """Returns when the response is in the inbox, which may be before its stream ends."""
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        answered: asyncio.Future[None] = loop.create_future()
+
+        def hear(head: Reply, name: bytes, data: bytes) -> None:
+            if name != b"message" or answered.done() or not (message := decode(data)):
+                return
+            if request.method == "initialize" and head.status == 200 and (session := head.header(_SESSION)):
+                self._settled[_SESSION] = session
+            self._inbox.put_nowait((message, context))
+            if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+                # An error may name no request.
+                message.id = request.id
+                answered.set_result(None)
+
+        task = self._spawn(self._follow(encode(request), headers, hear, answered))
+        try:
+            await answered
+        except BaseException:
+            task.cancel()
+            raise
+        if not task.done():
+            linger = loop.call_later(_LINGER_SECONDS, task.cancel)
+            task.add_done_callback(lambda _: linger.cancel())
+
+    async def _follow(self, sent: bytes, headers: dict[str, str], hear: Hear, answered: asyncio.Future[None]) -> None:
+        body, failure = Body(hear), Lost(_CUT_SHORT)
+        try:
+            try:
+                reply = await self._exchange("POST", _POST | headers, sent, body)
+                if not is_stream(reply):
+                    _check_session(reply, headers, body)
+                    hear(reply, b"message", bytes(body.rest))
+                    failure = failure if answered.done() else _refusal(reply)
+            except Lost as error:
+                failure = error
+            # A server may end a stream early, for it to be resumed.
+            while body.last_id and not answered.done():
+                await asyncio.sleep(body.retry_seconds)
+                resumed_at = body.last_id
+                try:
+                    if not is_stream(await self._resume(body)):
+                        break
+                except Lost:
+                    if body.last_id == resumed_at:
+                        break
+        finally:
+            if not answered.done():
+                answered.set_exception(failure)
+
+    async def _resume(self, body: Body) -> Reply:
+        place = {"last-event-id": body.last_id} if body.last_id else {}
+        return await self._exchange("GET", _GET | self._settled | place, None, body)
+
+    async def _hear_notices(self) -> None:
+        """Hold the stream of what belongs to no request, unless the server has none or has ended the session."""
+        body, failures = Body(self._hear), 0
+        while True:
+            failures += 1
+            with suppress(Lost):
+                reply = await self._resume(body)
+                if is_stream(reply):
+                    failures = 0
+                elif reply.status < 500 and reply.status not in (409, 429):
+                    return
+            await asyncio.sleep(min(body.retry_seconds + failures**2, _LONGEST_PAUSE))
+
+
+class Sse(_Http):
+    async def open(self) -> None:
+        self._endpoint: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._spawn(self._hold_stream())
+        endpoint = self._url.join(URL((await self._endpoint).decode().strip()))
+        if Origin.of(endpoint) != self._origin:
+            raise Barred("The server wants its messages at another origin, where Toolhub sends none.")
+        self._target = endpoint.raw_path_qs
+
+    async def send(self, item: SessionMessage) -> None:
+        if not isinstance(item.message, types.JSONRPCRequest):
+            delivery = self._spawn(self._deliver(item.message, {}))
+            if getattr(item.message, "method", "") != "notifications/cancelled":
+                await asyncio.wait([delivery])
+            return
+        reply = await self._exchange("POST", _POST, encode(item.message), Body(self._hear))
+        if reply.status == 404:
+            raise SessionLost(_FORGOTTEN)
+        if reply.status >= 300:
+            raise _refusal(reply)
+
+    def _hear(self, head: Reply, name: bytes, data: bytes) -> None:
+        if name == b"endpoint" and not self._endpoint.done():
+            self._endpoint.set_result(data)
+        super()._hear(head, name, data)
+
+    async def _hold_stream(self) -> None:
+        try:
+            reply = await self._exchange("GET", _GET, None, Body(self._hear))
+            failure = Lost(_CUT_SHORT) if is_stream(reply) else _refusal(reply)
+        except Lost as error:
+            failure = error
+        if not self._endpoint.done():
+            self._endpoint.set_exception(failure)
+        self._inbox.put_nowait((failure, None))
+
+
+def _check_session(reply: Reply, sent: Mapping[str, str], body: Body) -> None:
+    # Servers built on the TypeScript SDK's examples answer 400 where the specification says 404.
+    if _SESSION in sent and (reply.status == 404 or (reply.status == 400 and b"session" in body.rest.lower())):
+        raise SessionLost(_FORGOTTEN)
+
+
+def _refusal(reply: Reply) -> Lost:
+    if 300 <= reply.status < 400:
+        return Lost(f"The server redirected with HTTP {reply.status}. Give the source the address that it leads to.")
+    return Lost(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.")

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import jsonschema_rs
@@ -11,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from toolhub.contracts import PROMPT, JsonObject, ToolError, ToolSpec
 from toolhub.guards.masking import Redactor
-from toolhub.kinds.mcp.connection import Connection, Unsupported
+from toolhub.kinds.mcp.connection import Connection
+from toolhub.kinds.mcp.failures import Unsupported
 from toolhub.spelling import quoted
 
 RESOURCES = "resources:all"
@@ -23,33 +25,34 @@ _NAME = re.compile(r"[^\0]{1,190}")
 async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpec], list[str]]:
     """The entries, and notes on what was left out."""
     notes: list[str] = []
-
-    async def entries(capability: str, method: str, field: str, form: type[BaseModel]) -> list[JsonObject]:
-        listed = await _pages(connection, method, field) if capability in connection.capabilities else []
-        if len(listed) > MAX_ENTRIES:
-            notes.append(f"Only the first {MAX_ENTRIES:,} of {field} were taken.")
-        kept = []
-        for each in redactor.json(listed[:MAX_ENTRIES]):
-            try:
-                form.model_validate(each, by_name=False)
-                kept.append({name: value for name, value in each.items() if value is not None})
-            except ValidationError:
-                notes.append(f"An entry of {field} was left out, because MCP does not allow its form.")
-        return kept
-
+    entries = partial(_entries, connection, redactor, notes)
     specs: dict[str, ToolSpec] = {}
-    tools = [_tool(each, connection.modern) for each in await entries("tools", "tools/list", "tools", types.Tool)]
-    prompts = [_prompt(each) for each in await entries("prompts", "prompts/list", "prompts", types.Prompt)]
+    tools = [_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool)]
+    prompts = [_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt)]
     for spec in tools + prompts:
         if problem := "its name is taken" if spec.name in specs or spec.name == RESOURCES else _problem(spec):
             notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
         else:
             specs[spec.name] = spec
-    resources = await entries("resources", "resources/list", "resources", types.Resource)
-    templates = await entries("resources", "resources/templates/list", "resourceTemplates", types.ResourceTemplate)
     if "resources" in connection.capabilities:
-        specs[RESOURCES] = _resources(resources, templates)
+        specs[RESOURCES] = await resources(connection, redactor, notes)
     return list(specs.values()), notes
+
+
+async def _entries(
+    connection: Connection, redactor: Redactor, notes: list[str], method: str, field: str, form: type[BaseModel]
+) -> list[JsonObject]:
+    listed = await _pages(connection, method, field) if method.partition("/")[0] in connection.capabilities else []
+    if len(listed) > MAX_ENTRIES:
+        notes.append(f"Only the first {MAX_ENTRIES:,} of {field} were taken.")
+    kept = []
+    for each in redactor.json(listed[:MAX_ENTRIES]):
+        try:
+            form.model_validate(each, by_name=False)
+            kept.append({name: value for name, value in each.items() if value is not None})
+        except ValidationError:
+            notes.append(f"An entry of {field} was left out, because MCP does not allow its form.")
+    return kept
 
 
 async def _pages(connection: Connection, method: str, field: str) -> list[Any]:
@@ -117,7 +120,11 @@ def _prompt(prompt: JsonObject) -> ToolSpec:
     )
 
 
-def _resources(resources: list[JsonObject], templates: list[JsonObject]) -> ToolSpec:
+async def resources(connection: Connection, redactor: Redactor, notes: list[str]) -> ToolSpec:
+    """The one entry that stands for all of them."""
+    entries = partial(_entries, connection, redactor, notes)
+    listed = await entries("resources/list", "resources", types.Resource)
+    templates = await entries("resources/templates/list", "resourceTemplates", types.ResourceTemplate)
     return ToolSpec(
         name=RESOURCES,
         role="resources",
@@ -128,7 +135,7 @@ def _resources(resources: list[JsonObject], templates: list[JsonObject]) -> Tool
         reads_resources=True,
         asks=True,
         details={
-            "resources": {each["uri"]: each for each in resources},
+            "resources": {each["uri"]: each for each in listed},
             "templates": {each["uriTemplate"]: each for each in templates},
         },
     )

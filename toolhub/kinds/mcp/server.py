@@ -2,15 +2,19 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from toolhub.contracts import JsonObject, Placement, ToolError
 from toolhub.guards.children.launching import Launcher
 from toolhub.guards.masking import Redactor
-from toolhub.kinds.mcp import links, listing
+from toolhub.kinds.mcp import listing
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.connection import Connection, Lost, lost
+from toolhub.kinds.mcp.connection import Connection
+from toolhub.kinds.mcp.failures import Barred, Lost, lost
+from toolhub.kinds.mcp.http import Sse, Streamable
+from toolhub.kinds.mcp.links import Link
+from toolhub.kinds.mcp.stdio import Stdio
 
 #: `npx` and `uvx` install a server as they start it.
 START_SECONDS = 100
@@ -22,7 +26,8 @@ _LISTS = ("tools", "prompts", "resources")
 
 class Server:
     def __init__(self, config: McpConfig, placement: Placement) -> None:
-        self.redactor = Redactor(placement.secrets)
+        self._redactor = Redactor(placement.secrets)
+        self._tokens: Sequence[str] = ()
         self._config = config
         self._placement = placement
         self._launcher = Launcher(config, placement)
@@ -32,6 +37,13 @@ class Server:
         self._lists_changed = asyncio.Event()
         self._watchers: dict[str, list[Callable[[], None]]] = {}
         self._watches: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def redactor(self) -> Redactor:
+        if (token := self._placement.token) and tuple(token.recent) != self._tokens:
+            self._tokens = tuple(token.recent)
+            self._redactor = Redactor([*self._placement.secrets, *self._tokens])
+        return self._redactor
 
     async def connection(self) -> Connection:
         """All who need one at one time wait for one attempt."""
@@ -62,18 +74,19 @@ class Server:
 
     async def _connect(self) -> Connection:
         config = self._config
+        ways: list[tuple[Link, bool]]
         if config.command:
             # Some older servers exit on a method that they do not know, so the second start asks none.
-            ways = [(links.stdio(self._launcher), True), (links.stdio(self._launcher), False)]
+            ways = [(Stdio(self._launcher), True), (Stdio(self._launcher), False)]
         else:
-            ways = [(links.streamable(config), True), (links.sse(config), False)]
+            ways = [(Streamable(config, self._placement), True), (Sse(config, self._placement), False)]
         failures: list[Lost] = []
         for link, probe in ways:
             try:
                 self._connection = connection = await self._open(link, probe)
             except ToolError as error:
                 failures.append(lost(error))
-                if failures[-1].final:
+                if isinstance(error, Barred):
                     break
             else:
                 self.note_health("")
@@ -83,7 +96,7 @@ class Server:
         self.note_health(str(failures[0]))
         raise failures[0]
 
-    async def _open(self, link: AbstractAsyncContextManager[links.Streams], probe: bool) -> Connection:
+    async def _open(self, link: Link, probe: bool) -> Connection:
         seconds = max(self._config.timeout, START_SECONDS) if self._config.command else self._config.timeout
         connection = Connection(link, self._hear)
         try:
@@ -92,9 +105,7 @@ class Server:
         except BaseException as error:
             await connection.close()
             if isinstance(error, TimeoutError):
-                silence = Lost(f"The server did not answer Toolhub's greeting within {seconds:g} seconds.")
-                silence.final = True
-                raise silence from None
+                raise Barred(f"The server did not answer Toolhub's greeting within {seconds:g} seconds.") from None
             raise
         return connection
 

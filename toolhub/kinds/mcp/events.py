@@ -1,0 +1,74 @@
+"""Reads the body of a server's HTTP reply: events as they come, anything else whole."""
+
+from collections.abc import Callable
+
+from toolhub.guards.children.launching import MAX_LINE_BYTES
+from toolhub.guards.outbound.exchange import Reply
+from toolhub.kinds.mcp.failures import Lost
+from toolhub.kinds.mcp.links import TOO_LARGE
+
+#: Gets the reply's head, and an event's name and data.
+Hear = Callable[[Reply, bytes, bytes], None]
+
+
+class Body:
+    """One Body follows a stream across its resumptions."""
+
+    def __init__(self, hear: Hear) -> None:
+        self.last_id = ""
+        self.retry_seconds = 1.0
+        self._hear = hear
+        self.begin()
+
+    def begin(self) -> None:
+        #: What has come of the whole, or of a stream's line.
+        self.rest = bytearray()
+        self._data: list[bytes] = []
+        self._name, self._id = b"", self.last_id
+        self._size = 0
+        self._after_return = False
+
+    def feed(self, head: Reply, chunk: bytes) -> None:
+        if not is_stream(head):
+            # A redirect's words are no part of the answer that follows it.
+            return None if 300 <= head.status < 400 else self._keep(chunk)
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        for piece in chunk.splitlines(keepends=True):
+            self._keep(piece)
+            if piece.endswith((b"\n", b"\r")):
+                line = bytes(self.rest).rstrip(b"\r\n")
+                self.rest.clear()
+                self._take(head, line)
+        return None
+
+    def _keep(self, piece: bytes) -> None:
+        self._size += len(piece)
+        if self._size > MAX_LINE_BYTES:
+            raise Lost(TOO_LARGE)
+        self.rest += piece
+
+    def _take(self, head: Reply, line: bytes) -> None:
+        field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+        value = value.removeprefix(b" ")
+        if not line:
+            name, data = self._name or b"message", b"\n".join(self._data)
+            self._name, self._data, self._size, self.last_id = b"", [], 0, self._id
+            if data:
+                self._hear(head, name, data)
+        elif field == b"data":
+            self._data.append(value)
+        elif field == b"event":
+            self._name = value
+        elif field == b"id":
+            self._id = value.decode(errors="replace")
+        elif field == b"retry" and value.isdigit():
+            self.retry_seconds = max(float(value) / 1000, 0.05)
+        elif not field and not self._data:
+            # Comments keep a quiet stream alive, for any length of time.
+            self._size = 0
+
+
+def is_stream(head: Reply) -> bool:
+    return head.status == 200 and head.headers.get(b"content-type", b"").lower().startswith(b"text/event-stream")
