@@ -1,0 +1,110 @@
+"""Servers at a URL that frame, cut and secure their answers in the ways that the specification allows."""
+
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import trustme
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import eventually
+from toolhub.guards.outbound.exchange import Reply
+from toolhub.kinds.mcp.events import Body
+from toolhub.services.errors import Invalid
+
+pytestmark = pytest.mark.once
+STREAM = {"Content-Type": "text/event-stream"}
+GREETING = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+TOOLS = {"tools": [{"name": "act", "inputSchema": {"type": "object", "properties": {"how": {"type": "string"}}}}]}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *details):
+        pass
+
+    def reply(self, status, headers=(), body=""):
+        self.send_response(status)
+        for name, value in dict(headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_GET(self):
+        if self.headers["Last-Event-ID"] == "7":
+            return self.reply(200, STREAM, f"data: {self.server.owed}\n\n")
+        return self.reply(405)
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.heard.append(method := message["method"])
+        how = message.get("params", {}).get("arguments", {}).get("how")
+        result = {"initialize": GREETING, "tools/list": TOOLS}.get(
+            method, {"content": [{"type": "text", "text": "ok"}]}
+        )
+        answer = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
+        if method == "initialize":
+            self.reply(200, {"Mcp-Session-Id": "one"}, answer)
+        elif "id" not in message or self.headers["Mcp-Session-Id"] != "one":
+            self.reply(400 if "id" in message else 202, {"Mcp-Session-Id": "wrong"})
+        elif how == "resume":
+            self.server.owed = answer
+            self.reply(200, STREAM, "id: 7\nretry: 1\ndata:\n\n")
+        elif how in ("linger", "hang"):
+            self.reply(200, STREAM, f"data: {answer}\r\n\r\n" if how == "linger" else ": wait\n\n")
+            self.rfile.read()
+        else:
+            self.reply(
+                *{
+                    "cut": (200, STREAM, "data: {"),
+                    "page": (200, {}, "<html>"),
+                    "fail": (502, {}, "<html>"),
+                    "away": (307, {"Location": "http://127.0.0.1:1/mcp"}),
+                    "half": (200, {}, answer.replace("ok", r"ok\ud83d")),
+                }.get(how, (200, {}, answer))
+            )
+
+
+@pytest.fixture
+def upstream():
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.heard, server.certificate = [], authority.cert_pem.bytes().decode()
+        server.settings = {
+            "kind": "mcp",
+            "url": f"https://127.0.0.1:{server.server_port}",
+            "allow_private_network": True,
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_private_authority_is_trusted_only_when_given(upstream, make_source):
+    with pytest.raises(Invalid, match="ca_certificate"):
+        make_source("up", **upstream.settings)
+
+
+def test_each_way_to_answer_gives_the_result_or_names_the_fault(upstream, make_source, make_tenant, connect):
+    make_source("up", **upstream.settings, ca_certificate=upstream.certificate, timeout=2)
+    host = connect(make_tenant(tools=["up/*"]))
+    assert [host.call("act", how=how) for how in ("plain", "resume", "linger", "half")] == ["ok", "ok", "ok", "ok?"]
+    faults = {"cut": "may have acted", "page": "not MCP", "fail": "HTTP 502", "away": "redirected", "hang": "silent"}
+    for how, words in faults.items():
+        assert words in host.error("act", how=how)
+    eventually(lambda: "notifications/cancelled" in upstream.heard)
+    assert upstream.heard.count("tools/call") == 9
+
+
+@given(st.lists(st.text("ab é", min_size=1)), st.sampled_from(["\n", "\r", "\r\n"]), st.integers(1, 9))
+def test_events_are_the_same_wherever_the_stream_is_cut(texts, end, size):
+    heard = []
+    body, head = Body(lambda *event: heard.append(event[1:])), Reply(200, {b"content-type": b"text/event-stream"}, b"")
+    stream = "".join(f": note{end}event: x{end}data: {text}{end}data:2{end}{end}" for text in texts).encode()
+    for start in range(0, len(stream), size):
+        body.feed(head, stream[start : start + size])
+    assert heard == [(b"x", f"{text}\n2".encode()) for text in texts]
