@@ -54,7 +54,7 @@ class Validator(OAuth2Validator):
         if consent.renewed_at:
             end_consent(consent, "Its code was used twice, so someone else may hold it.")
             return False
-        return bool(super().validate_code(client_id, code, client, request))
+        return bool(super().validate_code(client_id, code, client, request))  # type: ignore[no-untyped-call]
 
     def validate_refresh_token(self, refresh_token: str, client: Application, request: Request) -> bool:
         consent = consent_of(refresh_token)
@@ -63,13 +63,13 @@ class Validator(OAuth2Validator):
         if RefreshToken.objects.filter(token_checksum=tokens.digest(refresh_token), revoked__isnull=False).exists():
             end_consent(consent, "A refresh token was used twice, so someone else may hold it.")
             return False
-        return bool(super().validate_refresh_token(refresh_token, client, request))
+        return bool(super().validate_refresh_token(refresh_token, client, request))  # type: ignore[no-untyped-call]
 
     def save_bearer_token(self, token: dict[str, Any], request: Request) -> None:
         consent = consent_of(request.code if request.grant_type == "authorization_code" else request.refresh_token)
         assert consent is not None, "it was checked in this transaction"
         token["scope"] = " ".join(scopes_of(read_only=consent.key.read_only))
-        super().save_bearer_token(token, request)
+        super().save_bearer_token(token, request)  # type: ignore[no-untyped-call]
         issued = RefreshToken.objects.filter(token_checksum=tokens.digest(token["refresh_token"]))
         issued.update(token_family=consent.token_family)
         Consent.objects.filter(pk=consent.pk).update(renewed_at=timezone.now())
