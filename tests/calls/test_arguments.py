@@ -143,3 +143,60 @@ def test_valid_arguments_pass_unchanged_and_nothing_invalid_passes(inner, value)
     else:
         assert jsonschema_rs.is_valid(schema, arguments)
         assert not was_valid or arguments == {"v": value}
+
+
+ODD_SCHEMAS = {
+    "draft4": {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "properties": {"n": {"type": "integer", "minimum": 0, "exclusiveMinimum": True}},
+    },
+    "addressed": {
+        "$id": "https://example.com/tool",
+        "properties": {"n": {"$ref": "https://example.com/count"}},
+        "$defs": {"count": {"$id": "count", "type": "integer", "minimum": 1}},
+    },
+    "anchored": {
+        "$ref": "#all",
+        "$defs": {"all": {"$anchor": "all", "properties": {"n": {"type": "integer", "minimum": 1}}}},
+    },
+    "into_a_branch": {
+        "anyOf": [{"properties": {"m": {"type": "integer", "minimum": 1}, "n": {"$ref": "#/anyOf/0/properties/m"}}}]
+    },
+    "dependent": {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"m": True},
+        "dependencies": {"n": {"properties": {"n": {"type": "integer", "minimum": 1}}}},
+    },
+}
+
+
+def test_older_drafts_and_indirect_references_are_published_whole_and_mended(probe):
+    newer_keyword = ODD_SCHEMAS["dependent"] | {"prefixItems": 3, "dependentSchemas": [1]}
+    demanded = {"properties": {"m": {}}, "required": ["n"]}
+    schemas = ODD_SCHEMAS | {"newer_keyword": newer_keyword, "demanded": demanded}
+    host = probe(tools={name: {"input_schema": schema} for name, schema in schemas.items()})
+    listed = host.tools()
+    for name in ODD_SCHEMAS:
+        published = jsonschema_rs.Draft202012Validator(listed[name]["inputSchema"], offline=True)
+        assert [published.is_valid({"n": n}) for n in (0, 1)] == [False, True], name
+        assert '{"n": 1}' in host.call(name, n="1")
+    for name in ("newer_keyword", "demanded"):
+        assert '{"n": 1}' in host.call(name, n=1)
+
+
+def test_a_schema_that_names_one_part_a_billion_times_is_published():
+    parts = {f"p{n}": {"allOf": [{"$ref": f"#/$defs/p{n + 1}"}] * 2} for n in range(30)}
+    schema = {"$ref": "#/$defs/p0", "$defs": parts | {"p30": {"properties": {"n": {}}, "required": ["n"]}}}
+    assert published_schema(schema)["required"] == ["n"]
+
+
+def test_extreme_arguments_get_a_clear_answer(probe):
+    branches = [{"type": "object", "properties": {"tree": {"$ref": "#/$defs/tree"}, "op": {"const": n}}} for n in "abc"]
+    properties = {"tree": {"$ref": "#/$defs/tree"}, "text": {"type": "string"}, "ids": SCHEMA["properties"]["ids"]}
+    schema = {"properties": properties, "$defs": {"tree": {"anyOf": branches}}}
+    host = probe(tools={"echo": {"input_schema": schema}})
+    assert "more than 250,000 values" in host.error("echo", ids=[1] * 1_000_000)
+    assert "more than 250,000 values" in host.error("echo", ids=json.dumps([1] * 250_001))
+    assert "'ids[1]': the value is not of type integer" in host.error("echo", ids=[1] + [True] * 200_000)
+    assert "nest more than 64 deep" in host.error("echo", text=json.loads("[" * 400 + "]" * 400))
+    assert "tree.tree': the value" in host.error("echo", tree=json.loads('{"tree":' * 15 + "1" + "}" * 15))

@@ -1,10 +1,12 @@
 """Real Celery workers and several replicas, with faults. Each test has a database and a Redis of its own."""
 
 import json
+import os
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import psycopg
@@ -61,6 +63,21 @@ def answer_of(host, job_id):
         return "Call get_job" not in text and text
 
     return eventually(ended, seconds=60)
+
+
+@contextmanager
+def paused(postgres):
+    """Each connection has a process of its own, which must be stopped too."""
+    with psycopg.connect(postgres.url()) as database:
+        backends = database.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").fetchall()
+    pids = [postgres.process.pid, *(pid for (pid,) in backends)]
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
 
 
 pytestmark = pytest.mark.once
@@ -210,3 +227,21 @@ def test_a_process_with_another_secret_key_or_home_refuses_to_start(cluster, tmp
         assert "another secret key" in cluster.run(command, check=False, TOOLHUB_SECRET_KEY="x" * 32).stderr
     elsewhere = {"TOOLHUB_HOME": str(tmp_path / "other"), "TOOLHUB_SECRET_KEY": key}
     assert "not the installation's home folder" in cluster.run("serve", check=False, **elsewhere).stderr
+
+
+def test_while_postgresql_hangs_calls_are_answered_and_what_was_refused_never_runs(start, journal):
+    with Postgres() as postgres:
+        cluster = start(TOOLHUB_DATABASE_URL=postgres.url())
+        cluster.sources["probe"]["tools"] = TOOLS | {"change": {"does": "wait", "read_only": False}}
+        cluster.configure()
+        host = cluster.replica()
+        host.call("write", seconds=0)
+        with paused(postgres), ThreadPoolExecutor() as pool:
+            refused = pool.map(lambda tool: host.try_call(tool, seconds=0, tag="w"), ["write", "change"])
+            assert host.call("ping") == "pong"
+            assert all("did not run" in each.text for each in refused)
+        host.call("write", seconds=0)
+        host.server.stop()
+        with psycopg.connect(postgres.url()) as database:
+            assert database.execute("SELECT count(*) FROM toolhub_job").fetchone() == (2,)
+        assert journal.count("started w") == 0

@@ -1,8 +1,10 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
-from tests.support.processes import eventually
+from tests.support.processes import PROJECT, eventually
 from toolhub.services.errors import Invalid
 
 PROBE = {"echo": {}, "wait": {"does": "wait"}, "write": {"read_only": False}, "slow": {"slow": True}}
@@ -116,3 +118,30 @@ def test_a_mistake_is_refused_when_saved_with_its_line(scripted, code, words):
 
 def test_run_script_is_off_until_granted(make_tenant, connect):
     assert "run_script" not in connect(make_tenant(tools=["basics/*", "files/*"])).tools()
+
+
+@pytest.mark.once
+def test_scripts_that_fill_the_pool_can_still_call_scripts(scripted):
+    outer = 'await call("wait", seconds=1)\nreturn await call("in" + "ner")'
+    host = scripted(outer={"code": outer, "timeout": 30}, inner={"code": "return 'done'"})
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(host.call, ["outer"] * 20)) == {"done"}
+
+
+def test_a_secret_argument_that_an_error_repeats_is_not_logged(scripted):
+    schema = {"type": "object", "properties": {"password": {"type": "string"}}}
+    script = {"code": "raise ValueError(password + ' is wrong')", "input_schema": schema}
+    host = scripted(quick=script, as_job=script | {"timeout": 60})
+    for name in ("quick", "as_job"):
+        assert "hunter22 is wrong" in host.error(name, password="hunter22")
+        assert (
+            "*** is wrong" in eventually(host.tenant.calls.filter(tool=f"mine/{name}", outcome="error").first).message
+        )
+
+
+def test_the_example_in_the_docs_runs(make_source, make_tenant, connect, tmp_path):
+    example = (PROJECT / "docs/kinds/script.md").read_text().split("```yaml")[1].split("```")[0]
+    make_source("reports", **yaml.safe_load(example)["sources"]["reports"])
+    (tmp_path / "a.txt").write_text("tea\ntea and cake\n")
+    host = connect(make_tenant(tools=["files/*", "reports/*"], roots={"docs": {"path": str(tmp_path)}}))
+    assert json.loads(host.call("count_mentions", words=["tea", "cake", "jam"])) == {"tea": 2, "cake": 1}

@@ -1,32 +1,56 @@
 """Runs database work off the event loop, on a fixed number of threads."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from django.db import connection
+from django.db import OperationalError, connection
 
+#: How long a call waits for the database. Hosts give up after a minute.
+PATIENCE_SECONDS = 15
+_TOO_SLOW = "The database did not answer in time."
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
 class DatabaseLane:
-    """Threads of its own, so that one sort of work never queues behind another."""
+    """Threads of its own, so that one sort of work never queues behind another.
 
-    def __init__(self, name: str, threads: int = 1) -> None:
+    Past `patience` seconds, work fails with OperationalError. A database that hangs keeps the thread, but when it
+    comes back the transaction is rolled back, so that what was reported as failed does not happen after all.
+    """
+
+    def __init__(self, name: str, threads: int = 1, patience: float = math.inf) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix=f"toolhub-{name}")
+        self._patience = patience
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        deadline = time.monotonic() + self._patience
+
+        def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
+            answer = execute(*statement)
+            if time.monotonic() > deadline:
+                raise OperationalError(_TOO_SLOW)
+            return answer
+
         def run_and_release() -> _T:
             try:
-                return work(*args, **kwargs)
+                with connection.execute_wrapper(in_time):
+                    return work(*args, **kwargs)
             finally:
                 # Closing hands a PostgreSQL connection back to the pool. SQLite's is cheaper kept open.
                 if connection.vendor != "sqlite" or connection.errors_occurred:
                     connection.close()
 
-        return await asyncio.get_running_loop().run_in_executor(self._executor, run_and_release)
+        running = asyncio.get_running_loop().run_in_executor(self._executor, run_and_release)
+        try:
+            # The extra second lets a transaction whose last statement was in time commit.
+            return await asyncio.wait_for(running, self._patience + 1 if self._patience < math.inf else None)
+        except TimeoutError:
+            raise OperationalError(_TOO_SLOW) from None
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from django.conf import settings
 
 from toolhub.calls.bus import Bus
-from toolhub.calls.database import DatabaseLane
+from toolhub.calls.database import PATIENCE_SECONDS, DatabaseLane
 from toolhub.calls.directory import Directory
 from toolhub.calls.limits import Limiter
 from toolhub.calls.log import CallLog
@@ -37,7 +37,7 @@ class Hub:
     _running: ClassVar[dict[asyncio.AbstractEventLoop, "Hub"]] = {}
 
     def __init__(self) -> None:
-        self.database = DatabaseLane("database", threads=4)
+        self.database = DatabaseLane("database", threads=4, patience=PATIENCE_SECONDS)
         self.directory = Directory(self.database)
         self.bus = Bus(settings.TOOLHUB_REDIS_URL)
         self.limiter = Limiter(self.bus)

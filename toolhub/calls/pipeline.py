@@ -8,9 +8,11 @@ from typing import Any
 
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
+from toolhub.calls.database import PATIENCE_SECONDS
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import approvals, submitting
 from toolhub.calls.limits import Rate
+from toolhub.calls.log import CallLog
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.own_tools import DOORS
 from toolhub.calls.refusals import Refusal, Unavailable
@@ -42,20 +44,15 @@ async def call_tool(
     A call with a `parent` is a step of that call, and so is not made a job for being slow.
     """
     began = time.monotonic()
-    tenant = caller.tenant
-    offer = caller.find(name)
-    entry = _entry_for(caller, name, offer, given, parent)
+    tenant, offer, entry = caller.tenant, caller.find(name), new_entry(caller)
+    entry.parent_id = parent.log_id if parent else None
+    _describe(entry, name, offer, given)
     try:
         _take(hub, caller.principal.id, tenant.rate, began, "This key's")
         if name in DOORS:
-            door = _usable(caller, name, offer)
-            through = door.rules.apply(given)
-            name, given = through["name"], through.get("arguments", {})
-            offer = tenant.offers.get(name)
-            entry = _entry_for(caller, name, offer, given, parent)
-            if door.read_only and not _usable(caller, name, offer).read_only:
-                raise ToolError(f"The tool {quoted(name)} can change things. Use call_tool for it.")
-        offer = _usable(caller, name, offer if instead or (offer and offer.spec.role == "tool") else None)
+            offer, given = _through_door(caller, _usable(caller, name, offer), given, entry)
+        else:
+            offer = _usable(caller, name, offer, any_role=instead is not None)
         call = AdmittedCall(hub, caller, offer, given if instead else offer.rules.apply(given), host, instead, parent)
         if offer.rate:
             _take(hub, f"grant:{tenant.id}:{offer.tool_id}", offer.rate, began, "This tool's")
@@ -69,17 +66,24 @@ async def call_tool(
     except Refusal as refusal:
         log_refusal(hub, entry, refusal)
         raise
+    except Unavailable as error:
+        log_refusal(hub, entry, Refusal(Outcome.FAILED, str(error)))
+        raise
     except ToolError as error:
-        log_refusal(hub, entry, Refusal(Outcome.INVALID, str(error)))
+        log_refusal(hub, entry, Refusal(Outcome.INVALID, str(error), reason=excerpts.of_error(str(error), given)))
         return Result.of(str(error), is_error=True)
+    return await _run_and_log(call, given, entry, began)
 
-    while hub.log.full:
-        await hub.log.stored()
-    stored_first, logged_by_job = not offer.read_only or offer.spec.calls_tools, False
+
+async def _run_and_log(call: AdmittedCall, given: JsonObject, entry: Entry, began: float) -> Result:
+    log = call.hub.log
+    while log.full:
+        await _stored(log)
+    stored_first, logged_by_job = not call.offer.read_only or call.offer.spec.calls_tools, False
     try:
         if stored_first:
-            hub.log.add(entry)
-            await hub.log.stored()
+            log.add(entry)
+            await _stored(log)
             call.log_id = entry.id
         result, outcome = await call.run()
         if result.rest:
@@ -88,7 +92,7 @@ async def call_tool(
             return result
         entry.outcome = outcome
         if result.is_error:
-            entry.message = excerpts.of_text(result.text)
+            entry.message = excerpts.of_error(result.text, call.arguments)
         return result
     except (Unavailable, Refusal) as error:
         entry.outcome, entry.message = Outcome.FAILED.value, str(error)
@@ -99,7 +103,26 @@ async def call_tool(
     finally:
         if not logged_by_job:
             entry.duration_ms = (time.monotonic() - began) * 1000
-            (hub.log.amend if stored_first else hub.log.add)(entry)
+            (log.amend if stored_first else log.add)(entry)
+
+
+async def _stored(log: CallLog) -> None:
+    try:
+        await asyncio.wait_for(log.stored(), PATIENCE_SECONDS)
+    except TimeoutError:
+        raise Unavailable("Toolhub's database does not answer, so the call did not run. Try again shortly.") from None
+
+
+def _through_door(caller: Caller, door: Offer, given: JsonObject, entry: Entry) -> tuple[Offer, JsonObject]:
+    """The tool that `call_tool` or its read-only twin names, and its arguments. The log shows that tool."""
+    through = door.rules.apply(given)
+    name, arguments = through["name"], through.get("arguments", {})
+    offer = caller.tenant.offers.get(name)
+    _describe(entry, name, offer, arguments)
+    offer = _usable(caller, name, offer)
+    if door.read_only and not offer.read_only:
+        raise ToolError(f"The tool {quoted(name)} can change things. Use call_tool for it.")
+    return offer, arguments
 
 
 def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:
@@ -107,10 +130,9 @@ def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:
     return Entry(time.time(), principal.tenant_id, principal.key_id, principal.name, tool, arguments, _STARTED)
 
 
-def _entry_for(caller: Caller, name: str, offer: Offer | None, given: JsonObject, parent: AdmittedCall | None) -> Entry:
-    entry = new_entry(caller, offer.path if offer else excerpts.of_text(name, 100), excerpts.of_arguments(given))
-    entry.parent_id = parent.log_id if parent else None
-    return entry
+def _describe(entry: Entry, name: str, offer: Offer | None, given: JsonObject) -> None:
+    entry.tool = offer.path if offer else excerpts.of_text(name, 100)
+    entry.arguments = excerpts.of_arguments(given)
 
 
 def log_refusal(hub: Hub, entry: Entry, refusal: Refusal) -> None:
@@ -125,8 +147,10 @@ def _take(hub: Hub, bucket: str, rate: Rate, now: float, whose: str) -> None:
         raise Refusal(Outcome.LIMITED, message, reason=reason, retry_after=wait)
 
 
-def _usable(caller: Caller, name: str, offer: Offer | None) -> Offer:
+def _usable(caller: Caller, name: str, offer: Offer | None, *, any_role: bool = False) -> Offer:
     """A tool that the caller may not use is answered exactly as one that does not exist."""
+    if offer and offer.spec.role != "tool" and not any_role:
+        offer = None
     reason = "The tenant has no tool of this name." if offer is None else caller.why_not(offer)
     if offer is None or reason:
         advice = " Use search_tools to find one." if caller.searches else " List the tools to see their names."

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from toolhub.contracts import JsonObject
 from toolhub.spelling import skeleton
 
 ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
-_TYPE_NAMES = {
+TYPE_NAMES = {
     type(None): "null",
     bool: "boolean",
     int: "integer",
@@ -21,16 +21,32 @@ _TYPE_NAMES = {
 
 
 def resolve(root: JsonObject, reference: Any) -> Any:
-    """What a JSON pointer within the schema names; `True`, which allows anything, for other references."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+    """What a reference names within the schema; `True`, which allows anything, when that is not found."""
+    if not isinstance(reference, str):
         return True
-    node: Any = root
+    address, _, fragment = reference.partition("#")
+    node: Any = _named(root, address) if address else root
+    if fragment and not fragment.startswith("/"):
+        return _named(node, f"#{fragment}")
     try:
-        for part in unquote(reference).split("/")[1:]:
+        for part in unquote(fragment).split("/")[1:]:
             node = node[int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")]
     except (LookupError, TypeError, ValueError):
         return True
     return node
+
+
+def _named(root: Any, name: str) -> Any:
+    """The schema itself or the one of its definitions that has this address or anchor."""
+    if not isinstance(root, dict):
+        return True
+    base = root.get("$id", "")
+    for each in (root, *root.get("$defs", {}).values(), *root.get("definitions", {}).values()):
+        if isinstance(each, dict):
+            own = each.get("$id") or each.get("id")
+            if name == f"#{each.get('$anchor')}" or (own and urljoin(base, own) == urljoin(base, name)):
+                return each
+    return True
 
 
 class Shape:
@@ -56,6 +72,14 @@ class Shape:
         for part in self.parts:
             for name, schema in part.get("properties", {}).items():
                 found.setdefault(name, []).append(schema)
+        # A property may be named only by a condition or a demand, and must then still be let in.
+        for part in self.parts if any("properties" in part for part in self.parts) else ():
+            condition = part.get("if")
+            for name in (
+                *part.get("required", ()),
+                *(condition.get("properties", ()) if type(condition) is dict else ()),
+            ):
+                found.setdefault(name, [True])
         return found
 
     @cached_property
@@ -91,7 +115,10 @@ class Shape:
         seen.add(id(schema))
         yield schema
         applied = [resolve(self._root, schema.get("$ref")), schema.get("then"), schema.get("else")]
-        applied += schema.get("dependentSchemas", {}).values()
+        for keyword in ("dependentSchemas", "dependencies"):
+            # Each is a keyword of some drafts only, and in the others may hold anything.
+            if isinstance(dependent := schema.get(keyword), dict):
+                applied += dependent.values()
         for each in (*applied, *schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
             yield from self._parts_of(each, seen)
 
@@ -105,7 +132,7 @@ class Shape:
             named = {schema["type"]} if isinstance(schema["type"], str) else set(schema["type"])
             types &= named | {"integer"} if "number" in named else named
         if "enum" in schema or "const" in schema:
-            types &= {_TYPE_NAMES[type(each)] for each in schema.get("enum", [schema.get("const")])}
+            types &= {TYPE_NAMES[type(each)] for each in schema.get("enum", [schema.get("const")])}
         for each in (resolve(self._root, schema.get("$ref")), *schema.get("allOf", ())):
             types &= self._types_of(each, known)
         for keyword in ("anyOf", "oneOf"):

@@ -1,8 +1,10 @@
 """Answers one request from the method table, whichever transport brought it."""
 
 import asyncio
+import functools
 from typing import Any
 
+import msgspec
 from mcp_types import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
@@ -23,6 +25,8 @@ from toolhub.transport.methods import NOTIFICATIONS, REQUEST_TYPES, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
+_ANY_CALL = {"name": "", "arguments": {}}
+_LONGEST_REMEMBERED = 2000
 
 
 async def dispatch(request: Request) -> JsonObject | None:
@@ -36,7 +40,7 @@ async def dispatch(request: Request) -> JsonObject | None:
         message = f"Toolhub has no method {quoted(request.method)} in revision {request.version}."
         raise RpcError(METHOD_NOT_FOUND, message, status=404 if request.modern else 200)
     try:
-        validate_client_request(request.method, request.version, request.params, surface=REQUEST_TYPES)
+        _validate(request.method, request.version, request.params)
     except ValidationError as error:
         raise malformed(request.hub, request.caller, _invalid_params(request, error)) from None
     try:
@@ -53,6 +57,20 @@ async def dispatch(request: Request) -> JsonObject | None:
         result.setdefault("resultType", "complete")
         result["_meta"] = result["_meta"] | _RESULT_META if "_meta" in result else _RESULT_META
     return {"jsonrpc": "2.0", "id": request.id, "result": result}
+
+
+def _validate(method: str, version: str, params: JsonObject) -> None:
+    """A host's calls mostly differ only in name and arguments, so the verdict on the rest is remembered."""
+    if method == "tools/call" and type(params.get("name")) is str and type(params.get("arguments")) is dict:
+        rest = msgspec.json.encode(params | _ANY_CALL)
+        if len(rest) <= _LONGEST_REMEMBERED:
+            return _validate_call(version, rest)
+    validate_client_request(method, version, params, surface=REQUEST_TYPES)
+
+
+@functools.lru_cache(maxsize=256)
+def _validate_call(version: str, params: bytes) -> None:
+    validate_client_request("tools/call", version, msgspec.json.decode(params), surface=REQUEST_TYPES)
 
 
 def malformed(hub: Hub, caller: Caller, error: RpcError) -> RpcError:

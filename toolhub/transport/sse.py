@@ -22,7 +22,7 @@ from toolhub.transport.conversation import Conversation
 from toolhub.transport.dispatch import malformed
 from toolhub.transport.messages import RpcError, as_rpc_error
 from toolhub.transport.reply import KEEP_ALIVE, KEEP_ALIVE_SECONDS, STREAM_HEADERS, Reply, Watch, message_event
-from toolhub.transport.streamable import _headers_of
+from toolhub.transport.streamable import headers_of
 
 MAX_RUNNING = 1000
 #: A stream is closed when its client leaves this much unread, since a result must not be dropped quietly.
@@ -55,9 +55,7 @@ class Streams:
         except Exception as cause:
             error = as_rpc_error(cause)
             extra = (
-                [(b"allow", b"GET" if place == "sse" else b"POST")]
-                if error.status == 405
-                else _headers_of(error, scope)
+                [(b"allow", b"GET" if place == "sse" else b"POST")] if error.status == 405 else headers_of(error, scope)
             )
             await reply.finish(msgspec.json.encode(error.response(None)), error.status, extra)
             return

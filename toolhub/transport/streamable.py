@@ -63,7 +63,7 @@ class Exchange:
             await reply.finish(
                 msgspec.json.encode(error.response(request_id_of(self._body))),
                 error.status,
-                _headers_of(error, self._scope),
+                headers_of(error, self._scope),
             )
         finally:
             reply.end()
@@ -121,7 +121,7 @@ class Exchange:
         await (self._reply.finish(msgspec.json.encode(responses)) if responses else self._reply.finish(b"", 202))
 
 
-def _headers_of(error: RpcError, scope: Scope) -> HeaderList:
+def headers_of(error: RpcError, scope: Scope) -> HeaderList:
     if error.retry_after:
         return [(b"retry-after", b"%d" % math.ceil(error.retry_after))]
     if error.status == 401:

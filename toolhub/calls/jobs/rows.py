@@ -88,7 +88,9 @@ def principal_of(job: Job) -> Principal:
 def claim(job_id: str, worker: str) -> Job | None:
     """Start a queued job. None when it is not queued, or its tenant has no free slot."""
     with transaction.atomic():
-        job = Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+        # The lock on the tenant makes its claims take turns, or several workers would all find one slot free.
+        locked = Job.objects.select_related("tenant").select_for_update(of=["tenant"], no_key=True)
+        job = locked.filter(pk=job_id, state=State.QUEUED).first()
         if job is None or _free_slots(job.tenant_id) <= 0:
             return None
         queued = Job.objects.filter(pk=job_id, state=State.QUEUED, attempts=job.attempts)
@@ -133,6 +135,7 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         "meta": result.meta,
         "error": result.error,
     }
+    problem = excerpts.of_error(result.text, job.arguments) if result.is_error else ""
     with transaction.atomic():
         if not row.update(
             state=state, result=stored, arguments=None, preview="", questions={}, answers={}, ended_at=Now()
@@ -142,7 +145,7 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
         entry.duration_ms = (time.time() - began) * 1000
         approval = f"Approved by {job.approved_by}. " if job.approved_by else ""
-        entry.message = excerpts.of_text(approval + (result.text if result.is_error else "")).strip()
+        entry.message = (approval + problem).strip()
         log_rows.store((), [entry], ())
     return True
 

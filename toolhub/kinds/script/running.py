@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ LIMITS: "ResourceLimits" = {
     "max_recursion_depth": 200,
     "max_suspensions": 20 * MAX_CALLS,
 }
+#: How many scripts stand above the running call.
+_depth = ContextVar("script_depth", default=0)
 
 
 @dataclass
@@ -36,11 +39,14 @@ class _Step:
 
 
 class Interpreter:
-    """A pool of processes, started on first use."""
+    """Pools of processes, started on first use.
+
+    Each depth of nesting has its own, or scripts that filled a pool would wait for ever for those that they call.
+    """
 
     def __init__(self) -> None:
         self._exits = contextlib.AsyncExitStack()
-        self._pool: asyncio.Future[AsyncMonty] | None = None
+        self._pools: dict[int, asyncio.Future[AsyncMonty]] = {}
 
     async def syntax_problem(self, code: str) -> str | None:
         from pydantic_monty import MontyError
@@ -77,12 +83,12 @@ class Interpreter:
     async def _feed(self, code: str, **options: Any) -> Any:
         from pydantic_monty import AsyncMonty
 
-        if self._pool is None:
+        if (depth := _depth.get()) not in self._pools:
             pool = AsyncMonty(
                 min_processes=0, max_processes=MAX_SCRIPTS_AT_ONCE, execution_clock="cpu", request_timeout=30
             )
-            self._pool = asyncio.ensure_future(self._exits.enter_async_context(pool))
-        async with (await asyncio.shield(self._pool)).checkout(limits=LIMITS) as session:
+            self._pools[depth] = asyncio.ensure_future(self._exits.enter_async_context(pool))
+        async with (await asyncio.shield(self._pools[depth])).checkout(limits=LIMITS) as session:
             return await session.feed_run(code, **options)
 
     async def close(self) -> None:
@@ -94,6 +100,7 @@ class _Calls:
 
     def __init__(self, context: CallContext) -> None:
         self._context = context
+        self._depth = _depth.get() + 1
         self._steps: list[_Step] = []
         self._turns = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         self._running: set[asyncio.Task[Any]] = set()
@@ -118,6 +125,7 @@ class _Calls:
             raise RuntimeError(f"Step {number} ({step.tool}) failed: {error}") from None
 
     async def _take(self, step: _Step, tool: str, arguments: JsonObject) -> Any:
+        _depth.set(self._depth)
         async with self._turns:
             step.fate = "stopped midway"
             result = await self._context.toolhub.call_tool(tool, arguments)
