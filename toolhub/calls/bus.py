@@ -19,6 +19,7 @@ Listener = Callable[[Any], None]
 REDIS_SECONDS = 2
 _CHANNEL = "toolhub:bus"
 _PING_SECONDS = 2
+_RETRY_SECONDS = 0.25
 _MAX_UNSENT = 10_000
 logger = logging.getLogger(__name__)
 
@@ -67,25 +68,35 @@ class Bus:
         self.deliver(topic, message)
 
     async def keep_connected(self) -> None:
+        """A cancellation can be lost inside redis-py or a failing task group, so this task enters neither."""
+        while True:
+            connection = asyncio.create_task(self._connect())
+            try:
+                await asyncio.wait([connection])
+            finally:
+                while connection.cancel():
+                    await asyncio.wait([connection], timeout=_RETRY_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        """Carry messages until the connection fails."""
         from redis.asyncio import Redis
 
-        while True:
+        try:
             client = Redis.from_url(self._url, socket_connect_timeout=REDIS_SECONDS)
-            try:
-                async with client, client.pubsub() as inbox, asyncio.TaskGroup() as tasks:
-                    async with asyncio.timeout(REDIS_SECONDS):
-                        await inbox.subscribe(_CHANNEL)
-                    tasks.create_task(self._keep_sending(client))
-                    tasks.create_task(self._keep_hearing(inbox))
-            except* Exception as failures:
-                if self.healthy:
-                    logger.error("Cannot reach Redis, and will keep trying: %r", failures.exceptions[0])
-                self.healthy = False
-            await asyncio.sleep(0.25)
+            async with client, client.pubsub() as inbox, asyncio.TaskGroup() as tasks:
+                async with asyncio.timeout(REDIS_SECONDS):
+                    await inbox.subscribe(_CHANNEL)
+                tasks.create_task(self._keep_sending(client))
+                tasks.create_task(self._keep_hearing(inbox))
+        except* Exception as failures:
+            if self.healthy:
+                logger.error("Cannot reach Redis, and will keep trying: %r", failures.exceptions[0])
+            self.healthy = False
 
     async def _keep_sending(self, client: Any) -> None:
         """An empty batch goes out now and then, so that a silent connection is known to be dead."""
-        while True:
+        while not _cancelled():
             batch, self._unsent = self._unsent, []
             self._wake.clear()
             async with asyncio.timeout(REDIS_SECONDS):
@@ -94,12 +105,18 @@ class Bus:
             await wait_for_event(self._wake, _PING_SECONDS)
 
     async def _keep_hearing(self, inbox: Any) -> None:
-        while message := await inbox.get_message(timeout=_PING_SECONDS + REDIS_SECONDS):
+        while not _cancelled():
+            if not (message := await inbox.get_message(timeout=_PING_SECONDS + REDIS_SECONDS)):
+                raise TimeoutError("Redis has gone silent")
             if message["type"] == "message":
                 origin, batch = msgspec.json.decode(message["data"])
                 for topic, content in batch if origin != self._origin else ():
                     self.deliver(topic, content)
-        raise TimeoutError("Redis has gone silent")
+
+
+def _cancelled() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:

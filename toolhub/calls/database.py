@@ -48,7 +48,8 @@ class DatabaseLane:
         running = asyncio.get_running_loop().run_in_executor(self._executor, run_and_release)
         try:
             # The extra second lets a transaction whose last statement was in time commit.
-            return await asyncio.wait_for(running, self._patience + 1 if self._patience < math.inf else None)
+            async with asyncio.timeout(self._patience + 1 if self._patience < math.inf else None):
+                return await running
         except TimeoutError:
             raise OperationalError(_TOO_SLOW) from None
 

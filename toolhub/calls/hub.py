@@ -81,7 +81,9 @@ class Hub:
                 await asyncio.wait(hub.unrepeatable, timeout=DRAIN_SECONDS)
             for task in hub._tasks:
                 task.cancel()
-            await asyncio.gather(*hub._tasks, return_exceptions=True)
+            # A task that a library keeps from ending must not keep the log from being written.
+            if hub._tasks:
+                await asyncio.wait(hub._tasks, timeout=DRAIN_SECONDS)
             hub.log.stop()
             await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
             hub.database.close()

@@ -108,7 +108,8 @@ async def _run_and_log(call: AdmittedCall, given: JsonObject, entry: Entry, bega
 
 async def _stored(log: CallLog) -> None:
     try:
-        await asyncio.wait_for(log.stored(), PATIENCE_SECONDS)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await log.stored()
     except TimeoutError:
         raise Unavailable("Toolhub's database does not answer, so the call did not run. Try again shortly.") from None
 

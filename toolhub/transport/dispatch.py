@@ -64,7 +64,8 @@ def _validate(method: str, version: str, params: JsonObject) -> None:
     if method == "tools/call" and type(params.get("name")) is str and type(params.get("arguments")) is dict:
         rest = msgspec.json.encode(params | _ANY_CALL)
         if len(rest) <= _LONGEST_REMEMBERED:
-            return _validate_call(version, rest)
+            _validate_call(version, rest)
+            return
     validate_client_request(method, version, params, surface=REQUEST_TYPES)
 
 

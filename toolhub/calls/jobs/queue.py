@@ -33,7 +33,8 @@ async def send(hub: Hub, job_id: str) -> bool:
         return True
     sending = asyncio.get_running_loop().run_in_executor(_senders, _send_to_celery, job_id)
     try:
-        return await asyncio.wait_for(sending, 2 * REDIS_SECONDS)
+        async with asyncio.timeout(2 * REDIS_SECONDS):
+            return await sending
     except TimeoutError:
         return False
 
