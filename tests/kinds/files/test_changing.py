@@ -11,6 +11,8 @@ import pytest
 from tests.support.clients import Endpoint
 from tests.support.files import Folder, contents_of, make_files
 
+pytestmark = pytest.mark.once
+
 
 def edit(old, new, **more):
     return {"old_text": old, "new_text": new, **more}

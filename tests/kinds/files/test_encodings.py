@@ -45,3 +45,9 @@ def test_an_encoding_in_doubt_is_named_and_takes_no_character_that_depends_on_it
     assert "do not agree on 'è'" in files.error("write_file", path="f", content="très", append=True)
     files.call("edit_file", path="f", edits=[{"old_text": "£5", "new_text": "£6 or £7"}])
     assert (folder / "f").read_bytes() == "price: £6 or £7\n".encode("cp1252")
+
+
+def test_unmarked_utf16_that_is_also_valid_utf8_is_never_changed_as_utf8(files, folder):
+    make_files(folder, {"f": (before := "你好世界\r\n测试\r\n".encode("utf-16-le"))})
+    assert "binary" in files.error("write_file", path="f", content="more\n", append=True)
+    assert (folder / "f").read_bytes() == before

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolhub.contracts import ToolError
 
-_USUAL = ("utf-8", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp1252")
+_USUAL = ("utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp1252")
 _OTHERS = (
     *("cp949", "euc_jis_2004", "cp874", "cp866", "koi8-r", "koi8-u", "iso8859-2", "iso8859-5", "iso8859-7"),
     *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
