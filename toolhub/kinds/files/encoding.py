@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from toolhub.contracts import ToolError
 
-_USUAL = ("utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp1252")
+#: With a NUL in it, a file is one of these or binary.
+_WIDE = ("utf-16-le", "utf-16-be")
+_USUAL = ("gb18030", "big5hkscs", "cp932", "cp1252")
 _OTHERS = (
     *("cp949", "euc_jis_2004", "cp874", "cp866", "koi8-r", "koi8-u", "iso8859-2", "iso8859-5", "iso8859-7"),
     *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
@@ -49,7 +51,7 @@ def encoding_of(data: bytes) -> Encoding:
     for mark, name in zip(MARKS, _MARKED, strict=True):
         if data.startswith(mark):
             return Encoding(name, mark)
-    if found := _detect(data) if b"\0" in data else encoding_without_mark(data):
+    if found := _detect(data, _WIDE) if b"\0" in data else encoding_without_mark(data):
         return found
     raise NotText("This is a binary file, so it has no lines of text.", "binary")
 
@@ -66,7 +68,7 @@ def encoding_without_mark(data: bytes) -> Encoding | None:
         return UTF_8
     # Plain lines drown the evidence, and colour codes look binary.
     telling = itertools.filterfalse(bytes.isascii, data.splitlines(keepends=True))
-    return _detect(b"".join(itertools.islice(telling, _SAMPLE_LINES)).replace(b"\x1b", b" "))
+    return _detect(b"".join(itertools.islice(telling, _SAMPLE_LINES)).replace(b"\x1b", b" "), _USUAL + _OTHERS)
 
 
 def spellings(text: str) -> list[str]:
@@ -74,11 +76,13 @@ def spellings(text: str) -> list[str]:
     return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
 
 
-def _detect(sample: bytes) -> Encoding | None:
+def _detect(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
     import chardet
 
     sample = sample[: chardet.DEFAULT_MAX_BYTES + 1]
-    ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_USUAL + _OTHERS, compat_names=False)
+    ranked = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=candidates, no_match_encoding=None, compat_names=False
+    )
     scores = {each["encoding"]: each["confidence"] for each in ranked if each["encoding"]}
     if not scores:
         return None
