@@ -51,7 +51,7 @@ class AdmittedCall:
     async def _run(self) -> tuple[Result, str]:
         opened = None
         try:
-            opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)
+            opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source, self.caller.principal.user_id)
             kind, context = opened.kind, self._context()
             answer = await (
                 self.instead(kind, context) if self.instead else kind.run(self.offer.spec, self.arguments, context)
@@ -75,7 +75,7 @@ class AdmittedCall:
 
     async def is_slow(self) -> bool:
         """Whether the kind wants this call of a tool that it marked slow to be a job."""
-        opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source)
+        opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source, self.caller.principal.user_id)
         try:
             return await opened.kind.is_slow(self.offer.spec, self.arguments, self._context())
         finally:

@@ -39,14 +39,19 @@ class SourceSnapshot:
     own: CredentialSnapshot | None = None
     #: Those of one tenant: its members' by user id, and its own under None.
     credentials: Mapping[int | None, CredentialSnapshot] = field(default_factory=dict)
-    #: The page on which a caller's credential is added.
-    link: str = ""
+    #: The id and slug of that tenant, for links.
+    tenant: tuple[int, str] = (0, "")
 
     def credential_of(self, user_id: int | None) -> CredentialSnapshot | None:
         """The only one that this caller may use."""
         if self.whose == "member":
             return None if user_id is None else self.credentials.get(user_id)
         return self.credentials.get(None) if self.whose == "tenant" else self.own
+
+    def link(self, whose: str) -> str:
+        """Where such a credential is added. Spelt out, because a process that serves only MCP loads no URLs."""
+        paths = {"member": f"me/t/{self.tenant[1]}", "tenant": f"admin/toolhub/tenant/{self.tenant[0]}"}
+        return f"{settings.TOOLHUB_PUBLIC_URL}/{paths.get(whose, f'admin/toolhub/source/{self.id}')}/credentials/"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -172,17 +177,8 @@ def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnaps
         signs_in=source.signs_in,
         own=own,
         credentials=credentials,
-        link=_credentials_page(source, tenant) if source.whose else "",
+        tenant=(tenant.pk, tenant.slug) if tenant else (0, ""),
     )
-
-
-def _credentials_page(source: Source, tenant: Tenant | None) -> str:
-    """Spelt out, because a process that serves only MCP loads no URLs."""
-    if tenant is None or source.whose == "platform":
-        path = f"admin/toolhub/source/{source.pk}"
-    else:
-        path = f"me/t/{tenant.slug}" if source.whose == "member" else f"admin/toolhub/tenant/{tenant.pk}"
-    return f"{settings.TOOLHUB_PUBLIC_URL}/{path}/credentials/"
 
 
 def _offer(grant: Grant, source: SourceSnapshot, approval: Sequence[str]) -> Offer:

@@ -1,14 +1,15 @@
-"""Keeps each source open for each tenant that uses it, and closes it when it is no longer wanted."""
+"""Keeps each source open for each tenant and credential that uses it, and closes it when it is no longer wanted."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from django.db import Error as DatabaseError
 from django.db.models.functions import Now
 from pydantic import ValidationError
@@ -16,7 +17,7 @@ from pydantic import ValidationError
 from toolhub.calls import excerpts
 from toolhub.calls.bus import Bus
 from toolhub.calls.database import DatabaseLane
-from toolhub.calls.snapshots import SourceSnapshot, TenantSnapshot
+from toolhub.calls.snapshots import CredentialSnapshot, SourceSnapshot, TenantSnapshot
 from toolhub.contracts import Kind, Overseer, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.masking import Redactor
@@ -26,6 +27,8 @@ from toolhub.models import SandboxRoot, Source
 #: Where this process hears `(source, tools)` from an open source whose tools changed.
 NEW_TOOLS = "source tools"
 _MAX_PROBLEM = 3000
+#: A source's id or, where it needs a credential, that and the credential's.
+_Key = int | tuple[int, int]
 logger = logging.getLogger(__name__)
 
 
@@ -70,44 +73,105 @@ class _Overseer(Overseer):
         self.bus.deliver(NEW_TOOLS, (self.source, tools))
 
 
+class _PersonalOverseer(_Overseer):
+    """What one credential meets says nothing of the source, and is not for others to see."""
+
+    def note_health(self, problem: str) -> None:
+        pass
+
+    def note_tools(self, tools: Sequence[ToolSpec]) -> None:
+        pass
+
+
 def store_health(source: SourceSnapshot, problem: str) -> None:
     row = Source.objects.filter(pk=source.id, revision=source.revision)
     row.update(problem=excerpts.of_text(problem, _MAX_PROBLEM), checked_at=Now())
 
 
-def open_source(source: SourceSnapshot, tenant_id: int | None, overseer: Overseer | None = None) -> OpenSource:
+def open_source(
+    source: SourceSnapshot,
+    tenant_id: int | None,
+    overseer: Overseer | None = None,
+    personal: CredentialSnapshot | None = None,
+) -> OpenSource:
+    """With a tenant's or member's `personal` credential, or else with the source's own."""
     kind = get_kind(source.kind)
-    secrets: Mapping[str, str] = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
+    secrets = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
+    if personal and not source.signs_in:
+        values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
+        secrets |= {name: values.get(name, "") for name in references.personal_in(kind.config_type, source.config)}
     try:
         config = kind.config_type.model_validate(references.expand(kind.config_type, source.config, secrets))
     except ValidationError:
         raise ToolError(f"The settings of the source '{source.name}' are not valid. An admin must mend them.") from None
+    token = None
+    if source.signs_in:
+        from toolhub.calls.sign_ins import StoredToken
+
+        token = StoredToken(personal or source.own, config, source.name, source.link(source.whose if personal else ""))
     placement = Placement(
         source_name=source.name,
         source_id=source.id,
         tenant_id=tenant_id,
+        credential_id=personal.id if personal else None,
+        token=token,
         secrets=tuple(secrets.values()),
         overseer=overseer or Overseer(),
     )
-    return OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
+    opened = OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
+    if token:
+
+        def hide_tokens() -> None:
+            opened.redactor = Redactor([*secrets.values(), *token.recent])
+
+        token.on_change = hide_tokens
+        hide_tokens()
+    return opened
+
+
+def _lacking(source: SourceSnapshot, user_id: int | None) -> ToolError:
+    needs, link = f"The source '{source.name}' needs", source.link(source.whose)
+    do = "sign in" if source.signs_in else "add it"
+    if source.whose != "member":
+        what = "this tenant's own credential" if source.whose == "tenant" else "a credential"
+        return ToolError(f"{needs} {what}. An admin can {do} at {link}")
+    if user_id is None:
+        return ToolError(
+            f"{needs} a member's own credential, and this caller is no member. "
+            f"Sign in from the host, or use a key of your own. A member can {do} at {link}"
+        )
+    return ToolError(f"{needs} your own credential. You can {do} at {link} and then try again.")
+
+
+def _keys_of(source: SourceSnapshot) -> list[_Key]:
+    if not source.whose:
+        return [source.id]
+    return [(source.id, each.id) for each in (source.own, *source.credentials.values()) if each]
 
 
 class OpenSources:
     def __init__(self, bus: Bus, database: DatabaseLane) -> None:
         self._bus = bus
         self._database = database
-        self._by_tenant: dict[int, dict[int, OpenSource]] = {}
+        self._by_tenant: dict[int, dict[_Key, OpenSource]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
-        """The open source, which stays open until the matching `release`."""
+        """The source as it is open with this caller's credential. It stays so until the matching `release`."""
+        key: _Key = source.id
+        personal = None
+        if source.whose:
+            credential = source.credential_of(user_id)
+            if credential is None:
+                raise _lacking(source, user_id)
+            key, personal = (source.id, credential.id), None if credential is source.own else credential
         sources = self._by_tenant.setdefault(tenant_id, {})
-        opened = sources.get(source.id)
+        opened = sources.get(key)
         if opened is None or opened.revision != source.revision:
             if opened is not None:
-                self._retire(sources.pop(source.id))
-            overseer = _Overseer(self._bus, self._database, source, tenant_id)
-            opened = sources[source.id] = open_source(source, tenant_id, overseer)
+                self._retire(sources.pop(key))
+            overseer = (_PersonalOverseer if personal else _Overseer)(self._bus, self._database, source, tenant_id)
+            opened = sources[key] = open_source(source, tenant_id, overseer, personal)
         opened.calls += 1
         return opened
 
@@ -123,17 +187,18 @@ class OpenSources:
     def keep_only(self, tenant_id: int, tenant: TenantSnapshot | None) -> None:
         """Close what a tenant that has changed can no longer reach."""
         offers = tenant.offers.values() if tenant and not tenant.suspended else ()
-        wanted = {(each.source.id, each.source.revision) for each in offers if each.enabled and each.source.enabled}
+        usable = {each.source.id: each.source for each in offers if each.enabled and each.source.enabled}
+        wanted = {(key, source.revision) for source in usable.values() for key in _keys_of(source)}
         sources = self._by_tenant.get(tenant_id, {})
-        for source_id in [id_ for id_, opened in sources.items() if (id_, opened.revision) not in wanted]:
-            self._retire(sources.pop(source_id))
+        for key in [key for key, opened in sources.items() if (key, opened.revision) not in wanted]:
+            self._retire(sources.pop(key))
 
     def close_idle(self) -> None:
         now = time.monotonic()
         for tenant_id, sources in list(self._by_tenant.items()):
-            for source_id, opened in list(sources.items()):
+            for key, opened in list(sources.items()):
                 if not opened.calls and now - opened.used_at > opened.kind.idle_seconds:
-                    self._retire(sources.pop(source_id))
+                    self._retire(sources.pop(key))
             if not sources:
                 del self._by_tenant[tenant_id]
 

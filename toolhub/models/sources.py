@@ -1,5 +1,8 @@
 """Sources, the tools that they yield, and the grants that offer those to tenants."""
 
+import weakref
+
+import msgspec
 from django.db import models
 
 from toolhub.contracts import ToolSpec
@@ -7,6 +10,8 @@ from toolhub.models.fields import JsonText
 from toolhub.models.tenants import Membership, Tenant
 
 MAX_TOOL_NAME = 60
+#: By their whole content, so that the snapshots of many tenants hold one copy of each.
+_specs: weakref.WeakValueDictionary[bytes, ToolSpec] = weakref.WeakValueDictionary()
 
 
 class Source(models.Model):
@@ -118,7 +123,8 @@ class Tool(models.Model):
 
     @property
     def spec(self) -> ToolSpec:
-        return ToolSpec(**(self.definition or self.proposed))
+        fields = self.definition or self.proposed
+        return _specs.setdefault(msgspec.json.encode(fields), ToolSpec(**fields))
 
 
 class Grant(models.Model):

@@ -6,12 +6,13 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from filelock import FileLock
 
 from toolhub.guards import encryption
-from toolhub.models import Secret, Tenant
+from toolhub.models import Credential, Secret, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Invalid
@@ -50,18 +51,21 @@ def rotate_secret_key(actor: Actor) -> Rotated:
 
 def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
     with changing(actor) as change:
-        readable, unreadable = [], []
-        for secret in Secret.objects.select_related("source").defer("source__config"):
-            if encryption.key_of(secret.ciphertext):
-                secret.ciphertext = encryption.encrypt_under(key, encryption.decrypt(secret.ciphertext))
-                readable.append(secret)
-            else:
-                unreadable.append(f"{secret.source}/{secret}")
-        Secret.objects.bulk_update(readable, ["ciphertext"], batch_size=200)
+        count, unreadable = 0, []
+        models: list[Any] = [Secret, Credential]
+        for model in models:
+            readable = []
+            for row in model.objects.select_related("source").defer("source__config"):
+                if encryption.key_of(row.ciphertext):
+                    row.ciphertext = encryption.encrypt_under(key, encryption.decrypt(row.ciphertext))
+                    readable.append(row)
+                else:
+                    unreadable.append(f"{row.source}/{row}")
+            count += model.objects.bulk_update(readable, ["ciphertext"], batch_size=200)
         assign(change.installation, {"key_check": encryption.encrypt_under(key, KEY_CHECK)})
         change.record("rotated", "secret key", None)
         change.touch(Tenant.objects.all())
-    return len(readable), unreadable
+    return count, unreadable
 
 
 def _write_keys(path: Path, keys: Sequence[str]) -> None:

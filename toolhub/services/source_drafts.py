@@ -9,11 +9,14 @@ from asgiref.sync import async_to_sync
 from django.db import connection
 
 from toolhub.calls.arguments import compile_schema
+from toolhub.calls.sign_ins import StoredToken
+from toolhub.calls.snapshots import source_snapshot
 from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant
+from toolhub.services import credential_rules
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.fields import Name
@@ -22,6 +25,7 @@ from toolhub.services.inputs.sources import SourceSettings
 from toolhub.spelling import quoted
 
 LOAD_SECONDS = 120
+_SIGN_IN = "Its tools load when an admin signs in to its server, on the saved source's Credentials tab."
 _T = TypeVar("_T")
 
 
@@ -39,8 +43,20 @@ class SourceDraft:
     #: The same with their secrets, as the kind uses them.
     config: Config = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
+    #: Whose credential a call needs; empty for nobody's.
+    whose: str = ""
+    #: The source's own sign-in, if it has one that holds under these settings.
+    token: StoredToken | None = field(default=None, repr=False)
     #: What the kind had to say when its tools were loaded, such as which it left out.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def awaits_sign_in(self) -> bool:
+        """Its tools cannot be loaded yet."""
+        return self.token is None and bool(credential_rules.signs_in(self.config))
+
+    def redacted(self, text: str) -> str:
+        return Redactor([*self.secrets.values(), *(self.token.recent if self.token else ())]).text(text)
 
 
 def draft_source(
@@ -71,6 +87,7 @@ def draft_source(
 
     given = {k: v for k, v in data.items() if k not in SourceSettings.model_fields}
     stored, typed_in = references.extract(kind.config_type, given, name)
+    credential_rules.check_references(kind.config_type, stored)
     values = _secret_values(kind.config_type, stored, {**(secrets or {}), **typed_in}, existing)
     expanded = references.expand(kind.config_type, stored, values)
     try:
@@ -81,7 +98,26 @@ def draft_source(
         raise
     for setting in config.platform_only():
         actor.require_platform("name a host path, a command or a private address", setting)
-    return SourceDraft(name=name, tenant=tenant, settings=settings, stored_config=stored, config=config, secrets=values)
+    return SourceDraft(
+        name=name,
+        tenant=tenant,
+        settings=settings,
+        stored_config=stored,
+        config=config,
+        secrets=values,
+        whose=credential_rules.whose_credential(config, stored),
+        token=_own_token(existing, config, stored, values) if existing and existing.signs_in else None,
+    )
+
+
+def _own_token(existing: Source, config: Config, stored: JsonObject, values: Mapping[str, str]) -> StoredToken | None:
+    source = source_snapshot(existing)
+    changed = [name for name, value in values.items() if not encryption.holds(source.secrets.get(name, ""), value)]
+    if source.own is None or credential_rules.ends_credentials(type(config), existing.config, stored, changed):
+        return None
+    if not encryption.key_of(source.own.ciphertext):
+        return None
+    return StoredToken(source.own, config, source.name, source.link(""))
 
 
 def entry_of(source: Source) -> dict[str, Any]:
@@ -95,6 +131,12 @@ def _secret_values(
     needed = references.names_in(config_type, stored)
     kept = {secret.name: secret.ciphertext for secret in existing.secrets.all()} if existing else {}
     values = {name: given[name] for name in needed if name in given}
+    for name in references.personal_in(config_type, stored):
+        # Its value here only loads the tools, which many sources can do without one.
+        if name not in values and not (
+            existing and name in kept and not _moves(config_type, stored, values, existing, kept)
+        ):
+            values[name] = ""
     for name in (name for name in needed if name not in values):
         if existing is None or name not in kept:
             raise Invalid(f"The secret {name} has no value. Give it one.", needed[name])
@@ -124,9 +166,12 @@ def _moves(
 def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
     async def list_and_note(kind: Kind[Any]) -> Sequence[ToolSpec]:
         listed = await kind.list_tools()
-        draft.notes[:] = map(Redactor(draft.secrets.values()).text, kind.notes)
+        draft.notes[:] = map(draft.redacted, kind.notes)
         return listed
 
+    if draft.awaits_sign_in:
+        draft.notes[:] = [_SIGN_IN]
+        return ()
     tools = _with_kind(draft, list_and_note)
     names: set[str] = set()
     for tool in tools:
@@ -150,12 +195,14 @@ def _fault(error: ValueError) -> str:
 
 def check_connection(draft: SourceDraft) -> str:
     """What the source says when tried. Raises Invalid when it cannot be reached."""
-    return Redactor(draft.secrets.values()).text(_with_kind(draft, lambda kind: kind.check()))
+    if draft.awaits_sign_in:
+        raise Invalid(_SIGN_IN)
+    return draft.redacted(_with_kind(draft, lambda kind: kind.check()))
 
 
 def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) -> _T:
     async def open_use_close() -> _T:
-        placement = Placement(source_name=draft.name, secrets=tuple(draft.secrets.values()))
+        placement = Placement(source_name=draft.name, token=draft.token, secrets=tuple(draft.secrets.values()))
         kind = get_kind(draft.settings.kind)(draft.config, placement)
         try:
             async with asyncio.timeout(LOAD_SECONDS):
@@ -168,6 +215,6 @@ def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) ->
     try:
         return async_to_sync(open_use_close)()
     except ToolError as error:
-        raise Invalid(Redactor(draft.secrets.values()).text(str(error))) from None
+        raise Invalid(draft.redacted(str(error))) from None
     except TimeoutError:
         raise Invalid(f"The source did not answer within {LOAD_SECONDS} seconds.") from None

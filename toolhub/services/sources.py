@@ -8,7 +8,7 @@ from toolhub.contracts import ToolSpec
 from toolhub.guards import encryption
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Change, Door, Source, Tenant
-from toolhub.services import catalogue, tool_references
+from toolhub.services import catalogue, credential_rules, tool_references
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid, NotFound
@@ -86,13 +86,19 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
             details["secrets"] = secrets
         if secrets or "config" in details:
             assign(source, {"revision": source.revision + 1})
+        assign(source, {"whose": draft.whose, "signs_in": bool(credential_rules.signs_in(draft.config))})
+        moved = not created and credential_rules.ends_credentials(
+            type(draft.config), old_config, source.config, secrets
+        )
+        if moved and (ended := source.credentials.all().delete()[0]):
+            details["credentials removed"] = [ended]
         if details.pop("config", None):
             names = {**old_config, **source.config}
             details["settings"] = [name for name in names if old_config.get(name) != source.config.get(name)]
         if details:
             change.record("created" if created else "changed", f"source {source}", source.tenant, details)
             change.touch_users_of(source)
-        if tools is not None:
+        if tools is not None and not draft.awaits_sign_in:
             catalogue.store_tools(change, source, tools, hold=draft.config.holds_changes())
             if uses := list(draft.config.tools_used()):
                 change.check_last(lambda: tool_references.check_uses(actor, draft.tenant, uses))

@@ -1,0 +1,44 @@
+"""The credentials that a tenant brings to sources."""
+
+from datetime import datetime
+
+from toolhub.api.operations import operation
+from toolhub.api.shapes import Output, Page, Paging, page
+from toolhub.contracts import JsonObject
+from toolhub.models import Source, Tenant
+from toolhub.services import credentials
+from toolhub.services.actors import SYSTEM, Actor
+from toolhub.services.credentials import CredentialValues, Slot
+
+
+class CredentialOut(Output):
+    source: str
+    secrets: list[str]
+    """The names to give values for. Empty where the tenant's admin signs in from a browser."""
+    set_at: datetime | None
+    """Null while the tenant has none that works."""
+
+
+@operation("GET", "tenants/<tenant>/credentials/")
+def list_credentials(actor: Actor, tenant: Tenant, query: Paging) -> Page[CredentialOut]:
+    """List the sources that need a credential of the tenant. No request reads a value."""
+
+    def show(source: Source) -> CredentialOut:
+        slot = Slot(source, tenant)
+        set_at = slot.rows.filter(lapsed=False).values_list("created_at", flat=True).first()
+        return CredentialOut(source=source.name, secrets=slot.names, set_at=set_at)
+
+    # These are narrowed already, and include sources of the platform, of which the tenant learns only this much.
+    return page(SYSTEM, credentials.sources_needing(actor, tenant, "tenant"), query, show)
+
+
+@operation("PUT", "tenants/<tenant>/credentials/<source>/", body=CredentialValues)
+def set_credential(actor: Actor, tenant: Tenant, source: str, data: JsonObject) -> None:
+    """Set or replace the tenant's values for all of a source's `${tenant.NAME}` secrets."""
+    credentials.set_values(actor, source, tenant, "tenant", data)
+
+
+@operation("DELETE", "tenants/<tenant>/credentials/<source>/")
+def remove_credential(actor: Actor, tenant: Tenant, source: str) -> None:
+    """Remove the tenant's credential for a source. Its calls to that source stop."""
+    credentials.remove(actor, source, tenant, "tenant")

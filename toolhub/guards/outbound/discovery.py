@@ -1,0 +1,163 @@
+"""Finds where an MCP server has people sign in, registers there, and makes the address that they are sent to."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import TypeVar
+
+import msgspec
+from mcp.client.auth import utils as sdk
+from mcp.client.auth.oauth2 import PKCEParameters
+from mcp.shared.auth import OAuthClientInformationFull, OAuthMetadata, ProtectedResourceMetadata
+from mcp.shared.auth_utils import check_resource_allowed
+from pydantic import BaseModel, ValidationError
+from yarl import URL
+
+from toolhub.contracts import ToolError
+from toolhub.guards.outbound.client import HttpClient
+from toolhub.guards.outbound.grants import SignIn, ask_for_tokens, client_for, error_code
+from toolhub.guards.outbound.sign_in import SignInConfig
+
+_GRANTS = ["authorization_code", "refresh_token"]
+_JSON = {"content-type": "application/json", "accept": "application/json"}
+_M = TypeVar("_M", bound=BaseModel)
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    """What must be remembered while the person is away."""
+
+    address: str
+    state: str
+    verifier: str
+    callback: str
+    issuer: str
+    #: The server says that it names itself in its answers (RFC 9207).
+    names_issuer: bool
+    sign_in: SignIn
+
+    def __repr__(self) -> str:
+        return "Attempt()"
+
+
+async def begin(config: SignInConfig, callback: str) -> Attempt:
+    url = URL(config.model_dump()["url"])
+    # The query may hold a secret of the source, and the browser will see the resource.
+    resource = str(url.with_user(None).with_query(None).with_fragment(None))
+    with closing(client_for(config)) as client:
+        challenge = await _challenge(client, str(url))
+        places = sdk.build_protected_resource_metadata_discovery_urls(challenge.get("resource_metadata"), resource)
+        protected = await _first(client, places, ProtectedResourceMetadata)
+        if protected and not check_resource_allowed(resource, str(protected.resource)):
+            raise ToolError("The server's OAuth metadata is for another address. Check the source's url.")
+        server = await _authorization_server(client, url, protected)
+        sign_in = SignIn(
+            token_url=str(server.token_endpoint),
+            resource=str(protected.resource) if protected else resource,
+            client_id=config.oauth_client_id,
+            client_secret=config.oauth_client_secret,
+            secret_in_form=_method(server, ("client_secret_basic", "client_secret_post")) == "client_secret_post",
+        )
+        scope = config.oauth_scope or sdk.get_client_metadata_scopes(challenge.get("scope"), protected, server, _GRANTS)
+        if not sign_in.client_id:
+            sign_in = await _register(client, server, sign_in, callback)
+    proof, state = PKCEParameters.generate(), secrets.token_urlsafe(32)
+    query = {
+        "response_type": "code",
+        "client_id": sign_in.client_id,
+        "redirect_uri": callback,
+        "state": state,
+        "code_challenge": proof.code_challenge,
+        "code_challenge_method": "S256",
+        "resource": sign_in.resource,
+    }
+    return Attempt(
+        address=str(URL(str(server.authorization_endpoint)).update_query(query | ({"scope": scope} if scope else {}))),
+        state=state,
+        verifier=proof.code_verifier,
+        callback=callback,
+        issuer=str(server.issuer),
+        names_issuer=bool(server.authorization_response_iss_parameter_supported),
+        sign_in=sign_in,
+    )
+
+
+async def finish(config: SignInConfig, attempt: Attempt, answer: dict[str, str]) -> SignIn:
+    """`answer` is the query with which the browser came back."""
+    if answer.get("iss", None if attempt.names_issuer else attempt.issuer) != attempt.issuer:
+        raise ToolError("The answer is not from the server that you were sent to. Sign in again.")
+    if not answer.get("code"):
+        raise ToolError(f"The server did not allow the sign-in{error_code(answer.get('error'))}. Nothing has changed.")
+    grant = {"code": answer["code"], "code_verifier": attempt.verifier, "redirect_uri": attempt.callback}
+    return await ask_for_tokens(config, attempt.sign_in, {"grant_type": "authorization_code", **grant})
+
+
+async def _challenge(client: HttpClient, url: str) -> dict[str, str]:
+    """The parameters with which the server refuses a request that has no token."""
+    ping = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    headers = _JSON | {"accept": "application/json, text/event-stream"}
+    header = (await client.request("POST", url, headers=headers, body=ping)).header("www-authenticate")
+    return {name: quoted or bare for name, quoted, bare in re.findall(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))', header)}
+
+
+async def _first(client: HttpClient, urls: Iterable[str], model: type[_M]) -> _M | None:
+    for url in urls:
+        reply = await client.request("GET", url, headers={"accept": "application/json"}, repeatable=True)
+        if reply.status == 200:
+            with suppress(ValidationError):
+                return model.model_validate_json(reply.body)
+    return None
+
+
+async def _authorization_server(
+    client: HttpClient, url: URL, protected: ProtectedResourceMetadata | None
+) -> OAuthMetadata:
+    # Before the revision 2025-06-18, a server was its own authorization server.
+    issuer = str(protected.authorization_servers[0] if protected else url.origin())
+    places = sdk.build_oauth_authorization_server_metadata_discovery_urls(issuer, issuer)
+    server = await _first(client, places, OAuthMetadata)
+    if server is None:
+        raise ToolError("The server does not say where to sign in. If it takes a key, put that in headers instead.")
+    if not sdk.issuers_match(str(server.issuer), issuer):
+        raise ToolError("The sign-in server's metadata names another issuer, so it cannot be trusted.")
+    if "S256" not in (server.code_challenge_methods_supported or ()):
+        raise ToolError("The sign-in server does not offer PKCE with S256, which MCP requires.")
+    endpoints = (server.issuer, server.authorization_endpoint, server.token_endpoint, server.registration_endpoint)
+    if url.scheme == "https" and any(each and each.scheme != "https" for each in endpoints):
+        raise ToolError("The sign-in server does not use https, so tokens would travel in the open.")
+    return server
+
+
+def _method(server: OAuthMetadata, wanted: tuple[str, ...]) -> str:
+    offered = server.token_endpoint_auth_methods_supported or ()
+    return next((each for each in wanted if each in offered), "client_secret_basic")
+
+
+async def _register(client: HttpClient, server: OAuthMetadata, sign_in: SignIn, callback: str) -> SignIn:
+    by_hand = f"An admin must register a client there, with the redirect address {callback}, and set oauth_client_id."
+    if server.registration_endpoint is None:
+        raise ToolError(f"The sign-in server does not let clients register. {by_hand}")
+    method = _method(server, ("none", "client_secret_basic", "client_secret_post"))
+    metadata = {
+        "client_name": "Toolhub",
+        "application_type": "web" if callback.startswith("https:") else "native",
+        "redirect_uris": [callback],
+        "grant_types": _GRANTS,
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method,
+    }
+    endpoint = str(server.registration_endpoint)
+    reply = await client.request("POST", endpoint, headers=_JSON, body=msgspec.json.encode(metadata))
+    try:
+        registered = OAuthClientInformationFull.model_validate_json(reply.body)
+    except ValidationError:
+        raise ToolError(
+            f"The sign-in server answered Toolhub's registration with HTTP {reply.status}. {by_hand}"
+        ) from None
+    method = registered.token_endpoint_auth_method or method
+    return msgspec.structs.replace(
+        sign_in,
+        client_id=registered.client_id,
+        client_secret="" if method == "none" else registered.client_secret or "",
+        secret_in_form=method == "client_secret_post",
+    )

@@ -1,0 +1,88 @@
+"""The cards on which a credential is typed, signed in for, or removed. The admin and the members' site share them."""
+
+from collections.abc import Iterable
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from toolhub.calls.addresses import origin_for
+from toolhub.models import Credential, Tenant
+from toolhub.services import credentials, sign_ins
+from toolhub.services.credentials import Slot
+from toolhub.services.errors import Invalid, Problem
+from toolhub.web.forms import Form, posting
+from toolhub.web.parts import address, badge, card, join, quiet, row, when
+from toolhub.web.visits import Visit
+
+_FOR = {"source": "the source", "tenant": "the tenant", "member": "you"}
+
+
+def callback_for(request: HttpRequest) -> str:
+    return origin_for(request.get_host()) + address("me:signed_in")
+
+
+def cards(visit: Visit, slots: Iterable[Slot], tenant: Tenant | None, whose: str) -> HttpResponse | list[SafeString]:
+    """One for each slot; or, when one of them was posted with success, where to go next."""
+    actor, posted = visit.actor, visit.request.POST
+    name, wish = posted.get("source", ""), posted.get("wish")
+    if "\0" in name:
+        raise Invalid("There is no such source.")
+    if wish == "remove":
+        credentials.remove(actor, name, tenant, whose)
+        return visit.done(f"Removed the credential for {name}.")
+    if wish == "sign in":
+        callback = callback_for(visit.request)
+        return redirect(sign_ins.begin(actor, visit.request.session, name, tenant, whose, callback))
+    shown = []
+    for slot in slots:
+        form = None if slot.source.signs_in else _form(visit, slot, posted=slot.source.name == name)
+        if form and tenant and form.submit(lambda data: credentials.set_values(actor, name, tenant, whose, data)):
+            return visit.done(f"Saved the credential for {name}.")
+        shown.append(_card(visit, slot, form, whose))
+    return shown
+
+
+def state_of(held: Credential | None, *, signs_in: bool) -> SafeString:
+    if held is None:
+        return badge("not signed in" if signs_in else "not set", "warning")
+    if held.lapsed:
+        return badge("sign-in has ended", "danger")
+    return join([badge("signed in" if signs_in else "set", "good"), quiet(when(held.created_at))])
+
+
+def _form(visit: Visit, slot: Slot, *, posted: bool) -> Form:
+    """A page has several forms, and a POST is for only one of them."""
+    fields = {name: {"type": "string", "title": name, "writeOnly": True} for name in slot.names}
+    schema = {"type": "object", "properties": fields, "required": slot.names}
+    own = Visit(visit.request, visit.actor)
+    own.posted = posted
+    return _Secrets(schema, own, prefix=f"source{slot.source.pk}")
+
+
+class _Secrets(Form):
+    """Its fields are the service's `secrets`."""
+
+    @property
+    def data(self) -> dict[str, object]:
+        return {"secrets": super().data}
+
+    def refuse(self, problem: Problem) -> None:
+        super().refuse(Problem(problem.path[1:], problem.message))
+
+
+def _card(visit: Visit, slot: Slot, form: Form | None, whose: str) -> SafeString:
+    source, held, here = slot.source, slot.rows.first(), visit.request.get_full_path()
+    question = f"Remove the credential for {source}? Calls that need it stop at once."
+    remove = held and visit.action("Remove", here, confirm=question, style="danger small", source=source, wish="remove")
+    state = row(state_of(held, signs_in=source.signs_in), remove)
+    if form:
+        which = format_html('<input type="hidden" name="source" value="{}">', source.name)
+        fields = posting(visit, which, form.fields(), submit="Replace" if held else "Save")
+        return card(source.name, state, fields, about="Stored encrypted, and never shown again.")
+    label, style = ("Sign in again", "") if held and not held.lapsed else ("Sign in", "primary")
+    button = visit.action(label, here, style=style, source=source, wish="sign in")
+    return card(
+        source.name, state, row(button), about=f"Its server asks you to log in, and gives {_FOR[whose]} access."
+    )
