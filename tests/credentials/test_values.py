@@ -16,7 +16,7 @@ from tests.support.web import WebService, reply
 from toolhub.guards import encryption, references
 from toolhub.kinds import get_kind
 from toolhub.models import Change, Credential, Source
-from toolhub.services import keys, members, sources
+from toolhub.services import grants, keys, members, sources
 from toolhub.services.errors import Invalid
 from toolhub.services.secret_key import rotate_secret_key
 
@@ -135,10 +135,11 @@ def test_only_a_new_address_asks_everyone_again(make_crm, make_tenant, member_of
     assert all(each.target == "/who" for each in web.requests)
 
 
-def test_jobs_and_scripts_use_their_callers(make_crm, make_source, make_tenant, member_of, web):
+def test_jobs_and_scripts_use_their_callers(make_crm, make_source, make_tenant, member_of, platform, web):
     crm = make_crm()
-    make_source("flow", kind="script", tools={"both": {"description": "Asks.", "code": "await who()"}})
-    tenant = make_tenant(tools=["crm/*", "flow/*"], grants={"crm/who": {"slow": True}})
+    make_source("flow", kind="script", tools={"both": {"description": "Asks.", "code": "return await call('who')"}})
+    tenant = make_tenant(tools=["crm/*", "flow/*"])
+    grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), {"slow": True})
     ada, eve = member_of(tenant), member_of(tenant)
     ada.give(crm, TOKEN="token-of-ada")
     for tool in ("who", "both"):
@@ -163,7 +164,7 @@ def test_each_credential_has_its_own_process_and_home(make_source, make_tenant, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"),
+    ("kind", "entry"),
     [
         ("http", {"base_url": "${member.X}"}),
         ("http", {"base_url": "http://${member.X}.localhost/"}),
@@ -181,9 +182,9 @@ def test_each_credential_has_its_own_process_and_home(make_source, make_tenant, 
     ],
 )
 @pytest.mark.once
-def test_a_personal_secret_cannot_stand_where_it_would_steer(make_source, kind, settings):
+def test_a_personal_secret_cannot_stand_where_it_would_steer(make_source, kind, entry):
     with pytest.raises(Invalid, match="could change where requests go"):
-        make_source("steered", kind=kind, **settings)
+        make_source("steered", kind=kind, **entry)
 
 
 @given(st.text(st.characters(codec="utf-8"), min_size=1))

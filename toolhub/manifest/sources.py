@@ -110,8 +110,9 @@ def _draft(
     written = references.names_in(config_type, entry)
     stored_as = {new: old for old, new in exported.items() if new in written and old not in written}
     secrets = {stored_as.get(name, name): os.environ[name] for name in written if name in os.environ}
+    personal = references.personal_in(config_type, entry)
     for name, field in written.items():
-        if name not in os.environ and stored_as.get(name, name) not in exported:
+        if name not in personal and name not in os.environ and stored_as.get(name, name) not in exported:
             raise Invalid(
                 f"The environment variable {name} is not set. Set it, or write $${{ for a literal ${{.", field
             )

@@ -17,6 +17,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, changing
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.ownership import require_manager
 from toolhub.services.selection import sources_for
 
 _Value = Annotated[
@@ -61,8 +62,9 @@ def find_slot(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> Slo
     """The actor's own as a "member", the "tenant"'s, or with "source" that of a source which `tenant` owns."""
     if whose == "source":
         actor.require_owner(tenant, "sign in for a source of the platform")
-        source = Source.objects.filter(tenant=tenant, name=name, signs_in=True).first()
-        return Slot(_found(source))
+        source = _found(Source.objects.filter(tenant=tenant, name=name, signs_in=True).first())
+        require_manager(actor, source, "sign in for")
+        return Slot(source)
     assert tenant is not None
     membership = None
     if whose == "tenant":

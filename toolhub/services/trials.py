@@ -28,6 +28,7 @@ def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal
         id=f"admin:{tenant.pk}:{actor.user_id or actor.name}",
         name=f"{actor.name} (Try it)",
         tenant_id=tenant.pk,
+        user_id=actor.user_id,
         tool_mode=tool_mode,
     )
 

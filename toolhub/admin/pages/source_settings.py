@@ -33,7 +33,8 @@ _SECRETS = {
             "type": "object",
             "additionalProperties": {"type": "string", "writeOnly": True},
             "description": "Credentials typed above are stored encrypted, and show as `${NAME}` from then on. "
-            "You can also write `${NAME}` yourself, and give its value here. No value is ever shown again.",
+            "You can also write `${NAME}` yourself, and give its value here. No value is ever shown again. "
+            "Write `${tenant.NAME}` or `${member.NAME}` for a secret that each tenant or member brings.",
         }
     }
 }
