@@ -99,10 +99,14 @@ def test_replacing_and_removing_take_effect(make_crm, make_tenant, member_of, pl
     assert not Credential.objects.exists()
 
 
-def test_a_tenant_sets_its_own_by_the_api_or_the_admin(make_crm, make_tenant, member_of, connect, server, platform, sent):
+def test_a_tenant_sets_its_own_by_the_api_or_the_admin(
+    make_crm, make_tenant, member_of, connect, server, platform, sent
+):
     crm = make_crm("tenant")
     one, other, stranger = make_tenant(tools=["crm/*"]), make_tenant(tools=["crm/*"]), make_tenant()
-    api, outside = (Api(server, keys.create_key(platform, each, {}, provisioning=True).token) for each in (one, stranger))
+    api, outside = (
+        Api(server, keys.create_key(platform, each, {}, provisioning=True).token) for each in (one, stranger)
+    )
     path, body = f"tenants/{one.slug}/credentials/", {"secrets": {"TOKEN": "token-of-one"}}
     assert api(f"GET {path}")["results"] == [{"source": "crm", "secrets": ["TOKEN"], "set_at": None}]
     assert list(api.refused(f"PUT {path}crm/", {"secrets": {}})) == ["secrets.TOKEN"]
@@ -151,7 +155,9 @@ def test_jobs_and_scripts_use_their_callers(make_crm, make_source, make_tenant, 
 
 @pytest.mark.once
 def test_each_credential_has_its_own_process_and_home(make_source, make_tenant, member_of):
-    source = make_source("up", kind="mcp", command=sys.executable, args=["-c", TELLER], env={"API_TOKEN": "${member.T}"})
+    source = make_source(
+        "up", kind="mcp", command=sys.executable, args=["-c", TELLER], env={"API_TOKEN": "${member.T}"}
+    )
     tenant = make_tenant(tools=["up/*"])
     ada, bob = member_of(tenant), member_of(tenant)
     assert "not an address" in ada.give(source, T="http://127.0.0.1:9/").text

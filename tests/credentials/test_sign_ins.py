@@ -1,0 +1,228 @@
+"""Signing in to an MCP server that demands OAuth."""
+
+import itertools
+import json
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qsl, urlencode
+
+import pytest
+from django.contrib.auth.models import User
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.clients import Endpoint
+from tests.support.processes import eventually, program
+from tests.support.sign_in import query_of
+from tests.support.web import WebService, reply
+from toolhub.guards import encryption
+from toolhub.models import Credential
+from toolhub.services import credentials, keys, members, sources
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+
+
+class Protected:
+    """An MCP server and its authorization server. Each refresh token is good once, and ends the old access token."""
+
+    def __init__(self):
+        self.web = WebService(self.answer)
+        self.url = self.web.url
+        self.access, self.refresh, self.grants, self.numbers = {}, {}, [], itertools.count()
+        self.resource = {"resource": f"{self.url}/mcp", "authorization_servers": [self.url]}
+        self.metadata = {
+            f"{name}_endpoint": f"{self.url}/{name}" for name in ("authorization", "token", "registration")
+        }
+        self.metadata |= {"issuer": self.url, "code_challenge_methods_supported": ["S256"]}
+
+    def answer(self, request):
+        fixed = {
+            "/resource": self.resource,
+            "/.well-known/oauth-authorization-server": self.metadata,
+            "/registration": {"client_id": "registered"},
+        }
+        if request.target in fixed:
+            return reply(fixed[request.target])
+        return self.token(request) if request.target == "/token" else self.mcp(request)
+
+    def token(self, request):
+        form = dict(parse_qsl(request.body.decode()))
+        self.grants.append(form | {"authorization": request.headers["authorization"]})
+        who = form.get("code") or self.refresh.pop(form["refresh_token"], None)
+        if who is None:
+            return reply({"error": "invalid_grant"}, 400)
+        # Long enough for another process to want a turn.
+        time.sleep(0.2 if "refresh_token" in form else 0)
+        access, refresh = (f"{kind}-token-{next(self.numbers)}" for kind in ("access", "refresh"))
+        self.access = {token: name for token, name in self.access.items() if name != who} | {access: who}
+        self.refresh[refresh] = who
+        return reply({"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": 3600})
+
+    def mcp(self, request):
+        token = (request.headers["authorization"] or "").removeprefix("Bearer ")
+        if token not in self.access:
+            return reply(status=401, www_authenticate=f'Bearer resource_metadata="{self.url}/resource", scope="read"')
+        asked = json.loads(request.body or "{}")
+        if "id" not in asked:
+            return reply(status=202 if asked else 405)
+        greeting = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+        result = {
+            "initialize": greeting | {"serverInfo": {"name": "protected", "version": "1"}},
+            "tools/list": {"tools": [{"name": "who", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": f"{self.access[token]} {token}"}]},
+        }.get(asked["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "Unknown"}}
+        return reply({"jsonrpc": "2.0", "id": asked["id"], **answer})
+
+
+@pytest.fixture
+def protected():
+    protected = Protected()
+    with protected.web:
+        yield protected
+
+
+def come_back(person, sent_away, **answer):
+    query = urlencode({"state": query_of(sent_away)["state"], **answer})
+    return person.browser.get(f"/me/credentials/callback/?{query}")
+
+
+@pytest.fixture
+def signed_in(protected, make_source, make_tenant, member_of):
+    """Answers a source that its admin has signed in to, and a tenant that has its tools."""
+
+    def signed_in(oauth, **entry):
+        source = make_source(
+            "up", kind="mcp", url=f"{protected.url}/mcp", allow_private_network=True, oauth=oauth, **entry
+        )
+        tenant = make_tenant(tools=["up/*"])
+        admin = member_of(tenant)
+        User.objects.filter(pk=admin.user.pk).update(is_superuser=True)
+        admin.page = f"/admin/toolhub/source/{source.pk}/credentials/"
+        assert come_back(admin, admin.wish(source, "sign in"), code="admin").status_code == 302
+        source.refresh_from_db()
+        return source, tenant
+
+    return signed_in
+
+
+@pytest.mark.parametrize("whose", ["member", "tenant"])
+def test_nobody_borrows_the_sign_in_that_loaded_the_tools(signed_in, member_of, protected, whose):
+    source, tenant = signed_in(whose)
+    ada = member_of(tenant, "admin")
+    if whose == "tenant":
+        ada.page = f"/admin/toolhub/tenant/{tenant.pk}/credentials/"
+    assert ada.page in ada.host.error("who")
+    sent_away = ada.wish(source, "sign in")
+    asked = query_of(sent_away)
+    assert (asked["resource"], asked["scope"], asked["code_challenge_method"]) == (
+        f"{protected.url}/mcp",
+        "read",
+        "S256",
+    )
+    assert come_back(ada, sent_away, code="ada")["Location"] == ada.page
+    eventually(lambda: "ada ***" in ada.host.try_call("who").text)
+
+
+def test_processes_take_turns_with_a_refresh_token(signed_in, connect, protected, installation):
+    source, tenant = signed_in("platform")
+    hosts = [connect(tenant), connect(tenant, via=installation.serve())]
+    for _ in range(2):
+        protected.access.clear()
+        with ThreadPoolExecutor(8) as threads:
+            assert set(threads.map(lambda host: host.call("who"), hosts * 4)) == {"admin ***"}
+    assert [each["grant_type"] for each in protected.grants] == ["authorization_code", *["refresh_token"] * 2]
+
+    protected.access.clear()
+    protected.refresh.clear()
+    for host in hosts:
+        assert f"/admin/toolhub/source/{source.pk}/credentials/" in host.error("who")
+    assert (len(protected.grants), Credential.objects.get().lapsed) == (4, True)
+
+
+def test_a_given_client_is_used_in_place_of_registering(signed_in, protected):
+    signed_in("platform", oauth_client_id="given", oauth_client_secret="its secret")
+    assert protected.grants[0]["authorization"] == "Basic Z2l2ZW46aXRzK3NlY3JldA=="
+    assert "/registration" not in [each.target for each in protected.web.requests]
+
+
+def test_an_answer_counts_once_in_its_own_browser_from_its_own_server(signed_in, member_of, protected, platform):
+    source, tenant = signed_in("member")
+    ada, eve = member_of(tenant), member_of(tenant)
+    sent_away = ada.wish(source, "sign in")
+    assert "not begun in this browser" in come_back(eve, sent_away, code="ada").text
+    assert "not from the server" in come_back(ada, sent_away, code="ada", iss="http://localhost").text
+    assert "not begun in this browser" in come_back(ada, sent_away, code="ada").text
+    assert "access_denied" in come_back(ada, ada.wish(source, "sign in"), error="access_denied").text
+    sent_away = ada.wish(source, "sign in")
+    sources.update_source(platform, source, {"url": f"{protected.url}/moved"})
+    assert "changed meanwhile" in come_back(ada, sent_away, code="ada").text
+    assert (len(protected.grants), Credential.objects.count()) == (1, 0)
+
+
+@pytest.mark.once
+def test_metadata_that_does_not_fit_is_refused(signed_in, member_of, protected):
+    source, tenant = signed_in("member")
+    ada = member_of(tenant)
+    del protected.metadata["registration_endpoint"]
+    assert "set oauth_client_id" in ada.wish(source, "sign in").text
+    del protected.metadata["code_challenge_methods_supported"]
+    assert "PKCE" in ada.wish(source, "sign in").text
+    protected.metadata["issuer"] += "/other"
+    assert "another issuer" in ada.wish(source, "sign in").text
+    protected.resource["resource"] += "/other"
+    assert "another address" in ada.wish(source, "sign in").text
+
+
+@pytest.mark.once
+def test_chromium_signs_in_to_another_toolhub(fresh, server, make_source, make_tenant, platform, tmp_path):
+    chromium = program("chromium", "apt-get install chromium")
+    (manifest := tmp_path / "far.yaml").write_text("tenants: {far: {tools: [basics/*]}}")
+    fresh.run("apply", manifest)
+    far = fresh.serve()
+    far_password = fresh.run("admin", "create", "grace", "--tenant", "far").stdout.strip()
+    # Cookies are kept by host and not by port, so each installation goes by its own name for loopback.
+    near = server.url.replace("127.0.0.1", "localhost")
+    source = make_source("far", kind="mcp", url=f"{far.url}/t/far/mcp", allow_private_network=True, oauth="member")
+    tenant = make_tenant(tools=["far/*"])
+    added = members.add_member(platform, tenant, {"username": "ada", "role": "member"})
+    User.objects.update(is_superuser=True)
+    token = keys.create_own_key(Actor.of_user(added.membership.user), tenant, {}).token
+    host = Endpoint(tenant.url, token)
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+
+        def log_in(name, password):
+            page.get_by_label("Username").fill(name)
+            page.get_by_label("Password").fill(password)
+            page.get_by_role("button", name="Log in").click()
+
+        page.goto(f"{near}/admin/toolhub/source/{source.pk}/credentials/")
+        log_in("ada", added.password)
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url(f"{far.url}/**")
+        log_in("grace", far_password)
+        page.get_by_role("button", name="Allow").click()
+        expect(page.get_by_text("Signed in to far.")).to_be_visible(timeout=30_000)
+
+        eventually(lambda: "ping" in host.tools())
+        page.goto(re.search(r"http\S+", host.error("ping"))[0].replace(server.url, near))
+        page.get_by_role("button", name="Sign in").click()
+        page.get_by_role("button", name="Allow").click()
+        expect(page.get_by_text("Signed in to far.")).to_be_visible(timeout=30_000)
+    eventually(lambda: "pong" in host.try_call("ping").text)
+
+    # A refresh, against the real server.
+    row = Credential.objects.get(tenant=tenant)
+    before = json.loads(encryption.decrypt(row.ciphertext))
+    with changing(platform) as change:
+        credentials.store(
+            change, credentials.Slot(source, tenant, added.membership), json.dumps(before | {"renew_at": 1})
+        )
+
+    def renewed():
+        assert host.call("ping") == "pong"
+        return json.loads(encryption.decrypt(Credential.objects.get(tenant=tenant).ciphertext))
+
+    eventually(lambda: renewed()["refresh_token"] != before["refresh_token"])
