@@ -98,7 +98,7 @@ class Timing:
     indexed: float
     rg_watched: float
     rg: float = 0
-    scan: float = 0
+    scan: float = float("nan")
 
 
 def main() -> None:
@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--queries", choices=QUERIES, default="linux")
     parser.add_argument("--home", type=Path, help="A folder to keep the index in between runs.")
     parser.add_argument("--only", choices=["build", "search"], help="Searching alone needs an earlier build's --home.")
+    parser.add_argument("--no-scans", action="store_true", help="Leave out the slow searches without the index.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         home, tree = options.home or Path(temporary), options.tree.resolve()
@@ -116,7 +117,7 @@ def main() -> None:
             shutil.rmtree(home / "cache", ignore_errors=True)
             _build(toolhub)
         if options.only != "build":
-            _compare(toolhub, home, tree, QUERIES[options.queries] + EVERYWHERE)
+            _compare(toolhub, home, tree, QUERIES[options.queries] + EVERYWHERE, not options.no_scans)
 
 
 def _build(toolhub: Toolhub) -> None:
@@ -129,7 +130,7 @@ def _build(toolhub: Toolhub) -> None:
         print(f"{label}: {time.monotonic() - began:.1f} s, at most {usage.ru_maxrss * 1024 / 1e6:.0f} MB of memory")
 
 
-def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, str, str]]) -> None:
+def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, str, str]], scans: bool) -> None:
     token = toolhub.run("key", "create", "bench")
     [index] = home.glob("cache/indexes/*/*/*")
     timings, answers = {}, {}
@@ -148,18 +149,20 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
                 print(f"Not rg's lines for {query}: {sorted(found - places)[:3]}, {sorted(places - found)[:3]}")
         listed = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
         watcher = max(map(_peak_megabytes, _children(server.process.pid)))
+        print(f"Memory at most: server {server.peak_megabytes():.0f} MB, watcher {watcher:.0f} MB")
+        print(f"A listing by glob: {listed[0]:.0f} ms")
         with _without_index(index):
             for query, timing in timings.items():
-                timing.scan, answer = host.search(*query[1:])
+                timing.rg = min(timing.rg_watched, _rg(tree, *query[1:])[0])
+            for query in queries if scans else []:
+                timings[query].scan, answer = host.search(*query[1:])
                 if answer != answers[query]:
                     raise RuntimeError(f"The index changed the answer to {query}")
-                timing.rg = min(timing.rg_watched, _rg(tree, *query[1:])[0])
             walked = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
-        print(f"Memory at most: server {server.peak_megabytes():.0f} MB, watcher {watcher:.0f} MB")
-    if listed[1] != walked[1]:
-        raise RuntimeError("The index changed a listing")
-    print(f"A listing by glob: {listed[0]:.0f} ms, and {walked[0]:.0f} ms without the index")
-    _report(timings)
+        if listed[1] != walked[1]:
+            raise RuntimeError("The index changed a listing")
+        print(f"The listing without the index: {walked[0]:.0f} ms")
+        _report(timings)
 
 
 def _report(timings: dict[tuple[str, str, str], Timing]) -> None:
