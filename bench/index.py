@@ -133,11 +133,12 @@ def _build(toolhub: Toolhub) -> None:
 def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, str, str]], scans: bool) -> None:
     token = toolhub.run("key", "create", "bench")
     [index] = home.glob("cache/indexes/*/*/*")
-    timings, answers = {}, {}
+    timings, answers, began = {}, {}, time.time()
     with toolhub.serving() as server:
         host = _Host(Target(server.port, "/t/bench/mcp", token))
-        while host.search("", "warming_up_the_watcher")[0] > 100:
-            time.sleep(1)
+        while not any(each.is_socket() and each.stat().st_mtime > began for each in index.iterdir()):
+            time.sleep(0.1)
+        host.search("", "warming_up_the_server")
         for query in queries:
             theirs, lines = _rg(tree, *query[1:])
             ours, answers[query] = host.search(*query[1:])

@@ -59,7 +59,7 @@ class Answers:
         return Answer(entries, len(entries) >= size, ignored_any, wants_build=behind)
 
     def _is_quick(self, question: Question, need: Need | None) -> bool:
-        if not need or self._count(need) > _QUICK_FILES:
+        if not need or max(self._count(need), len(self._mirror.unusual)) > _QUICK_FILES:
             return False
         cost = 0
         for count, path in enumerate(path for path, reason in self._entries(question, need) if reason == READ):

@@ -110,7 +110,7 @@ class Events:
         #: A folder's prefix and a name in it. An empty name is the folder itself.
         self.changed_names: set[tuple[str, str]] = set()
         #: The user's other programs need watches too.
-        self.spare_watches = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 2
+        self.spare_watches = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) * 3 // 4
         self.queues = [Queue(self)]
         with contextlib.suppress(OSError):
             for _ in range(min(files // _FILES_FOR_A_QUEUE, _MAX_QUEUES - 1)):
