@@ -21,8 +21,9 @@ from toolhub.kinds.files.index.mirror import Mirror
 from toolhub.kinds.files.index.postings import Reader
 
 IDLE_SECONDS = 3600
-#: Events are left to gather, so that they do not wake this process one by one.
-_GATHER_SECONDS = 0.02
+#: Events are left to gather, so that they do not wake this process one by one. A search of
+#: a large folder of small files fills a queue in about 15 ms.
+_GATHER_SECONDS = 0.002
 _LOOK_SECONDS = 1
 _RETRY_SECONDS = 60
 _ASKER_SECONDS = 2
