@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -50,3 +52,29 @@ def test_the_bridge_runs_without_the_modules_that_windows_lacks(host, laptop):
     command = [sys.executable, "-c", program, "stdio", "--url", host.url, "--key", host.token]
     output = subprocess.check_output(command, env=laptop.environment, input=call("ping"), text=True)
     assert text(json.loads(output)) == "pong"
+
+
+def test_requests_that_find_their_session_forgotten_share_one_new_one(laptop):
+    sessions, together = [], threading.Barrier(3)
+
+    class Forgetful(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if message["method"] == "initialize":
+                sessions.append(message["params"])
+            if forgotten := self.headers["Mcp-Session-Id"] == "1":
+                together.wait(30)
+            self.send_response(404 if forgotten else 200)
+            self.send_header("Mcp-Session-Id", len(sessions))
+            self.end_headers()
+            if "id" in message and not forgotten:
+                self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": {}}).encode())
+
+    requests = line("initialize", HANDSHAKE, 1) + "".join(line("ping", id=each) for each in (2, 3, 4))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Forgetful) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        output = laptop.run("stdio", "--url", url, input=requests, TOOLHUB_KEY="key").stdout
+        server.shutdown()
+    assert [each.get("result") for each in map(json.loads, output.splitlines())] == [{}] * 4
+    assert sessions == [HANDSHAKE] * 2

@@ -129,10 +129,11 @@ class _Bridge:
                 if _part(message, "method") == "initialize":
                     self._write(await self._shake_hands(message))
                     return
+            session = self._session_headers
             try:
                 response = await self._post(message)
             except _Failure as failure:
-                await self._mend(message, failure)
+                await self._mend(message, failure, session)
                 response = await self._post(message)
             if response is not None:
                 self._write(response)
@@ -142,12 +143,14 @@ class _Bridge:
                 if _request_id(each) is not None or not isinstance(each, dict):
                     self._fail(_request_id(each), failure.error)
 
-    async def _mend(self, message: Any, failure: _Failure) -> None:
+    async def _mend(self, message: Any, failure: _Failure, session: dict[str, str]) -> None:
         """Remove the cause of a refusal that came before anything ran, or raise it again."""
-        if failure.status == 404 and _SESSION in self._session_headers and not _revision(message):
+        if failure.status == 404 and _SESSION in session and not _revision(message):
             async with self._handshake:
-                await self._shake_hands(self._initialize)
-                await self._post({"jsonrpc": "2.0", "method": "notifications/initialized"})
+                # Requests that are refused together share one new session.
+                if self._session_headers is session:
+                    await self._shake_hands(self._initialize)
+                    await self._post({"jsonrpc": "2.0", "method": "notifications/initialized"})
         elif failure.error.get("code") == _HEADER_MISMATCH and _part(message, "method") == "tools/call":
             # The tool wants some of its arguments repeated as headers, and only its schema says which.
             params = {"_meta": _part(message, "params", "_meta")}

@@ -108,3 +108,9 @@ def test_events_are_the_same_wherever_the_stream_is_cut(texts, end, size):
     for start in range(0, len(stream), size):
         body.feed(head, stream[start : start + size])
     assert heard == [(b"x", f"{text}\n2".encode()) for text in texts]
+
+
+def test_lists_ask_nothing_of_a_server(upstream, make_source, make_tenant, connect):
+    make_source("up", **upstream.settings, ca_certificate=upstream.certificate)
+    upstream.shutdown()
+    assert list(connect(make_tenant(tools=["up/*"])).tools()) == ["act"]

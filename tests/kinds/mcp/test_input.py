@@ -107,3 +107,18 @@ def test_any_replica_takes_the_answer(make_upstream, make_tenant, connect, insta
         question = next(each for each in messages if "id" in each)
         there.post_raw(json.dumps({"jsonrpc": "2.0", "id": question["id"], "result": REPLY}))
         assert next(messages)["result"]["content"][0]["text"] == "plum"
+
+
+@pytest.mark.once
+def test_a_job_on_a_worker_gets_its_input(make_upstream, make_tenant, connect, installation, redis, platform):
+    make_upstream()
+    tenant = make_tenant(tools=["up/*"])
+    grants.update_grant(platform, grants.find_grant(tenant, "up/ask"), {"slow": True})
+    installation.work(TOOLHUB_REDIS_URL=redis.url)
+    host = connect(tenant, via=installation.serve(TOOLHUB_REDIS_URL=redis.url)).speaking(MODERN)
+    can = CAN | {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+    task = {"taskId": host.result("tools/call", ASK, capabilities=can)["taskId"]}
+    asked = eventually(lambda: host.result("tasks/get", task, capabilities=can).get("inputRequests"), 30)
+    host.result("tasks/update", task | {"inputResponses": dict.fromkeys(asked, REPLY)}, capabilities=can)
+    result = eventually(lambda: host.result("tasks/get", task, capabilities=can).get("result"), 30)
+    assert result["content"][0]["text"] == "plum"
