@@ -123,7 +123,7 @@ def test_admins_see_a_server_fail_and_recover(hosted, platform, server):
 
     def health():
         url = f"{server.url}/api/v1/sources/up/health/"
-        return httpx2.get(url, headers={"Authorization": f"Bearer {token}"}).json()
+        return httpx2.get(url, headers={"Authorization": f"Bearer {token}"}, timeout=30).json()
 
     assert "out of luck" in eventually(lambda: health()["problem"])
     assert "started with ***" in health()["standard_error"][host.tenant.slug]

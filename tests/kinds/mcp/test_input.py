@@ -110,7 +110,7 @@ def test_any_replica_takes_the_answer(make_upstream, make_tenant, connect, insta
 
 
 @pytest.mark.once
-def test_a_job_on_a_worker_gets_its_input(make_upstream, make_tenant, connect, installation, redis, platform):
+def test_a_job_on_a_worker_gets_its_input(make_upstream, make_tenant, connect, redis, installation, platform):
     make_upstream()
     tenant = make_tenant(tools=["up/*"])
     grants.update_grant(platform, grants.find_grant(tenant, "up/ask"), {"slow": True})
