@@ -2,7 +2,9 @@
 
 import base64
 import sys
+import uuid
 
+import psycopg
 import pytest
 import yaml
 from hypothesis import given
@@ -151,6 +153,27 @@ def test_jobs_and_scripts_use_their_callers(make_crm, make_source, make_tenant, 
         eventually(lambda: ada.host.try_call(tool) and web.requests)  # noqa: B023
         assert web.last.headers["authorization"] == "Bearer token-of-ada"
         assert eve.page in eve.host.error(tool)
+
+
+@pytest.mark.once
+def test_each_member_is_their_own_role_in_a_database(make_source, make_tenant, member_of, postgres):
+    url = URL(postgres.new_database())
+    roles = [f"{name}_{uuid.uuid4().hex[:8]}" for name in ("ada", "bob")]
+    with psycopg.connect(str(url), autocommit=True) as database:
+        for role in roles:
+            database.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'p@ss/word'")
+    source = make_source(
+        "db",
+        kind="sql",
+        url=f"postgres://${{member.USER}}:${{member.PASSWORD}}@{url.host}:{url.port}{url.path}",
+        allow_private_network=True,
+        tools={"who": {"description": "Says who calls.", "statement": "SELECT upper(current_user) AS who"}},
+    )
+    tenant = make_tenant(tools=["db/*"])
+    for role in roles:
+        member = member_of(tenant)
+        member.give(source, USER=role, PASSWORD="p@ss/word")
+        eventually(lambda: role.upper() in member.host.try_call("who").text)  # noqa: B023
 
 
 @pytest.mark.once

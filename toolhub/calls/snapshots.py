@@ -157,7 +157,8 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
 
 
 def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnapshot:
-    own, credentials = None, {}
+    own = None
+    credentials: dict[int | None, CredentialSnapshot] = {}
     if source.whose:
         rows = Credential.objects.filter(Q(tenant=None) | Q(tenant=tenant), source=source)
         for pk, ciphertext, tenant_id, user_id in rows.values_list("pk", "ciphertext", "tenant", "membership__user"):

@@ -25,7 +25,7 @@ def credentials(visit: Visit, tenant: Tenant) -> HttpResponse:
 
 @page("credentials/callback/")
 def signed_in(visit: Visit) -> HttpResponse:
-    slot = sign_ins.finish(visit.actor, visit.request.session, visit.request.GET.dict())  # type: ignore[arg-type]
+    slot = sign_ins.finish(visit.actor, visit.request.session, visit.request.GET.dict())
     if slot.tenant is None:
         back = address("admin:source_credentials", slot.source)
     else:
