@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 import venv
 
@@ -82,5 +83,18 @@ async def test_the_filesystem_server_from_npm_reads_its_mount_and_no_more(launch
         assert await call("read_text_file", path=str(shown)) == "hello"
         assert "EACCES" in await call("read_text_file", path=str(other))
         assert "EACCES" in await call("write_file", path=str(shown.parent / "b.txt"), content="x")
+    finally:
+        await child.stop()
+
+
+async def test_npx_makes_what_it_installs_executable(launcher, tmp_path):
+    (package := tmp_path / "package").mkdir()
+    (package / "package.json").write_text('{"name": "greeter", "version": "1.0.0", "bin": "main.js"}')
+    (package / "main.js").write_text("#!/usr/bin/env node\nconsole.log('installed')")
+    archive = shutil.make_archive(str(tmp_path / "greeter"), "gztar", tmp_path, "package")
+    arguments = ["-y", "--offline", f"--package={archive}", "greeter"]
+    child = await launcher(command=program("npx", "apt install npm"), args=arguments, mounts=[archive]).start()
+    try:
+        assert await child.stdout.readline() == b"installed\n", await child.failure()
     finally:
         await child.stop()
