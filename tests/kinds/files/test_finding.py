@@ -83,3 +83,9 @@ def test_a_large_file_is_never_answered_from_a_stale_memory(folder, monkeypatch)
         assert root.call("read_file", path="log", tail=2) == "400000: line\n400001: end"
     make_files(folder, {"log": "\n" * 5 + "line\n" * 399_999 + "end"})
     assert root.call("read_file", path="log", tail=1) == "400005: end"
+
+
+def test_a_listing_goes_on_only_from_a_path_inside_its_folder(files, folder):
+    make_files(folder, {"d/a": "", "d/b": ""})
+    assert files.call("list_files", path="d", after="d/a") == "d/b"
+    assert "inside 'path'" in files.error("list_files", path="d", after="zzz")

@@ -4,7 +4,7 @@ import contextlib
 import os
 from dataclasses import dataclass
 
-from toolhub.contracts import CallContext, Root
+from toolhub.contracts import CallContext, Root, ToolError
 from toolhub.guards.sandbox.paths import MAX_DEPTH, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
@@ -30,6 +30,8 @@ def list_files(context: CallContext, root: Root, path: str, wanted: Listing) -> 
     room = min(max(MAX_REPLY_CHARACTERS, wanted.max_results * _CHARACTERS_FOR_AN_ENTRY), _MAX_CHARACTERS)
     lines: list[str] = []
     with locate(root, path) as place:
+        if wanted.after and not wanted.after.startswith(place.prefix):
+            raise ToolError("'after' must be a whole path inside 'path', as a cut listing gives it.")
         glob = Glob(wanted.glob, place.prefix) if wanted.glob else None
         walk = Walk(
             place, context.checkpoint, depth=wanted.depth, gitignore=not wanted.include_ignored, after=wanted.after
