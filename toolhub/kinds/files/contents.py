@@ -35,6 +35,7 @@ class Style:
                 data.decode(narrower)
                 encoding = encoding._replace(name=narrower)
         plain = data.decode(encoding.name, "replace").encode() if encoding.is_wide else data
+        line_end: str | None
         # Beside LF, a lone CR is no line end to copy, however often it comes: progress bars fill logs with them.
         if b"\n" in plain:
             line_end = "\r\n" if b"\r" in plain and 2 * plain.count(b"\r\n") >= plain.count(b"\n") else "\n"

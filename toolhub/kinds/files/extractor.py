@@ -18,6 +18,8 @@ def _pdf(file: io.BytesIO) -> Iterator[str]:
 
 def _docx(file: io.BytesIO) -> Iterator[str]:
     import docx
+    from docx.oxml.ns import qn
+    from docx.oxml.parser import parse_xml
 
     document = docx.Document(file)
     # python-docx passes over a content control around paragraphs or cells, as in forms and on cover pages.
@@ -31,7 +33,7 @@ def _docx(file: io.BytesIO) -> Iterator[str]:
                 yield from filter(None, _blocks(margin))
     for relation in document.part.rels.values():
         if relation.reltype.endswith(("/footnotes", "/endnotes")):
-            notes = docx.oxml.parse_xml(relation.target_part.blob).iter(docx.oxml.ns.qn("w:p"))
+            notes = parse_xml(relation.target_part.blob).iter(qn("w:p"))
             yield from filter(None, map(_paragraph, notes))
 
 
