@@ -26,7 +26,9 @@ _SECRET_TEXT = re.compile(
         [
             tokens.PATTERN,
             r"\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf)[-_][\w-]{16,}",
-            r"\b(?:AKIA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w.-]{8,})",
+            r"\b(?:AKIA[A-Z0-9]{16}|AIza[\w-]{35})",
+            # A long first part is masked with or without its dot, or each "eyJ" in it would be followed to its end.
+            r"\beyJ(?:[\w-]{200}[\w.-]*|[\w-]{8,200}\.[\w.-]{8,})",
             r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*",
             r"(?P<scheme>\b(?:Bearer|Basic) )(?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{8,}",
             r"(?P<user>://[^\s/:@]*:)[^\s/@]+(?=@)",
