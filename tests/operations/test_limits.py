@@ -51,9 +51,9 @@ def host_with(capped, make_tenant, connect):
     assert "Traceback" not in capped.output
 
 
-def flood():
+def flood(mebibytes=FLOOD_MIB):
     """A body that does not say how long it is."""
-    return itertools.repeat(b" " * MIB, FLOOD_MIB)
+    return itertools.repeat(b" " * MIB, mebibytes)
 
 
 def nested(depth):
@@ -141,3 +141,11 @@ def test_an_openapi_document_whose_aliases_multiply_is_refused(host_with, capped
     response = httpx2.post(f"{capped.url}/api/v1/sources/", json=source, headers=headers, timeout=60)
     assert response.status_code == 400
     assert "Aliases repeat too much" in response.text
+
+
+@pytest.mark.parametrize("path", ["/api/v1/tenants/", "/me/", "/nowhere"])
+def test_a_stranger_cannot_fill_the_disk_with_a_body(host_with, capped, path):
+    host_with()
+    response = httpx2.post(capped.url + path, content=flood(33), timeout=60)
+    assert response.status_code == 413
+    assert "larger than 32 MiB" in response.text
