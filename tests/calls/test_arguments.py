@@ -200,3 +200,14 @@ def test_extreme_arguments_get_a_clear_answer(probe):
     assert "'ids[1]': the value is not of type integer" in host.error("echo", ids=[1] + [True] * 200_000)
     assert "nest more than 64 deep" in host.error("echo", text=json.loads("[" * 400 + "]" * 400))
     assert "tree.tree': the value" in host.error("echo", tree=json.loads('{"tree":' * 15 + "1" + "}" * 15))
+
+
+def test_a_keyword_that_an_older_draft_ignores_does_not_break_a_call(make_source, make_tenant, connect):
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"count": {"type": "integer"}},
+        "dependentSchemas": {"count": {"properties": True}},
+    }
+    tool = {"description": "Doubles.", "code": "return count * 2", "input_schema": schema}
+    make_source("odd", kind="script", tools={"double": tool})
+    assert connect(make_tenant(tools=["odd/*"])).call("double", count="4") == "8"

@@ -65,6 +65,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a: 1\nb: caf\xe9".encode("latin-1"), 2, "Save it as UTF-8"),
         ("a: 1\nb: \x07", 2, "control character"),
         ("a: !include other.yaml", 1, "'!include' is not supported"),
+        ("a: !%ed%a0%80 b", None, "escapes that are not UTF-8"),
         ("a: 1\n---\nb: 2", 2, "single document"),
         ("a: &a [*a]", 1, "inside the value"),
         pytest.param(BOMB, None, "Aliases repeat too much", id="bomb"),

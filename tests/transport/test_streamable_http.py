@@ -51,6 +51,7 @@ def test_the_answer_comes_in_a_form_that_the_client_takes(host, revision):
         assert response.headers["content-type"] == form
         assert messages_of(response)[0]["result"]["content"][0]["text"] == "pong"
     assert host.post("ping", headers={"Accept": "text/html"}).status_code == 406
+    assert host.post("ping", headers={"Accept": "text/html;a*=x''%ff"}).status_code == 406
 
 
 def test_a_client_that_takes_only_json_gets_no_progress(probe):

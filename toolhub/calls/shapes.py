@@ -18,6 +18,17 @@ TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
+#: What each keyword that is read here must hold.
+_HOLDS: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("properties", "dependentSchemas"), dict),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "enum", "required"), list),
+    "type": (str, list),
+}
+
+
+def _is_readable(schema: Any) -> bool:
+    """Under an older draft, a newer keyword may hold anything."""
+    return isinstance(schema, dict) and all(isinstance(schema[k], _HOLDS[k]) for k in schema.keys() & _HOLDS.keys())
 
 
 def resolve(root: JsonObject, reference: Any) -> Any:
@@ -110,7 +121,7 @@ class Shape:
         return Shape({"anyOf": schemas}, self._root)
 
     def _parts_of(self, schema: Any, seen: set[int]) -> Iterator[JsonObject]:
-        if not isinstance(schema, dict) or id(schema) in seen:
+        if not _is_readable(schema) or id(schema) in seen:
             return
         seen.add(id(schema))
         yield schema
@@ -123,7 +134,7 @@ class Shape:
             yield from self._parts_of(each, seen)
 
     def _types_of(self, schema: Any, known: dict[int, frozenset[str]]) -> frozenset[str]:
-        if not isinstance(schema, dict):
+        if not _is_readable(schema):
             return ANY_TYPE if schema else frozenset()
         if id(schema) in known:
             return known[id(schema)]

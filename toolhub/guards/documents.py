@@ -111,6 +111,8 @@ def read_document(content: bytes) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise DocumentError("The text holds a control character. Remove it.", line) from None
+    except UnicodeDecodeError:
+        raise DocumentError("A tag has % escapes that are not UTF-8. Remove it.") from None
     except RecursionError:
         raise DocumentError(f"Values are nested more than {MAX_DEPTH} deep.") from None
 

@@ -49,7 +49,10 @@ def bearer_token(headers: Headers) -> str:
 @functools.lru_cache(maxsize=64)
 def accepted_forms(accept: bytes) -> tuple[bool, bool]:
     """Whether the client takes JSON, and whether it takes an event stream."""
-    ranges = [MediaType(each) for each in (accept.decode("latin-1") or "*/*").lower().split(",")]
+    try:
+        ranges = [MediaType(each) for each in (accept.decode("latin-1") or "*/*").lower().split(",")]
+    except ValueError:
+        return False, False
     ranges.sort(key=lambda each: -each.specificity)
 
     def takes(main: str, sub: str) -> bool:
