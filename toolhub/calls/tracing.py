@@ -23,7 +23,7 @@ def tracer() -> "Tracer":
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
-        raise ToolError('Traces need the extra "tracing". In a checkout, run: pip install ".[tracing]"') from None
+        raise ToolError("Traces need the extra 'tracing'. Install it with: pip install 'toolhub[tracing]'") from None
     # A provider of its own, so that libraries' spans, which may quote what they send, stay off.
     provider = TracerProvider(
         resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "toolhub")})

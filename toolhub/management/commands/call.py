@@ -15,7 +15,7 @@ class Command(ClientCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         add_server_arguments(parser)
-        parser.add_argument("tool")
+        parser.add_argument("tool", help="its name, as `toolhub tools` lists it")
         parser.add_argument(
             "words", nargs="*", metavar="ARGUMENT", help="name=value, a JSON object, or - to read one from the input"
         )
