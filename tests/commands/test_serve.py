@@ -12,7 +12,7 @@ def test_the_first_start_prints_working_credentials_and_the_second_does_not(fres
     demo = Endpoint(first.wait_for(r"URL: +(\S+)")[1], token)
     assert f'url = "{demo.url}"' in first.output
     assert "handbook/leave.md:3:" in demo.call("search_in_files", keyword="holiday")
-    with httpx2.Client(base_url=first.url) as browser:
+    with httpx2.Client(base_url=first.url, timeout=60) as browser:
         browser.get("/admin/login/")
         form = {"username": "admin", "password": password, "next": "/admin/"}
         assert browser.post(

@@ -27,12 +27,15 @@ def client_of(door, host, laptop, **options):
 @pytest.mark.parametrize("door", ["sse", "bridge"])
 async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal, platform):
     steps, changed = [], asyncio.Event()
+    awaited = {"notifications/tools/list_changed", "notifications/resources/list_changed"}
 
     async def on_progress(progress, total, message):
         steps.append(message)
 
     async def on_message(message):
-        if getattr(message, "method", "") == "notifications/tools/list_changed":
+        # The grant brings both. A notice that is still on its way when the client closes breaks the SDK's SSE reader.
+        awaited.discard(getattr(message, "method", ""))
+        if not awaited:
             changed.set()
 
     client = client_of(door, acme, laptop, mode=mode, message_handler=on_message)

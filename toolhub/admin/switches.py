@@ -9,7 +9,6 @@ from django.utils.safestring import SafeString
 
 from toolhub.admin.parts import badge, url
 from toolhub.admin.visits import Visit
-from toolhub.kinds import BUILT_IN
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import grants
 from toolhub.services.changes import changing
@@ -19,9 +18,11 @@ from toolhub.services.ownership import managed_ids
 _OPEN_UP_TO = 60
 _READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badge("offered", "info")
 
+_ON_FOR_A_NEW_TENANT = ("basics", "files")
+
 
 def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
-    """With no tenant yet, the platform's tools, of which the built-in ones start on."""
+    """With no tenant yet, the platform's tools, of which `basics` and `files` start on."""
     granted = visit.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
     terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
     sources = _grantable_from(visit, tenant)
@@ -31,7 +32,7 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     if visit.posted:
         on, was_on = visit.posted_ids("tools"), visit.posted_ids("was_on")
     else:
-        on = was_on if tenant else {pk for pk, _, source, *_ in tools if source in BUILT_IN}
+        on = was_on if tenant else {pk for pk, _, source, *_ in tools if source in _ON_FOR_A_NEW_TENANT}
 
     # Written here because a template takes too long over thousands of rows.
     grant_url = url("grant", 0).replace("/0/", "/{}/")
