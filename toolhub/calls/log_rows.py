@@ -41,7 +41,7 @@ class Entry:
 def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:
     """All or nothing."""
     stored_before = [entry for entry in amended if entry.id is not None]
-    with transaction.atomic():
+    with transaction.atomic(savepoint=False):
         ids = bulk.insert(Call, ("at", *_COLUMNS), [(_time(each.at), *_values(each)) for each in new])
         rows = [(each.id, _time(each.at), *_values(each)) for each in stored_before]
         bulk.insert(Call, ("id", "at", *_COLUMNS), rows, _AMEND)
