@@ -147,4 +147,6 @@ def _all() -> Path:
 
 def _remove(folders: Iterable[Path]) -> None:
     for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+        # A watcher that notices the first pass may make its socket anew before the folder has gone.
+        for _ in range(2):
+            shutil.rmtree(folder, ignore_errors=True)
