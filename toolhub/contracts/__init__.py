@@ -1,0 +1,30 @@
+"""What a kind and the rest of Toolhub know of each other."""
+
+from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
+from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse
+from toolhub.contracts.kinds import Kind, Overseer, Placement, Token
+from toolhub.contracts.tools import PROMPT, JsonObject, ProtocolError, ToolError, ToolSpec
+
+__all__ = [
+    "INPUT_CAPABILITIES",
+    "PROMPT",
+    "CallContext",
+    "Config",
+    "ConfigT",
+    "Delegate",
+    "Host",
+    "JsonObject",
+    "Kind",
+    "Mark",
+    "Overseer",
+    "Placement",
+    "Principal",
+    "ProtocolError",
+    "Result",
+    "Root",
+    "Token",
+    "ToolCard",
+    "ToolError",
+    "ToolSpec",
+    "ToolUse",
+]

@@ -1,0 +1,68 @@
+"""A source's settings, as its kind declares them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from toolhub.contracts.tools import JsonObject
+
+
+class Mark(Enum):
+    """What a top-level config field means to Toolhub: `Annotated[str, Mark.ADDRESS]`."""
+
+    #: May hold `${NAME}`. Credentials typed into it (a URL's password, a token header) become secrets.
+    CONNECTION = auto()
+    #: A connection field whose whole value is a secret.
+    SECRET = auto()
+    #: A connection field that decides where secrets go, so changing it asks for them again.
+    ADDRESS = auto()
+    #: Only a platform admin may set it.
+    PLATFORM_ONLY = auto()
+    #: A path on the server: platform-only, and in a manifest it starts at the manifest.
+    HOST_PATH = auto()
+    #: Text of several lines, for forms.
+    LONG_TEXT = auto()
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """Where a source's settings name another tool."""
+
+    name: str
+    field: tuple[str, ...]
+    line: int
+
+
+class Config(BaseModel):
+    """A source's settings. They drive its form, its REST schema, its manifest entry and its docs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def marked(cls, *marks: Mark) -> list[str]:
+        return [name for name, info in cls.model_fields.items() if any(m in info.metadata for m in marks)]
+
+    @classmethod
+    def anchored(cls, data: Mapping[str, Any], folder: Path) -> JsonObject:
+        """Unvalidated settings from a manifest, with their relative paths starting at `folder`."""
+        paths = [name for name in cls.marked(Mark.HOST_PATH) if data.get(name) and isinstance(data[name], str)]
+        return {**data, **{name: str(folder / Path(data[name]).expanduser()) for name in paths}}
+
+    def platform_only(self) -> list[str]:
+        """The fields whose present values only a platform admin may give."""
+        return [name for name in self.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH) if getattr(self, name)]
+
+    def tools_used(self) -> Iterable[ToolUse]:
+        """The tools that must exist for these settings to be saved."""
+        return ()
+
+    def holds_changes(self) -> bool:
+        """Whether tools that are new or changed after the first load wait for an admin."""
+        return False
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)

@@ -1,0 +1,129 @@
+"""A type of source, and what it is told when it is opened."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Generic, Protocol
+
+from toolhub.contracts.calls import CallContext, Result
+from toolhub.contracts.config import Config, ConfigT
+from toolhub.contracts.tools import JsonObject, ToolError, ToolSpec
+
+
+class Overseer:
+    """Toolhub, as an open source sees it between calls. This one, for trials, takes no notice."""
+
+    async def foreign_roots(self) -> Sequence[Path]:
+        """The roots outside Toolhub's home that other tenants have and this one has not, as they are now."""
+        return ()
+
+    def note_health(self, problem: str) -> None:
+        """Why the source cannot be reached; empty when it can."""
+
+    def note_tools(self, tools: Sequence[ToolSpec]) -> None:
+        """The source says that its tools changed, and now shows this tenant these."""
+
+
+class Token(Protocol):
+    """The access token of whoever signed in to a source's server."""
+
+    #: What to tell a caller when the server refuses a fresh token too.
+    advice: str
+    #: The tokens lately in use, to keep out of what is shown.
+    recent: Sequence[str]
+
+    async def get(self, refused: str = "") -> str:
+        """One that has not expired, and is not `refused`. Raises ToolError."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Which source is open, and for whom. The ids are None while an admin loads or tests it."""
+
+    source_name: str
+    source_id: int | None = None
+    tenant_id: int | None = None
+    #: Set when it is open with a tenant's or member's own credential. Nothing it keeps may reach another.
+    credential_id: int | None = None
+    token: Token | None = None
+    #: The source's secrets, for a kind that writes something down itself and must keep them out of it.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    overseer: Overseer = field(default_factory=Overseer)
+
+
+class Kind(ABC, Generic[ConfigT]):
+    """A type of source. An instance is one source, open for one tenant and credential, on one event loop.
+
+    The constructor must not block. Toolhub closes the instance when its settings change, when the
+    tenant loses its tools, after `idle_seconds` without a call, and at shutdown.
+    """
+
+    title: ClassVar[str]
+    config_type: ClassVar[type[Config]] = Config
+    #: A built-in kind has exactly one source, of its own name, which nobody configures.
+    built_in: ClassVar[bool] = False
+    #: Its tools can change without its settings, so they are loaded again on a schedule.
+    changes_by_itself: ClassVar[bool] = False
+    idle_seconds: float = 600
+    #: What an admin should know of the last `list_tools`, such as what was left out.
+    notes: Sequence[str] = ()
+
+    def __init__(self, config: ConfigT, placement: Placement) -> None:
+        self.config = config
+        self.placement = placement
+
+    @abstractmethod
+    async def list_tools(self) -> Sequence[ToolSpec]:
+        """The source's tools. Raises ToolError when they cannot be had."""
+
+    @abstractmethod
+    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
+        """Run one tool on validated arguments."""
+
+    async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
+        """Asked of a tool marked `slow`: False lets this call run in the request, and not as a job."""
+        return True
+
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        """What a call would change, for whoever approves it. Raises ToolError for one that would fail."""
+        return ""
+
+    async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
+        """Do what `Delegate.start_chore` asked for, and say how it went. It must be safe to repeat."""
+        raise ToolError(f"The source has no tool or chore '{name}'.")
+
+    # Resources and prompts, in their wire forms. `tool` is the one that gave the caller access.
+
+    async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return ()
+
+    async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
+        return ()
+
+    @classmethod
+    def claim_on(cls, tool: ToolSpec, uri: str) -> float:
+        """How surely a resource is this source's, from 0 to 1. The surest source is asked for it."""
+        return 0
+
+    async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
+        """`{"contents": [...]}`. Raises ToolError."""
+        raise ToolError("The source has no resources.")
+
+    async def watch_resource(self, tool: ToolSpec, uri: str, changed: Callable[[], None]) -> None:
+        """Call `changed` whenever the resource does, until cancelled. Returns if the source cannot tell."""
+
+    async def get_prompt(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> JsonObject:
+        """`{"messages": [...]}`. Raises ToolError."""
+        raise ToolError("The source has no prompts.")
+
+    async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
+        """Answer the `ref`, `argument` and `context` of a `completion/complete`."""
+        return {"completion": {"values": []}}
+
+    async def check(self) -> str:
+        """Try the connection without changing anything, and say what was found."""
+        return f"The settings are valid and define {len(await self.list_tools())} tools."
+
+    async def close(self) -> None:
+        """Release connections and processes."""

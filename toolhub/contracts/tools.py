@@ -1,0 +1,60 @@
+"""A tool's definition, and the ways in which it fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+JsonObject = dict[str, Any]
+#: Begins the name of a ToolSpec whose role is "prompt".
+PROMPT = "prompt:"
+
+
+class ToolError(Exception):
+    """A failure whose message is fit to show: it says what was wrong and what to do next."""
+
+
+class ProtocolError(ToolError):
+    """A failure that reaches the host as a JSON-RPC error, and not as a result."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+    def as_json(self) -> JsonObject:
+        return {"code": self.code, "message": str(self)} | ({} if self.data is None else {"data": self.data})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSpec:
+    """A tool as its source defines it. It is stored as JSON, so it never holds a secret."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
+    title: str = ""
+    #: A prompt, named `prompt:NAME`, and a source's resources are granted and held as tools are, but not called.
+    role: Literal["tool", "prompt", "resources"] = "tool"
+    #: Whoever may use this tool, with no fixed arguments, may also list the source's resources.
+    lists_resources: bool = False
+    #: The same for reading them.
+    reads_resources: bool = False
+    #: It may use `Host.ask`.
+    asks: bool = False
+    #: It may use `Delegate.call_tool`.
+    calls_tools: bool = False
+    read_only: bool = False
+    #: The read-only mark is someone else's claim: Toolhub relies on it once an admin confirms it.
+    read_only_is_hint: bool = False
+    destructive: bool = True
+    idempotent: bool = False
+    open_world: bool = True
+    needs_writable_root: bool = False
+    #: Runs as a job, unless the kind's `is_slow` says otherwise of a call.
+    slow: bool = False
+    #: Words by which an admin picks among many tools.
+    tags: Sequence[str] = ()
+    #: Further fields of the MCP declaration, such as `outputSchema`, published as they are.
+    extras: JsonObject = field(default_factory=dict)
+    #: What the kind needs in order to run the tool. Hosts never see it.
+    details: JsonObject = field(default_factory=dict)
