@@ -1,11 +1,14 @@
 """Resources, prompts and completions: each use finds its grant, and then goes through the pipeline."""
 
 import asyncio
+import base64
 import contextlib
+import itertools
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from typing import Any, Self, cast
 
+import msgspec
 from mcp_types import INVALID_PARAMS
 
 from toolhub.calls import excerpts
@@ -56,21 +59,59 @@ def reader_of(caller: Caller, uri: str) -> Offer | None:
     return readers[claims.index(max(claims))] if any(claims) else None
 
 
-async def list_resources(hub: Hub, caller: Caller, *, templates: bool) -> list[JsonObject]:
-    """A source that fails is left out, and the log says why."""
-    key = "uriTemplate" if templates else "uri"
-    listed: dict[str, JsonObject] = {}
+async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
+    """The first page has some of every source's, since some hosts read no other. A later one is a single source's."""
+    listers = {offer.tool_id: offer for offer in _listers(caller)}
 
+    def page_of(tool_id: int, place: str) -> Awaitable[Result]:
+        async def use(kind: Kind[Any], context: CallContext) -> JsonObject:
+            resources, rest = await kind.resource_page(listers[tool_id].spec, context, place)
+            return {"resources": list(resources), "rest": [[tool_id, rest]] if rest else []}
+
+        return _through_pipeline(hub, caller, listers[tool_id], {"list": "resources"}, Host(), use, free=True)
+
+    rests: list[Any] = []
+    if cursor:
+        first, *rests = _places_in(cursor, listers)
+        pages = [_answer_in(await page_of(*first))]
+    else:
+        # A source that fails is left out, and the log says why.
+        results = await asyncio.gather(*(page_of(tool_id, "") for tool_id in listers))
+        pages = [each.structured for each in results if each.structured]
+    listed: JsonObject = {"resources": _distinct((page["resources"] for page in pages), "uri")}
+    if rests := [rest for page in pages for rest in page["rest"]] + rests:
+        listed["nextCursor"] = base64.urlsafe_b64encode(msgspec.json.encode(rests)).decode()
+    return listed
+
+
+def _places_in(cursor: str, tool_ids: Container[int]) -> list[tuple[int, str]]:
+    """Where each source that has more goes on."""
+    with contextlib.suppress(ValueError, msgspec.DecodeError):
+        places = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=list[tuple[int, str]])
+        if places and all(tool_id in tool_ids for tool_id, _ in places):
+            return places
+    raise ProtocolError(INVALID_PARAMS, "The cursor is not one of this list. List the resources again without one.")
+
+
+async def list_templates(hub: Hub, caller: Caller) -> list[JsonObject]:
     async def of_source(offer: Offer) -> Sequence[JsonObject]:
         async def use(kind: Kind[Any], context: CallContext) -> list[JsonObject]:
-            return list(await (kind.list_resource_templates if templates else kind.list_resources)(offer.spec, context))
+            return list(await kind.list_resource_templates(offer.spec, context))
 
-        given = {"list": "resource templates" if templates else "resources"}
+        given = {"list": "resource templates"}
         return (await _through_pipeline(hub, caller, offer, given, Host(), use, free=True)).structured or ()
 
-    for offer in caller.resource_offers():
-        for each in await of_source(offer) if offer.spec.lists_resources else ():
-            listed.setdefault(each[key], each)
+    return _distinct(await asyncio.gather(*map(of_source, _listers(caller))), "uriTemplate")
+
+
+def _listers(caller: Caller) -> list[Offer]:
+    return [offer for offer in caller.resource_offers() if offer.spec.lists_resources]
+
+
+def _distinct(lists: Iterable[Sequence[JsonObject]], key: str) -> list[JsonObject]:
+    listed: dict[str, JsonObject] = {}
+    for each in itertools.chain.from_iterable(lists):
+        listed.setdefault(each[key], each)
     return list(listed.values())
 
 
@@ -78,7 +119,10 @@ async def consult(
     hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool = False
 ) -> JsonObject:
     """What `use` gets from the offer's source. `given` is for the log. A failure is a ProtocolError."""
-    result = await _through_pipeline(hub, caller, offer, given, host, use, free=free)
+    return _answer_in(await _through_pipeline(hub, caller, offer, given, host, use, free=free))
+
+
+def _answer_in(result: Result) -> JsonObject:
     if result.is_error:
         raise ProtocolError(**result.error or {"code": INVALID_PARAMS, "message": result.text})
     return cast(JsonObject, result.structured)

@@ -98,6 +98,15 @@ class Kind(ABC, Generic[ConfigT]):
     async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return ()
 
+    async def resource_page(
+        self, tool: ToolSpec, context: CallContext, cursor: str
+    ) -> tuple[Sequence[JsonObject], str]:
+        """For a kind with too many to list at once: some, and the cursor of the rest. Raises ToolError.
+
+        The first page's cursor is empty, as is the one after the last. Any other comes from the host, unchecked.
+        """
+        return await self.list_resources(tool, context), ""
+
     async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return ()
 

@@ -10,13 +10,14 @@ from toolhub.transport.methods.table import answers, uncached
 
 @answers("resources/list")
 async def list_resources(request: Request) -> JsonObject:
-    return uncached(request, {"resources": await content.list_resources(request.hub, request.caller, templates=False)})
+    return uncached(
+        request, await content.list_resources(request.hub, request.caller, request.params.get("cursor") or "")
+    )
 
 
 @answers("resources/templates/list")
 async def list_templates(request: Request) -> JsonObject:
-    templates = await content.list_resources(request.hub, request.caller, templates=True)
-    return uncached(request, {"resourceTemplates": templates})
+    return uncached(request, {"resourceTemplates": await content.list_templates(request.hub, request.caller)})
 
 
 @answers("resources/read")
