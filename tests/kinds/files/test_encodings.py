@@ -1,6 +1,9 @@
+from unittest.mock import patch
+
 import pytest
 
-from tests.support.files import make_files
+from tests.support.files import Folder, make_files
+from toolhub.kinds.files import text
 
 pytestmark = pytest.mark.once
 
@@ -9,8 +12,11 @@ OTHER_CODE_PAGES = [
     ("koi8-r", "Привет, это отчет за январь"),
     ("cp866", "Привет, это отчет за январь"),
     ("euc_jp", "これは一月の報告書です"),
+    ("iso2022_jp", "これは一月の報告書です"),
+    ("cp950", "這個檔案的價格是€5\uff5e謝謝"),
+    ("big5hkscs", "這個檔案是香港嘅文件"),
     ("euc_kr", "이것은 일월 보고서입니다"),
-    ("cp1250", "Nie można otworzyć pliku, ponieważ już został usunięty"),
+    ("cp1250", "Nie można otworzyć pliku, ponieważ już został usunięty. Sprawdź ścieżkę"),
     ("cp1253", "Αυτή είναι η αναφορά του μήνα"),
     ("cp1254", "Dosya açılamadı, çünkü başka bir işlem kullanıyor"),
     ("cp1255", "זהו הדוח של חודש ינואר"),
@@ -51,3 +57,34 @@ def test_unmarked_utf16_that_is_also_valid_utf8_is_never_changed_as_utf8(files, 
     make_files(folder, {"f": (before := "你好世界\r\n测试\r\n".encode("utf-16-le"))})
     assert "binary" in files.error("write_file", path="f", content="more\n", append=True)
     assert (folder / "f").read_bytes() == before
+
+
+@pytest.mark.parametrize("word", ["測試", "隱藏", "選擇模式", "中文"])
+def test_a_word_that_fits_several_encodings_is_never_read_or_changed_without_saying_so(files, folder, word):
+    make_files(folder, {"f": f"{word}\nold\n".encode("big5")})
+    assert "cannot be told" in files.call("read_file", path="f")
+    assert "cannot be told" in files.call("edit_file", path="f", edits=[{"old_text": "old", "new_text": "new"}])
+    assert "cannot be told" in files.call("write_file", path="f", content="more", append=True)
+
+
+def test_a_stray_byte_in_a_code_page_does_not_garble_it_silently(files, folder):
+    line = "これは一月の報告書です\n".encode("shift_jis")
+    make_files(folder, {"cut": line + b"\xe4\n" + line, "euro": "这个文件的价格是".encode("gbk") + b"\x80 5\n"})
+    assert "cannot be told" in files.call("read_file", path="cut")
+    assert files.call("read_file", path="euro") == "1: 这个文件的价格是\ufffd 5"
+
+
+def test_text_is_edited_as_it_was_read(files, folder):
+    make_files(folder, {"big5": "這個檔案\uff5e測試\n".encode("cp950"), "jis": "一月の報告書".encode("iso2022_jp")})
+    read = files.call("read_file", path="big5").removeprefix("1: ")
+    files.call("edit_file", path="big5", edits=[{"old_text": read, "new_text": "好"}])
+    files.call("edit_file", path="jis", edits=[{"old_text": "報告", "new_text": "PDF 文"}])
+    assert (folder / "jis").read_bytes() == "一月のPDF 文書".encode("iso2022_jp")
+
+
+def test_iso_2022_is_read_rightly_wherever_blocks_end(folder):
+    for padding in range(45):
+        line = "x" * padding + "一月の 報告書です a これは" * 3
+        make_files(folder, {"f": f"{line}\n{line}".encode("iso2022_jp")})
+        with patch.object(text, "BLOCK_BYTES", 40):
+            assert Folder(folder).call("read_file", path="f") == f"1: {line}\n2: {line}"

@@ -1,16 +1,14 @@
 """A text file held whole, so that part of it can change while every other byte stays."""
 
-import bisect
 import contextlib
 import itertools
-import re
 from dataclasses import dataclass
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.files.encoding import UTF_8, Encoding, encoding_of
 
 #: chardet names the widest of a family, but a file's other readers may know only the usual one.
-_NARROWER = {"gb18030": "gbk", "big5hkscs": "cp950", "euc_jis_2004": "euc_jp"}
+_NARROWER = {"gb18030": "gbk", "euc_jis_2004": "euc_jp", "iso2022_jp_2": "iso2022_jp"}
 
 
 def with_lf(text: str) -> str:
@@ -45,7 +43,7 @@ class Style:
 
     def encode(self, text: str) -> bytes:
         """New text, with the file's line ends."""
-        name, _, rival = self.encoding
+        name, rival = self.encoding.name, self.encoding.rival
         try:
             data = self.with_line_ends(text).encode(name)
         except UnicodeEncodeError as error:
@@ -66,11 +64,11 @@ def _refusal(reason: str) -> ToolError:
 
 
 class Contents:
-    """`text` has LF for every line end, and offsets are offsets in it."""
+    """`text` is UTF-8 with LF for every line end, and offsets are offsets in it."""
 
     def __init__(self, data: bytes) -> None:
         self.style = Style.of(data)
-        self._encoding, self._mark, _ = self.style.encoding
+        self._encoding, self._mark, *_ = self.style.encoding
         # Bytes that are no character survive as lone surrogates.
         self._errors = "surrogatepass" if self.style.encoding.is_wide else "surrogateescape"
         self._take(data)
@@ -78,24 +76,47 @@ class Contents:
     def replace(self, starts: list[int], length: int, new: str) -> None:
         """Put new text in place of each of several stretches, which are in order and do not overlap."""
         edges = self._exact_offsets([edge for start in starts for edge in (start, start + length)])
-        stretches = [self._exact[start:end] for start, end in itertools.pairwise([0, *edges, len(self._exact)])]
-        # The old bytes are cut, not encoded again: some encodings have two spellings of one character.
-        sizes = (len(each.encode(self._encoding, self._errors)) for each in stretches)
-        cuts = list(itertools.accumulate(sizes, initial=len(self._mark)))
-        kept = (self.data[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
-        self._take(self._mark + self.style.encode(new).join(kept))
-        if self._exact != self.style.with_line_ends(new).join(stretches[::2]):
+        exact, encoded = memoryview(self._exact), self.style.encode(new)
+        stretches = [exact[start:end] for start, end in itertools.pairwise([0, *edges, len(exact)])]
+        wanted = self.style.with_line_ends(new).encode().join(stretches[::2])
+        if self._encoding == "utf-8":
+            data = wanted
+        elif self.style.encoding.shifts:
+            # The escapes around a match change with it, so all are written again, if that leaves the others alone.
+            if self._encoded(exact) != self.data:
+                raise ToolError(f"The file spells {self._encoding} in a way that an edit could not keep.")
+            data = self._encoded(wanted)
+        else:
+            # The old bytes are cut, not encoded again: some encodings have two spellings of one character.
+            cuts = list(itertools.accumulate(map(len, map(self._encoded, stretches)), initial=len(self._mark)))
+            data = encoded.join(self.data[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+        self._take(self._mark + data)
+        if self._exact != wanted:
             raise ToolError(f"The file's encoding, {self._encoding}, cannot hold the new text exactly.")
 
     def _take(self, data: bytes) -> None:
+        self.data, self._exact = data, data[len(self._mark) :]
+        if self._encoding != "utf-8":
+            try:
+                self._exact = self._exact.decode(self._encoding, self._errors).encode(errors="surrogatepass")
+            except UnicodeDecodeError:
+                raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
+        self.text = self._exact.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in self._exact else self._exact
+
+    def _encoded(self, text: bytes | memoryview) -> bytes:
         try:
-            self._exact = data[len(self._mark) :].decode(self._encoding, self._errors)
-        except UnicodeDecodeError:
+            return str(text, "utf-8", "surrogatepass").encode(self._encoding, self._errors)
+        except UnicodeEncodeError:
             raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
-        self.data, self.text = data, with_lf(self._exact)
 
     def _exact_offsets(self, offsets: list[int]) -> list[int]:
+        """Each CRLF before an offset moves it on by one."""
         if len(self.text) == len(self._exact):
             return offsets
-        shortened = [each.start() - count for count, each in enumerate(re.finditer("\r\n", self._exact))]
-        return [offset + bisect.bisect_left(shortened, offset) for offset in offsets]
+        found, at = [], 0
+        for before, offset in itertools.pairwise([0, *offsets]):
+            left = offset - before
+            while left:
+                at, left = at + left, self._exact.count(b"\r\n", at, at + left + 1)
+            found.append(at)
+        return found

@@ -3,16 +3,18 @@
 import difflib
 from collections.abc import Iterator
 
+import stringzilla  # type: ignore[import-not-found]
+
 _CONTEXT_LINES = 3
 _MAX_COMPARED_LINES = 300
 _MAX_WIDTH = 500
 
 
-def hunks(text: str, starts: list[int], length: int, new: str) -> Iterator[str]:
-    """The lines of a diff that puts `new` in place of `length` characters at each of `starts`."""
+def hunks(text: bytes, starts: list[int], length: int, new: bytes) -> Iterator[str]:
+    """The lines of a diff that puts `new` in place of `length` bytes at each of `starts`."""
     line, counted_to, growth = 1, 0, 0
     for begin, end, inside in _windows(text, starts, length):
-        line, counted_to = line + text.count("\n", counted_to, begin), begin
+        line, counted_to = line + stringzilla.count(text, b"\n", counted_to, begin), begin
         edges = zip([begin, *(start + length for start in inside)], [*inside, end], strict=True)
         before, after = _lines(text[begin:end]), _lines(new.join(text[a:b] for a, b in edges))
         yield f"@@ -{line},{len(before)} +{line + growth},{len(after)} @@"
@@ -20,7 +22,7 @@ def hunks(text: str, starts: list[int], length: int, new: str) -> Iterator[str]:
         yield from _compared(before, after)
 
 
-def _windows(text: str, starts: list[int], length: int) -> Iterator[tuple[int, int, list[int]]]:
+def _windows(text: bytes, starts: list[int], length: int) -> Iterator[tuple[int, int, list[int]]]:
     """Stretches of whole lines around replacements, joined where they touch."""
     begin, end, inside = 0, 0, list[int]()
     for start in starts:
@@ -33,16 +35,16 @@ def _windows(text: str, starts: list[int], length: int) -> Iterator[tuple[int, i
     yield begin, end, inside
 
 
-def _lines_around(text: str, start: int, end: int) -> tuple[int, int]:
+def _lines_around(text: bytes, start: int, end: int) -> tuple[int, int]:
     start += 1
     for _ in range(_CONTEXT_LINES + 1):
-        start = text.rfind("\n", 0, max(start - 1, 0)) + 1
-        end = text.find("\n", end) + 1 or len(text)
+        start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
+        end = text.find(b"\n", end) + 1 or len(text)
     return start, end
 
 
-def _lines(text: str) -> list[str]:
-    return text.removesuffix("\n").split("\n") if text else []
+def _lines(text: bytes) -> list[str]:
+    return text.decode(errors="replace").removesuffix("\n").split("\n") if text else []
 
 
 def _compared(before: list[str], after: list[str]) -> Iterator[str]:
@@ -55,4 +57,4 @@ def _compared(before: list[str], after: list[str]) -> Iterator[str]:
 
 
 def _shown(sign: str, line: str) -> str:
-    return sign + line[:_MAX_WIDTH].encode(errors="replace").decode() + "…" * (len(line) > _MAX_WIDTH)
+    return sign + line[:_MAX_WIDTH] + "…" * (len(line) > _MAX_WIDTH)

@@ -17,7 +17,7 @@ from toolhub.kinds.files.replies import Reply, counted
 from toolhub.kinds.files.storing import Store
 from toolhub.spelling import quoted
 
-MAX_EDITED_BYTES = 50_000_000
+MAX_EDITED_BYTES = 200_000_000
 MAX_REPLACEMENTS = 100_000
 _SHOWN_REPLACEMENTS = 50
 _DIFF_CHARACTERS = 10_000
@@ -36,17 +36,19 @@ def write(store: Store, path: str, content: str) -> str:
         mark = style.encoding.byte_order_mark
         data = mark + style.encode(content.removeprefix("\ufeff") if mark else content)
         store.put(place, [data], len(data))
-        return f"{'Replaced' if existed else 'Created'} {shown(place.path)} ({counted(len(data), 'byte')})."
+        done = f"{'Replaced' if existed else 'Created'} {shown(place.path)} ({counted(len(data), 'byte')})."
+        return _with_doubt(done, style)
 
 
 def append(store: Store, path: str, content: str) -> str:
     with store.file(path) as place:
         _refuse_document(place)
-        data = (_style_of(place) if place.status else Style()).encode(content)
+        style = _style_of(place) if place.status else Style()
+        data = style.encode(content)
         old = drafts.pieces_of(place.open_file(), place.status.st_size) if place.status else ()
         size = place.status.st_size if place.status else 0
         store.put(place, itertools.chain(old, [data]), size + len(data), action=None)
-        return f"Added {counted(len(data), 'byte')} to {shown(place.path)}."
+        return _with_doubt(f"Added {counted(len(data), 'byte')} to {shown(place.path)}.", style)
 
 
 def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[str, Any]], dry_run: bool) -> str:
@@ -61,14 +63,12 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
             contents, diff, count, whole = Contents(original), Reply(_DIFF_CHARACTERS), 0, True
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
-                old, new = with_lf(each["old_text"]), each["new_text"]
-                if not old.isascii():
-                    old = next((form for form in spellings(old) if form in contents.text), old)
+                old, new = _as_spelled(each["old_text"], contents.text), each["new_text"]
                 try:
                     starts = _matches(contents.text, old, bool(each.get("replace_all")))
-                    if len(contents.text) + len(starts) * (len(new) - len(old)) > 2 * MAX_EDITED_BYTES:
-                        raise ToolError(f"The file would grow past {2 * MAX_EDITED_BYTES:,} characters.")
-                    hunks = diffs.hunks(contents.text, starts[:_SHOWN_REPLACEMENTS], len(old), with_lf(new))
+                    if len(contents.text) + len(starts) * (len(_utf8(new)) - len(old)) > 2 * MAX_EDITED_BYTES:
+                        raise ToolError(f"The file would grow past {2 * MAX_EDITED_BYTES:,} bytes.")
+                    hunks = diffs.hunks(contents.text, starts[:_SHOWN_REPLACEMENTS], len(old), _utf8(new))
                     whole = whole and all(map(diff.add, hunks)) and len(starts) <= _SHOWN_REPLACEMENTS
                     contents.replace(starts, len(old), new)
                 except ToolError as error:
@@ -78,7 +78,12 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
                 store.put(place, [contents.data], len(contents.data), "edited")
         done = "Dry run, nothing written: would make" if dry_run else "Made"
         cut = "" if whole else "The diff is cut. Use read_file to see the rest."
-        return f"{done} {counted(count, 'replacement')} in {shown(place.path)}.\n{diff.text(cut)}"
+        shown_diff = diff.text(cut, contents.style.encoding.doubt)
+        return f"{done} {counted(count, 'replacement')} in {shown(place.path)}.\n{shown_diff}"
+
+
+def _with_doubt(answer: str, style: Style) -> str:
+    return f"{answer}\n[{style.encoding.doubt}]" if style.encoding.guessed else answer
 
 
 def _style_of(place: Place) -> Style:
@@ -90,7 +95,16 @@ def _refuse_document(place: Place) -> None:
         raise ToolError(f"{quoted(place.given)} names a document, which tools can read but not write as text.")
 
 
-def _matches(text: str, old: str, replace_all: bool) -> list[int]:
+def _utf8(text: str) -> bytes:
+    return with_lf(text).encode(errors="surrogatepass")
+
+
+def _as_spelled(old: str, text: bytes) -> bytes:
+    forms = [_utf8(form) for form in spellings(old)]
+    return next((form for form in forms if len(forms) > 1 and form in text), forms[0])
+
+
+def _matches(text: bytes, old: bytes, replace_all: bool) -> list[int]:
     if not old:
         raise ToolError("old_text is empty. Give the exact text to replace, or use write_file to add text.")
     # Two matches that overlap are as ambiguous as any two.
@@ -100,7 +114,7 @@ def _matches(text: str, old: str, replace_all: bool) -> list[int]:
     if len(starts) > MAX_REPLACEMENTS:
         raise ToolError(f"old_text matches more than {MAX_REPLACEMENTS:,} times. Give more of the text around it.")
     if len(starts) > 1 and not replace_all:
-        lines = [str(text.count("\n", 0, start) + 1) for start in starts[:10]]
+        lines = [str(text.count(b"\n", 0, start) + 1) for start in starts[:10]]
         raise ToolError(
             f"old_text matches {len(starts):,} times, at lines {', '.join(lines)}{' and on' * (len(starts) > 10)}. "
             "Give more of the text around the one you mean, or set replace_all."
@@ -108,16 +122,16 @@ def _matches(text: str, old: str, replace_all: bool) -> list[int]:
     return starts
 
 
-def _starts(text: str, old: str, step: int) -> Iterator[int]:
+def _starts(text: bytes, old: bytes, step: int) -> Iterator[int]:
     at = text.find(old)
     while at >= 0:
         yield at
         at = text.find(old, at + step)
 
 
-def _near_miss(text: str, old: str) -> str:
-    first = old.strip().partition("\n")[0].strip()
+def _near_miss(text: bytes, old: bytes) -> str:
+    first = old.strip().partition(b"\n")[0].strip()
     if first and (at := text.find(first)) >= 0:
-        line = text.count("\n", 0, at) + 1
+        line = text.count(b"\n", 0, at) + 1
         return f" Its first line is at line {line}: read from there, and copy the text with its exact indentation."
     return " Read the file, and copy the text exactly, without line numbers."

@@ -1,22 +1,39 @@
-"""Names the encoding of a file's bytes."""
+"""Names the encoding of a file's bytes.
+
+Unicode says what it is, and is taken at its word. All else is one call of chardet.
+"""
 
 import codecs
+import io
 import itertools
+import re
 import unicodedata
 from typing import NamedTuple
 
 from toolhub.contracts import ToolError
 
+_MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
+MARKS = tuple("\ufeff".encode(encoding) for encoding in _MARKED)
 #: With a NUL in it, a file is one of these or binary.
 _WIDE = ("utf-16-le", "utf-16-be")
+#: These spell other scripts in ASCII bytes, after an escape.
+_SHIFTING = ("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext")
+_SHIFT = b"\x1b$"
 _USUAL = ("gb18030", "big5hkscs", "cp932", "cp1252")
-_OTHERS = (
+_CODE_PAGES = (
+    *_USUAL,
     *("cp949", "euc_jis_2004", "cp874", "cp866", "koi8-r", "koi8-u", "iso8859-2", "iso8859-5", "iso8859-7"),
     *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
 )
-_MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
-MARKS = tuple("\ufeff".encode(encoding) for encoding in _MARKED)
+_ASCII = bytes(range(128))
 _SAMPLE_LINES = 200
+#: More than chardet looks at, which tells it that the sample may end inside a character.
+_SAMPLE_BYTES = 250_000
+#: chardet takes colour codes for binary data, and Windows's euro signs for proof against Big5 and GBK.
+_MISLEADING = re.compile(rb"\x1b|\xa3\xe1|\x80|([\x81-\xfe][@-\xfe])")
+#: Below either of these, chardet is often wrong, however far ahead its choice is.
+_ENOUGH_BYTES = 9
+_ENOUGH_CONFIDENCE = 0.02
 
 
 class NotText(ToolError):
@@ -30,6 +47,8 @@ class NotText(ToolError):
 class Encoding(NamedTuple):
     name: str = "utf-8"
     byte_order_mark: bytes = b""
+    #: The bytes say too little to be sure.
+    guessed: bool = False
     #: Another encoding that fits the bytes as well, and reads them differently.
     rival: str = ""
 
@@ -39,8 +58,15 @@ class Encoding(NamedTuple):
         return self.name.startswith(("utf-16", "utf-32"))
 
     @property
+    def shifts(self) -> bool:
+        """What a byte means depends on the last escape before it."""
+        return self.name.startswith("iso2022")
+
+    @property
     def doubt(self) -> str:
-        return self.rival and f"The file's encoding cannot be told: it is read as {self.name}, but may be {self.rival}."
+        """What a reply says of a guess."""
+        other = self.rival or "another, so letters beyond ASCII may be wrong"
+        return f"The file's encoding cannot be told: it is read as {self.name}, but may be {other}." * self.guessed
 
 
 UTF_8 = Encoding()
@@ -51,24 +77,29 @@ def encoding_of(data: bytes) -> Encoding:
     for mark, name in zip(MARKS, _MARKED, strict=True):
         if data.startswith(mark):
             return Encoding(name, mark)
-    if found := _detect(data, _WIDE) if b"\0" in data else encoding_without_mark(data):
+    if found := _detected(data[:_SAMPLE_BYTES], _WIDE) if 0 in data else encoding_without_mark(data):
         return found
     raise NotText("This is a binary file, so it has no lines of text.", "binary")
 
 
 def encoding_without_mark(data: bytes) -> Encoding | None:
-    """For any stretch of a file that is not UTF-16. UTF-8 with a few damaged bytes is still UTF-8."""
+    """For any stretch of a file that is not UTF-16."""
+    if is_ascii_text(data):
+        return UTF_8
     if data.isascii():
+        return _detected(data[data.find(_SHIFT) :], (*_SHIFTING, "utf-8")) or UTF_8
+    if _is_utf8(data):
         return UTF_8
-    text = codecs.utf_8_decode(data, "replace", False)[0]
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore")) if "\ufffd" in text else 0
-    damaged = text.count("\ufffd") - data.count("\ufffd".encode())
-    # A last byte that is not yet a character may as well be a whole one in Windows-1252.
-    if damaged * 6 <= beyond_ascii and not text.isascii():
-        return UTF_8
-    # Plain lines drown the evidence, and colour codes look binary.
-    telling = itertools.filterfalse(bytes.isascii, data.splitlines(keepends=True))
-    return _detect(b"".join(itertools.islice(telling, _SAMPLE_LINES)).replace(b"\x1b", b" "), _USUAL + _OTHERS)
+    found = _detected(_sample(data), _CODE_PAGES)
+    # chardet has one name for all of Big5. Windows's kind has a euro sign, and other punctuation than Hong Kong's.
+    if found and found.name == "big5hkscs" and "\ufffd" not in data.decode("cp950", "replace")[:-1]:
+        return found._replace(name="cp950")
+    return found
+
+
+def is_ascii_text(data: bytes) -> bool:
+    """Whether the bytes say nothing of a file's encoding."""
+    return data.isascii() and not (0x1B in data and _SHIFT in data)
 
 
 def spellings(text: str) -> list[str]:
@@ -76,10 +107,27 @@ def spellings(text: str) -> list[str]:
     return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
 
 
-def _detect(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
+def _is_utf8(data: bytes) -> bool:
+    """A few damaged bytes, as in a log whose lines were cut, must not garble all the rest."""
+    text = codecs.utf_8_decode(data, "replace", False)[0]
+    if "\ufffd" not in text:
+        # A last byte that is not yet a character may as well be a whole one in Windows-1252.
+        return not text.isascii()
+    damaged = text.count("\ufffd") - data.count("\ufffd".encode())
+    return damaged * 6 <= len(text) - len(text.encode("ascii", "ignore"))
+
+
+def _sample(data: bytes) -> bytes:
+    """The lines beyond ASCII. chardet weighs only the first 16 KB, where plain text would drown the evidence."""
+    lines = itertools.filterfalse(bytes.isascii, io.BytesIO(data))
+    sample = b"".join(line[-len(line.lstrip(_ASCII)) - 200 :] for line in itertools.islice(lines, _SAMPLE_LINES))
+    cleaned = _MISLEADING.sub(rb"\1", sample[:_SAMPLE_BYTES])
+    return sample if cleaned.isascii() else cleaned
+
+
+def _detected(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
     import chardet
 
-    sample = sample[: chardet.DEFAULT_MAX_BYTES + 1]
     ranked = chardet.detect_all(
         sample, ignore_threshold=True, include_encodings=candidates, no_match_encoding=None, compat_names=False
     )
@@ -90,4 +138,8 @@ def _detect(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
     best = max(scores, key=lambda name: 2 * scores[name] + 0.02 if name in _USUAL else scores[name])
     text = sample.decode(best, "replace")
     rivals = (name for name in scores if scores[name] > scores[best] and sample.decode(name, "replace") != text)
-    return Encoding(best, rival=next(rivals, ""))
+    rival = next(rivals, "")
+    scant = len(sample.translate(None, _ASCII)) < _ENOUGH_BYTES or scores[best] < _ENOUGH_CONFIDENCE
+    # Western text never has much to go by: its accents stand alone, where other scripts come in runs.
+    western = best == "cp1252" and not re.search(rb"[\xa1-\xfe]{2}", sample)
+    return Encoding(best, guessed=bool(rival) or (scant and not western and best in _CODE_PAGES), rival=rival)

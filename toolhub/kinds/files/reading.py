@@ -94,8 +94,8 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     except NotText:
         return {"content": "binary"}
     lines = Text(fd, place.existing(), place.name, context.checkpoint).count_lines()
-    name, mark, rival = encoding
-    return {"encoding": name + " with BOM" * bool(mark) + f" or {rival}" * bool(rival), "lines": str(lines)}
+    name, mark, guessed, rival = encoding
+    return {"encoding": name + " with BOM" * bool(mark) + f" or {rival or 'another'}" * guessed, "lines": str(lines)}
 
 
 def _media(place: Place, media_type: str) -> JsonObject:

@@ -55,7 +55,7 @@ def read(context: CallContext, uri: str) -> JsonObject:
     guess = mimetypes.guess_type(f"file{os.path.splitext(name)[1]}")[0] or ""
     if not media_type:
         with contextlib.suppress(NotText):
-            encoding, mark, _ = encoding_of(data)
+            encoding, mark, *_ = encoding_of(data)
             return _text(uri, data.removeprefix(mark), encoding, guess if guess.startswith("text/") else "text/plain")
     blob = base64.b64encode(data).decode()
     return {"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}

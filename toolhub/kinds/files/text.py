@@ -11,13 +11,13 @@ import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import MARKS, UTF_8, Encoding, encoding_of, encoding_without_mark
+from toolhub.kinds.files.encoding import MARKS, UTF_8, Encoding, encoding_of, encoding_without_mark, is_ascii_text
 
 BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000
 _BLOCKS_BETWEEN_MARKS = 4
 _MAX_PLAIN_BYTES = 4_000_000
-_CR = ord("\r")
+_CR, _ESCAPE = b"\r\x1b"
 
 
 class Mark(NamedTuple):
@@ -57,10 +57,10 @@ class Text:
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
             last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
             # The first block, and the first beyond ASCII, have to be decoded: they tell the encoding.
-            countable = not last and from_line > line and (not encoding.is_wide if encoding else raw.isascii())
+            countable = not last and from_line > line and (not encoding.is_wide if encoding else is_ascii_text(raw))
             ends, used = _line_ends(raw) if offset and countable else (0, 0)
             if not 0 < ends < from_line - line:
-                if not encoding and _is_plain(raw):
+                if not encoding and _is_plain(raw) and raw[-1] != _ESCAPE:
                     block, used = raw, len(raw)
                 else:
                     block, used, encoding = _decoded(raw, encoding, first=not offset, last=last)
@@ -108,7 +108,7 @@ def plain_text(fd: int, size: int) -> bytes | None:
 
 
 def _is_plain(raw: bytes) -> bool:
-    return raw.isascii() and 0 not in raw and _CR not in raw
+    return is_ascii_text(raw) and 0 not in raw and _CR not in raw
 
 
 @functools.lru_cache(maxsize=32)
@@ -130,12 +130,16 @@ def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> 
     """A block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
     if first and (b"\0" in raw or raw.startswith(MARKS)):
         known = encoding_of(raw)
-    elif not known and not raw.isascii():
+    elif not known and not is_ascii_text(raw):
         # A few bytes at the end of a block are too little to judge by, so the next block starts at them.
-        if not last and raw[: BLOCK_BYTES // 2].isascii():
+        if not last and is_ascii_text(raw[: BLOCK_BYTES // 2 + 1]):
             return _decoded(raw[: BLOCK_BYTES // 2], None, first=False, last=False)
         known = encoding_of(raw) if first else encoding_without_mark(raw) or UTF_8
-    encoding, mark, _ = known or UTF_8
+    encoding, mark, *_ = current = known or UTF_8
+    # The next block starts at the escape that says what its bytes mean, or that may turn out to.
+    escape = raw.rfind(_ESCAPE, 0 if current.shifts else -1)
+    if escape > 0 and not last and not current.is_wide:
+        raw = raw[:escape]
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
     used = len(raw) - len(decoder.getstate()[0])
