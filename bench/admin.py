@@ -1,16 +1,20 @@
-"""Times every admin page and API list, and counts queries, at 1,000 tenants, 2,000 tools and a million calls.
+"""Times the admin, the REST API, commands and chores at 1,000 tenants, 2,000 tools, 10,000 keys and a million calls.
 
-    python -m bench.admin [--home FOLDER] [--calls N] [--only TEXT]
+    python -m bench.admin [--home FOLDER] [--size 10] [--only PATTERN]
 
-A `--home` that is filled already is used again. TOOLHUB_DATABASE_URL may name an empty PostgreSQL database.
+A `--home` is kept, and used again. TOOLHUB_DATABASE_URL may name an empty PostgreSQL database.
 """
 
 import argparse
 import os
+import re
 import statistics
+import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import django
 import httpx2
@@ -19,47 +23,60 @@ from bench.servers import TOOLHUB, serving
 
 TARGET_MS = 200
 RUNS = 3
-API_LISTS = (
-    "tenants/",
+API_QUERIES = (
     "tenants/?search=999",
-    "tools/",
+    "tenants/nobody/",
     "tools/?search=get_19_",
-    "sources/",
-    "tenants/team-0000/grants/",
-    "changes/",
-    "usage/?by=tool&days=30",
-    "calls/",
+    "changes/?search=nothing",
+    *(f"usage/?by={by}&days=30" for by in ("hour", "tenant", "tool")),
     "calls/?cursor=1000",
     "calls/?tenant=team-0500",
     "calls/?outcome=failed",
     "calls/?tool=none/such",
 )
+#: They leave the installation as it was, but for a deleted tenant. NEW stands for its slug.
+API_WRITES = (
+    ("POST", "tenants/", {"slug": "NEW", "tools": ["basics/*", "api0/*"], "roots": {"notes": {}}}),
+    ("PATCH", "tenants/NEW/", {"approval": ["api0/get_0_1"]}),
+    ("POST", "tenants/NEW/keys/", {}),
+    ("POST", "tenants/NEW/roots/", {"name": "docs", "path": os.path.dirname(__file__)}),
+    ("POST", "tenants/NEW/invitations/", {}),
+    ("POST", "tenants/NEW/grants/", {"tools": ["api1/*"]}),
+    ("POST", "tenants/NEW/grants/withdraw/", {"tools": ["api1/*"]}),
+    ("POST", "tenants/NEW/try/", {"tool": "ping"}),
+    ("DELETE", "tenants/NEW/", None),
+    ("POST", "deleted-tenants/NEW/restore/", None),
+    ("DELETE", "tenants/NEW/", None),
+    *(("POST", "tenants/team-0000/grants/switch/", {"tools": ["*/*"], "enabled": on}) for on in (False, True)),
+    *(("PATCH", "tenants/team-0000/grants/api0/get_0_1/", {"name": name}) for name in ("renamed", "")),
+    *(("PATCH", "sources/api0/", {"prefix": prefix}) for prefix in ("x", "")),
+    ("POST", "sources/api0/reload/", None),
+)
+COMMANDS = ("--help", "key list team-0500", "key list", "key create team-0500", "doctor", "export", "backup FILE")
 
 
-def addresses() -> list[str]:
+def admin_addresses() -> list[str]:
     """Each page, for the largest tenant and its rows; then the filters that have the most to search."""
     from toolhub.admin.parts import url
     from toolhub.admin.registry import PAGES
     from toolhub.models import Source, Tenant
 
-    tenant, source = Tenant.objects.first(), Source.objects.get(name="api0")
+    tenant, source = Tenant.objects.get(slug="team-0000"), Source.objects.get(name="api0")
     found = []
     for page in PAGES:
         rows = [source if model is Source else model.objects.order_by("pk").first() for model in page.models.values()]
-        if all(rows) and len(rows) == page.route.count("<") and not page.post_only and page.name != "export_calls":
+        whole = all(rows) and len(rows) == page.route.count("<")
+        if whole and not page.post_only and page.name not in ("export_calls", "download_root_file"):
             found.append(url(page.name, *rows))
-    long_ago = f"{datetime.now(UTC) - timedelta(days=28):%Y-%m-%dT%H:%M}"
+    long_ago, lately = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M}" for days in (28, 0))
     filters = [
-        {"tenant": "team-0500"},
         {"tool": "api3/get_3_7"},
         {"tool": "none/such"},
         {"outcome": "failed"},
-        {"key": tenant.keys.get().pk},
+        {"key": tenant.keys.create(digest=f"unused {time.time()}").pk},
         {"since": long_ago},
+        {"since": lately},
         {"until": long_ago},
-        {"tenant": tenant.slug, "tool": "none/such"},
-        {"tenant": tenant.slug, "outcome": "failed"},
-        {"tenant": tenant.slug, "until": long_ago},
         {"before": 1000},
     ]
     return [
@@ -67,14 +84,26 @@ def addresses() -> list[str]:
         url("index", days=30),
         url("tenant", tenant, days=30),
         url("tenants", page=20),
+        url("keys", page=200),
+        *(url(name, q="nothing") for name in ("tenants", "keys", "roots", "accounts")),
         url("grants", source="api0"),
         url("try_tool", tenant, tool="get_0_0"),
         url("changes", who="nobody"),
-        *(url("calls", **each) for each in filters),
+        *(url("calls", tenant=slug, **each) for slug in ("", tenant.slug) for each in filters),
     ]
 
 
-def measure(only: str) -> None:
+def api_addresses() -> list[str]:
+    """Each GET, for the largest tenant and its rows."""
+    from toolhub.api.operations import all_operations
+
+    values = {"tenant": "team-0000", "source": "api0", "path:tool": "get_0_1", "name": "files", "int:id": "1"}
+    routes = [each.route for each in all_operations() if each.method == "GET"]
+    filled = [re.sub(r"<(.*?)>", lambda match: values.get(match[1], "none"), each) for each in routes]
+    return [f"/api/v1/{each}" for each in (*filled, *API_QUERIES)]
+
+
+def time_requests(wanted: Callable[[str], object]) -> None:
     from django.contrib.auth.models import User
     from django.db import connection
     from django.test import Client
@@ -83,53 +112,68 @@ def measure(only: str) -> None:
     from toolhub.services.actors import SYSTEM
     from toolhub.services.keys import create_key
 
-    worst = 0.0
+    medians = []
     key = {"Authorization": f"Bearer {create_key(SYSTEM, None, {}).token}"}
     with serving([TOOLHUB, "serve", "--port", "{port}"]) as server:
+        browser = httpx2.Client(base_url=f"http://127.0.0.1:{server.port}", headers=key, timeout=60)
         for role in ("platform", "tenant"):
             counter = Client(headers={"Host": "127.0.0.1", **key})
             counter.force_login(User.objects.get(username=role))
-            cookies = {name: each.value for name, each in counter.cookies.items()}
-            print(f"\nAs a {role} admin, on {connection.vendor}\n{'first ms':>9}{'median ms':>10}{'queries':>8}  page")
-            with httpx2.Client(base_url=f"http://127.0.0.1:{server.port}", cookies=cookies, timeout=60) as browser:
-                browser.headers.update(key)
-                browser.get("/admin/password_change/")
-                lists = [f"/api/v1/{each}" for each in API_LISTS if role == "platform"]
-                for address in (each for each in addresses() + lists if only in each):
-                    replies = [browser.get(address) for _ in range(RUNS)]
-                    if replies[0].status_code in (302, 403, 404):
-                        continue
-                    if replies[0].status_code == 400:
-                        print(f"{'needs more than a row':>27}  {address}")
-                        continue
-                    replies[0].raise_for_status()
+            browser.cookies = {name: each.value for name, each in counter.cookies.items()}
+            browser.get("/admin/password_change/")
+            print(f"\nAs a {role} admin, on {connection.vendor}\n{'first ms':>9}{'median ms':>10}{'queries':>8}")
+            for address in admin_addresses() + (api_addresses() if role == "platform" else []):
+                if not wanted(f"{role} {address}"):
+                    continue
+                replies = [browser.get(address) for _ in range(RUNS)]
+                assert replies[0].status_code < 500, address
+                if replies[0].is_success or address.endswith("/nobody/"):
                     times = [each.elapsed.total_seconds() * 1000 for each in replies]
                     with CaptureQueriesContext(connection) as queries:
                         counter.get(address)
-                    worst = max(worst, median := statistics.median(times))
-                    print(f"{times[0]:9.0f}{median:10.0f}{len(queries):8}  {address}")
-    print(f"\nThe slowest median is {worst:.0f} ms; the target is {TARGET_MS} ms.")
+                    medians.append(statistics.median(times))
+                    print(f"{times[0]:9.0f}{medians[-1]:10.0f}{len(queries):8}  {address}", flush=True)
+        slug = f"z{time.time_ns()}"
+        for method, route, body in API_WRITES if wanted("writes") else ():
+            given = body and {name: slug if value == "NEW" else value for name, value in body.items()}
+            reply = browser.request(method, f"/api/v1/{route.replace('NEW', slug)}", json=given).raise_for_status()
+            print(f"{reply.elapsed.total_seconds() * 1000:9.0f}{'':20}{method} {route}", flush=True)
+        print(f"\nThe slowest median is {max(medians, default=0):.0f} ms; the target is {TARGET_MS} ms.")
+        print(f"Peak resident {server.peak_megabytes():.0f} MB\n")
+
+
+def time_work(wanted: Callable[[str], object], folder: str) -> None:
+    from toolhub.services.housekeeping import CHORES
+
+    run = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True)
+    work = {
+        f"command {each}": partial(run, [TOOLHUB, *each.replace("FILE", f"{folder}/backup").split()])
+        for each in COMMANDS
+    }
+    for name, each in (work | {f"chore {chore.__name__}": chore for chore in CHORES}).items():
+        if wanted(name):
+            began = time.monotonic()
+            each()
+            print(f"{(time.monotonic() - began) * 1000:9.0f}{'':20}{name}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home")
-    parser.add_argument("--calls", type=int, default=1_000_000)
-    parser.add_argument("--only", default="", help="pages whose address holds this")
+    parser.add_argument("--size", type=int, default=1, help="times as many tenants, tools, keys and calls")
+    parser.add_argument("--only", default="", help="such as 'platform /admin', /api, writes, command or chore")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="toolhub-bench-") as folder:
-        os.environ.update(TOOLHUB_HOME=options.home or folder, DJANGO_SETTINGS_MODULE="toolhub_site.settings")
+        os.environ.update(TOOLHUB_HOME=options.home or f"{folder}/home", DJANGO_SETTINGS_MODULE="toolhub_site.settings")
         django.setup()
         from bench.admin_data import fill
-        from toolhub.models import Tenant
         from toolhub.services.setup import prepare
 
         prepare()
-        if not Tenant.objects.exists():
-            began = time.monotonic()
-            fill(options.calls)
-            print(f"Filled in {time.monotonic() - began:.0f} s.")
-        measure(options.only)
+        fill(options.size)
+        wanted = re.compile(options.only).search
+        time_requests(wanted)
+        time_work(wanted, folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Times a manifest of 1,000 tenants and 2,000 tools. `bench.admin` times the API's lists."""
+"""Times a manifest of 1,000 tenants and 2,000 tools: python -m bench.provisioning [--size 10]"""
 
+import argparse
 import time
 from collections.abc import Callable
 
@@ -8,14 +9,14 @@ from bench.servers import Toolhub
 TENANTS, SOURCES, TOOLS_EACH = 1000, 100, 20
 
 
-def manifest() -> dict:
+def manifest(size: int) -> dict:
     tools = {f"tool{n}": {"description": "Reads.", "method": "GET", "path": f"/{n}"} for n in range(TOOLS_EACH)}
     source = {"kind": "http", "base_url": "https://service.example", "tools": tools}
     return {
-        "sources": {f"s{n}": source | {"prefix": f"s{n}"} for n in range(SOURCES)},
+        "sources": {f"s{n}": source | {"prefix": f"s{n}"} for n in range(SOURCES * size)},
         "tenants": {
-            f"t{n}": {"tools": ["basics/*", f"s{n % SOURCES}/*"], "roots": {"notes": {"writable": True}}}
-            for n in range(TENANTS)
+            f"t{n}": {"tools": ["basics/*", f"s{n % (SOURCES * size)}/*"], "roots": {"notes": {"writable": True}}}
+            for n in range(TENANTS * size)
         },
     }
 
@@ -27,9 +28,12 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=1, help="times as many tenants and tools")
+    size = parser.parse_args().size
     hub = Toolhub({})
-    print(f"apply            {seconds(hub.apply, manifest()):.1f} s")
-    print(f"apply, no change {seconds(hub.apply, manifest()):.1f} s")
+    print(f"apply            {seconds(hub.apply, manifest(size)):.1f} s")
+    print(f"apply, no change {seconds(hub.apply, manifest(size)):.1f} s")
     print(f"export           {seconds(hub.run, 'export'):.1f} s")
 
 
