@@ -72,7 +72,7 @@ def _add_calls(size: int, start: int, numbers: range) -> None:
     """One day of the log, and its sums. In SQL, since the log's own writer would take ten times as long."""
     first_tenant, first_key = (model.objects.order_by("pk")[0].pk for model in (Tenant, ApiKey))
     time_of = "datetime(at, 'unixepoch')" if connection.vendor == "sqlite" else "to_timestamp(at)"
-    run = connection.cursor().execute
+    run, many = connection.cursor().execute, TOOLS_IN_A_SOURCE
     run(f"""
         CREATE TEMPORARY TABLE made AS
         WITH RECURSIVE
@@ -82,12 +82,12 @@ def _add_calls(size: int, start: int, numbers: range) -> None:
           owned AS (SELECT *, CASE WHEN n % 5 = 0 THEN 0 ELSE chance % {TENANTS * size} END AS owner FROM mixed),
           picked AS (
             SELECT *, (owner * 37 + chance / 10007 % CASE owner WHEN 0 THEN 100000 ELSE {TOOLS_OF_A_TENANT} END * 47)
-              % {SOURCES * size * TOOLS_IN_A_SOURCE} AS t FROM owned)
+              % {SOURCES * size * many} AS t FROM owned)
         SELECT {start} + (n - {numbers[0]}) * {_DAY} / {len(numbers)} AS at, {first_tenant} + owner AS tenant,
           {first_key} + owner * {KEYS_OF_A_TENANT} + n / 5 % {KEYS_OF_A_TENANT} AS key_id,
-          'api' || t / {TOOLS_IN_A_SOURCE} || '/get_' || t / {TOOLS_IN_A_SOURCE} || '_' || t % {TOOLS_IN_A_SOURCE} AS tool,
+          'api' || (t / {many}) || '/get_' || (t / {many}) || '_' || (t % {many}) AS tool,
           CASE chance / 13 % 50 WHEN 0 THEN 1 ELSE 0 END AS failed, chance % 797 / 10.0 AS took
-        FROM picked""")  # noqa: E501
+        FROM picked""")
     run(f"""
         INSERT INTO toolhub_call (at, tenant_id, key_id, caller, tool, arguments, outcome, message, duration_ms, count)
         SELECT {time_of}, tenant, key_id, 'ci', tool, '{{"id":"INV-2041","limit":20}}',

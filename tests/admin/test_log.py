@@ -1,8 +1,14 @@
 import csv
 import io
+import re
 import time
 
+import pytest
+from django.db import connection, transaction
+
 from toolhub.calls.log_rows import Entry, store
+from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.inputs.parsing import parse
 
 
 def log(tenant, count=1, **fields):
@@ -38,3 +44,26 @@ def test_the_export_has_every_matching_call_and_no_formula(admin, make_tenant, d
     assert len({row["id"] for row in rows}) == len(rows) == 2501
     assert (rows[0]["caller"], rows[0]["tool"]) == ("'=1+1", "' @SUM(A1)")
     assert rows[0]["message"] == 'Café, "quoted"\nand a second line'
+
+
+def test_a_time_filter_finds_calls_that_were_logged_out_of_order(admin, make_tenant):
+    tenant, noon = make_tenant(), 1_000_000_000 - 6400 + 43200
+    for caller, hours in {"before": -72, "early": -1, "quick": 1, "slow": -2, "after": 72}.items():
+        log(tenant, at=noon + hours * 3600, caller=caller)
+
+    def callers(query):
+        return re.findall(r"<td>(before|early|quick|slow|after)</td>", admin.get(f"/admin/toolhub/call/?{query}").text)
+
+    assert callers("until=2001-09-09T12:00") == ["slow", "early", "before"]
+    assert callers("since=2001-09-09T12:00") == ["after", "quick"]
+    assert len(callers("since=0001-01-01T00:00%2B05:00&until=9999-12-31T23:59-05:00")) == 5
+
+
+@pytest.mark.parametrize("wanted", [{"tool": "a/b"}, {"outcome": "failed"}, {"key": 1}, {"until": "2020-01-01T00:00Z"}])
+def test_a_filter_does_not_read_the_whole_log(platform, wanted):
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            # It would rather read an empty table whole.
+            connection.cursor().execute("SET LOCAL enable_seqscan = off")
+        plan = find_calls(platform, parse(CallFilter, wanted))[:50].explain()
+    assert re.search(r"SEARCH toolhub_call|call_by_", plan)

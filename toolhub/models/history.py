@@ -50,9 +50,15 @@ class Call(models.Model):
 
     class Meta:
         ordering = ["-id"]
+        # Each index slows the log's writer, but a column after the id is nearly free. With those, whichever index
+        # a database picks for two filters, it reads only the rows that match both.
         indexes = [
             models.Index(fields=["at"], name="call_by_time"),
-            models.Index(fields=["tenant", "id"], name="call_by_tenant"),
+            models.Index(fields=["tenant", "id", "key", "tool", "outcome"], name="call_by_tenant"),
+            models.Index(fields=["tool", "id", "tenant", "outcome"], name="call_by_tool"),
+            models.Index(
+                fields=["outcome", "id", "tenant", "tool"], condition=~models.Q(outcome="ok"), name="call_by_outcome"
+            ),
             models.Index(fields=["parent_id"], condition=models.Q(parent_id__isnull=False), name="call_by_parent"),
         ]
 

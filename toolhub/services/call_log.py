@@ -1,16 +1,23 @@
 """Finds calls in the log."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from django.db.models import QuerySet
-from pydantic import AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from toolhub.models import ApiKey, Call, Outcome, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input
 
+#: A call that only reads gets its row when it ends, so ids follow the times of calls only to within this.
+_LOGGED_WITHIN = timedelta(days=1)
+#: Near the ends of the calendar, a time overflows on its way to UTC.
+_EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
 RowId = Annotated[int, Field(ge=1, lt=2**63)]
+Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: min(max(moment, _EARLIEST), _LATEST))]
 
 
 class CallFilter(Input):
@@ -22,9 +29,9 @@ class CallFilter(Input):
     """How the call ended."""
     key: RowId | None = None
     """A key's id."""
-    since: AwareDatetime | None = None
+    since: Moment | None = None
     """Calls at or after this time."""
-    until: AwareDatetime | None = None
+    until: Moment | None = None
     """Calls before this time."""
 
 
@@ -39,8 +46,15 @@ def find_calls(actor: Actor, wanted: CallFilter) -> QuerySet[Call]:
         calls = calls.filter(tool=wanted.tool)
     if wanted.outcome:
         calls = calls.filter(outcome=wanted.outcome)
+        if wanted.outcome != Outcome.OK:
+            # SQLite uses a partial index only for a query that repeats its condition.
+            calls = calls.exclude(outcome=Outcome.OK)
+    # Pages go by id, so a time also becomes a bound on the ids: that of a call which began a good while beyond it.
+    ids = Call.objects.values_list("pk", flat=True)
     if wanted.since:
-        calls = calls.filter(at__gte=wanted.since)
+        earlier = ids.filter(at__lt=wanted.since - _LOGGED_WITHIN).order_by("-at").first()
+        calls = calls.filter(at__gte=wanted.since, pk__gt=earlier or 0)
     if wanted.until:
-        calls = calls.filter(at__lt=wanted.until)
+        later = ids.filter(at__gte=wanted.until + _LOGGED_WITHIN).order_by("at").first()
+        calls = calls.filter(at__lt=wanted.until, pk__lt=later or 2**63 - 1)
     return calls
