@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -13,32 +14,38 @@ from django.utils import timezone
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
 from toolhub.kinds.files.versions import expire_versions
-from toolhub.models import Call, Credential, Job, QuotaUse, Source, Tenant
+from toolhub.models import Call, Credential, Job, QuotaUse, Source, Tenant, Usage
 from toolhub.services.consents import expire_sign_ins
 from toolhub.services.indexes import tend_indexes
 from toolhub.services.tenants import purge_deleted_tenants
-from toolhub.services.usage import expire_usage
+from toolhub.services.usage import KEPT_DAYS
 
 EVERY_SECONDS = 600
 KEEP_JOBS = timedelta(days=1)
-#: Deleting in steps lets the log's writer have its turn.
-_ROWS_IN_A_STEP = 5000
+#: SQLite's writers wait by polling, up to a tenth of a second apart, so the log's gets its turn only in a pause.
+_ROWS_IN_A_STEP, _PAUSE_SECONDS = 5000, 0.15
 logger = logging.getLogger(__name__)
 
 
-def expire_calls() -> None:
+def expire_calls() -> bool:
     """Remove calls older than TOOLHUB_LOG_DAYS; 0 keeps them for ever."""
-    if settings.TOOLHUB_LOG_DAYS:
-        _delete(Call.objects.filter(at__lt=timezone.now() - timedelta(days=settings.TOOLHUB_LOG_DAYS)))
+    days = settings.TOOLHUB_LOG_DAYS
+    return days > 0 and _delete_some(Call.objects.filter(at__lt=timezone.now() - timedelta(days=days)))
 
 
-def expire_jobs() -> None:
+def expire_usage() -> bool:
+    """No index goes by time alone, but the oldest sums were stored first."""
+    first = Usage.objects.order_by("pk").values("pk")[:_ROWS_IN_A_STEP]
+    return _delete_some(Usage.objects.filter(pk__in=first, start__lt=time.time() - KEPT_DAYS * Usage.Span.DAY))
+
+
+def expire_jobs() -> bool:
     before = timezone.now() - KEEP_JOBS
-    _delete(Job.objects.filter(created_at__lt=before, ended_at__lt=before))
+    return _delete_some(Job.objects.filter(created_at__lt=before, ended_at__lt=before))
 
 
-def expire_quota_counts() -> None:
-    _delete(QuotaUse.objects.filter(day__lt=timezone.now().date() - timedelta(days=1)))
+def expire_quota_counts() -> bool:
+    return _delete_some(QuotaUse.objects.filter(day__lt=timezone.now().date() - timedelta(days=1)))
 
 
 def remove_unused_child_folders() -> None:
@@ -47,11 +54,11 @@ def remove_unused_child_folders() -> None:
     remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential)))
 
 
-def _delete(rows: QuerySet[Any]) -> None:
-    while rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:_ROWS_IN_A_STEP]).delete()[0]:
-        pass
+def _delete_some(rows: QuerySet[Any]) -> bool:
+    return bool(rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:_ROWS_IN_A_STEP]).delete()[0])
 
 
+#: One that answers True has more to do.
 CHORES: list[Callable[[], object]] = [
     expire_calls,
     expire_versions,
@@ -72,7 +79,8 @@ async def keep_house() -> None:
         while True:
             for chore in CHORES:
                 try:
-                    await lane.run(chore)
+                    while await lane.run(chore) is True:  # noqa: ASYNC110 - a pause, not a wait
+                        await asyncio.sleep(_PAUSE_SECONDS)
                 except Exception:
                     logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
             await asyncio.sleep(EVERY_SECONDS)

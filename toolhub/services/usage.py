@@ -71,10 +71,6 @@ def usage(actor: Actor, query: UsageQuery) -> list[UsageRow]:
     ]
 
 
-def expire_usage() -> None:
-    Usage.objects.filter(start__lt=time.time() - KEPT_DAYS * _DAY).delete()
-
-
 def _sums(rows: QuerySet[Usage], group: str) -> QuerySet[Any, Any]:
     return rows.values_list(group).annotate(
         n=Sum("calls"), failed=Sum("errors"), turned_away=Sum("refused"), ms=Sum("total_ms"), most=Max("slowest_ms")
