@@ -145,7 +145,8 @@ class TenantContents:
         before = self._tenant.declared.get("terms", {})
         declared = {}
         tool_ids = {*wanted, *map(int, before)}
-        for grant in self._tenant.grants.filter(tool__in=tool_ids).select_related("tool__source") if tool_ids else ():
+        rows = self._tenant.grants.select_related("tool__source").defer("tool__source__config")
+        for grant in rows.filter(tool__in=tool_ids) if tool_ids else ():
             pattern, given = wanted.get(grant.tool_id, ("", {}))
             if _differs(grant, given):
                 with at("grants", pattern):

@@ -43,7 +43,7 @@ def grant_tool_ids(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> N
     """Ids of tools that the actor may not grant are passed over."""
     with changing(actor):
         tools = grantable(Tool.objects.filter(pk__in=tool_ids, source__in=actor.restrict(sources_for(tenant))))
-        grant_selection(actor, tenant, Selection({tool.pk: tool for tool in tools.select_related("source")}))
+        grant_selection(actor, tenant, Selection({tool.pk: tool for tool in tools.prefetch_related("source")}))
 
 
 def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
@@ -91,7 +91,7 @@ def withdraw_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> N
     """Their sources' later tools are no longer granted either."""
     actor.require_tenant(tenant)
     with changing(actor) as change:
-        tools = list(Tool.objects.filter(grants__tenant=tenant, pk__in=tool_ids).select_related("source"))
+        tools = _named(Tool.objects.filter(grants__tenant=tenant, pk__in=tool_ids))
         for source in {tool.source for tool in tools}:
             require_manager(actor, source, "withdraw a tool of")
         if tools:
@@ -105,7 +105,7 @@ def switch_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int], *, ena
     actor.require_tenant(tenant)
     with changing(actor) as change:
         grants = tenant.grants.filter(tool__in=tool_ids, enabled=not enabled)
-        if tools := list(Tool.objects.filter(grants__in=grants).select_related("source")):
+        if tools := _named(Tool.objects.filter(grants__in=grants)):
             grants.update(enabled=enabled)
             action = "switched on" if enabled else "switched off"
             change.record(action, _tools_subject(tools, "for", tenant), tenant, _listed(tools))
@@ -187,6 +187,11 @@ def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
             f"The tenant '{first.tenant}' would have two tools named '{name}': {first} and {second}. "
             "Give one source a prefix, or rename one tool for this tenant.",
         )
+
+
+def _named(tools: QuerySet[Tool]) -> list[Tool]:
+    # A join would read the source's settings, which can be megabytes, again for each tool.
+    return list(tools.only("name", "source").prefetch_related("source"))
 
 
 def _tools_subject(tools: Collection[Tool], preposition: str, tenant: Tenant) -> str:
