@@ -18,7 +18,9 @@ Id = Annotated[int, Field(ge=0, lt=2**53)]
 class Output(BaseModel):
     """Inherit from an Input as well, and the response has that input's fields, present and future."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
+    model_config = ConfigDict(
+        use_attribute_docstrings=True, json_schema_serialization_defaults_required=True, defer_build=True
+    )
 
     @classmethod
     def of(cls, row: object, **given: Any) -> Self:

@@ -1,33 +1,30 @@
 """The routes under /api/v1/."""
 
-from django.http import HttpRequest, JsonResponse
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import path, re_path
-from django.views.decorators.http import require_safe
+from django.utils.module_loading import import_string
 from django.views.generic import RedirectView
-from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2, OpenApiYamlRenderer
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 
 from toolhub.api.errors import no_such_route
 from toolhub.api.operations import Operation, OperationView, all_operations
-from toolhub.manifest.schema import manifest_schema
 
 
-@require_safe
-def _manifest_schema(request: HttpRequest) -> JsonResponse:
-    return JsonResponse(manifest_schema())
+def _description(name: str) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Imported at its first request, since the means to describe the API take more memory than the API."""
+    return lambda request: import_string(f"toolhub.api.descriptions.{name}")(request)
 
 
 _routes: dict[str, list[Operation]] = {}
 for _each in all_operations():
     _routes.setdefault(_each.route, []).append(_each)
 
-_renderers = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer]
-_docs = SpectacularSwaggerView.as_view(url_name="api-schema", template_name="toolhub/api_docs.html")
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="api-docs")),
-    path("schema/", SpectacularAPIView.as_view(renderer_classes=_renderers), name="api-schema"),
-    path("docs/", _docs, name="api-docs"),
-    path("manifest-schema/", _manifest_schema),
+    path("schema/", _description("schema"), name="api-schema"),
+    path("docs/", _description("docs"), name="api-docs"),
+    path("manifest-schema/", _description("manifest")),
     *(path(route, OperationView.of(operations).as_view()) for route, operations in _routes.items()),
     re_path(r"^(?!(?:schema|docs|manifest-schema)$)", no_such_route),
 ]

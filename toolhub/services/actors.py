@@ -22,6 +22,7 @@ class Actor:
     platform: bool = False
     tenant_ids: frozenset[int] = frozenset()
     user_id: int | None = None
+    key_id: int | None = None
 
     @classmethod
     def of_user(cls, user: User, door: Door = Door.ADMIN) -> "Actor":
@@ -32,7 +33,7 @@ class Actor:
     @classmethod
     def of_key(cls, key: ApiKey) -> "Actor":
         tenant_ids = frozenset(() if key.tenant_id is None else [key.tenant_id])
-        return cls(f"key {key}", Door.API, key.tenant_id is None, tenant_ids)
+        return cls(f"key {key}", Door.API, key.tenant_id is None, tenant_ids, key_id=key.pk)
 
     @classmethod
     def at_terminal(cls, door: Door = Door.COMMAND) -> "Actor":

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.calls.access import Caller
-from toolhub.calls.snapshots import Offer, load_tenant
+from toolhub.calls.snapshots import Offer
 from toolhub.guards import tokens
 from toolhub.models import ApiKey, Tenant
 from toolhub.services.actors import Actor
@@ -17,6 +17,7 @@ from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Forbidden, Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.trials import snapshot_of
 
 #: The keys and connected hosts of one member in one tenant.
 MAX_OWN_KEYS = 50
@@ -127,9 +128,9 @@ def use_provisioning_key(token: str) -> ApiKey | None:
 def explain_key(actor: Actor, key: ApiKey) -> list[tuple[Offer, str | None]]:
     """Each of the tenant's tools, with why the key cannot call it, or None when it can."""
     actor.require_owner(key.tenant, "read a key of the whole platform")
-    tenant = load_tenant(key.tenant_id) if key.tenant_id else None
-    if tenant is None:
+    if key.tenant is None or key.tenant.deleted_at:
         return []
+    tenant = snapshot_of(actor, key.tenant)
     if key.provisioning:
         reason = "A provisioning key calls no tools."
     elif key.status != "active":

@@ -1,7 +1,9 @@
-"""Lets an admin call a tenant's tool, through the pipeline that hosts use."""
+"""Lets an admin see and call a tenant's tools, through the snapshots and the pipeline that hosts use."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from asgiref.sync import async_to_sync
 from django.db import connection
@@ -10,10 +12,13 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import call_tool
 from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.calls.snapshots import TenantSnapshot
 from toolhub.contracts import Host, JsonObject, Principal, Result
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.errors import Invalid
+from toolhub.services.errors import Invalid, NotFound
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,29 @@ class Trial:
     duration_ms: float
 
 
+def snapshot_of(actor: Actor, tenant: Tenant) -> TenantSnapshot:
+    actor.require_tenant(tenant)
+
+    async def find() -> TenantSnapshot | None:
+        async with Hub.running() as hub:
+            return await hub.directory.tenant(tenant.pk, at_least=tenant.version)
+
+    if snapshot := _in_the_hub(find):
+        return snapshot
+    raise NotFound("The tenant is deleted.")
+
+
+def caller_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Caller:
+    return Caller(principal_of(actor, tenant, tool_mode), snapshot_of(actor, tenant))
+
+
 def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal:
     """The admin, as the holder of a key that narrows nothing."""
     return Principal(
         id=f"admin:{tenant.pk}:{actor.user_id or actor.name}",
         name=f"{actor.name} (Try it)",
         tenant_id=tenant.pk,
+        key_id=actor.key_id,
         user_id=actor.user_id,
         tool_mode=tool_mode,
     )
@@ -36,20 +58,24 @@ def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal
 def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> Trial:
     """`name` is the one that hosts see. The call is real, and is logged. A refusal is raised as Invalid."""
     actor.require_tenant(tenant)
+    if tenant.suspended or tenant.deleted_at:
+        raise Invalid("The tenant is suspended or deleted, so its tools cannot be called.")
+    # Search mode takes no tool away, and lets the admin try a search too.
+    caller = caller_of(actor, tenant, tool_mode="search")
 
     async def run() -> Trial:
         async with Hub.running() as hub:
-            snapshot = await hub.directory.tenant(tenant.pk, at_least=tenant.version)
-            if snapshot is None or snapshot.suspended:
-                raise Invalid("The tenant is suspended or deleted, so its tools cannot be called.")
             began = time.monotonic()
-            # Search mode takes no tool away, and lets the admin try a search too.
-            caller = Caller(principal_of(actor, tenant, tool_mode="search"), snapshot)
             result = await call_tool(hub, caller, name, arguments, Host())
             return Trial(result, (time.monotonic() - began) * 1000)
 
+    return _in_the_hub(run)
+
+
+def _in_the_hub(work: Callable[[], Awaitable[_T]]) -> _T:
+    # The hub takes its connections from the same pool.
     connection.close()
     try:
-        return async_to_sync(run)()
+        return async_to_sync(work)()
     except (Refusal, Unavailable) as refusal:
         raise Invalid(str(refusal)) from None

@@ -11,7 +11,6 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
-    "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "oauth2_provider",

@@ -6,7 +6,6 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
-from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, button, card, code, counted, facts, join, link, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.switches import apply_switches, switches
@@ -17,7 +16,7 @@ from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
-from toolhub.services.trials import principal_of
+from toolhub.services.trials import caller_of
 from toolhub.web.forms import Form, posting
 
 #: A rule of thumb; each model counts in its own way.
@@ -44,7 +43,7 @@ def tenant_tools(visit: Visit, tenant: Tenant) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/tools/size/")
 def tool_list_size(visit: Visit, tenant: Tenant) -> HttpResponse:
     """Fetched by the page of switches, which would otherwise wait for every declaration to be written."""
-    caller = caller_of(principal_of(visit.actor, tenant), tenant)
+    caller = caller_of(visit.actor, tenant)
     tokens = len(encode_list(caller)) // _BYTES_IN_A_TOKEN
     text = f"As saved, hosts get {counted(len(caller.listed()), 'tool')}: about {tokens:,} tokens"
     if not caller.searches and (tokens > _LARGE_LIST_TOKENS or len(caller.listed()) > _LARGE_LIST_TOOLS):

@@ -8,7 +8,6 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from mcp_types import LATEST_PROTOCOL_VERSION
 
-from toolhub.admin.offers import caller_of
 from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
@@ -31,8 +30,7 @@ def try_it(visit: Visit) -> HttpResponse:
 def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
     if tenant.deleted_at or tenant.suspended:
         return visit.show("Try it")
-    principal, name = trials.principal_of(visit.actor, tenant), visit.asked("tool")
-    caller = caller_of(principal, tenant)
+    caller, name = trials.caller_of(visit.actor, tenant), visit.asked("tool")
     offers = {each.name: each for each in (*caller.offers(), *caller.listed())}
     options = "".join(f"<option{' selected' * (each == name)}>{escape(each)}</option>" for each in offers)
     chooser = visit.part("toolhub/chooser.html", options=SafeString(options))

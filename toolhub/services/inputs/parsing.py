@@ -20,7 +20,8 @@ _ModelT = TypeVar("_ModelT", bound=BaseModel)
 
 
 class Input(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    # A process uses few of these, so each is built at its first use.
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
     @classmethod
     def values_of(cls, row: object) -> dict[str, Any]:
