@@ -19,77 +19,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.index_queries import EVERYWHERE, QUERIES
 from bench.load import LEGACY, Target, request
 from bench.servers import HIGH_LIMIT, TOOLHUB, Toolhub
 
 MAX_HITS = 1000
-#: Letters after a query's kind: `i` for any case, `r` for a regular expression.
-EVERYWHERE = [
-    ("absent", "i", "no_such_text_anywhere"),
-    ("absent", "", "QuantumFluxCapacitor"),
-    ("absent", "i", "the quick brown foxes"),
-    ("absent", "r", r"frobnicate_\w+_widget\("),
-    ("absent", "i", "不存在的句子"),
-    ("common", "i", "return"),
-    ("common", "", "Copyright"),
-    ("common", "i", "TODO"),
-    ("common", "i", "if"),
-    ("common", "r", r"^#include <\w+"),
-    ("no trigram", "", "§"),
-    ("no trigram", "r", r"\b[A-Z]{40}\b"),
-]
-QUERIES = {
-    "linux": [
-        ("rare", "", "kmem_cache_shrink"),
-        ("rare", "", "tcp_v4_connect"),
-        ("rare", "", "ext4_mb_new_blocks"),
-        ("rare", "", "PM_RESUME"),
-        ("rare", "", "copy_process("),
-        ("rare", "", "struct rq *rq = this_rq"),
-        ("rare", "", "SYSCALL_DEFINE6"),
-        ("rare", "", "oom_kill_process"),
-        ("rare", "i", "Linus Torvalds"),
-        ("rare", "i", "Björn"),
-        ("rare", "i", "内存管理"),
-        ("rare", "i", "use-after-free"),
-        ("rare", "i", "fsnotify_parent"),
-        ("rare", "i", "out of memory: kill"),
-        ("rare", "i", "nf_conntrack_confirm"),
-        ("rare", "i", "BTRFS_FS_ERROR"),
-        ("rare", "i", "thundering herd"),
-        ("rare", "r", r"zswap_\w+_pool\("),
-        ("rare", "r", r"^static int __init \w+_crypto_init"),
-        ("rare", "r", r"\bvfs_(read|write)v?\("),
-        ("rare", "ir", "deadlock.*rcu"),
-        ("rare", "ir", "hugetlb_(fault|no_page)"),
-        ("rare", "ir", r"MODULE_AUTHOR\(.*torvalds"),
-    ],
-    "gcc": [
-        ("rare", "", "expand_builtin_memcpy"),
-        ("rare", "", "cp_parser_lambda_body"),
-        ("rare", "", "gimple_build_switch"),
-        ("rare", "", "OPT_Wshadow"),
-        ("rare", "", "fold_binary_loc ("),
-        ("rare", "", "class pass_vectorize"),
-        ("rare", "", "__cxa_guard_acquire"),
-        ("rare", "", "lra_assign"),
-        ("rare", "i", "Richard Stallman"),
-        ("rare", "i", "Jörn"),
-        ("rare", "i", "寄存器"),
-        ("rare", "i", "use-after-free"),
-        ("rare", "i", "tsubst_pack_expansion"),
-        ("rare", "i", "internal compiler error: in"),
-        ("rare", "i", "df_analyze_loop"),
-        ("rare", "i", "GOMP_taskwait"),
-        ("rare", "i", "dominance frontier"),
-        ("rare", "r", r"vect_\w+_reduction \("),
-        ("rare", "r", r"^make_pass_\w+_cleanup"),
-        ("rare", "r", r"\bgfc_(match|resolve)_omp_do"),
-        ("rare", "ir", "deadlock.*mutex"),
-        ("rare", "ir", "ira_(color|reassign)"),
-        ("rare", "ir", "contributed by .*stallman"),
-    ],
-}
 
 
 @dataclass
@@ -103,7 +37,7 @@ class Timing:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tree", type=Path, help="Debian's linux-source-6.1 or gcc-12-source, unpacked.")
+    parser.add_argument("tree", type=Path, help="Debian's source of Linux 6.1, GCC 12 or LLVM 16, unpacked.")
     parser.add_argument("--queries", choices=QUERIES, default="linux")
     parser.add_argument("--home", type=Path, help="A folder to keep the index in between runs.")
     parser.add_argument("--only", choices=["build", "search"], help="Searching alone needs an earlier build's --home.")
@@ -172,10 +106,11 @@ def _report(timings: dict[tuple[str, str, str], Timing]) -> None:
     print(f"{'':56}{'lines':>9}{'indexed':>9}{'scan':>8}{'rg':>8}  (ms)")
     for (kind, flags, keyword), each in timings.items():
         figures = f"{each.hits:9}{each.indexed:9.1f}{each.scan:8.0f}{each.rg:8.0f}{each.rg / each.indexed:8.1f}x"
-        print(f"{kind:11}{flags:3}{keyword:42}{figures}")
-    for kinds in (("rare", "absent"), ("rare",), ("absent",), ("common",), ("no trigram",)):
+        print(f"{kind:11}{flags:3}{keyword!r:42}{figures}")
+    for kinds in (("rare", "absent"), ("rare",), ("absent",), ("common",), ("two bytes",), ("scanned",)):
         gains = [each.rg / each.indexed for query, each in timings.items() if query[0] in kinds]
         print(f"{' and '.join(kinds)}: {statistics.geometric_mean(gains):.1f}x rg over {len(gains)} queries")
+    print("Slower than the scan:", [keyword for (_, _, keyword), each in timings.items() if each.indexed > each.scan])
 
 
 class _Host:

@@ -11,8 +11,8 @@ from toolhub.kinds.files.selection import Glob
 
 #: A path from the root, its descriptor, open until the next is asked for, and its status.
 Candidate = tuple[str, int, os.stat_result]
-#: Paths by the reason for which they were not searched.
-Skipped = dict[str, list[str]]
+#: Paths that were not searched, each with the reason.
+Skipped = dict[str, str]
 
 
 def walked(walk: Walk, glob: Glob | None, skipped: Skipped) -> Iterator[Candidate]:
@@ -25,7 +25,7 @@ def walked(walk: Walk, glob: Glob | None, skipped: Skipped) -> Iterator[Candidat
                 fd = os.open(name, READ, dir_fd=folder)
             except OSError as error:
                 if error.errno not in (errno.ELOOP, errno.ENOENT):
-                    skipped.setdefault("unreadable", []).append(prefix + name)
+                    skipped[prefix + name] = "unreadable"
                 continue
             try:
                 status = os.fstat(fd)

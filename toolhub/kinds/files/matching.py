@@ -1,6 +1,7 @@
 """The one matcher: which lines of a text hold a keyword."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ SHOWN_AROUND_MATCH = 200
 _MAX_LINE_BYTES = 8_000_000
 _OVERLAP_BYTES = 16_000
 _SMALL_LETTERS = bytes(range(256)).lower()
+_BEYOND_A_LINE = re.compile(rb"\\Q.*?(?:\\E|$)|\\.|\(\?[imsU]*-[isU]*m")
 _Find = Callable[[bytes, bytes, int], int]
 
 
@@ -50,7 +52,7 @@ class Matcher:
                 if not end and len(held) < _MAX_LINE_BYTES:
                     held += block
                     continue
-                for hit in self._hits_in(held + block[:end], held_at):
+                for hit in self.hits_in(held + block[:end], held_at):
                     if hit[0] > reported:
                         reported = hit[0]
                         yield hit
@@ -59,9 +61,12 @@ class Matcher:
                 else:
                     block = held[-_OVERLAP_BYTES:].rpartition(b"\n")[2].decode(errors="ignore").encode() + block
             held, held_at = block, number
-        yield from (hit for hit in self._hits_in(held, held_at) if hit[0] > reported)
+        yield from (hit for hit in self.hits_in(held, held_at) if hit[0] > reported)
 
-    def _hits_in(self, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
+    def hits_in(self, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
+        """The same for whole lines, of which the first has this number."""
+        if self._folded and lines.isascii() and not self.occurs_in_ascii(lines):
+            return
         start = 0
         while start < len(lines) and (at := self._find(lines, self._needle, start)) >= 0:
             if at == len(lines) and lines.endswith(b"\n"):
@@ -88,12 +93,19 @@ def _compiled(expression: bytes, case_sensitive: bool) -> Any:
     options.never_nl = options.never_capture = True
     options.case_sensitive = case_sensitive
     try:
-        return re2.compile(b"(?m)" + expression, options)
+        return re2.compile(b"(?m)" + _BEYOND_A_LINE.sub(_within_a_line, expression), options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").replace("(?m)", "")[:200]
         raise ToolError(
             f"The regular expression is not valid: {reason}. The syntax is RE2, without look-around or back-references."
         ) from None
+
+
+def _within_a_line(token: re.Match[bytes]) -> bytes:
+    """Many lines are searched at once, and where such a stretch begins and ends must not show."""
+    if token[0] == rb"\C" or token[0].startswith(b"("):
+        raise ToolError(r"A search looks at one line at a time, so an expression can hold neither \C nor (?-m).")
+    return {rb"\A": b"^", rb"\z": b"$"}.get(token[0], token[0])
 
 
 def _find_any(find: _Find, needles: list[bytes], text: bytes, _: bytes, start: int) -> int:

@@ -1,8 +1,10 @@
 """Searches candidate files with the matcher, and words the answer."""
 
 import itertools
+import os
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from toolhub.contracts import CallContext, JsonObject, Root
@@ -13,6 +15,7 @@ from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index.location import location_of
 from toolhub.kinds.files.index.messages import Answer
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
+from toolhub.kinds.files.index.pieces import Piece
 from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
 from toolhub.kinds.files.replies import Reply, counted, some_of
 from toolhub.kinds.files.selection import Glob, ignored_note
@@ -23,6 +26,7 @@ DOCUMENT_SECONDS = 30
 _QUICK_BYTES = 10_000_000
 _PROGRESS_SECONDS = 0.25
 _CONTEXT_WIDTH = 2 * SHOWN_AROUND_MATCH
+_PiecesOf = Callable[[str, os.stat_result], list[Piece] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +57,10 @@ def search(context: CallContext, root: Root, path: str, query: Query) -> str:
             findings.search([(place.path, place.open_file(), place.existing())])
             return findings.text()
         question = question_about(place, query.glob, query.include_ignored, query.keyword, query.regex)
-        walk = NarrowedWalk(context, place, question, findings.skip)
+        walk = NarrowedWalk(context, place, question)
         glob = Glob(query.glob, place.prefix) if query.glob else None
-        findings.search(candidates.walked(walk, glob, findings.skipped))
-        findings.skipped.setdefault("unreadable", []).extend(walk.skipped)
+        findings.search(candidates.walked(walk, glob, findings.skipped), walk.pieces_of)
+        findings.skip(walk.textless | dict.fromkeys(walk.skipped, "unreadable"))
         return findings.text(ignored_note(walk))
 
 
@@ -71,11 +75,13 @@ class Findings:
         self._matcher = Matcher(query.keyword, case_sensitive=query.case_sensitive, regex=query.regex)
         self._reply = Reply()
         self._hits = 0
-        self._cut = False
+        #: The file in which the reply became full.
+        self._cut_in = ""
+        self._guessed: list[str] = []
         self._document_seconds = 0.0
 
-    def search(self, files: Iterable[Candidate]) -> None:
-        checkpoint, report_at = self._context.checkpoint, 0.0
+    def search(self, files: Iterable[Candidate], pieces_of: _PiecesOf = lambda path, status: None) -> None:
+        checkpoint, occurs_in_ascii, report_at = self._context.checkpoint, self._matcher.occurs_in_ascii, 0.0
         for count, (path, fd, status) in enumerate(files, 1):
             if (began := time.monotonic()) > report_at:
                 report_at = began + _PROGRESS_SECONDS
@@ -87,30 +93,32 @@ class Findings:
                     raise NotText("", "over the size limit")
                 if is_document and self._document_seconds > DOCUMENT_SECONDS:
                     raise NotText("", "documents, for lack of time; search their folder alone")
-                plain = None if is_document else plain_text(fd, status.st_size)
-                if plain is not None and not self._matcher.occurs_in_ascii(plain):
-                    continue
-                text = Text(fd, status, path, checkpoint)
-                hits = self._matcher.hits(text.blocks())
-                if first := next(hits, None):
-                    self._add(shown(path), text, itertools.chain([first], hits))
-                    if self._cut:
-                        return
+                if pieces := pieces_of(path, status):
+                    self._search_pieces(path, fd, status, pieces)
+                elif is_document or (plain := plain_text(fd, status.st_size)) is None or occurs_in_ascii(plain):
+                    self._search_whole(path, Text(fd, status, path, checkpoint))
+                if self._cut_in:
+                    return
             except (NotText, OSError) as error:
-                self.skip(path, error.reason if isinstance(error, NotText) else "unreadable")
+                self.skipped[path] = error.reason if isinstance(error, NotText) else "unreadable"
             if is_document:
                 self._document_seconds += time.monotonic() - began
 
-    def skip(self, path: str, reason: str) -> None:
-        self.skipped.setdefault(reason, []).append(path)
+    def skip(self, reasons: Skipped) -> None:
+        """Those beyond the point that the search reached do not count."""
+        self.skipped |= {path: why for path, why in reasons.items() if not self._cut_in or path < self._cut_in}
 
     def text(self, if_nothing: str = "") -> str:
-        notes = [
-            f"Skipped {counted(len(paths), 'file')} ({reason}): {some_of([shown(each) for each in paths])}."
-            for reason, paths in self.skipped.items()
-            if paths
-        ]
-        if self._cut:
+        by_reason = defaultdict(list)
+        for path in sorted(self.skipped):
+            by_reason[self.skipped[path]].append(path)
+        notes = [f"Skipped {counted(len(paths), 'file')} ({why}): {_named(paths)}." for why, paths in by_reason.items()]
+        if self._guessed:
+            notes.append(
+                f"The encoding of {counted(len(self._guessed), 'file')} cannot be told, so letters beyond ASCII "
+                f"may be wrong or missed: {_named(self._guessed)}."
+            )
+        if self._cut_in:
             raising = "raise max_hits or " * (self._hits == self._query.max_hits)
             notes.append(f"Cut after {counted(self._hits, 'hit')}. For more, {raising}narrow path, glob or keyword.")
         elif not self._hits:
@@ -118,20 +126,41 @@ class Findings:
             notes.append(if_nothing)
         return self._reply.text(*notes)
 
+    def _search_pieces(self, path: str, fd: int, status: os.stat_result, pieces: list[Piece]) -> None:
+        hits: dict[int, str] = {}
+        for offset, length, line in pieces:
+            hits.update(self._matcher.hits_in(os.pread(fd, min(length, status.st_size), offset), line))
+            if len(hits) + self._hits > self._query.max_hits:
+                break
+            if offset:
+                self._context.checkpoint()
+        if hits:
+            self._add(path, Text(fd, status, path, self._context.checkpoint), hits.items())
+
+    def _search_whole(self, path: str, text: Text) -> None:
+        before = len(self._reply.lines)
+        self._add(path, text, self._matcher.hits(text.blocks()))
+        if text.encoding.guessed and not "".join([self._query.keyword, *self._reply.lines[before:]]).isascii():
+            self._guessed.append(path)
+
     def _add(self, path: str, text: Text, found: Iterable[tuple[int, str]]) -> None:
-        room = self._query.max_hits - self._hits
+        room, name = self._query.max_hits - self._hits, shown(path)
         hits = dict(itertools.islice(found, room + 1))
         if len(hits) > room:
-            self._cut = True
+            self._cut_in = path
             hits.popitem()
         lines = _around(text, hits, self._query.context) | hits if self._query.context else hits
         for number, line in lines.items():
             if self._query.context and self._reply.lines and number - 1 not in lines:
                 self._reply.add("--")
-            if not self._reply.add(f"{path}:{number}: {line}" if number in hits else f"{path}-{number}- {line}"):
-                self._cut = True
+            if not self._reply.add(f"{name}:{number}: {line}" if number in hits else f"{name}-{number}- {line}"):
+                self._cut_in = path
                 return
             self._hits += number in hits
+
+
+def _named(paths: list[str]) -> str:
+    return some_of([shown(each) for each in paths])
 
 
 def _around(text: Text, hits: Iterable[int], context: int) -> dict[int, str]:

@@ -26,8 +26,13 @@ class Indexed:
         eventually(lambda: self.host.call("search_in_files", keyword="go") and self.candidates("xyz") is not None, 60)
 
     def candidates(self, keyword, regex=False):
-        answer = ask(self.location, Question("", self.folder.stat().st_ino, "", False, keyword, regex))
-        return None if not answer or answer.entries is None else [path for path, _ in answer.entries]
+        answer = self.answer(keyword, regex)
+        return (
+            None if not answer or answer.runs is None else [at + name for at, run in answer.runs for name in run or ()]
+        )
+
+    def answer(self, keyword, regex=False):
+        return ask(self.location, Question("", self.folder.stat().st_ino, "", False, keyword, regex))
 
     def same(self, tool, **arguments):
         """The server's answer, which must be that of a scan."""

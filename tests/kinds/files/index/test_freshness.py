@@ -18,7 +18,7 @@ from tests.support.processes import eventually, program
 pytestmark = pytest.mark.once
 
 WORDS = ["alpha", "Bravo", "straße", "STRASSE", "内存管理", "café", "cafe\u0301", "ab", "delta_9(", "ſtop", "Kelvin"]
-EXPRESSIONS = [r"al.ha", r"(bravo|delta_\d)\(?", r"^stra(ß|ss)e", r"内存+管理", r"k?elvin$", r"stop|café"]
+EXPRESSIONS = [r"al.ha", r"(bravo|delta_\d)\(?", r"^stra(ß|ss)e", r"内存+管理", r"k?elvin$", r"stop|café", r"\Aab|é\z"]
 ENCODINGS = ["utf-8", "utf-8", "utf-8", "utf-16", "gb18030", "utf-8-sig"]
 
 
@@ -36,7 +36,9 @@ class Outsider:
 
     def text(self):
         lines = (" ".join(self.random.sample(WORDS, 2)) for _ in range(self.random.randint(1, 3)))
-        return self.random.choice(["\n", "\r\n"]).join(lines).encode(self.random.choice(ENCODINGS))
+        # A wide gap puts the lines in different pieces.
+        gap = self.random.choice(["\n", "\r\n", "\n" + "padding\n" * self.random.randint(2000, 5000)])
+        return gap.join(lines).encode(self.random.choice(ENCODINGS))
 
     def pick(self, test):
         tops = [each for each in self.folder.iterdir() if each.name != "filler"]
@@ -104,6 +106,7 @@ class Outsider:
             "glob": pick(["", "", "", "*.txt", "!*.py", "deep/*"]),
             "include_ignored": self.random.random() < 0.15,
             "max_hits": pick([3, 1000]),
+            "context": pick([0, 0, 1]),
         }
 
 

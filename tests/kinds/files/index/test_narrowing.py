@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import mmap
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import docx
 import pytest
@@ -22,7 +24,9 @@ from toolhub.kinds.files.index.catalog import Catalog
 from toolhub.kinds.files.index.location import obstacle
 from toolhub.kinds.files.index.messages import Question
 from toolhub.kinds.files.index.mirror import Mirror
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
 from toolhub.kinds.files.index.needs import need_of
+from toolhub.kinds.files.index.pieces import PIECE_BYTES
 from toolhub.kinds.files.index.postings import Reader
 
 pytestmark = pytest.mark.once
@@ -91,7 +95,7 @@ def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed,
     }
     make_files(folder, files)
     root = indexed(max_file_bytes=3_000_000)
-    always = {"picture.bin", "broken.pdf", "huge.txt", "d/" * 100}
+    always = {"broken.pdf", "huge.txt"}
     words = ["内存管理", "GRÜSSE", "line 0004923", "-straddling=", "oddly", "quarterly fig"]
     names = ["gbk.txt", "wide.txt", "lines.txt", "long.txt", os.fsdecode(b"bad\xff.txt"), "report.docx"]
     for word, name in zip(words, names, strict=True):
@@ -101,6 +105,59 @@ def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed,
     # More files than the watcher names at once.
     assert root.search("filler", max_hits=1000, context=1).count("filler/") == 300
     root.same("list_files", glob="*", max_results=1000)
+
+
+def test_only_the_pieces_of_a_large_file_that_may_match_are_read(indexed, folder):
+    lines = [f"plain line é {number:07}\n" for number in range(30_000)]
+    lines[20_000] = "the § quokka\n"
+    make_files(folder, {"large.txt": "".join(lines) + "last: zq", "windows.txt": "".join(lines).replace("\n", "\r\n")})
+    root = indexed()
+    for word in ("QUOKKA", "§", "zq"):
+        [(_, readings)] = root.answer(word).runs
+        [(_, length, _)] = readings["large.txt"][1]
+        assert length < 2 * PIECE_BYTES
+        assert root.search(word, context=2).count("large.txt:") == 1
+    assert "windows.txt:20001: the § quokka" in root.search("quokka")
+    assert root.search(r"\Athe|kka\z", regex=True, path="large.txt") == "large.txt:20001: the § quokka"
+    assert "one line at a time" in root.search("a\n")
+
+
+def test_a_file_that_changes_after_its_pieces_were_named_is_read_whole(indexed, folder):
+    make_files(folder, {"large.txt": "padding\n" * 10_000 + "quokka\n"})
+    root = indexed()
+    context = SimpleNamespace(principal=SimpleNamespace(tenant_id=root.host.tenant.pk), checkpoint=lambda: None)
+    with locate(root.location.root, "") as place:
+        walk = NarrowedWalk(context, place, question_about(place, "", False, "quokka"))
+        with contextlib.closing(walk.runs()) as runs:
+            assert next(runs).names == ["large.txt"]
+            assert len(walk.pieces_of("large.txt", (folder / "large.txt").stat())) == 1
+            (folder / "large.txt").write_text("quokka\n")
+            assert walk.pieces_of("large.txt", (folder / "large.txt").stat()) is None
+
+
+def test_a_common_word_is_found_on_every_page_and_notes_stop_where_the_reply_does(indexed, folder):
+    make_files(folder, {f"many/{number:04}.txt": f"common {number}\n" for number in range(5200)})
+    make_files(folder, {"many/0300.bin": bytes(range(256)), "many/5100.bin": bytes(range(256))})
+    make_files(folder, {"many/4000.txt": "Common\n", "many/5199.txt": "Common\n", "short.txt": "檔案".encode("big5")})
+    root = indexed()
+    assert "Skipped 1 file (binary): many/0300.bin." in root.search("common", max_hits=1000)
+    assert root.search("Common", case_sensitive=True).count("Common") == 2
+    assert root.search(r"\b\d{3}9\b", regex=True, max_hits=1000).count("common") == 419
+    assert "cannot be told" in root.search("naïve")
+    assert "cannot be told" not in root.search("naive")
+
+
+def test_a_write_through_a_mapping_that_could_not_be_seen_is_found_by_the_checks(rooted, folder, monkeypatch):
+    location = rooted().location
+    monkeypatch.setattr("toolhub.kinds.files.index.mirror.open_inodes", set)
+    with (folder / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        build(location)
+        catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "hidden")
+        with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
+            mirror = Mirror(place, catalog, events)
+            memory[:6] = b"hidden"
+            mirror.check_some()
+            assert Answers(mirror, catalog, Reader(location.current)).to(question).runs == [("", {"a.txt": None})]
 
 
 def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatch):
@@ -113,9 +170,9 @@ def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatc
     catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "unwatched")
     with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
         answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))
-        assert answers.to(question).entries == []
+        assert answers.to(question).runs == []
         (folder / "a.txt").write_text("unwatched\n")
-        assert answers.to(question).entries == [("a.txt", "")]
+        assert answers.to(question).runs == [("", {"a.txt": None})]
 
 
 @pytest.mark.parametrize(

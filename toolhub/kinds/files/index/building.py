@@ -15,6 +15,7 @@ from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index import kernel
 from toolhub.kinds.files.index.catalog import READ, Catalog, postings_files, stamp
 from toolhub.kinds.files.index.location import Location, mounts_of
+from toolhub.kinds.files.index.pieces import WHOLE, Cutter, Piece
 from toolhub.kinds.files.index.postings import Writer
 from toolhub.kinds.files.text import Text
 
@@ -88,6 +89,7 @@ class _Build:
             return False
         if number := self._old.numbers.get(key):
             reason = self._old.reasons.get(number)
+            self._describe(number, self._old.pieces.get(number, WHOLE), guessed=number in self._old.guessed)
         else:
             in_whole_seconds = status.st_ctime_ns % 1_000_000_000 == 0
             if status.st_ctime + SETTLED_SECONDS * in_whole_seconds >= self._began:
@@ -105,12 +107,21 @@ class _Build:
         """None once the text is indexed, or else what a search is to do with the file."""
         if status.st_size > min(MAX_FILE_BYTES, self._location.root.max_file_bytes or MAX_FILE_BYTES):
             return READ
+        cutter = Cutter(fd, status.st_size)
         try:
-            self._writer.add(number, (block for _, block in Text(fd, status, path, lambda: None).blocks()))
+            text = Text(fd, status, path, lambda: None)
+            self._writer.add(number, cutter.stretches(block for _, block in text.blocks()))
         except (NotText, OSError) as error:
             self._unwanted.append(number)
             return error.reason if isinstance(error, NotText) and error.reason in _LASTING_REASONS else READ
+        self._describe(number, cutter.pieces, guessed=text.encoding.guessed)
         return None
+
+    def _describe(self, number: int, pieces: list[Piece] | None, *, guessed: bool) -> None:
+        if guessed:
+            self._new.guessed.add(number)
+        if pieces is not WHOLE:
+            self._new.pieces[number] = pieces
 
     def _report(self, done: int, total: int) -> None:
         draft = self._location.progress.with_suffix(".draft")

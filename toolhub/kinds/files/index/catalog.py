@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from toolhub.kinds.files.documents import is_document
+from toolhub.kinds.files.index.pieces import Piece
 
 #: In place of a reason to skip a file: every search must read it.
 READ = ""
@@ -31,6 +32,10 @@ class Catalog(msgspec.Struct):
     numbers: dict[bytes, int] = {}
     #: For files without indexed text, why a search skips them, or READ.
     reasons: dict[int, str] = {}
+    #: For files of several pieces, those; and None for a file that must be read from its start.
+    pieces: dict[int, list[Piece] | None] = {}
+    #: Files whose encoding is a guess.
+    guessed: set[int] = set()
     libraries: list[str] = []
     checksums: dict[str, int] = {}
 

@@ -23,7 +23,7 @@ from toolhub.guards.sandbox.walking import Walk
 LARGE_FILES = 2000
 LARGE_BYTES = 30_000_000
 #: Raise it when the same file would be indexed differently.
-_FORMAT = 1
+_FORMAT = 2
 #: These change only through this kernel, and stamp a file at the first write to a mapped page.
 _TRUSTED_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "overlay")
 MOUNTS = "/proc/self/mountinfo"

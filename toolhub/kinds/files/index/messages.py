@@ -2,10 +2,13 @@
 
 import json
 import socket
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-#: In place of a reason to skip a file: this folder could not be entered.
-UNOPENED = "/"
+from toolhub.kinds.files.index.pieces import Piece
+
+#: A file's fingerprint and the pieces to read of it. None means all of it.
+Reading = tuple[int, list[Piece]] | None
 
 
 class Question(NamedTuple):
@@ -18,16 +21,20 @@ class Question(NamedTuple):
     keyword: str = ""
     regex: bool = False
     after: str = ""
-    #: How many entries the asker has had.
-    had: int = 0
+    #: How many answers the asker has had.
+    page: int = 0
     #: Asks only whether the search would be quick.
     estimate: bool = False
 
 
 class Answer(NamedTuple):
-    #: Paths in order, each with the reason to skip it, if any. None means that the asker must walk.
-    entries: list[tuple[str, str]] | None = None
-    more: bool = False
+    #: In path order, folders with names in them, or with None if they could not be entered.
+    #: Without runs, the asker must walk.
+    runs: list[tuple[str, dict[str, Reading] | None]] | None = None
+    #: Files that have not changed since they were found to have no text, each with the reason.
+    textless: Mapping[str, str] = {}
+    #: Where the next page begins, if there is one.
+    after: str = ""
     ignored_any: bool = False
     quick: bool = False
     wants_build: bool = False

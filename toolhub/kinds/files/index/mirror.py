@@ -11,13 +11,15 @@ from toolhub.guards.sandbox.ignores import Ignores, holds
 from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
 from toolhub.guards.sandbox.walking import allowed_names
 from toolhub.kinds.files.documents import is_document
-from toolhub.kinds.files.index.catalog import Catalog, stamp
+from toolhub.kinds.files.index.catalog import READ, Catalog, stamp
 from toolhub.kinds.files.index.kernel import Events, Lost, open_inodes
+from toolhub.kinds.files.index.pieces import fingerprint
 
 #: After this many changed entries, watching everything afresh costs less than checking them at each search.
 MAX_CHANGES = 2000
 #: A document takes about as long to read as this much text.
 _DOCUMENT_BYTES = 50_000_000
+_CHECKED_AT_ONCE = 500
 _IGNORE_FILE = ".gitignore"
 
 
@@ -45,6 +47,10 @@ class Mirror:
         #: The numbers of indexed files that have been watched, and quiet, since their stamps were taken.
         self.trusted: dict[str, int] = {}
         self.by_number: dict[int, str] = {}
+        self.fingerprints: dict[int, int] = {}
+        #: Of the files that were ever trusted, those without text, and the documents.
+        self.textless: list[str] = []
+        self.documents: list[str] = []
         #: Files that the index does not cover, with what it costs to read them.
         self.uncovered: dict[str, int] = {}
         #: All other files, and unopened folders: what a search must consider whatever the index says.
@@ -56,6 +62,7 @@ class Mirror:
         self._changes = 0
         self._inodes: dict[str, int] | None = {}
         self._read_at = 0.0
+        self._checked = 0
         self._enter(place.folders[0], "", Ignores.above(place), self.paths)
         # Opens are counted from now on. This finds those that came before.
         opened = open_inodes()
@@ -80,6 +87,14 @@ class Mirror:
             if prefix in self.folders:
                 self._look_again(prefix, touched.get(prefix, set()))
 
+    def check_some(self) -> None:
+        """Take the next few stamps again, in case a program that /proc does not show had a file mapped already."""
+        self._checked = self._checked + _CHECKED_AT_ONCE if self._checked < len(self.paths) else _CHECKED_AT_ONCE
+        for path in self.paths[self._checked - _CHECKED_AT_ONCE : self._checked]:
+            with contextlib.suppress(OSError):
+                if path in self.trusted and self._number(path, self._status(path)) != self.trusted[path]:
+                    self._events.changed_files.add(path)
+
     def number_of(self, path: str) -> int | None:
         """Under which number the index has the file as it is now."""
         if path in self.trusted and path not in self.open_files:
@@ -102,6 +117,8 @@ class Mirror:
     def _number(self, path: str, status: os.stat_result) -> int | None:
         if (number := self._catalog.numbers.get(stamp(path, status))) is None:
             self.uncovered[path] = _cost(path, status)
+        else:
+            self.fingerprints[number] = fingerprint(status)
         return number
 
     def _distrust(self) -> None:
@@ -168,10 +185,17 @@ class Mirror:
             return
         if stat.S_ISREG(status.st_mode):
             number = self._number(path, status)
-            if watched and number and number not in self._catalog.reasons and number not in self.by_number:
-                self.trusted[path], self.by_number[number] = number, path
+            if watched and number and self._catalog.reasons.get(number) != READ and number not in self.by_number:
+                self._trust(path, number)
             else:
                 self.unusual.add(path)
+
+    def _trust(self, path: str, number: int) -> None:
+        self.trusted[path], self.by_number[number] = number, path
+        if number in self._catalog.reasons:
+            self.textless.append(path)
+        elif is_document(path):
+            self.documents.append(path)
 
     def _add_folder(self, parent: int, prefix: str, path: str, paths: list[str]) -> None:
         fd = None

@@ -4,14 +4,16 @@ import contextlib
 import itertools
 import os
 import socket
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from toolhub.contracts import CallContext
 from toolhub.guards.sandbox.paths import Place, open_folder
 from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index import catalog
 from toolhub.kinds.files.index.location import Location, location_of
-from toolhub.kinds.files.index.messages import UNOPENED, Answer, Question, receive, send
+from toolhub.kinds.files.index.messages import Answer, Question, Reading, receive, send
+from toolhub.kinds.files.index.pieces import Piece, fingerprint
 from toolhub.kinds.files.index.processes import start_watcher
 
 _PATIENCE_SECONDS = 2
@@ -45,55 +47,55 @@ def question_about(place: Place, glob: str, include_ignored: bool, keyword: str 
 
 
 class NarrowedWalk(Walk):
-    """Leaves out entries that cannot match, and walks all that is left whenever the watcher cannot say which.
+    """Leaves out entries that cannot match, and walks all that is left whenever the watcher cannot say which."""
 
-    `skip` hears, in path order, of each file that has not changed since it was found to have no text.
-    """
-
-    def __init__(
-        self,
-        context: CallContext,
-        place: Place,
-        question: Question,
-        skip: Callable[[str, str], None] = lambda path, reason: None,
-    ) -> None:
+    def __init__(self, context: CallContext, place: Place, question: Question) -> None:
         super().__init__(place, context.checkpoint, gitignore=not question.include_ignored)
+        #: Files that were left out for having no text, with the reasons. It runs ahead of the walk.
+        self.textless: dict[str, str] = {}
         self._location = location_of(context.principal.tenant_id, place.root)
         self._question = question
-        self._skip = skip
+        self._readings: dict[str, Reading] = {}
         #: The open folders on the way to the latest entry, by prefix.
         self._way: list[tuple[str, int]] = []
 
     def runs(self) -> Generator[Run, None, None]:
-        self._way, had = [(self._place.prefix, self._place.open_folder())], 0
+        self._way = [(self._place.prefix, self._place.open_folder())]
+        answer = consult(self._location, self._question)
+        # The watcher works out the next page while this one is read.
+        ahead = ThreadPoolExecutor(1)
         try:
-            while True:
-                answer = consult(self._location, self._question._replace(after=self._after, had=had))
-                if answer.entries is None:
+            for page in itertools.count(1):
+                if answer.runs is None:
                     break
+                question = self._question._replace(after=answer.after, page=page)
+                following = answer.after and ahead.submit(consult, self._location, question)
                 self._checkpoint()
                 self.ignored_any = answer.ignored_any
-                yield from self._runs_of(answer.entries)
-                if not answer.more:
+                self.textless.update(answer.textless)
+                yield from self._runs_of(answer.runs)
+                if not following:
                     return
-                self._after, had = answer.entries[-1][0], had + len(answer.entries)
+                self._after, answer = answer.after, following.result()
         finally:
+            ahead.shutdown(wait=False)
+            self._readings = {}
             for _, fd in self._way[1:]:
                 os.close(fd)
         yield from super().runs()
 
-    def _runs_of(self, entries: list[tuple[str, str]]) -> Iterator[Run]:
-        for (prefix, reason), group in itertools.groupby(entries, _folder_and_reason):
-            names = self._place.rules.allowed(prefix, [path[len(prefix) :] for path, _ in group])
-            if (fd := self._open(prefix)) is None:
-                continue
-            if reason == UNOPENED:
-                self.skipped += [prefix + name for name in names]
-            elif reason:
-                for name in names:
-                    self._skip(prefix + name, reason)
-            else:
-                yield Run(fd, prefix, names)
+    def pieces_of(self, path: str, status: os.stat_result) -> list[Piece] | None:
+        """All that can match in a file of the latest run. None means that it must be read whole."""
+        reading = self._readings.get(path[path.rfind("/") + 1 :])
+        return reading[1] if reading and reading[0] == fingerprint(status) else None
+
+    def _runs_of(self, runs: list[tuple[str, dict[str, Reading] | None]]) -> Iterator[Run]:
+        for prefix, readings in runs:
+            if readings is None:
+                self.skipped += [prefix] * self._place.rules.allows(prefix)
+            elif (fd := self._open(prefix)) is not None:
+                self._readings = readings
+                yield Run(fd, prefix, self._place.rules.allowed(prefix, list(readings)))
 
     def _open(self, prefix: str) -> int | None:
         """By the sandbox's own steps and rules, whatever the watcher said."""
@@ -111,8 +113,3 @@ class NarrowedWalk(Walk):
                     self.skipped.append(f"{above}{name}/")
                 return None
         return way[-1][1]
-
-
-def _folder_and_reason(entry: tuple[str, str]) -> tuple[str, str]:
-    path, reason = entry
-    return path[: path.rfind("/", 0, -1) + 1], reason

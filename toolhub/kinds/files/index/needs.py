@@ -30,7 +30,7 @@ class Several(NamedTuple):
     parts: tuple["Need", ...]
 
 
-#: Bytes are case-folded text of at least three bytes.
+#: Bytes are case-folded text of at least two bytes.
 Need = bytes | Several
 #: What is known of a part of an expression: all the texts that it can match, or only what they need.
 _Item = set[str] | Need | None
@@ -42,6 +42,8 @@ class _Unknown(Exception):
 
 def need_of(keyword: str, regex: bool) -> Need | None:
     """None when any line might match."""
+    if "\n" in keyword:
+        return None
     if not regex:
         return _need(set(spellings(keyword)))
     try:
@@ -87,7 +89,12 @@ def _sequence(items: list[_Item]) -> _Item:
     if len(runs) == 1:
         return runs[0]
     parts = tuple(filter(None, map(_need, runs)))
-    return Several(True, parts) if parts else None
+    return Several(True, tuple(filter(_is_long, parts)) or parts) if parts else None
+
+
+def _is_long(need: Need) -> bool:
+    """Two bytes take much looking up, and rule out little that a longer text does not."""
+    return len(need) > 2 if isinstance(need, bytes) else all(map(_is_long, need.parts))
 
 
 def _need(item: _Item) -> Need | None:
@@ -102,4 +109,4 @@ def _any(needs: Iterable[Need | None]) -> Need | None:
 
 def _text(text: str) -> bytes | None:
     folded: bytes = stringzilla.utf8_uncased_fold(text.encode(errors="replace"))
-    return folded if len(folded) >= 3 else None
+    return folded if len(folded) >= 2 else None

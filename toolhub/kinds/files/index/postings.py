@@ -4,6 +4,7 @@ A large file holds nearly every trigram somewhere, so it is indexed in pieces of
 a set of hashes is kept of a piece: no text, no order and no name.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,20 +13,23 @@ import stringzilla  # type: ignore[import-not-found]
 import tantivy
 from numpy.typing import NDArray
 
-from toolhub.kinds.files.index.needs import Need
+from toolhub.kinds.files.index.needs import Need, Several
 
-_PIECE_BYTES = 64_000
-_LONG_LINE_BYTES = 1_000_000
 _WRITER_BYTES = 60_000_000
 #: More trigrams of one text narrow no further.
 _MAX_TRIGRAMS = 40
 #: Tantivy takes text, so a hash of 20 bits is spelled as one of the 2**20 characters from here on.
 _FIRST_CHARACTER = 0x10000
+#: A piece is known by its file's number times this, plus its place in the file.
+_PLACES = 1 << 20
 _Hashes = NDArray[np.uint32]
+#: For the number of each file, the places of its pieces that may match, in order.
+Found = dict[int, list[int]]
 
 _SCHEMA = (
     tantivy.SchemaBuilder()
-    .add_unsigned_field("file", indexed=True, fast=True)
+    .add_unsigned_field("file", indexed=True)
+    .add_unsigned_field("piece", fast=True)
     .add_text_field("trigrams", tokenizer_name="characters", index_option="basic")
     .build()
 )
@@ -37,10 +41,11 @@ class Writer:
         index.register_tokenizer("characters", tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.ngram(1, 1)).build())
         self._writer = index.writer(_WRITER_BYTES, 1)
 
-    def add(self, number: int, blocks: Iterable[bytes]) -> None:
-        for hashes in _pieces(blocks):
+    def add(self, number: int, stretches: Iterable[bytes]) -> None:
+        for place, hashes in enumerate(_hashes_by_piece(stretches)):
             piece = tantivy.Document()
             piece.add_unsigned("file", number)
+            piece.add_unsigned("piece", number * _PLACES + place)
             piece.add_text("trigrams", _spelled(hashes))
             self._writer.add_document(piece)
 
@@ -57,41 +62,64 @@ class Reader:
         self._searcher = index.searcher()
 
     def count(self, need: Need) -> int:
-        """How many pieces may hold what is needed. Far quicker than naming their files."""
+        """At most how many pieces may hold what is needed. Far quicker than naming them."""
+        if isinstance(need, Several) and not need.every:
+            return sum(map(self.count, need.parts))
+        if isinstance(need, bytes) and len(need) == 2:
+            return sum(self._searcher.doc_freq("trigrams", each) for each in _beginning_with(need))
         return int(self._searcher.search(_query(need), 1).count)  # type: ignore[attr-defined]
 
-    def files(self, need: Need, count: int) -> set[int]:
-        hits = self._searcher.search(_query(need), count, count=False, order_by_field="file").hits if count else []
-        return {number for number, _ in hits}
+    def find(self, need: Need, count: int, among: list[int] | None = None) -> Found:
+        query, found = _query(need), defaultdict(list)
+        if among is not None:
+            query = _joined(True, [query, tantivy.Query.term_set_query(_SCHEMA, "file", among)])
+        hits = self._searcher.search(query, count, count=False, order_by_field="piece").hits if count else []
+        for piece, _ in reversed(hits):
+            found[piece // _PLACES].append(piece % _PLACES)
+        return found
 
 
 def _query(need: Need) -> tantivy.Query:
-    if isinstance(need, bytes):
-        terms = _spelled(_hashes(need))[:_MAX_TRIGRAMS]
-        every, parts = True, [tantivy.Query.term_query(_SCHEMA, "trigrams", each, "basic") for each in terms]
-    else:
-        every, parts = need.every, [_query(each) for each in need.parts]
+    if isinstance(need, Several):
+        return _joined(need.every, [_query(each) for each in need.parts])
+    if len(need) == 2:
+        return tantivy.Query.term_set_query(_SCHEMA, "trigrams", list(_beginning_with(need)))
+    terms = _spelled(_hashes(need))[:_MAX_TRIGRAMS]
+    return _joined(True, [tantivy.Query.term_query(_SCHEMA, "trigrams", each, "basic") for each in terms])
+
+
+def _beginning_with(pair: bytes) -> str:
+    return _spelled(_hashes(pair + b"\0") ^ np.arange(128, dtype=np.uint32))
+
+
+def _joined(every: bool, parts: list[tantivy.Query]) -> tantivy.Query:
     return tantivy.Query.boolean_query([(tantivy.Occur.Must if every else tantivy.Occur.Should, q) for q in parts])
 
 
-def _pieces(blocks: Iterable[bytes]) -> Iterator[_Hashes]:
-    held, earlier = b"", _hashes(b"")
-    for block in blocks:
-        held += stringzilla.utf8_uncased_fold(block)
-        while end := held.find(b"\n", _PIECE_BYTES) + 1:
-            yield _hashes(held[:end], earlier)
-            held, earlier = held[end:], earlier[:0]
-        if len(held) > _LONG_LINE_BYTES:
-            held, earlier = held[-2:], _hashes(held, earlier)
-    yield _hashes(held, earlier)
+def _hashes_by_piece(stretches: Iterable[bytes]) -> Iterator[_Hashes]:
+    unended, hashes = b"", None
+    for stretch in stretches:
+        folded = unended + stringzilla.utf8_uncased_fold(stretch)
+        # The line break gives the last two bytes of a file a trigram.
+        hashes, unended = _hashes(folded + b"\n", hashes), folded[-2:]
+        if folded.endswith(b"\n"):
+            yield hashes
+            unended, hashes = b"", None
+    if hashes is not None:
+        yield hashes
 
 
 def _hashes(text: bytes, earlier: _Hashes | None = None) -> _Hashes:
-    """The distinct hashes of a text's trigrams, with the earlier ones."""
-    # Each word overlaps the next by three bytes, and the multiplier's zero byte shifts the fourth out.
+    """The distinct hashes of a text's trigrams, with the earlier ones.
+
+    The third byte changes only the last seven bits, so 128 hashes cover all that can follow two bytes.
+    """
+    # Each word overlaps the next by three bytes, and the multiplier's zero bytes shift its last two out.
     words = np.ndarray(max(0, len(text) - 2), "<u4", text + b"\0", strides=(1,))
-    hashes: _Hashes = words * np.uint32(0x3779B100) >> np.uint32(12)
-    if earlier is not None and len(earlier):
+    within_a_line = np.frombuffer(text, np.uint8) != ord("\n")
+    words = words[within_a_line[:-2] & within_a_line[1:-1]]
+    hashes: _Hashes = words * np.uint32(0x9E370000) >> np.uint32(12) ^ words >> np.uint32(16) & np.uint32(127)
+    if earlier is not None:
         hashes = np.concatenate([hashes, earlier])
     hashes.sort()
     return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])

@@ -24,7 +24,7 @@ IDLE_SECONDS = 3600
 #: Events are left to gather, so that they do not wake this process one by one. A search of
 #: a large folder of small files fills a queue in about 15 ms.
 _GATHER_SECONDS = 0.002
-_LOOK_SECONDS = 1
+_LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 60
 _ASKER_SECONDS = 2
 
@@ -69,20 +69,21 @@ class _Watcher:
                 place = held.enter_context(locate(location.root, ""))
                 events = held.enter_context(contextlib.closing(Events(len(catalog.numbers))))
                 try:
-                    answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))
+                    mirror = Mirror(place, catalog, events)
+                    answers = Answers(mirror, catalog, Reader(location.current))
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
                     raise ToolError("No inotify watches are left. Raise fs.inotify.max_user_watches.") from None
-                self._serve(answers, events, place.existing())
+                self._serve(answers, mirror, events, place.existing())
         except Lost:
             pass
         except ToolError as error:
             self._refuse(str(error))
 
-    def _serve(self, answers: Answers, events: Events, root: os.stat_result) -> None:
+    def _serve(self, answers: Answers, mirror: Mirror, events: Events, root: os.stat_result) -> None:
         with self._listening() as listener:
-            queues, lost = [queue.fd for queue in events.queues], False
+            queues, lost, check_at = [queue.fd for queue in events.queues], False, 0.0
             while True:
                 connection = self._wait(listener, [] if lost else queues, _LOOK_SECONDS)
                 if not connection and not lost:
@@ -92,6 +93,9 @@ class _Watcher:
                         # Walking again can wait for a search: whatever is busy may not be done.
                         lost = True
                     connection = self._wait(listener, [], _GATHER_SECONDS)
+                if not connection and time.monotonic() > check_at:
+                    check_at = time.monotonic() + _LOOK_SECONDS
+                    mirror.check_some()
                 with connection or contextlib.nullcontext():
                     if self._is_outdated(root) or (connection and lost):
                         return
