@@ -19,3 +19,22 @@ def test_the_bus_stops_at_whatever_moment_it_is_told_to(redis):
             assert await stops_after(turns), turns
 
     asyncio.run(try_each_moment())
+
+
+@pytest.mark.once
+def test_installations_on_two_databases_of_one_redis_do_not_hear_each_other(redis):
+    async def scenario():
+        sender, fellow, stranger = (Bus(redis.url[:-1] + database) for database in "112")
+        tasks = [asyncio.create_task(each.keep_connected()) for each in (stranger, fellow, sender)]
+        heard, overheard = [], []
+        fellow.listen("news", heard.append)
+        stranger.listen("news", overheard.append)
+        async with asyncio.timeout(30):
+            while len(heard) < 10:
+                sender.relay("news")
+                await asyncio.sleep(0.02)
+        for task in tasks:
+            task.cancel()
+        return overheard
+
+    assert asyncio.run(scenario()) == []

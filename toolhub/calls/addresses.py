@@ -23,7 +23,7 @@ def slug_at(url: str) -> str | None:
 def challenge(host: str, path: str) -> str:
     """The WWW-Authenticate header from which a host learns how to sign in."""
     metadata = f"{origin_for(host)}/.well-known/oauth-protected-resource{quote(path.rstrip('/'))}"
-    return f'Bearer realm="toolhub", resource_metadata="{metadata}"'
+    return f'Bearer realm="toolhub", scope="tools:read tools:write", resource_metadata="{metadata}"'
 
 
 def _origins() -> list[str]:

@@ -17,7 +17,6 @@ Listener = Callable[[Any], None]
 
 #: How long anything waits for Redis.
 REDIS_SECONDS = 2
-_CHANNEL = "toolhub:bus"
 _PING_SECONDS = 2
 _RETRY_SECONDS = 0.25
 _MAX_UNSENT = 10_000
@@ -84,23 +83,25 @@ class Bus:
 
         try:
             client = Redis.from_url(self._url, socket_connect_timeout=REDIS_SECONDS)
+            # Channels are shared by all of a server's databases, and two installations may each have one.
+            channel = f"toolhub:bus{client.connection_pool.connection_kwargs.get('db') or ''}"
             async with client, client.pubsub() as inbox, asyncio.TaskGroup() as tasks:
                 async with asyncio.timeout(REDIS_SECONDS):
-                    await inbox.subscribe(_CHANNEL)
-                tasks.create_task(self._keep_sending(client))
+                    await inbox.subscribe(channel)
+                tasks.create_task(self._keep_sending(client, channel))
                 tasks.create_task(self._keep_hearing(inbox))
         except* Exception as failures:
             if self.healthy:
                 logger.error("Cannot reach Redis, and will keep trying: %r", failures.exceptions[0])
             self.healthy = False
 
-    async def _keep_sending(self, client: Any) -> None:
+    async def _keep_sending(self, client: Any, channel: str) -> None:
         """An empty batch goes out now and then, so that a silent connection is known to be dead."""
         while not _cancelled():
             batch, self._unsent = self._unsent, []
             self._wake.clear()
             async with asyncio.timeout(REDIS_SECONDS):
-                await client.publish(_CHANNEL, msgspec.json.encode((self._origin, batch)))
+                await client.publish(channel, msgspec.json.encode((self._origin, batch)))
             self.healthy = True
             await wait_for_event(self._wake, _PING_SECONDS)
 
