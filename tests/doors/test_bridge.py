@@ -28,11 +28,11 @@ def test_an_absent_server_is_an_error_until_it_is_back(host, installation, lapto
 
 
 def test_refusals_answer_the_request_that_caused_them(host, laptop, platform):
-    requests = line("initialize", HANDSHAKE, 1) + "{\n" + call("hello", 2, name="x" * 5_000_000) + call("ping", 3)
+    requests = line("initialize", HANDSHAKE, 1) + "{\n" + call("hello", 2, name="x" * 17_000_000) + call("ping", 3)
     output = laptop.run("stdio", "--url", host.url, input=requests, TOOLHUB_KEY=host.token).stdout
     answers = {each["id"]: each for each in map(json.loads, output.splitlines())}
     assert answers[None]["error"]["code"] == -32700
-    assert "larger than 4 MiB" in answers[2]["error"]["message"]
+    assert "larger than 16 MiB" in answers[2]["error"]["message"]
     assert text(answers[3]) == "pong"
 
 

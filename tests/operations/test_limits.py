@@ -62,11 +62,11 @@ def nested(depth):
 
 def test_an_mcp_request_that_is_too_large_or_deep_is_refused(host_with):
     host = host_with()
-    for body in (b" " * (4 * MIB + 1), flood()):
+    for body in (b" " * (16 * MIB + 1), flood()):
         response = host.post_raw(body)
         assert response.status_code == 413
-        assert "larger than 4 MiB" in response.text
-    assert "not nest so deep" in host.post_raw(nested(MIB)).text
+        assert "larger than 16 MiB" in response.text
+    assert "not nest so deep" in host.post_raw(nested(MIB // 2)).text
     batch = json.dumps([{"jsonrpc": "2.0", "id": number, "method": "ping"} for number in range(101)])
     assert "of 1 to 100" in host.speaking("2025-03-26").post_raw(batch).text
 
@@ -148,4 +148,4 @@ def test_a_stranger_cannot_fill_the_disk_with_a_body(host_with, capped, path):
     host_with()
     response = httpx2.post(capped.url + path, content=flood(33), timeout=60)
     assert response.status_code == 413
-    assert "larger than 32 MiB" in response.text
+    assert "larger than 1 MiB" in response.text

@@ -147,9 +147,16 @@ def test_only_the_revision_that_has_batches_takes_one(host):
 
 
 def test_a_body_past_the_limit_is_refused_whether_or_not_it_declares_its_size(host):
-    assert host.call("hello", name="x" * 4_000_000).startswith("Hello, xxx")
-    assert host.try_call("hello", name="x" * 4_200_000).status_code == 413
-    assert host.post_raw(iter([b" " * 2**20] * 5)).status_code == 413
+    assert host.call("hello", name="x" * 16_700_000).startswith("Hello, xxx")
+    assert host.try_call("hello", name="x" * 16_800_000).status_code == 413
+    assert host.post_raw(iter([b" " * 2**20] * 17)).status_code == 413
+
+
+def test_a_flood_of_small_values_is_refused_but_the_same_as_text_is_not(host):
+    for each in ("{},", '"",', '"\\\\",[],'):
+        flood = f"[{each * 1_100_000}1]"
+        assert "values" in host.post_raw(flood).json()["error"]["message"]
+        assert host.call("hello", name=flood) == f"Hello, {flood}!"
 
 
 def test_a_body_must_be_declared_as_json(host):

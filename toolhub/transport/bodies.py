@@ -1,18 +1,30 @@
 """Bounds the bodies that reach Django, which copies each to a temporary file before it asks who sent it."""
 
+from importlib import import_module
 from typing import Any
 
 import msgspec
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.models import User
+from django.db import Error as DatabaseError
+from django.http import HttpRequest, parse_cookie
 
-from toolhub.transport.asgi_types import Application, Receive, Scope, Send
+from toolhub.calls.hub import Hub
+from toolhub.services.actors import Actor
+from toolhub.services.keys import use_provisioning_key
+from toolhub.transport.asgi_types import Application, Headers, Receive, Scope, Send
+from toolhub.transport.gate import bearer_token
 
-MAX_BYTES = 32 * 2**20
+#: Django keeps this much in memory, so a stranger's body never reaches the disk.
+MAX_STRANGER_BYTES = 2**20
+MAX_API_BYTES = 32 * 2**20
 #: The admin takes uploads into roots.
 MAX_ADMIN_BYTES = 2**30
 
 
-class _TooLarge(Exception):
-    pass
+class _Refused(Exception):
+    """Its arguments are an HTTP status, a code and a message."""
 
 
 class Bounded:
@@ -20,25 +32,56 @@ class Bounded:
         self._django = django
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit = MAX_ADMIN_BYTES if scope["path"].startswith("/admin/") else MAX_BYTES
-        declared = int(dict(scope["headers"]).get(b"content-length", 0))
-        size = 0
+        headers = dict(scope["headers"])
+        declared = int(headers.get(b"content-length", 0))
+        size, limit = 0, MAX_STRANGER_BYTES
+
+        async def check() -> None:
+            nonlocal limit
+            if max(size, declared) > limit == MAX_STRANGER_BYTES:
+                limit = await _senders_limit(scope["path"], headers)
+            if max(size, declared) > limit:
+                advice = "Sign in or send a valid key first" if limit == MAX_STRANGER_BYTES else "Send less at a time"
+                raise _Refused(413, "content_too_large", f"The request is larger than {limit // 2**20} MiB. {advice}.")
 
         async def counting() -> Any:
             nonlocal size
             message = await receive()
             size += len(message.get("body", b""))
-            if max(size, declared) > limit:
-                raise _TooLarge
+            await check()
             return message
 
         try:
+            await check()
             await self._django(scope, counting, send)
-        except _TooLarge:
-            problem = f"The request is larger than {limit // 2**20} MiB. Send less at a time."
+        except _Refused as refusal:
+            status, code, problem = refusal.args
             # The shape of the REST API's errors.
-            error = {"code": "content_too_large", "message": problem, "problems": [{"field": "", "message": problem}]}
+            error = {"code": code, "message": problem, "problems": [{"field": "", "message": problem}]}
             await send(
-                {"type": "http.response.start", "status": 413, "headers": [(b"content-type", b"application/json")]}
+                {"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]}
             )
             await send({"type": "http.response.body", "body": msgspec.json.encode(error)})
+
+
+async def _senders_limit(path: str, headers: Headers) -> int:
+    try:
+        async with Hub.running() as hub:
+            if path.startswith("/admin/") and await hub.database.run(_is_from_an_admin, headers):
+                return MAX_ADMIN_BYTES
+            if path.startswith("/api/") and await hub.database.run(_is_from_a_key, headers):
+                return MAX_API_BYTES
+    except DatabaseError:
+        raise _Refused(503, "unavailable", "Toolhub cannot reach its database. Try again shortly.") from None
+    return MAX_STRANGER_BYTES
+
+
+def _is_from_an_admin(headers: Headers) -> bool:
+    request, cookies = HttpRequest(), parse_cookie(headers.get(b"cookie", b"").decode("latin-1"))
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookies.get(settings.SESSION_COOKIE_NAME))
+    actor = Actor.of_user(user) if isinstance(user := auth.get_user(request), User) else None
+    return actor is not None and (actor.platform or bool(actor.tenant_ids))
+
+
+def _is_from_a_key(headers: Headers) -> bool:
+    return use_provisioning_key(bearer_token(headers)) is not None

@@ -5,12 +5,12 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http.request import MediaType, split_domain_port, validate_host
-from mcp_types import INVALID_REQUEST
 
+from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.transport.asgi_types import Headers, Receive
 from toolhub.transport.messages import RpcError
 
-MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_BODY_BYTES = 16 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 import textwrap
@@ -21,6 +22,8 @@ from toolhub.models import Tenant
 from toolhub.services import accounts, demo
 from toolhub.services.snippets import snippets
 
+MAX_DESCRIPTORS = 65_536
+
 
 class Command(ToolhubCommand):
     help = "Serve the MCP endpoints and the admin."
@@ -38,11 +41,13 @@ class Command(ToolhubCommand):
             raise CommandError("More than one worker needs Redis, to share limits and jobs. Set TOOLHUB_REDIS_URL.")
         if tracing.ENABLED:
             tracing.tracer()
+        _allow_many_connections()
         listener = _listen(host, port)
         self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
         connection.close()
         config = uvicorn.Config(
             "toolhub_site.asgi:application",
+            http="toolhub.transport.connections:Connection",
             ws="none",
             lifespan="on",
             log_config=None,
@@ -82,6 +87,13 @@ class Command(ToolhubCommand):
                 ]
         self.stdout.write("\n".join(lines))
         self.stdout.flush()
+
+
+def _allow_many_connections() -> None:
+    """Each connected host holds a descriptor, and a shell allows only 256 or 1,024 unless it is asked for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,104 @@
+"""What one HTTP connection may take of the server, before and after its sender is known."""
+
+import asyncio
+import contextlib
+import resource
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+import uvicorn
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.test import Client
+
+from toolhub.services import keys
+from toolhub.transport import connections
+
+pytestmark = pytest.mark.once
+MIB = 2**20
+
+
+def head(path, *lines):
+    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: 127.0.0.1", *lines, "", ""]).encode()
+
+
+def answer_to(server, data):
+    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), timeout=30) as connection:
+        connection.sendall(data)
+        return connection.recv(4096)
+
+
+def test_only_an_admin_or_a_provisioning_key_may_send_a_large_body(server, platform):
+    def cookie(**fields):
+        browser = Client()
+        browser.force_login(User.objects.create(**fields))
+        return f"Cookie: {settings.SESSION_COOKIE_NAME}={browser.cookies[settings.SESSION_COOKIE_NAME].value}"
+
+    def may_send(size, path, *lines):
+        answer = answer_to(server, head(path, f"Content-Length: {size}", "Expect: 100-continue", *lines))
+        return {b"100": True, b"413": False}[answer.split()[1]]
+
+    admin, member = cookie(username="admin", is_superuser=True), cookie(username="member")
+    key = f"Authorization: Bearer {keys.create_key(platform, None, {}, provisioning=True).token}"
+    for path, sender, limit in [
+        ("/admin/", "Cookie: a=b", MIB),
+        ("/admin/", member, MIB),
+        ("/admin/", key, MIB),
+        ("/admin/", admin, 1024 * MIB),
+        ("/api/v1/tenants/", "Authorization: Bearer thp_wrong", MIB),
+        ("/api/v1/tenants/", key, 32 * MIB),
+    ]:
+        assert may_send(limit, path, sender)
+        assert not may_send(limit + 1, path, sender)
+    assert httpx2.post(f"{server.url}/admin/login/", content=iter([bytes(MIB)] * 2)).status_code == 413
+
+
+def test_headers_without_end_are_refused(server, host):
+    for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: "):
+        assert b"larger than 64 KiB" in answer_to(server, start.ljust(64 * 1024 + 1, b"a"))
+    assert host.post("ping", headers={"Cookie": "a" * 60_000}).status_code == 200
+
+
+def test_a_request_that_stalls_loses_its_connection_but_a_slow_answer_does_not(monkeypatch):
+    monkeypatch.setattr(connections, "LOOK_SECONDS", 0.2)
+
+    async def slow(scope, receive, send):
+        while (await receive()).get("more_body"):
+            pass
+        await asyncio.sleep(1)
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": b"late"})
+
+    async def all_that_answers(port, data):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with contextlib.closing(writer):
+            writer.write(data)
+            return await asyncio.wait_for(reader.read(), 30)
+
+    async def scenario():
+        server = uvicorn.Server(uvicorn.Config(slow, http=connections.Connection, lifespan="off", log_config=None))
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            serving, port = asyncio.create_task(server.serve([listener])), listener.getsockname()[1]
+            sent = (b"", b"POST / HT", head("/", "Content-Length: 5") + b"a", head("/", "Connection: close"))
+            answers = await asyncio.gather(*(all_that_answers(port, each) for each in sent))
+            server.should_exit = True
+            await serving
+        return answers
+
+    *stalled, answered = asyncio.run(scenario())
+    assert stalled == [b""] * 3
+    assert b"late" in answered
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows another process's limits")
+def test_the_server_may_hold_more_connections_than_a_shell_allows(installation):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+    try:
+        server = installation.serve()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert resource.prlimit(server.popen.pid, resource.RLIMIT_NOFILE)[0] == min(hard, 65_536)
