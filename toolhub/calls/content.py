@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from typing import Any, Self, cast
 
 import msgspec
-from mcp_types import INVALID_PARAMS
 
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
@@ -18,6 +17,7 @@ from toolhub.calls.pipeline import call_tool, log_refusal, new_entry
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.snapshots import Offer
 from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
+from toolhub.contracts.protocol import INVALID_PARAMS
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
 from toolhub.spelling import quoted

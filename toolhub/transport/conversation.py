@@ -42,7 +42,9 @@ class Conversation:
         self._by_id: dict[RequestId, asyncio.Task[None]] = {}
         self._subscriptions: set[asyncio.Task[Any] | None] = set()
         #: Stands for the connection itself, as the GET stream does on Streamable HTTP. It holds the session.
-        self._standing = Request(hub, caller, None, "GET", {}, revision_of({}, "", None), None, _AfterHandshake(self))
+        self._standing = Request(
+            hub, caller, None, "GET", {}, revision_of({}, "", None), False, None, _AfterHandshake(self)
+        )
 
     @property
     def has_session(self) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from mcp_types import INVALID_REQUEST, PARSE_ERROR
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.contracts import JsonObject
+from toolhub.contracts.protocol import INVALID_REQUEST, MODERN_PROTOCOL_VERSIONS, PARSE_ERROR
 from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.messages import (
     Channel,
@@ -19,21 +19,38 @@ from toolhub.transport.messages import (
     request_id_of,
     response_topic,
 )
-from toolhub.transport.revisions import check_revision, revision_of
+from toolhub.transport.revisions import check_modern, revision_of
 from toolhub.transport.sessions import Session
 
 MAX_BATCH = 100
+#: Of commas and opening brackets. Decoded, each may cost 200 bytes, so the size of a message alone bounds too little.
+MAX_MARKS = 1_000_000
 #: The revisions in which a body may be an array of messages.
 _BATCHING = ("2024-11-05", "2025-03-26")
 
 
 def decode(hub: Hub, caller: Caller, body: bytes) -> Any:
+    if len(body) > 2 * MAX_MARKS and _holds_too_many_values(body):
+        problem = f"The message holds more than about {MAX_MARKS:,} values. Send fewer at a time."
+        raise malformed(hub, caller, RpcError(INVALID_REQUEST, problem, status=413))
     try:
         return msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         detail = error if isinstance(error, msgspec.DecodeError) else "it must be UTF-8, and not nest so deep"
         problem = f"The body cannot be read as JSON: {detail}."
         raise malformed(hub, caller, RpcError(PARSE_ERROR, problem, status=400)) from None
+
+
+def _holds_too_many_values(body: bytes) -> bool:
+    """Marks inside strings do not count, so the text of a large JSON or CSV file is one value."""
+    if _marks(body) <= MAX_MARKS:
+        return False
+    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 2 * MAX_MARKS)
+    return len(pieces) > 2 * MAX_MARKS or _marks(b"".join(pieces[::2])) > MAX_MARKS
+
+
+def _marks(text: bytes) -> int:
+    return len(text) - len(text.translate(None, b",[{"))
 
 
 def request_of(
@@ -51,15 +68,14 @@ def request_of(
         if is_response(message):
             hub.bus.publish(response_topic(caller, message["id"]), message)
             return None
-        version = revision_of(message, named, session)
-        check_revision(message, version, caller, raw_headers)
+        method, params, version = message["method"], message.get("params") or {}, revision_of(message, named, session)
+        modern = version in MODERN_PROTOCOL_VERSIONS
+        if modern and "id" in message:
+            check_modern(method, params, caller, raw_headers)
     except RpcError as error:
         raise malformed(hub, caller, error) from None
-    method, params = message["method"], message.get("params") or {}
-    request = Request(hub, caller, message.get("id"), method, params, version, None, channel)
-    if not request.modern and method != "initialize":
-        request.session = session
-    return request
+    session = None if modern or method == "initialize" else session
+    return Request(hub, caller, message.get("id"), method, params, version, modern, session, channel)
 
 
 async def answer_batch(

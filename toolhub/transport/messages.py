@@ -5,9 +5,14 @@ import logging
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, get_args
 
-from mcp_types import (
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.questions import INPUT_SECONDS
+from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.contracts import Host, JsonObject, ProtocolError, ToolError
+from toolhub.contracts.protocol import (
     CLIENT_CAPABILITIES_META_KEY,
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -15,18 +20,11 @@ from mcp_types import (
     LOG_LEVEL_META_KEY,
     MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
-
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
-from toolhub.calls.questions import INPUT_SECONDS
-from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.contracts import Host, JsonObject, ProtocolError, ToolError
 from toolhub.models import Outcome
+from toolhub.transport.params import LogLevel
 from toolhub.transport.sessions import Session
 
 RequestId = int | str
-HANDSHAKE_VERSIONS = frozenset(HANDSHAKE_PROTOCOL_VERSIONS)
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 
 # The specification reserves -32768 to -32000, and leaves other codes to applications.
@@ -34,7 +32,7 @@ UNAUTHORIZED = 401
 RATE_LIMITED = 429
 UNAVAILABLE = 503
 
-_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_LOG_LEVELS = get_args(LogLevel)
 logger = logging.getLogger(__name__)
 
 
@@ -52,6 +50,10 @@ class RpcError(Exception):
     def response(self, request_id: RequestId | None) -> JsonObject:
         error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
         return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def invalid(what: str, error: Exception, *, status: int = 200) -> RpcError:
+    return RpcError(INVALID_PARAMS, f"Invalid {what}: {str(error)[:300]}.", status=status)
 
 
 def as_rpc_error(error: Exception) -> RpcError:
@@ -93,13 +95,10 @@ class Request(Host):
     method: str
     params: JsonObject
     version: str
+    #: Whether the revision is one without a handshake.
+    modern: bool
     session: Session | None
     channel: Channel
-
-    @property
-    def modern(self) -> bool:
-        """Whether the revision is one without a handshake."""
-        return self.version not in HANDSHAKE_VERSIONS
 
     @property
     def meta(self) -> JsonObject:
@@ -114,7 +113,7 @@ class Request(Host):
 
     @property
     def takes_tasks(self) -> bool:
-        return TASKS_EXTENSION in (self.capabilities.get("extensions") or ())
+        return self.modern and TASKS_EXTENSION in (self.capabilities.get("extensions") or ())
 
     @property
     def session_id(self) -> str:

@@ -1,60 +1,103 @@
 """Decides which revision of the protocol a message speaks, and holds it to that revision's envelope."""
 
-from mcp.shared import inbound
-from mcp_types import HEADER_MISMATCH, PROTOCOL_VERSION_META_KEY, UNSUPPORTED_PROTOCOL_VERSION
-from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
+import base64
+
+import msgspec
 
 from toolhub.calls.access import Caller
 from toolhub.contracts import JsonObject
-from toolhub.transport.messages import HANDSHAKE_VERSIONS, RpcError
+from toolhub.contracts.protocol import (
+    HEADER_MISMATCH,
+    KNOWN_PROTOCOL_VERSIONS,
+    LATEST_PROTOCOL_VERSION,
+    MODERN_PROTOCOL_VERSIONS,
+    PROTOCOL_VERSION_META_KEY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+)
+from toolhub.transport.asgi_types import Headers
+from toolhub.transport.messages import RpcError, invalid
+from toolhub.transport.params import ModernMeta
 from toolhub.transport.sessions import Session
 
 #: What the specification assumes of a request that names no revision.
 _UNNAMED = "2025-03-26"
+#: The parameter that the header Mcp-Name repeats.
+_NAMED_BY = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId"),
+}
 
 
 def revision_of(message: JsonObject, named: str, session: Session | None) -> str:
     """`named` is the revision that the transport was told, if any."""
     meta = (message.get("params") or {}).get("_meta")
     if type(meta) is dict and PROTOCOL_VERSION_META_KEY in meta:
-        return KNOWN_PROTOCOL_VERSIONS[-1]
-    if message.get("method") == "initialize" and named not in KNOWN_PROTOCOL_VERSIONS:
+        return LATEST_PROTOCOL_VERSION
+    if named in KNOWN_PROTOCOL_VERSIONS:
+        return named
+    if message.get("method") == "initialize":
         # The handshake itself settles the revision.
         return _UNNAMED
-    return named or (session.version if session else _UNNAMED)
+    if named:
+        raise _unsupported(named)
+    return session.version if session else _UNNAMED
 
 
-def check_revision(
-    message: JsonObject, version: str, caller: Caller, raw_headers: list[tuple[bytes, bytes]] | None
+def check_modern(
+    method: str, params: JsonObject, caller: Caller, raw_headers: list[tuple[bytes, bytes]] | None
 ) -> None:
     """From 2026-07-28 a request carries its revision itself, and over HTTP its headers must agree."""
-    if version in HANDSHAKE_VERSIONS:
-        return
-    headers = None
-    if raw_headers is not None:
-        pairs = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in raw_headers if k.startswith(b"mcp-")]
-        headers = dict(pairs)
-        if len(headers) < len(pairs):
-            raise RpcError(HEADER_MISMATCH, "An Mcp- header appears more than once.", status=400)
-    if "id" in message and (version in KNOWN_PROTOCOL_VERSIONS or "_meta" in (message.get("params") or ())):
-        name_param = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
-        _raise_if_rejected(inbound.classify_inbound_request(message, headers=headers, name_param=name_param))
+    try:
+        version = msgspec.convert(params.get("_meta"), ModernMeta).version
+    except msgspec.ValidationError as error:
+        raise invalid("_meta", error, status=400) from None
+    headers = None if raw_headers is None else _agreeing(raw_headers, version, method, params)
+    if version not in MODERN_PROTOCOL_VERSIONS:
+        raise _unsupported(version)
+    if headers is not None and method == "tools/call":
+        _check_mirrored_arguments(params, caller, headers)
+
+
+def _agreeing(raw_headers: list[tuple[bytes, bytes]], version: str, method: str, params: JsonObject) -> Headers:
+    """A proxy may route by the headers, so they must say what the body does."""
+    headers = dict(raw_headers)
+    if len(headers) < len(raw_headers) and len(own := [k for k, _ in raw_headers if k[:4] == b"mcp-"]) > len(set(own)):
+        problem = "An Mcp- header appears more than once."
+    elif headers.get(b"mcp-protocol-version") != version.encode():
+        problem = "The header MCP-Protocol-Version must give the revision that _meta does."
+    elif headers.get(b"mcp-method") != method.encode():
+        problem = "The header Mcp-Method must give the request's method."
+    elif (
+        method in _NAMED_BY
+        and type(name := params.get(_NAMED_BY[method])) is str
+        and not _gives(headers.get(b"mcp-name"), name)
+    ):
+        problem = f"The header Mcp-Name must give the request's '{_NAMED_BY[method]}'."
     else:
-        _raise_if_rejected(inbound.unsupported_protocol_version_rejection(version))
-    if headers is not None and message.get("method") == "tools/call" and "id" in message:
-        _check_mirrored_arguments(message["params"], caller, headers)
+        return headers
+    raise RpcError(HEADER_MISMATCH, problem, status=400)
 
 
-def _check_mirrored_arguments(params: JsonObject, caller: Caller, headers: dict[str, str]) -> None:
+def _gives(header: bytes | None, name: str) -> bool:
+    if header and header.startswith(b"=?base64?") and header.endswith(b"?="):
+        return header[9:-2] == base64.b64encode(name.encode())
+    return header == name.encode() and name.isascii()
+
+
+def _check_mirrored_arguments(params: JsonObject, caller: Caller, headers: Headers) -> None:
     name, arguments = params.get("name"), params.get("arguments") or {}
     offer = caller.tenant.offers.get(name) if type(name) is str else None
     if offer and offer.mirrors_arguments and type(arguments) is dict and caller.why_not(offer) is None:
-        _raise_if_rejected(inbound.validate_mcp_param_headers(offer.spec.input_schema, arguments, headers))
+        # Few tools but a hosted server's mirror arguments, and that has loaded the SDK already.
+        from mcp.shared.inbound import validate_mcp_param_headers
+
+        texts = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}
+        if rejection := validate_mcp_param_headers(offer.spec.input_schema, arguments, texts):
+            raise RpcError(rejection.code, f"{rejection.message}.", status=400)
 
 
-def _raise_if_rejected(verdict: object) -> None:
-    if isinstance(verdict, inbound.InboundLadderRejection):
-        data = verdict.data
-        if verdict.code == UNSUPPORTED_PROTOCOL_VERSION:
-            data = data | {"supported": KNOWN_PROTOCOL_VERSIONS[::-1]}
-        raise RpcError(verdict.code, f"{verdict.message}.", status=400, data=data)
+def _unsupported(version: str) -> RpcError:
+    data = {"supported": KNOWN_PROTOCOL_VERSIONS[::-1], "requested": version}
+    return RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version.", status=400, data=data)

@@ -9,13 +9,13 @@ from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
-from mcp_types import INVALID_REQUEST
 
 from toolhub.calls.access import Caller
 from toolhub.calls.bus import REDIS_SECONDS, wait_for_event
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.calls.refusals import Unavailable
+from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.transport import gate, incoming
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.conversation import Conversation

@@ -9,11 +9,10 @@ import stat
 import sys
 from collections import deque
 
-from mcp_types import INVALID_REQUEST
-
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines
+from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.messages import RpcError
 

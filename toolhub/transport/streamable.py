@@ -5,17 +5,16 @@ import math
 from typing import Any
 
 import msgspec
-from mcp_types import INVALID_REQUEST
 
 from toolhub.calls.access import Caller
 from toolhub.calls.addresses import challenge
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
+from toolhub.contracts.protocol import HANDSHAKE_PROTOCOL_VERSIONS, INVALID_REQUEST
 from toolhub.transport import gate, incoming, sessions
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.messages import (
-    HANDSHAKE_VERSIONS,
     Request,
     RpcError,
     as_rpc_error,
@@ -80,7 +79,7 @@ class Exchange:
     async def _stream_changes(self) -> None:
         """The GET stream of the revisions with a handshake."""
         wants_stream = self._scope["method"] == "GET" and b"text/event-stream" in self._headers.get(b"accept", b"")
-        if not wants_stream or self._named_revision() not in ("", *HANDSHAKE_VERSIONS):
+        if not wants_stream or self._named_revision() not in ("", *HANDSHAKE_PROTOCOL_VERSIONS):
             raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
         request = self._request({"jsonrpc": "2.0", "method": "GET"})
         assert request is not None

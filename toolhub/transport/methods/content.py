@@ -6,21 +6,22 @@ from toolhub.contracts import Host, JsonObject
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
+from toolhub.transport.params import Complete, GetPrompt, Page, Resource
 
 
-@answers("resources/list")
+@answers("resources/list", Page)
 async def list_resources(request: Request) -> JsonObject:
     return uncached(
         request, await content.list_resources(request.hub, request.caller, request.params.get("cursor") or "")
     )
 
 
-@answers("resources/templates/list")
+@answers("resources/templates/list", Page)
 async def list_templates(request: Request) -> JsonObject:
     return uncached(request, {"resourceTemplates": await content.list_templates(request.hub, request.caller)})
 
 
-@answers("resources/read")
+@answers("resources/read", Resource)
 async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
     offer = content.find_resource(hub, caller, uri)
@@ -34,12 +35,12 @@ async def read_resource(request: Request) -> JsonObject:
     return await in_rounds(request, offer, work)
 
 
-@answers("prompts/list")
+@answers("prompts/list", Page)
 async def list_prompts(request: Request) -> JsonObject:
     return uncached(request, {"prompts": content.prompt_list(request.caller)})
 
 
-@answers("prompts/get")
+@answers("prompts/get", GetPrompt)
 async def get_prompt(request: Request) -> JsonObject:
     hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
     offer = content.find_prompt(hub, caller, request.params["name"])
@@ -55,7 +56,7 @@ async def get_prompt(request: Request) -> JsonObject:
     return await in_rounds(request, offer, work)
 
 
-@answers("completion/complete")
+@answers("completion/complete", Complete)
 async def complete(request: Request) -> JsonObject:
     hub, caller, ref = request.hub, request.caller, request.params["ref"]
     params = {name: request.params[name] for name in ("ref", "argument", "context") if request.params.get(name)}

@@ -2,13 +2,18 @@
 
 from typing import cast
 
-from mcp_types.version import KNOWN_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
-
 from toolhub import __version__
 from toolhub.contracts import JsonObject
+from toolhub.contracts.protocol import (
+    HANDSHAKE_PROTOCOL_VERSIONS,
+    KNOWN_PROTOCOL_VERSIONS,
+    LATEST_HANDSHAKE_VERSION,
+    MODERN_PROTOCOL_VERSIONS,
+)
 from toolhub.transport import sessions
-from toolhub.transport.messages import HANDSHAKE_VERSIONS, TASKS_EXTENSION, Request, RequestId
+from toolhub.transport.messages import TASKS_EXTENSION, Request, RequestId
 from toolhub.transport.methods.table import answers, hears, uncached
+from toolhub.transport.params import Initialize, Params, SetLevel
 
 SERVER_INFO = {"name": "toolhub", "version": __version__}
 
@@ -27,25 +32,25 @@ def _offering(request: Request) -> JsonObject:
     return {"capabilities": capabilities} | ({"instructions": instructions} if instructions else {})
 
 
-@answers("initialize")
+@answers("initialize", Initialize, HANDSHAKE_PROTOCOL_VERSIONS)
 async def initialize(request: Request) -> JsonObject:
     asked = request.params["protocolVersion"]
-    version = asked if asked in HANDSHAKE_VERSIONS else LATEST_HANDSHAKE_VERSION
+    version = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
     request.session = sessions.new_session(version, request.params["capabilities"])
     return {"protocolVersion": version, "serverInfo": SERVER_INFO, **_offering(request)}
 
 
-@answers("server/discover")
+@answers("server/discover", Params, MODERN_PROTOCOL_VERSIONS)
 async def discover(request: Request) -> JsonObject:
     return uncached(request, {"supportedVersions": KNOWN_PROTOCOL_VERSIONS[::-1], **_offering(request)})
 
 
-@answers("ping")
+@answers("ping", Params, HANDSHAKE_PROTOCOL_VERSIONS)
 async def ping(request: Request) -> JsonObject:
     return {}
 
 
-@answers("logging/setLevel")
+@answers("logging/setLevel", SetLevel, HANDSHAKE_PROTOCOL_VERSIONS)
 async def set_log_level(request: Request) -> JsonObject:
     if request.session:
         request.hub.wishes.set_log_level(request.caller.principal.id, request.session.id, request.params["level"])

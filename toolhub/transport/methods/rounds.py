@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 
 from django.core import signing
-from mcp_types import INVALID_PARAMS
 
 from toolhub.calls.questions import INPUT_SECONDS, Questions
 from toolhub.calls.snapshots import Offer
 from toolhub.contracts import INPUT_CAPABILITIES, Host, JsonObject, ToolError
+from toolhub.contracts.protocol import INVALID_PARAMS
 from toolhub.transport.messages import Request, RpcError, as_rpc_error
 
 Work = Callable[[Host], Awaitable[JsonObject]]

@@ -5,8 +5,6 @@ import functools
 import time
 from collections.abc import Callable, Iterable
 
-from mcp_types import INVALID_PARAMS, INVALID_REQUEST
-
 from toolhub.calls import content
 from toolhub.calls.access import Caller, encode_list
 from toolhub.calls.bus import wait_for_event
@@ -15,8 +13,15 @@ from toolhub.calls.identity import identify_again
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.wishes import wish_topic
 from toolhub.contracts import JsonObject
+from toolhub.contracts.protocol import (
+    HANDSHAKE_PROTOCOL_VERSIONS,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    MODERN_PROTOCOL_VERSIONS,
+)
 from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods.table import answers
+from toolhub.transport.params import Listen, Resource
 
 #: For one stream or session.
 MAX_SUBSCRIPTIONS = 100
@@ -31,7 +36,7 @@ _LISTS: dict[str, Callable[[Caller], object]] = {
 }
 
 
-@answers("subscriptions/listen")
+@answers("subscriptions/listen", Listen, MODERN_PROTOCOL_VERSIONS)
 async def listen(request: Request) -> JsonObject:
     if not request.channel.takes_stream:
         raise RpcError(INVALID_REQUEST, "A subscription is a stream. Accept text/event-stream.", status=406)
@@ -46,7 +51,7 @@ async def listen(request: Request) -> JsonObject:
     return meta
 
 
-@answers("resources/subscribe")
+@answers("resources/subscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def subscribe(request: Request) -> JsonObject:
     hub, uri = request.hub, request.params["uri"]
     content.find_resource(hub, request.caller, uri)
@@ -59,7 +64,7 @@ async def subscribe(request: Request) -> JsonObject:
     return {}
 
 
-@answers("resources/unsubscribe")
+@answers("resources/unsubscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def unsubscribe(request: Request) -> JsonObject:
     request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, request.params["uri"], wanted=False)
     return {}

@@ -1,28 +1,28 @@
 """The one table of methods, and what their results share."""
 
-from collections.abc import Awaitable, Callable
-
-from mcp_types.methods import CLIENT_REQUESTS
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic import BaseModel
+from collections.abc import Awaitable, Callable, Sequence
 
 from toolhub.contracts import JsonObject
+from toolhub.contracts.protocol import KNOWN_PROTOCOL_VERSIONS
 from toolhub.transport.messages import Request
+from toolhub.transport.params import Params
 
 RequestHandler = Callable[[Request], Awaitable[JsonObject]]
 NotificationHandler = Callable[[Request], Awaitable[None]]
 
-REQUESTS: dict[str, RequestHandler] = {}
-#: By method and revision. A method exists only in the revisions that have a type for it.
-REQUEST_TYPES = dict(CLIENT_REQUESTS)
+#: By method and revision.
+REQUESTS: dict[tuple[str, str], tuple[RequestHandler, type[Params]]] = {}
 NOTIFICATIONS: dict[str, NotificationHandler] = {}
 
 
-def answers(method: str, *, extension: type[BaseModel] | None = None) -> Callable[[RequestHandler], RequestHandler]:
-    """`extension` is the request's type, for a method that the core protocol does not define."""
-    if extension:
-        REQUEST_TYPES.update({(method, version): extension for version in MODERN_PROTOCOL_VERSIONS})
-    return lambda handler: REQUESTS.setdefault(method, handler)
+def answers(
+    method: str, takes: type[Params] = Params, revisions: Sequence[str] = KNOWN_PROTOCOL_VERSIONS
+) -> Callable[[RequestHandler], RequestHandler]:
+    def register(handler: RequestHandler) -> RequestHandler:
+        REQUESTS.update({(method, each): (handler, takes) for each in revisions})
+        return handler
+
+    return register
 
 
 def hears(method: str) -> Callable[[NotificationHandler], NotificationHandler]:

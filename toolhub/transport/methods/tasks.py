@@ -1,37 +1,24 @@
 """The tasks extension: a job, as a client that declares the extension sees it."""
 
 from datetime import datetime
-from typing import Any
-
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY, ClientCapabilities
-from pydantic import BaseModel, Field
 
 from toolhub.calls.jobs import waiting
 from toolhub.calls.results import on_the_wire
 from toolhub.contracts import JsonObject, Result, ToolError
+from toolhub.contracts.protocol import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    MODERN_PROTOCOL_VERSIONS,
+)
 from toolhub.models import Job
 from toolhub.services.housekeeping import KEEP_JOBS
 from toolhub.transport.messages import TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.methods.table import answers
+from toolhub.transport.params import Task
 
 POLL_MS = 500
 _STATUS = {Job.State.DONE.value: "completed", Job.State.FAILED.value: "failed", Job.State.CANCELLED.value: "cancelled"}
-
-
-class _Meta(BaseModel):
-    capabilities: ClientCapabilities = Field(alias="io.modelcontextprotocol/clientCapabilities")
-
-
-class _TaskParams(BaseModel):
-    task_id: str = Field(alias="taskId")
-    meta: _Meta = Field(alias="_meta")
-    input_responses: dict[str, Any] = Field({}, alias="inputResponses")
-
-
-class TaskRequest(BaseModel):
-    """The SDK has no types for the extension."""
-
-    params: _TaskParams
 
 
 def require_tasks(request: Request) -> None:
@@ -45,7 +32,7 @@ async def new_task(request: Request, job_id: str) -> JsonObject:
     return {"resultType": "task", **_task(await waiting.find_job(request.hub, request.caller.principal, job_id))}
 
 
-@answers("tasks/get", extension=TaskRequest)
+@answers("tasks/get", Task, MODERN_PROTOCOL_VERSIONS)
 async def get_task(request: Request) -> JsonObject:
     job = await _job(request)
     task = _task(job)
@@ -58,13 +45,13 @@ async def get_task(request: Request) -> JsonObject:
     return task
 
 
-@answers("tasks/update", extension=TaskRequest)
+@answers("tasks/update", Task, MODERN_PROTOCOL_VERSIONS)
 async def update_task(request: Request) -> JsonObject:
     await waiting.answer(request.hub, (await _job(request)).pk, request.params.get("inputResponses") or {})
     return {}
 
 
-@answers("tasks/cancel", extension=TaskRequest)
+@answers("tasks/cancel", Task, MODERN_PROTOCOL_VERSIONS)
 async def cancel_task(request: Request) -> JsonObject:
     await waiting.cancel(request.hub, (await _job(request)).pk, "its caller")
     return {}

@@ -1,25 +1,28 @@
 """Listing and calling tools."""
 
 import msgspec
-from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from toolhub.calls.own_tools import DOORS
 from toolhub.calls.pipeline import call_tool
 from toolhub.calls.results import on_the_wire
 from toolhub.contracts import Host, JsonObject, ProtocolError
+from toolhub.contracts.protocol import (
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+)
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, uncached
 from toolhub.transport.methods.tasks import new_task
+from toolhub.transport.params import CallTool, Page
 
 
-@answers("tools/list")
+@answers("tools/list", Page)
 async def list_tools(request: Request) -> JsonObject:
     # One page, because some hosts read no more than the first.
     return uncached(request, {"tools": msgspec.Raw(await request.caller.tool_list())})
 
 
-@answers("tools/call")
+@answers("tools/call", CallTool)
 async def call(request: Request) -> JsonObject:
     name, arguments = request.params["name"], request.params.get("arguments") or {}
     job_wait = 0 if request.takes_tasks else None

@@ -1,0 +1,91 @@
+"""Toolhub reads requests without the SDK, so here the SDK is the second opinion."""
+
+import subprocess
+import sys
+
+import mcp_types
+import msgspec
+import pytest
+from mcp.shared.inbound import encode_header_value
+from mcp_types import version
+from mcp_types.methods import CLIENT_REQUESTS
+from pydantic import ValidationError
+
+from tests.support.clients import LEGACY, MODERN
+from toolhub.contracts import protocol
+from toolhub.transport.methods import REQUESTS
+
+pytestmark = pytest.mark.once
+
+EXAMPLES = {
+    "initialize": {
+        "protocolVersion": LEGACY,
+        "capabilities": {"sampling": {}, "elicitation": {}, "roots": {}},
+        "clientInfo": {"name": "a", "version": "1"},
+    },
+    "logging/setLevel": {"level": "info"},
+    "tools/list": {"cursor": "a"},
+    "tools/call": {"name": "a", "arguments": {"a": 1}},
+    "prompts/get": {"name": "a", "arguments": {"a": "b"}},
+    "resources/read": {"uri": "a:b"},
+    "completion/complete": {
+        "ref": {"type": "ref/prompt", "name": "a"},
+        "argument": {"name": "a", "value": "b"},
+        "context": {"arguments": {"a": "b"}},
+    },
+}
+
+
+def test_the_constants_and_the_methods_of_each_revision_are_the_sdks():
+    ours = {name: value for name, value in vars(protocol).items() if name.isupper()}
+    assert ours == {name: (vars(mcp_types) | vars(version))[name] for name in ours}
+    assert {each for each in REQUESTS if not each[0].startswith("tasks/")} == set(CLIENT_REQUESTS)
+
+
+def spoiled(value):
+    """The value with each of its parts in turn left out, or of another type."""
+    yield from (None, 7, "x", [], {})
+    for name in value if isinstance(value, dict) else ():
+        yield {other: each for other, each in value.items() if other != name}
+        yield from (value | {name: each} for each in spoiled(value[name]))
+
+
+@pytest.mark.parametrize("method", EXAMPLES)
+def test_params_are_refused_exactly_when_the_sdk_refuses_them(method):
+    def takes(validate, error):
+        try:
+            return bool(validate())
+        except error:
+            return False
+
+    for params in filter(lambda each: isinstance(each, dict), [EXAMPLES[method], *spoiled(EXAMPLES[method])]):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        theirs = takes(lambda m=message: CLIENT_REQUESTS[method, LEGACY].model_validate(m), ValidationError)
+        ours = takes(lambda p=params: msgspec.convert(p, REQUESTS[method, LEGACY][1]), msgspec.ValidationError)
+        assert ours == theirs, params
+
+
+def test_a_server_starts_without_the_sdk(fresh):
+    code = "import sys, toolhub_site.asgi; print([name for name in sys.modules if name.startswith('mcp')])"
+    assert subprocess.check_output([sys.executable, "-c", code], env=fresh.environment, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("method", ["tools/list", "tasks/get"])
+def test_an_unknown_log_level_is_refused(host, method):
+    params = {"taskId": "job_1", "_meta": {protocol.LOG_LEVEL_META_KEY: "loud"}}
+    response = host.speaking(MODERN).post(
+        method, params, capabilities={"extensions": {"io.modelcontextprotocol/tasks": {}}}
+    )
+    assert (response.status_code, response.json()["error"]["code"]) == (400, -32602)
+    assert "logLevel" in response.text
+
+
+def test_a_name_that_no_header_can_hold_travels_in_base64(host):
+    def message(name, header):
+        response = host.speaking(MODERN).post("tools/call", {"name": name}, headers={"Mcp-Name": header})
+        return response.json()["error"]["message"]
+
+    for name in ("größe", " padded", "=?base64?x?="):
+        assert "Unknown tool" in message(name, encode_header_value(name))
+        assert "Mcp-Name" in message(name, encode_header_value(name + "ü"))
+    assert "Mcp-Name" in message("größe", "größe".encode())
