@@ -8,19 +8,21 @@ import json
 import os
 import subprocess
 import tempfile
-import venv
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.load import CLIENT_CORE, LEGACY, Target, load, summary
+from bench.load import CLIENT_CORE, Target
 from bench.servers import HIGH_LIMIT, Toolhub, free_port, serving
+from bench.toolbox import compare, read_options, serving_toolbox
 
 PEERS = Path(__file__).with_name("peers")
 INVOICE = {"id": "A17", "customer": "Initech", "total": 1250, "currency": "EUR", "status": "paid"}
+#: A small GET, one of 25 KB, one of 250 KB, and a POST.
 CALLS = {
-    "GET": ("get_invoice", {"id": "A17", "expand": "lines"}, "Initech"),
-    "GET, 25 KB": ("list_invoices", {}, "Initech"),
-    "POST": ("add_invoice", {"customer": "Initech", "total": 1250}, "Initech"),
+    "get_invoice": {"id": "A17", "expand": "lines"},
+    "list_invoices": {},
+    "export_invoices": {},
+    "add_invoice": {"customer": "Initech", "total": 1250},
 }
 NGINX = """daemon off; master_process off; pid nginx.pid; events {}
 http {
@@ -37,6 +39,7 @@ def manifest(service_url: str) -> dict:
     tools = {
         "get_invoice": {"path": "/invoices/{id}", "input_schema": taking(id="string", expand="string")},
         "list_invoices": {"path": "/list"},
+        "export_invoices": {"path": "/list-all"},
         "add_invoice": {
             "method": "POST",
             "path": "/invoices",
@@ -44,8 +47,9 @@ def manifest(service_url: str) -> dict:
         },
     }
     source = {"kind": "http", "base_url": service_url, "allow_private_network": True, "tools": tools}
+    source |= {"headers": {"Authorization": "Bearer not-a-real-secret"}, "max_result_characters": 1_000_000}
     return {
-        "sources": {"billing": source | {"headers": {"Authorization": "Bearer not-a-real-secret"}}},
+        "sources": {"billing": source},
         "tenants": {"bench": {"tools": ["billing/*"], "rate_limit": HIGH_LIMIT}},
     }
 
@@ -54,6 +58,7 @@ def start_service(stack: ExitStack) -> str:
     """nginx, on the core that makes the load."""
     folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
     (folder / "list").write_text(json.dumps([INVOICE] * 280))
+    (folder / "list-all").write_text(json.dumps([INVOICE] * 2800))
     (folder / "nginx.conf").write_text(NGINX % (port, json.dumps(INVOICE)))
     command = ["taskset", "-c", str(CLIENT_CORE), "nginx", "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
     stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
@@ -62,46 +67,21 @@ def start_service(stack: ExitStack) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, default=Path("build/http-peers"), help="made if it is missing")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=2)
-    parser.add_argument("--revision", default=LEGACY)
-    options = parser.parse_args()
-    programs = options.peers / "bin"
-    if not options.peers.exists():
-        venv.create(options.peers, with_pip=True)
-        subprocess.run(
-            [programs / "pip", "install", "-q", "toolbox-server", "fastmcp", "uvloop", "httptools"], check=True
-        )
-
+    parser.add_argument("--without-fastmcp", action="store_true")
+    options = read_options(parser)
     with ExitStack() as stack:
         url = start_service(stack)
         toolhub = Toolhub(manifest(url))
         token = toolhub.run("key", "create", "bench")
         environment = os.environ | {"SERVICE_URL": url, "FASTMCP_CHECK_FOR_UPDATES": "off"}
-        # The package's launcher would leave the Go program running when it is stopped.
-        binary = next(options.peers.glob("lib/*/site-packages/toolbox_server/bin/toolbox"))
-        binary.chmod(0o755)
-        toolbox = [str(binary), "--config", str(PEERS / "toolbox_http.yaml"), "--port", "{port}"]
-        toolbox += ["--address", "127.0.0.1", "--disable-version-check", "--log-level", "ERROR"]
-        fastmcp = [str(programs / "python"), str(PEERS / "fastmcp_http.py"), "{port}", url]
         server = stack.enter_context(toolhub.serving())
-        targets = {
-            "Toolhub": Target(server.port, "/t/bench/mcp", token),
-            "Toolbox": Target(stack.enter_context(serving(toolbox, environment)).port),
-            "FastMCP": Target(stack.enter_context(serving(fastmcp, environment)).port),
-        }
-        for label, call in CALLS.items():
-            runs = {name: [] for name in targets}
-            # The first round warms up. The servers take turns, so that drift in the machine hits all.
-            for seconds in [1] + [options.seconds] * options.rounds:
-                for name, target in targets.items():
-                    runs[name].append(load(target, *call, revision=options.revision, seconds=seconds))
-            ours = summary(runs["Toolhub"][1:]).per_second
-            for name, each in runs.items():
-                run = summary(each[1:])
-                ratio = "" if name == "Toolhub" else f"; Toolhub is {ours / run.per_second:.1f}x"
-                print(f"{label}: {name} {run.per_second:,.0f}/s (p99 {run.p99_ms:.1f} ms){ratio}", flush=True)
+        toolbox = stack.enter_context(serving_toolbox(options.peers, PEERS / "toolbox_http.yaml", environment))
+        targets = {"Toolhub": Target(server.port, "/t/bench/mcp", token), "Toolbox": Target(toolbox.port)}
+        if not options.without_fastmcp:
+            fastmcp = [str(options.peers / "bin/python"), str(PEERS / "fastmcp_http.py"), "{port}", url]
+            targets["FastMCP"] = Target(stack.enter_context(serving(fastmcp, environment)).port)
+        for tool, arguments in CALLS.items():
+            compare(options, targets, tool, arguments, "Initech")
         print(f"Toolhub's peak resident size: {server.peak_megabytes():.0f} MB")
 
 

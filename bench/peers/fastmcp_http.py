@@ -21,6 +21,11 @@ async def list_invoices() -> str:
 
 
 @server.tool(output_schema=None)
+async def export_invoices() -> str:
+    return (await client.get("/list-all")).text
+
+
+@server.tool(output_schema=None)
 async def add_invoice(customer: str, total: int) -> str:
     return (await client.post("/invoices", json={"customer": customer, "total": total})).text
 

@@ -18,6 +18,12 @@ tools:
     description: List the invoices.
     method: GET
     path: /list
+  export_invoices:
+    kind: http
+    source: billing
+    description: List ten times as many.
+    method: GET
+    path: /list-all
   add_invoice:
     kind: http
     source: billing

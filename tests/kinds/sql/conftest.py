@@ -72,7 +72,8 @@ def mysql_shop(mariadb):
     address = f"127.0.0.1:{mariadb.port}/{name}"
     settings = {"url": f"mysql://{name}:{PASSWORD}@{address}", "allow_private_network": True}
     with mariadb.connect(name) as admin:
-        admin.query(f"GRANT ALL ON {name}.* TO {name}@localhost IDENTIFIED BY '{PASSWORD}'")
+        admin.query(f"CREATE USER {name}@localhost IDENTIFIED BY '{PASSWORD}'")
+        admin.query(f"GRANT ALL ON {name}.* TO {name}@localhost")
         yield Database("mysql", settings, admin, f"mysql://root@{address}").stock()
 
 

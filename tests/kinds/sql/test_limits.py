@@ -89,11 +89,26 @@ def test_a_stuck_source_holds_up_no_other_tenant(postgres_shop, sql, make_tenant
         assert [call.result() for call in calls] == [[[1000]]] * 40
 
 
-def test_a_connection_that_the_server_dropped_is_replaced(served_shop, sql):
-    host = sql(served_shop)
-    if served_shop.dialect == "postgres":
-        served_shop.rows(f"SELECT pg_terminate_backend({host.rows('SELECT pg_backend_pid()')[0][0]}, 10000)")
-    else:
-        served_shop.rows(f"KILL {host.rows('SELECT CONNECTION_ID()')[0][0]}")
+def connection_id(database, host):
+    return host.rows("SELECT pg_backend_pid()" if database.dialect == "postgres" else "SELECT CONNECTION_ID()")[0][0]
 
-    assert host.rows("SELECT 1") == [[1]]
+
+def test_a_connection_that_the_server_dropped_is_replaced(served_shop, sql):
+    add = {"description": "Adds.", "statement": "INSERT INTO numbers VALUES (-1)", "read_only": False}
+    host = sql(served_shop, tools={"add": add})
+    drop = "SELECT pg_terminate_backend({}, 10000)" if served_shop.dialect == "postgres" else "KILL {}"
+
+    served_shop.rows(drop.format(connection_id(served_shop, host)))
+    host.call("add")
+    served_shop.rows(drop.format(connection_id(served_shop, host)))
+
+    assert host.rows("SELECT count(*) FROM numbers WHERE n < 0") == [[1]]
+
+
+def test_an_answer_cut_at_its_rows_costs_no_connection(served_shop, sql):
+    host = sql(served_shop, max_rows=5)
+    before = connection_id(served_shop, host)
+
+    assert len(host.rows("SELECT n FROM numbers")) == 5
+    assert connection_id(served_shop, host) == before
+    assert len(host.rows("SELECT a.n FROM numbers a, numbers b LIMIT 900000")) == 5

@@ -153,6 +153,7 @@ def test_privileges_that_come_by_a_role_count_too(served_shop, sql):
         served_shop.rows(f"CREATE ROLE files_{name}")
         served_shop.rows(f"GRANT FILE ON *.* TO files_{name}")
         served_shop.rows(f"GRANT files_{name} TO {name}@localhost")
-        served_shop.rows(f"SET DEFAULT ROLE files_{name} FOR {name}@localhost")
+        word = "FOR" if "MariaDB" in served_shop.admin.get_server_info() else "TO"
+        served_shop.rows(f"SET DEFAULT ROLE files_{name} {word} {name}@localhost")
 
     assert "ordinary account" in host.error("run_query", sql="SELECT 1")

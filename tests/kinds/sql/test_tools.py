@@ -76,12 +76,27 @@ def test_postgres_values_keep_their_meaning(postgres_shop, sql):
 
     assert '[12345678901234567890.10,"NaN","inf",true,{"a": [1]},"infinity","1 mon","\\\\x00ff",[2,3],";:a"]' in text
     assert json.loads(host.call("echo", words=words))["rows"] == [[words]]
+    assert host.rows("SELECT '[0:1]={7,8}'::int[], '[2:2]={a}'::text[]") == [[[7, 8], ["a"]]]
 
 
 def test_mysql_values_keep_their_meaning(mysql_shop, sql):
     text = sql(mysql_shop).call("run_query", sql="SELECT 12345678901234567890.10, TIME '-30:00:01', x'00ff', NULL")
 
     assert '[12345678901234567890.10,"-30:00:01","\\\\x00ff",null]' in text
+
+
+def test_an_argument_without_a_type_matches_only_what_equals_it(shop, sql):
+    by_name = tool("SELECT id FROM customers WHERE name = :name LIMIT :count")
+    host = sql(shop, tools={"by_name": by_name, "by_id": tool("SELECT name FROM customers WHERE id = :id")})
+
+    assert json.loads(host.call("by_name", name=0, count=5))["rows"] == []
+    assert json.loads(host.call("by_name", name="Ada", count="5"))["rows"] == [[1]]
+    assert "Ada" in host.call("by_id", id=1)
+    assert "Ada" not in host.try_call("by_id", id="1f3a").text
+
+
+def test_a_misspelt_column_in_double_quotes_is_no_text(sqlite_shop, sql):
+    assert "no such column" in sql(sqlite_shop).error("run_query", sql='SELECT "nmae" FROM customers')
 
 
 def test_a_mistake_comes_back_in_the_databases_words(shop, sql):

@@ -75,7 +75,12 @@ class Sql(Kind[SqlConfig]):
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
         if tool.name in self.config.tools:
             statement, defaults = self._named.get(tool.name) or self._prepare(tool.name)
-            return await self._pool.run(statement, [arguments.get(name, default) for name, default in defaults])
+            values = [arguments.get(name, default) for name, default in defaults]
+            if self._dialect == "mysql" and self.config.tools[tool.name].input_schema is None:
+                # Beside a number MySQL reads a column of text as numbers too, so 0 would equal every name.
+                named = zip(statement.parameters, values, strict=True)
+                values = [each if name in statement.counts else str(each) for name, each in named]
+            return await self._pool.run(statement, values)
         if tool.name == "run_query" and self.config.free_query:
             return await self._read(arguments["sql"], free=True)
         if tool.name == "list_tables" and self.config.describe:

@@ -47,7 +47,10 @@ class NamedStatement(Config):
     def schema_for(self, statement: Statement) -> JsonObject:
         if self.input_schema is not None:
             return {"type": "object", "properties": {}} | self.input_schema
-        properties = {name: {"type": ["string", "number"]} for name in statement.parameters}
+        properties = {
+            name: {"type": "integer" if name in statement.counts else ["string", "number"]}
+            for name in statement.parameters
+        }
         return {"type": "object", "properties": properties, "required": list(properties)}
 
     def verify(self, dialect: Dialect) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pymysql
 from pymysql import converters
-from pymysql.constants import CR
+from pymysql.constants import CR, ER
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import MAX_ROW_BYTES
@@ -44,10 +44,21 @@ class _Connection(pymysql.Connection):
             page.changed = changed
         try:
             while (row := result._read_rowdata_packet_unbuffered()) is not None:
-                if not page.add(row) and read_only:
+                # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
+                was_full = page.full
+                if not page.add(row) and read_only and (was_full or len(page) < page.max_rows):
                     raise Overflow
         finally:
             result.unbuffered_active = False
+
+    def misread(self, values: Sequence[Any]) -> str:
+        """The server's warning, if the last statement took a text such as '7f3a' for the number 7."""
+        # A warning shows only the start of a long value.
+        given = tuple(f"'{each}'"[:30] for each in values if type(each) is str)
+        for _, code, text in self.show_warnings() if self._result.warning_count else ():
+            if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
+                return str(text)
+        return ""
 
     def reset(self) -> None:
         self._execute_command(_COM_RESET_CONNECTION, "")  # type: ignore[attr-defined]
@@ -89,27 +100,28 @@ class MysqlSession(NetworkSession):
                     grant = f"CREATE USER reader IDENTIFIED BY '...'; GRANT SELECT ON `{database}`.* TO reader;"
                     raise privileged("has the FILE or SUPER privilege", grant)
 
-    def start_transaction(self, read_only: bool) -> None:
-        connection = self._connection
-        if "MariaDB" in connection.get_server_info():
-            limit = f"max_statement_time = {self.backstop_seconds:f}"
-        else:
-            limit = f"max_execution_time = {self.backstop_seconds * 1000:.0f}"
-        connection.query(f"SET NAMES utf8mb4, SESSION {limit}")
-        if read_only:
-            # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
-            connection.query("SET SESSION TRANSACTION READ ONLY")
-        connection.begin()
+    def start_transaction(self, statement: Statement) -> None:
+        # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
+        self._connection.query(f"SET SESSION TRANSACTION READ {'ONLY' if statement.read_only else 'WRITE'}")
 
     def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
         connection, text = self._connection, statement.text
+        settings = ["NAMES utf8mb4", "autocommit = 0"]
+        if "MariaDB" in connection.get_server_info():
+            settings.append(f"max_statement_time = {self.backstop_seconds:f}")
+        else:
+            settings.append(f"max_execution_time = {self.backstop_seconds * 1000:.0f}")
+        if statement.read_only:
+            settings.append(f"sql_select_limit = {page.max_rows + 1}")
+        # The driver would paste the values into the statement. This way the server binds them.
+        variables = {f"@toolhub{index}": _literal(scalar(each)) for index, each in enumerate(values)}
+        connection.query("SET " + ", ".join([*settings, *map(" = ".join, variables.items())]))
         if values:
-            # The driver would paste the values into the statement. This way the server binds them.
-            variables = {f"@toolhub{index}": connection.escape(scalar(each)) for index, each in enumerate(values)}
-            connection.query("SET " + ", ".join(map(" = ".join, variables.items())))
             connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
             text = f"EXECUTE toolhub USING {', '.join(variables)}"
         connection.stream(text, statement.read_only, page)
+        if values and (warning := connection.misread(values)):
+            raise pymysql.DataError(ER.TRUNCATED_WRONG_VALUE, warning)
         if not statement.read_only:
             connection.commit()
 
@@ -148,3 +160,8 @@ class MysqlSession(NetworkSession):
         )
         connection.connect(connected)
         return connection
+
+
+def _literal(value: Any) -> str:
+    """Text goes as hex digits, which mean the same in any character set and SQL mode."""
+    return f"_utf8mb4 x'{value.encode().hex()}'" if type(value) is str else converters.escape_item(value, "utf8mb4")

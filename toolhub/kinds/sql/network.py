@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -35,6 +36,7 @@ def privileged(what: str, grant: str) -> ToolError:
 class NetworkSession(Session):
     #: What the driver raises when the server refuses, or the connection fails.
     errors: ClassVar[tuple[type[Exception], ...]]
+    pauses_before_cancelling: ClassVar[tuple[float, ...]] = (0,)
 
     def __init__(self, config: SqlConfig, loop: asyncio.AbstractEventLoop) -> None:
         self.config = config
@@ -59,9 +61,9 @@ class NetworkSession(Session):
             # Whatever listens on a wrong port makes a driver fail in ways of its own.
             raise Disconnected(f"Could not log in to the database: {self._why_no_login(error)}") from None
 
-    def begin(self, read_only: bool) -> None:
+    def begin(self, statement: Statement) -> None:
         try:
-            self.start_transaction(read_only)
+            self.start_transaction(statement)
         except self.errors as error:
             raise Disconnected(self.message_of(error) or "The database closed the connection. Try again.") from None
 
@@ -91,7 +93,8 @@ class NetworkSession(Session):
 
     def close(self) -> None:
         # A server notices a closed connection only when it next has something to send.
-        if self._running:
+        for pause in self.pauses_before_cancelling if self._running else ():
+            time.sleep(pause)
             with contextlib.suppress(Exception), self._dial(self._peer) as second:
                 self.cancel(second)
         with contextlib.suppress(Exception):
@@ -116,7 +119,7 @@ class NetworkSession(Session):
         """Raise ToolError if this database or account must not be used."""
 
     @abstractmethod
-    def start_transaction(self, read_only: bool) -> None: ...
+    def start_transaction(self, statement: Statement) -> None: ...
 
     @abstractmethod
     def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:

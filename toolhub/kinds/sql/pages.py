@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
-_NEEDS_CARE = frozenset({float, bytes})
 
 
 class Page:
@@ -31,7 +30,9 @@ class Page:
         if self.full or len(self._rows) == self.max_rows:
             self.full = True
             return False
-        encoded = _encode(row if _NEEDS_CARE.isdisjoint(map(type, row)) else [_in_json(each) for each in row])
+        encoded, types = _encode(row), set(map(type, row))
+        if bytes in types or (float in types and b"null" in encoded):
+            encoded = _encode([_in_json(each) for each in row])
         self._room -= len(encoded) + 1
         self.full = self._room < 0
         if not self.full:

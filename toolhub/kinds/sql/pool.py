@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from queue import SimpleQueue
@@ -15,6 +16,8 @@ from toolhub.kinds.sql.sessions import Disconnected, Session
 from toolhub.kinds.sql.statements import Statement
 
 _CLOSING_SECONDS = 5
+#: Cloud firewalls forget a quiet connection after four minutes or so, and a call on it would wait in vain.
+_IDLE_SECONDS = 180
 
 
 class TimedOut(ToolError):
@@ -36,7 +39,7 @@ class Pool:
         self._config = config
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[_Work | None] = SimpleQueue()
-        self._idle: list[Session] = []
+        self._idle: list[tuple[Session, float]] = []
         #: One for each thread, done when it has ended.
         self._threads: list[asyncio.Future[None]] = []
         self._unfinished = 0
@@ -95,53 +98,58 @@ class Pool:
         with contextlib.suppress(RuntimeError):
             while work := self._queue.get():
                 self._do(work)
-            while session := self._take_idle():
-                session.close()
+            self._take_idle(younger_than=0)
             self._loop.call_soon_threadsafe(ended.set_result, None)
 
     def _do(self, work: _Work) -> None:
-        outcome: str | Exception = ""
+        outcome: str | Exception
         try:
-            if self._begin(work) and work.session:
-                page = Page(self._config.max_rows, self._config.max_bytes)
-                work.session.run(work.statement, work.values, page)
-                outcome = page.text()
+            outcome = self._answer(work)
         except Exception as error:
             outcome = error
         session = self._hand_over(work, None)
         keep = session is not None and session.reusable
         if session and keep:
-            self._idle.append(session)
+            self._idle.append((session, time.monotonic()))
         self._loop.call_soon_threadsafe(self._finish, work, outcome)
         if session and not keep:
             session.close()
 
-    def _begin(self, work: _Work) -> bool:
-        """Give the work a live session. False if it was stopped meanwhile."""
+    def _answer(self, work: _Work) -> str:
+        """A kept session may have been dropped. Another takes over, unless a write may have begun."""
         while not work.stopped:
-            kept = self._take_idle()
+            kept = self._take_idle(_IDLE_SECONDS)
             session = kept or self._session_type(self._config, self._loop)
             self._hand_over(work, session)
+            repeatable = kept is not None
             try:
-                session.begin(work.statement.read_only)
+                session.begin(work.statement)
+                if work.stopped:
+                    session.reusable = False
+                    break
+                repeatable &= work.statement.read_only
+                page = Page(self._config.max_rows, self._config.max_bytes)
+                session.run(work.statement, work.values, page)
+                return page.text()
             except Disconnected:
                 self._hand_over(work, None)
                 session.close()
-                if not kept:
+                if not repeatable:
                     raise
-            else:
-                if work.stopped:
-                    session.reusable = False
-                break
-        return not work.stopped
+        return ""
 
     def _hand_over(self, work: _Work, session: Session | None) -> Session | None:
         with self._handover:
             previous, work.session = work.session, session
         return previous
 
-    def _take_idle(self) -> Session | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+    def _take_idle(self, younger_than: float) -> Session | None:
+        """Closes the older sessions that it comes upon."""
+        while True:
+            try:
+                session, since = self._idle.pop()
+            except IndexError:
+                return None
+            if time.monotonic() - since < younger_than:
+                return session
+            session.close()

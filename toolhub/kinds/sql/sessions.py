@@ -48,8 +48,8 @@ class Session(ABC):
     def __init__(self, config: SqlConfig, loop: asyncio.AbstractEventLoop) -> None: ...
 
     @abstractmethod
-    def begin(self, read_only: bool) -> None:
-        """Get ready for a statement. Nothing has run yet, so Disconnected here is safe to retry."""
+    def begin(self, statement: Statement) -> None:
+        """Get ready for the statement. Nothing has run yet, so Disconnected here is safe to retry."""
 
     @abstractmethod
     def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:

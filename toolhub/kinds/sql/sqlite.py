@@ -45,9 +45,9 @@ class SqliteSession(Session):
     def __init__(self, config: SqlConfig, loop: asyncio.AbstractEventLoop) -> None:
         self._path = config.path
         self._file = _permitted_file(Path(config.path))
-        self._connections: dict[bool, apsw.Connection] = {}
+        self._connections: dict[tuple[bool, bool], apsw.Connection] = {}
 
-    def begin(self, read_only: bool) -> None:
+    def begin(self, statement: Statement) -> None:
         # An open connection would go on reading a file that has been replaced.
         try:
             same = os.path.samestat(os.stat(self._path), self._file)
@@ -55,11 +55,11 @@ class SqliteSession(Session):
             same = False
         if not same:
             raise Disconnected("The database file was replaced. Try again.")
-        if read_only not in self._connections:
-            self._connections[read_only] = self._open(read_only)
+        if (mode := (statement.read_only, statement.free)) not in self._connections:
+            self._connections[mode] = self._open(*mode)
 
     def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
-        connection = self._connections[statement.read_only]
+        connection = self._connections[statement.read_only, statement.free]
         before = 0 if statement.read_only else connection.total_changes()
 
         def note_columns(cursor: apsw.Cursor, text: str, bindings: object) -> bool:
@@ -92,7 +92,7 @@ class SqliteSession(Session):
         for connection in self._connections.values():
             connection.close(force=True)
 
-    def _open(self, read_only: bool) -> apsw.Connection:
+    def _open(self, read_only: bool, free: bool) -> apsw.Connection:
         try:
             flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
             connection = apsw.Connection(self._path, flags=flags)
@@ -106,6 +106,8 @@ class SqliteSession(Session):
         # A file opened read-only still allows temporary tables, which would outlive the call.
         connection.pragma("query_only" if read_only else "foreign_keys", True)
         connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
+        # Otherwise a misspelt "column" is a text, and the query gives a wrong answer in place of an error.
+        connection.config(apsw.SQLITE_DBCONFIG_DQS_DML, int(not free))
         connection.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
         connection.authorizer = _authorize
         connection.set_progress_handler(lambda: not self.reusable, _STEPS_BETWEEN_CHECKS)

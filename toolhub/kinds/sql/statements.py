@@ -47,6 +47,8 @@ class Statement:
     read_only: bool
     #: A caller wrote it, and not an admin.
     free: bool = False
+    #: The parameters of LIMIT and OFFSET.
+    counts: frozenset[str] = frozenset()
 
 
 class NotARead(ValueError):
@@ -73,15 +75,20 @@ def parse(text: str, dialect: Dialect, *, read_only: bool, free: bool = False) -
 
     names: list[str] = []
     numbers: dict[str, int] = {}
+    counts = set()
     pieces, position = [], tokens[0].start()
-    for token in tokens:
+    for index, token in enumerate(tokens):
         if name := token["parameter"]:
+            before = [each[0].upper() for each in tokens[max(index - 3, 0) : index]]
+            if before[-1:] in (["LIMIT"], ["OFFSET"]) or before[::2] == ["LIMIT", ","]:
+                counts.add(name)
             if dialect == "mysql" or name not in numbers:
                 names.append(name)
                 numbers[name] = len(names)
             pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(numbers[name])]
             position = token.end()
-    return Statement("".join(pieces) + text[position : tokens[-1].end()], tuple(names), read_only, free)
+    pieces.append(text[position : tokens[-1].end()])
+    return Statement("".join(pieces), tuple(names), read_only, free, frozenset(counts))
 
 
 def _tokens(text: str, dialect: Dialect) -> list[re.Match[str]]:
