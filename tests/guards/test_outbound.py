@@ -13,7 +13,7 @@ import trustme
 
 from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
-from toolhub.guards.outbound import addresses
+from toolhub.guards.outbound import addresses, client
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig
@@ -160,8 +160,20 @@ async def test_a_bad_reply_is_a_clear_error_and_the_next_call_works(web, service
         b"HTTP/1.1 103 Early Hints\r\ncontent-encoding: br\r\n\r\n" + reply(b"whole"),
         reply(b"whole") + reply(b"unasked"),
         reply(b"whole").replace(b"\r", b""),
+        reply(b"whole", content_encoding="UTF-8"),
+        reply(gzip.compress(b"") * 1000 + gzip.compress(b"whole"), content_encoding="gzip"),
     ],
-    ids=["gzip", "chunked", "with a trailer", "until closed", "after a hint", "with a second reply", "bare line feeds"],
+    ids=[
+        "gzip",
+        "chunked",
+        "trailer",
+        "until closed",
+        "after a hint",
+        "second reply",
+        "bare LF",
+        "no coding",
+        "members",
+    ],
 )
 async def test_a_reply_is_read_however_it_is_framed(web, service, answer):
     web.answer, api = lambda request: answer, service()
@@ -170,9 +182,29 @@ async def test_a_reply_is_read_however_it_is_framed(web, service, answer):
 
 async def test_a_client_can_leave_redirects_alone(web):
     web.answer = lambda request: reply(status=302, location="/there")
-    client = HttpClient(ServiceConfig(allow_private_network=True), follow_redirects=False)
-    assert (await client.request("GET", web.url)).header("location") == "/there"
-    client.close()
+    http = HttpClient(ServiceConfig(allow_private_network=True), follow_redirects=False)
+    assert (await http.request("GET", web.url)).header("location") == "/there"
+    http.close()
+
+
+async def test_the_get_after_a_303_describes_no_body(web, service):
+    web.answer = lambda request: reply(status=303, location="/made") if request.method == "POST" else reply()
+    await service().request("POST", "/", headers={"content-type": "text/csv"}, body=b"a,b")
+    assert (web.last.method, web.last.body, web.last.headers["content-type"]) == ("GET", b"", None)
+
+
+async def test_every_challenge_is_kept(web, service):
+    web.answer = lambda request: reply(status=401, www_authenticate="Bearer a=b", WWW_Authenticate="Basic")
+    assert (await service().request("GET", "/")).header("www-authenticate") == "Bearer a=b, Basic"
+
+
+async def test_what_cannot_be_repeated_avoids_a_connection_that_may_be_closing(web, service, monkeypatch):
+    monkeypatch.setattr(client, "_ONCE_IDLE_SECONDS", 0)
+    api = service()
+    for repeatable in (True, True, False):
+        await api.request("GET", "/", repeatable=repeatable)
+    first, second, third = (each.client_port for each in web.requests)
+    assert first == second != third
 
 
 async def test_a_target_is_sent_unchanged_and_to_no_proxy(web, service, monkeypatch):
@@ -250,7 +282,7 @@ async def test_an_oauth_token_is_shared_renewed_when_withdrawn_and_never_echoed(
         if parse_qs(request.body.decode()).get("client_secret") != ["s3cret"]:
             return reply({"error": "invalid_client"}, 401)
         valid.append(f"token-number-{len(issuer.requests)}")
-        return reply({"access_token": valid[-1], "expires_in": "3600"})
+        return reply({"access_token": valid[-1], "expires_in": "3600", "error": None})
 
     def answer(request):
         token = request.headers["authorization"].split()[1]

@@ -82,7 +82,7 @@ def it_can_be_searched_and_studied(host):
 
 def it_cannot_be_changed(host, cluster):
     for method, path in map(str.split, WRITES.split(",")):
-        assert "cluster answered" not in host.error(QUERY, method=method, path=path, body={"level": "new"})
+        assert "service answered" not in host.error(QUERY, method=method, path=path, body={"level": "new"})
     assert cluster.http.get("/logs/_stats").json()["_all"]["total"]["indexing"]["index_total"] == 3
 
 

@@ -25,7 +25,7 @@ class Mailbox:
 
     def __init__(self, port):
         self.envelopes, self.logins = [], []
-        self.hang_up = False
+        self.hang_up, self.answer = False, "250 OK"
         self.settings = {
             "kind": "email",
             "host": "127.0.0.1",
@@ -53,7 +53,7 @@ class Mailbox:
         self.last = email.message_from_bytes(envelope.content, policy=email.policy.default)
         if self.hang_up:
             server.transport.abort()
-        return "250 OK"
+        return self.answer
 
 
 @pytest.fixture
@@ -157,8 +157,15 @@ def test_one_refused_recipient_stops_the_whole_mail(mailbox, mailer):
     assert mailbox.envelopes == []
 
 
-def test_a_lost_answer_is_reported_and_not_retried(mailbox, mailer):
-    mailbox.hang_up = True
+def test_a_nul_travels_encoded(mailbox, mailer):
+    mailer(mailbox).call("send_email", **MAIL | {"body": "a\0b"})
+
+    assert (b"\0" in mailbox.envelopes[0].content, mailbox.last.get_content()) == (False, "a\0b\r\n")
+
+
+@pytest.mark.parametrize("hang_up", [True, False])
+def test_a_lost_or_garbled_answer_is_reported_and_not_retried(mailbox, mailer, hang_up):
+    mailbox.hang_up, mailbox.answer = hang_up, "Queued"
 
     assert "may have been sent" in mailer(mailbox).error("send_email", **MAIL)
     assert len(mailbox.envelopes) == 1

@@ -29,7 +29,7 @@ _BEFORE_PARAMETER = re.compile(r"[A-Za-z][\w+.-]*://[^?#\s]*\?(?:[^#\s]*&)?([\w.
 _BEFORE_OPTION = re.compile(r"--([\w-]+)=")
 
 #: Stands for a personal secret while a source that has no value of its own for it is checked and loaded.
-_UNSET = "unset"
+UNSET = "unset"
 
 #: Where a text stands in the settings: the field, then keys and indexes.
 _Place = tuple[str, ...]
@@ -147,7 +147,7 @@ def _expand_text(text: str, secrets: Mapping[str, str]) -> str:
             return "${"
         if not match["whose"]:
             return secrets[match["name"]]
-        given = secrets.get(match["name"]) or _UNSET
+        given = secrets.get(match["name"]) or UNSET
         return quote(given, safe="") if _in_url(match) else given
 
     try:

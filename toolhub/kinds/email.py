@@ -9,15 +9,16 @@ from collections.abc import AsyncIterator, Sequence
 from email.header import Header
 from email.message import EmailMessage
 from email.utils import formataddr, formatdate, make_msgid
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeGuard
 
 import aiosmtplib
 from pydantic import AfterValidator, Field
 
 from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards.outbound import addresses
-from toolhub.guards.outbound.settings import OutboundConfig
+from toolhub.guards.outbound.settings import OutboundConfig, login_advice
 from toolhub.guards.outbound.tls import tls_context
+from toolhub.guards.references import UNSET
 from toolhub.spelling import quoted
 
 MAX_RECIPIENTS = 50
@@ -42,6 +43,8 @@ def _mailbox(text: str) -> tuple[str, str]:
 
 
 def _sender(text: str) -> str:
+    # Where each member brings their own, the source is saved without one.
+    text = re.sub(rf"(?:^|(?<=<)){UNSET}(?=>|$)", f"{UNSET}@toolhub.invalid", text)
     _mailbox(text)
     return text
 
@@ -114,23 +117,18 @@ class Email(Kind[EmailConfig]):
                     await smtp.rcpt(recipient)
                 handed_over = True
                 await smtp.data(message)
-        except aiosmtplib.SMTPResponseException as error:
-            raise ToolError(f"{_said(error)} Nothing was sent.") from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            outcome = (
-                "The mail may have been sent: ask before you send it again." if handed_over else "Nothing was sent."
-            )
-            raise ToolError(f"{self._why_broken(error)} {outcome}") from None
+            in_doubt = handed_over and not _is_refusal(error)
+            outcome = "The mail may have been sent: ask before you send it again." if in_doubt else "Nothing was sent."
+            raise ToolError(f"{self._why(error)} {outcome}") from None
         return f"The mail server accepted the mail for {', '.join(recipients)}."
 
     async def check(self) -> str:
         try:
             async with self._session() as smtp:
                 await smtp.noop()
-        except aiosmtplib.SMTPResponseException as error:
-            raise ToolError(_said(error)) from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise ToolError(self._why_broken(error)) from None
+            raise ToolError(self._why(error)) from None
         return f"Connected{' and logged in' if self.config.username else ''}. No mail was sent."
 
     def _allowed(self) -> str:
@@ -161,7 +159,8 @@ class Email(Kind[EmailConfig]):
         message.set_raw("Message-ID", make_msgid(domain=self._domain))
         # Keeps out-of-office replies away (RFC 3834).
         message["Auto-Submitted"] = "auto-generated"
-        message.set_content(body)
+        # The library would send a NUL as it is, which RFC 2045 forbids.
+        message.set_content(body, cte="quoted-printable" if "\0" in body else None)
         return message.as_bytes()
 
     @contextlib.asynccontextmanager
@@ -194,7 +193,15 @@ class Email(Kind[EmailConfig]):
             finally:
                 smtp.close()
 
-    def _why_broken(self, error: Exception) -> str:
+    def _why(self, error: Exception) -> str:
+        if isinstance(error, aiosmtplib.SMTPAuthenticationError):
+            # The server's own words could repeat the encoded password.
+            advice = login_advice(self.placement, "the username and password")
+            return f"The mail server refused the login ({error.code}). {advice}"
+        if _is_refusal(error):
+            what = f" {error.recipient}" if isinstance(error, aiosmtplib.SMTPRecipientRefused) else ""
+            later = " Try again later." if error.code < 500 else ""
+            return f"The mail server refused{what}: {error.code} {error.message[:300].rstrip('.')}.{later}"
         for each in (error, error.__cause__):
             if isinstance(each, ssl.SSLCertVerificationError):
                 reason = each.verify_message.rstrip(".")
@@ -204,13 +211,9 @@ class Email(Kind[EmailConfig]):
         return f"The exchange with the mail server failed: {str(error)[:300].rstrip('.')}."
 
 
-def _said(error: aiosmtplib.SMTPResponseException) -> str:
-    if isinstance(error, aiosmtplib.SMTPAuthenticationError):
-        # The server's own words could repeat the encoded password.
-        return f"The mail server refused the login ({error.code}). An admin must check the username and password."
-    what = f" {error.recipient}" if isinstance(error, aiosmtplib.SMTPRecipientRefused) else ""
-    later = " Try again later." if 400 <= error.code < 500 else ""
-    return f"The mail server refused{what}: {error.code} {error.message[:300].rstrip('.')}.{later}"
+def _is_refusal(error: Exception) -> TypeGuard[aiosmtplib.SMTPResponseException]:
+    """An answer that cannot be read has a code too, but says nothing of the mail."""
+    return isinstance(error, aiosmtplib.SMTPResponseException) and 400 <= error.code < 600
 
 
 KIND = Email

@@ -15,7 +15,7 @@ from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Place
 from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import Dropped, Reply
-from toolhub.guards.outbound.settings import HttpConfig, Url
+from toolhub.guards.outbound.settings import HttpConfig, Url, login_advice
 
 #: Lark's limits on the whole request, in KB, for each type of message.
 _MAX_KB = {"text": 150, "interactive": 30}
@@ -167,10 +167,8 @@ class Lark(Kind[LarkConfig]):
         reply = await self._client.request("POST", url, headers=_JSON, body=body, repeatable=True)
         answer = _answer(reply)
         if answer.code != 0 or not answer.tenant_access_token:
-            raise ToolError(
-                f"{_described(reply, answer, [self._token])} "
-                "An admin must check app_id and app_secret, and that base_url is Lark's or Feishu's, as the app is."
-            )
+            settings = "app_id and app_secret, and that base_url is Lark's or Feishu's, as the app is"
+            raise ToolError(f"{_described(reply, answer, [self._token])} {login_advice(self.placement, settings)}")
         self._token = answer.tenant_access_token
         self._renew_at = time.monotonic() + 0.9 * answer.expire
 

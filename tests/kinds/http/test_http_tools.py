@@ -85,7 +85,7 @@ def test_an_argument_that_would_not_stay_one_value_is_refused(web, api):
     host = api(
         {"query": {"account": "1"}},
         path="/a/{id}",
-        input_schema=taking(id=TEXT, note=TEXT, filter={"type": "object"}),
+        input_schema=taking(id=TEXT, note=TEXT, filter={"type": "object"}, account=TEXT),
         arguments={"note": "header"},
     )
     for id_ in ("..", ".", "../b", "b\\..", "..;"):
@@ -93,6 +93,7 @@ def test_an_argument_that_would_not_stay_one_value_is_refused(web, api):
     assert "empty" in host.error("tool", id="")
     assert "line break" in host.error("tool", id="1", note="a\r\nX-Admin: 1")
     assert "'account'" in host.error("tool", id="1", filter={"account": "2"})
+    assert "'account'" in host.error("tool", id="1", account="2")
     assert web.requests == []
 
 
@@ -158,6 +159,13 @@ def test_a_secret_in_an_echoed_url_is_masked(web, api):
     host = api({"base_url": f"{web.url}?token=one%2Ftwo+3", "query": {"api_key": "four/five+6="}})
     web.answer = lambda request: reply(request.target.encode())
     assert host.call("tool") == "/?token=***&api_key=***"
+    web.answer = lambda request: reply(request.target.encode() + b"\0", content_type="text/plain")
+    assert host.call("tool") == "/?token=***&api_key=***\0"
+
+
+def test_a_selection_that_does_not_fit_the_reply_is_named(web, api):
+    web.answer = lambda request: reply(b'{"n": NaN}')
+    assert "'select' does not fit" in api(select="ceil(n)").error("tool")
 
 
 def test_a_private_address_is_refused_by_default(web, api):

@@ -83,3 +83,27 @@ def test_operations_of_one_id_keep_their_names_in_any_order():
 
     assert named("/a", "/b") == named("/b", "/a")
     assert len(named("/a", "/b")) == 2
+
+
+@pytest.mark.parametrize(
+    ("home", "where", "server"),
+    [
+        ("http://a.test/docs/api.json", {"host": "b.test", "basePath": "v1"}, "http://b.test/v1"),
+        ("http://a.test/docs/api.json", {"basePath": "/v1"}, "http://a.test/v1"),
+        ("api.json", {"host": "b.test"}, "https://b.test/"),
+    ],
+)
+def test_swagger_takes_what_it_leaves_out_from_its_own_url(home, where, server):
+    document = json.dumps({"swagger": "2.0", **where, "paths": {"/a": {"get": {}}}})
+    assert import_tools(document.encode(), OpenApiConfig(document=home))[0][0].details["server"] == server
+
+
+def test_a_private_server_in_the_document_is_noted():
+    document = '{"openapi": "3.0.0", "servers": [{"url": "http://localhost:8080"}], "paths": {"/a": {"get": {}}}}'
+    assert "is private" in import_tools(document.encode(), OpenApiConfig(document="api.json"))[1][0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_is_read_alike_in_any_encoding(encoding):
+    twice = '{"openapi": "3.0.0", ' + SHOP[1:]
+    assert import_tools(twice.encode(encoding), CONFIG) == import_tools(twice.encode(), CONFIG)

@@ -6,6 +6,7 @@ import socket
 from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohappyeyeballs
 
@@ -34,6 +35,18 @@ def is_public(address: str) -> bool:
         wrapped = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
         return is_public(str(wrapped)) if wrapped else ip.is_global and ip in _GLOBAL_UNICAST
     return ip.is_global and not ip.is_multicast and not any(ip in each for each in _PLATFORM_RANGES)
+
+
+def is_plainly_private(address: str) -> bool:
+    """Whether a host or URL would be refused, as far as that shows without a lookup."""
+    try:
+        host = (urlsplit(address).hostname or "") if "://" in address else address
+        if f".{host.lower().rstrip('.')}".endswith(".localhost"):
+            return True
+        found = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+    except (OSError, ValueError):
+        return False
+    return not is_public(str(found[0][4][0]))
 
 
 def _lookup(host: str, port: int) -> Future[Any]:

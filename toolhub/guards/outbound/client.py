@@ -2,10 +2,13 @@
 
 import asyncio
 import functools
+import gzip
+import io
 import re
 import ssl
 import string
 import time
+import zlib
 from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -16,7 +19,7 @@ from yarl import URL
 from toolhub import __version__
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.addresses import connect
-from toolhub.guards.outbound.exchange import Connection, Dropped, Listener, Reply
+from toolhub.guards.outbound.exchange import Connection, Dropped, Listener, Reply, too_large
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.spelling import quoted
@@ -24,9 +27,11 @@ from toolhub.spelling import quoted
 MAX_CONNECTIONS = 100
 MAX_REDIRECTS = 5
 #: Firewalls forget quiet connections without a word, so older ones are not used again.
-IDLE_SECONDS = 30
+_IDLE_SECONDS = 30
 #: What is never sent twice stays under the five seconds after which uvicorn and Node close a quiet connection.
-_STREAM_IDLE_SECONDS = 4
+_ONCE_IDLE_SECONDS = 4
+#: A larger body is unpacked in a thread.
+_INLINE_PACKED_BYTES = 8000
 #: The pause before each further try, where the service names none.
 _PAUSES = (0.1, 0.5)
 _LONGEST_PAUSE = 2
@@ -90,6 +95,7 @@ class HttpClient:
                         return reply
                     if reply.status == 303 and method != "HEAD":
                         method, body = "GET", None
+                        headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
                     elif reply.status < 303 and method not in ("GET", "HEAD"):
                         # It may mean "done, see there" or "not done, ask there", and a guess could hide either.
                         return reply
@@ -113,7 +119,7 @@ class HttpClient:
         lines = self._header_lines(origin.authority, *headers.items(), encoding="identity")
         for _ in range(MAX_REDIRECTS + 1):
             request = _encoded(method, target, lines, body)
-            connection = self._kept(origin, _STREAM_IDLE_SECONDS) or await self._open(origin)
+            connection = self._kept(origin, _ONCE_IDLE_SECONDS) or await self._open(origin)
             try:
                 reply = await connection.send(request, False, to)
             finally:
@@ -141,7 +147,7 @@ class HttpClient:
     async def _exchange_patiently(self, origin: Origin, request: bytes, head_only: bool, repeatable: bool) -> Reply:
         for pause in _PAUSES if repeatable else ():
             try:
-                reply = await self._exchange(origin, request, head_only)
+                reply = await self._exchange(origin, request, head_only, _IDLE_SECONDS)
             except Dropped:
                 continue
             if reply.status not in _PASSING_FAULTS:
@@ -151,15 +157,19 @@ class HttpClient:
                     return reply
                 pause = int(asked)
             await asyncio.sleep(pause)
-        return await self._exchange(origin, request, head_only)
+        return await self._exchange(origin, request, head_only, _ONCE_IDLE_SECONDS)
 
-    async def _exchange(self, origin: Origin, request: bytes, head_only: bool) -> Reply:
+    async def _exchange(self, origin: Origin, request: bytes, head_only: bool, idle_seconds: float) -> Reply:
         async with self._places:
-            connection = self._kept(origin, IDLE_SECONDS) or await self._open(origin)
+            connection = self._kept(origin, idle_seconds) or await self._open(origin)
             try:
-                return await connection.send(request, head_only)
+                reply = await connection.send(request, head_only)
             finally:
                 self._keep(origin, connection)
+        if reply.body and b"content-encoding" in reply.headers:
+            unpack = functools.partial(_unpacked, reply, self._config.max_reply_bytes)
+            reply.body = unpack() if len(reply.body) < _INLINE_PACKED_BYTES else await asyncio.to_thread(unpack)
+        return reply
 
     def _kept(self, origin: Origin, seconds: float) -> Connection | None:
         idle = self._idle.get(origin)
@@ -222,6 +232,19 @@ def _encoded(method: str, target: str, header_lines: str, body: bytes | None) ->
         return f"{line} HTTP/1.1\r\n{header_lines}\r\n\r\n".encode()
     body = body or b""
     return f"{line} HTTP/1.1\r\n{header_lines}\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
+
+
+def _unpacked(reply: Reply, max_bytes: int) -> bytes:
+    # Servers also write "none" or a character set here.
+    if not re.search("gzip|deflate|br|zstd|compress", reply.header("content-encoding").lower()):
+        return reply.body
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(max_bytes + 1)
+    except (OSError, EOFError, zlib.error):
+        raise ToolError("The service's reply is not compressed as it says, or not with gzip.") from None
+    if len(body) > max_bytes:
+        raise too_large(max_bytes)
+    return body
 
 
 def _redirected(origin: Origin, target: str, location: str) -> tuple[Origin, str]:

@@ -5,9 +5,6 @@ an admin has trusted. aiohttp keeps every promise of the guard, but makes a whol
 """
 
 import asyncio
-import gzip
-import io
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
@@ -18,6 +15,8 @@ from toolhub.contracts import ToolError
 
 #: Room on the wire for the head and for chunk sizes, beyond the limit on the body.
 _FRAMING_BYTES = 256 * 1024
+#: The headers in use whose lines add up to one list (RFC 9110, 5.3). Of any other, the last line counts.
+_LISTS = (b"www-authenticate", b"content-encoding")
 
 
 class Dropped(ToolError):
@@ -38,6 +37,12 @@ class Reply:
 
 #: Gets a reply's head with each piece of its body, and may raise ToolError.
 Listener = Callable[[Reply, bytes], None]
+
+
+def too_large(max_bytes: int) -> ToolError:
+    return ToolError(
+        f"The service's reply is larger than {max_bytes:,} bytes. Ask for less, or have an admin raise max_reply_bytes."
+    )
 
 
 class Connection(asyncio.Protocol):
@@ -80,13 +85,13 @@ class Connection(asyncio.Protocol):
         self._received += len(data)
         try:
             if self._received > 2 * self._max_bytes + _FRAMING_BYTES:
-                self._fail(self._too_large())
+                self._fail(too_large(self._max_bytes))
             else:
                 self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._fail(ToolError("The service's reply is not valid HTTP. Check the scheme and port of its address."))
         if len(self._body) > self._max_bytes:
-            self._fail(self._too_large())
+            self._fail(too_large(self._max_bytes))
 
     def eof_received(self) -> None:
         self.reusable = False
@@ -107,7 +112,10 @@ class Connection(asyncio.Protocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         # A trailer must not change how the body before it is read.
         if not self._in_body:
-            self._headers[name.lower()] = value
+            name = name.lower()
+            if name in self._headers and name in _LISTS:
+                value = b"%b, %b" % (self._headers[name], value)
+            self._headers[name] = value
 
     def on_headers_complete(self) -> None:
         self._in_body = self._parser.get_status_code() >= 200
@@ -134,29 +142,13 @@ class Connection(asyncio.Protocol):
     def _finish(self, keep: bool) -> None:
         reply = Reply(self._parser.get_status_code(), self._headers, bytes(self._body))
         self._headers, self._body, self._in_body, self._listener = {}, bytearray(), False, None
-        if reply.body and b"content-encoding" in reply.headers:
-            try:
-                reply.body = self._decompressed(reply.body, reply.header("content-encoding").lower())
-            except (OSError, EOFError, zlib.error):
-                return self._fail(ToolError("The service's reply is not compressed as it says, or not with gzip."))
         if len(reply.body) > self._max_bytes:
-            return self._fail(self._too_large())
+            return self._fail(too_large(self._max_bytes))
         waiter, self._waiter = self._waiter, None
         if waiter and not waiter.done():
             waiter.set_result(reply)
             self.reusable = keep and not self._closed
         return None
-
-    def _decompressed(self, body: bytes, encoding: str) -> bytes:
-        if encoding in ("", "identity"):
-            return body
-        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(self._max_bytes + 1)
-
-    def _too_large(self) -> ToolError:
-        return ToolError(
-            f"The service's reply is larger than {self._max_bytes:,} bytes. "
-            "Ask for less, or have an admin raise max_reply_bytes."
-        )
 
     def _fail(self, error: ToolError) -> None:
         waiter, self._waiter = self._waiter, None

@@ -24,7 +24,8 @@ class _Grant(msgspec.Struct):
 
     access_token: str = ""
     expires_in: float | None = None
-    error: str = ""
+    #: Some give null with a token, and some an object.
+    error: object = None
 
 
 class Service:
@@ -123,7 +124,8 @@ class Service:
         except (msgspec.DecodeError, UnicodeError):
             grant = _Grant()
         if not grant.access_token:
-            code = f" ({quoted(grant.error)})" if re.fullmatch("[a-z_]+", grant.error) else ""
+            named = isinstance(grant.error, str) and re.fullmatch("[a-z_]+", grant.error)
+            code = f" ({quoted(named[0])})" if named else ""
             raise ToolError(
                 f"The OAuth token endpoint answered HTTP {reply.status}{code} and gave no token. "
                 "An admin must check the source's OAuth settings."

@@ -8,7 +8,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 from yarl import URL
 
-from toolhub.contracts import Config, Mark
+from toolhub.contracts import Config, Mark, Placement
+from toolhub.guards.outbound.addresses import is_plainly_private
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -23,6 +24,13 @@ def is_settable_header(name: str, *, by_caller: bool = False) -> bool:
     """A source may also choose the virtual host. A caller's argument may not."""
     reserved = name.lower() in _FRAMING_HEADERS or (by_caller and name.lower() == "host")
     return not reserved and _HEADER_NAME.fullmatch(name) is not None
+
+
+def login_advice(placement: Placement, settings: str = "the source's credentials") -> str:
+    """What to do when a service refuses the login."""
+    if placement.credential_id:
+        return "Your own or your tenant's credential for this source must be set again."
+    return f"An admin must check {settings}."
 
 
 def web_address(text: str) -> str:
@@ -73,6 +81,12 @@ class OutboundConfig(Config):
     """Certificates, as PEM text, to trust beside the system's own."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
     """How long one call may wait for the service."""
+
+    def platform_only(self) -> list[str]:
+        """Also the addresses that would be refused at the first call."""
+        given = {name: getattr(self, name) for name in self.marked(Mark.ADDRESS)}
+        private = [name for name, each in given.items() if type(each) is str and is_plainly_private(each)]
+        return super().platform_only() + private
 
 
 class HttpConfig(OutboundConfig):

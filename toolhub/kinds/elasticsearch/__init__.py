@@ -6,16 +6,15 @@ from typing import Annotated, Self
 import msgspec
 from pydantic import Field, StringConstraints, model_validator
 
-from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
-from toolhub.guards.outbound.exchange import Reply
+from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, Result, ToolError, ToolSpec
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig, Url
 from toolhub.kinds.elasticsearch.routes import Route
+from toolhub.kinds.http.replies import Replies
 from toolhub.spelling import quoted
 
 #: The clusters take 4,096 bytes on the request line.
 _MAX_PATH = 4000
-_LONGEST_ERROR = 2000
 _WHAT_READS = (
     "_search, _msearch, _count, _mget, _field_caps, _doc/ID, _mapping, _settings, _stats, _cat/*, _nodes/*, "
     "_cluster/health and _cluster/allocation/explain"
@@ -49,6 +48,7 @@ class Elasticsearch(Kind[ElasticsearchConfig]):
     def __init__(self, config: ElasticsearchConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._service = Service(config, config.url)
+        self._replies = Replies(placement, config.max_reply_bytes)
         self._headers = {"authorization": f"ApiKey {config.api_key}"} if config.api_key else {}
 
     async def list_tools(self) -> Sequence[ToolSpec]:
@@ -81,7 +81,7 @@ class Elasticsearch(Kind[ElasticsearchConfig]):
             )
         ]
 
-    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+    async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
         route, method = Route.of(arguments["path"]), arguments.get("method", "GET")
         reads = route.only_reads(method)
         if (self.config.read_only or tool.read_only) and not reads:
@@ -98,27 +98,22 @@ class Elasticsearch(Kind[ElasticsearchConfig]):
             # Proxies may drop the body of a GET, and the search would then match everything.
             if method == "GET" and route.is_search:
                 method = "POST"
-        return _text(await self._service.request(method, route.target, headers=headers, body=body, repeatable=reads))
+        reply = await self._service.request(method, route.target, headers=headers, body=body, repeatable=reads)
+        return await self._replies.result(reply, context)
 
     async def check(self) -> str:
-        text = _text(await self._service.request("GET", "/", headers=self._headers, repeatable=True))
+        reply = await self._service.request("GET", "/", headers=self._headers, repeatable=True)
+        if reply.status >= 300:
+            raise ToolError(self._replies.failure(reply))
         try:
-            about = msgspec.json.decode(text)
+            about = msgspec.json.decode(reply.body)
             product = "OpenSearch" if about["version"].get("distribution") == "opensearch" else "Elasticsearch"
             return f"Connected to the cluster {quoted(about['cluster_name'])}, {product} {about['version']['number']}."
-        except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
+        except (msgspec.DecodeError, UnicodeError, LookupError, TypeError, AttributeError):
             raise ToolError("What answers at this URL is not Elasticsearch or OpenSearch. Check the port.") from None
 
     async def close(self) -> None:
         self._service.close()
-
-
-def _text(reply: Reply) -> str:
-    text = reply.body.decode(errors="replace")
-    if reply.status >= 300:
-        advice = " An admin must check the source's credentials." if reply.status == 401 else ""
-        raise ToolError(f"The cluster answered HTTP {reply.status}.{advice} {text[:_LONGEST_ERROR]}".strip())
-    return text or f"The cluster answered HTTP {reply.status}, with no body."
 
 
 KIND = Elasticsearch

@@ -8,15 +8,11 @@ from pydantic import Field
 from yarl import URL
 
 from toolhub.contracts import CallContext, JsonObject, Kind, Mark, Placement, Result, ToolSpec
-from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig
-from toolhub.kinds.http.replies import result_of
+from toolhub.kinds.http.replies import Replies
 from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route
-
-#: A larger reply is worked on in a thread.
-_INLINE_BYTES = 100_000
 
 
 class RoutedConfig(ServiceConfig):
@@ -33,7 +29,7 @@ class RoutedKind(Kind[_ConfigT]):
     def __init__(self, config: _ConfigT, placement: Placement, base_url: str) -> None:
         super().__init__(config, placement)
         self._base_url = base_url
-        self._redactor = Redactor(placement.secrets)
+        self._replies = Replies(placement, config.max_result_characters)
         self._routes: dict[str, tuple[ToolSpec, Route]] = {}
         self._services: dict[str, Service] = {}
         self._query_names = frozenset({*config.query, *URL(base_url).query})
@@ -56,10 +52,7 @@ class RoutedKind(Kind[_ConfigT]):
         reply = await self._service(self._base_url or route.server).request(
             route.method, target, headers=headers, body=body, repeatable=tool.read_only and not tool.read_only_is_hint
         )
-        how = (route.select, self.config.max_result_characters, self._redactor)
-        if len(reply.body) > _INLINE_BYTES:
-            return await context.in_thread(result_of, reply, *how)
-        return result_of(reply, *how)
+        return await self._replies.result(reply, context, route.select)
 
     async def check(self) -> str:
         return await self._reach(await self.list_tools())

@@ -32,7 +32,7 @@ def build_request(route: Route, arguments: JsonObject, source_query: Collection[
             continue
         declared = route.parameters.get(argument)
         parameter = declared or Parameter("body" if route.media_type and not route.body_argument else "query", argument)
-        if declared is None or isinstance(value, dict):
+        if declared is None or isinstance(value, dict) or parameter.name in source_query:
             _refuse_taken_names(route, argument, parameter, value, source_query)
         if parameter.place == "body":
             fields.append((parameter, value))

@@ -41,7 +41,7 @@ def select(expression: str, text: str) -> str:
         return text
     try:
         chosen = jmespath.search(expression, value)
-    except (JMESPathError, TypeError):
+    except (TypeError, ValueError, ArithmeticError):
         raise ToolError(
             "The request succeeded, but the tool's 'select' does not fit the reply. Tell an admin."
         ) from None

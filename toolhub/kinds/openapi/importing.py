@@ -10,6 +10,7 @@ import msgspec
 from yarl import URL
 
 from toolhub.contracts import JsonObject, ToolError, ToolSpec
+from toolhub.guards.outbound.addresses import is_plainly_private
 from toolhub.guards.outbound.client import Origin
 from toolhub.kinds.http import routes
 from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
@@ -48,6 +49,11 @@ def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec],
         for each in conversion.lacking:
             setting = "query" if each.place == "query" else "headers"
             notes.append(f"The {each.place} credential {quoted(each.name)} has no value. Set it under '{setting}'.")
+    if not config.allow_private_network:
+        private = filter(is_plainly_private, sorted({tool.details.get("server", "") for tool in tools}))
+        notes += [
+            f"The document's server {each} is private, so calls will be refused. Set base_url." for each in private
+        ]
     notes = list(dict.fromkeys(notes))
     if not tools:
         raise ToolError(" ".join(["The document has no operation to import.", *notes[:3]]))
@@ -130,6 +136,7 @@ def _server(operation: Operation, config: OpenApiConfig) -> str:
     home = URL(config.document if config.document_is_url else "").with_fragment(None)
     try:
         server = home.join(URL(operation.server))
+        server = server if server.scheme else server.with_scheme("https")
         origin = Origin.of(server)
     except _MALFORMED:
         raise ToolError("The document does not say where the service is. Set base_url.") from None

@@ -53,10 +53,10 @@ class Operation:
     def server(self) -> str:
         """As the document gives it, which may be relative to the document's own URL."""
         if "swagger" in self.document:
-            schemes = self.inherited("schemes") or ["https"]
-            host = self.document.get("host")
-            origin = f"{'https' if 'https' in schemes else 'http'}://{host}" if host else ""
-            return f"{origin}{self.document.get('basePath') or '/'}"
+            # Without schemes or a host, those of the document's own URL hold.
+            schemes, host = self.inherited("schemes"), self.document.get("host")
+            scheme = "" if not schemes else "https:" if "https" in schemes else "http:"
+            return f"{f'{scheme}//{host}' if host else ''}/{(self.document.get('basePath') or '').lstrip('/')}"
         server = (self.inherited("servers") or [{"url": "/"}])[0]
         return routes.PLACEHOLDER.sub(lambda match: str(server["variables"][match[1]]["default"]), server["url"])
 

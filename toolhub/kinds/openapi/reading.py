@@ -1,5 +1,6 @@
 """Parses an OpenAPI document from JSON or YAML."""
 
+import json
 import re
 
 import msgspec
@@ -14,7 +15,7 @@ def parse_document(content: bytes) -> JsonObject:
         raise ToolError(f"The document is larger than {MAX_DOCUMENT_BYTES:,} bytes.")
     try:
         # The largest documents are plain JSON, which this reads many times faster.
-        document = msgspec.json.decode(content)
+        document = msgspec.json.decode(content.decode(json.detect_encoding(content)))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         try:
             document = read_document(content).value
