@@ -1,4 +1,4 @@
-"""Indexed searches of a tree through the MCP endpoint, beside `rg` on all cores and beside Toolhub's own scan.
+"""Indexed searches of a tree through the MCP endpoint, beside `rg` and Toolhub's own scan, each on all cores.
 
 Each query is timed the first time that it is asked, straight after `rg` has read the whole tree. It is
 compared with the better of two runs of `rg`, of which one has no watcher beside it.
@@ -68,7 +68,7 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
     token = toolhub.run("key", "create", "bench")
     [index] = home.glob("cache/indexes/*/*/*")
     timings, answers, began = {}, {}, time.time()
-    with toolhub.serving() as server:
+    with toolhub.serving(",".join(map(str, os.sched_getaffinity(0)))) as server:
         host = _Host(Target(server.port, "/t/bench/mcp", token))
         while not any(each.is_socket() and each.stat().st_mtime > began for each in index.iterdir()):
             time.sleep(0.1)

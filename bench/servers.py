@@ -38,7 +38,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: list[str], environment: dict | None = None, core: int = SERVER_CORE) -> Iterator[Server]:
+def serving(command: list[str], environment: dict | None = None, core: int | str = SERVER_CORE) -> Iterator[Server]:
     """Run a command, in which `{port}` stands for its port, until it answers HTTP; stop it cleanly after."""
     port = free_port()
     pinned = ["taskset", "-c", str(core), *(part.replace("{port}", str(port)) for part in command)]
@@ -82,8 +82,8 @@ class Toolhub:
         done = subprocess.run([TOOLHUB, *arguments], env=self.environment, stdout=subprocess.PIPE, check=True)
         return done.stdout.decode().strip()
 
-    def serving(self):
-        return serving([TOOLHUB, "serve", "--port", "{port}"], self.environment)
+    def serving(self, core: int | str = SERVER_CORE):
+        return serving([TOOLHUB, "serve", "--port", "{port}"], self.environment, core)
 
     def logged_calls(self) -> int:
         """Calls that reached a tool."""

@@ -46,6 +46,13 @@ def test_a_large_root_is_indexed_by_a_job_and_then_searched_in_the_request(large
 
 
 @pytest.mark.once
+def test_a_large_root_in_which_a_file_is_held_open_is_watched(large, folder):
+    with (folder / "a.txt").open("a"):
+        large.build()
+        assert large.candidates("absent") == []
+
+
+@pytest.mark.once
 def test_the_command_builds_and_a_damaged_index_is_built_again(large, installation):
     done = installation.run("index", large.host.tenant.slug)
     assert "app: ready. 2,002 files" in done.stdout

@@ -67,10 +67,9 @@ class Mirror:
         # Opens are counted from now on. This finds those that came before.
         opened = open_inodes()
         events.changed_files.update(path for path, inode in self._inodes.items() if inode in opened)
-        self._inodes = None
         events.read()
         self._distrust()
-        self._changes = 0
+        self._inodes, self._changes = None, 0
 
     def catch_up(self) -> None:
         """Take in every change that was finished before now."""

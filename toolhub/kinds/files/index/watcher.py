@@ -26,11 +26,16 @@ IDLE_SECONDS = 3600
 _GATHER_SECONDS = 0.002
 _LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 60
+_BUSY_SECONDS = 5
 _ASKER_SECONDS = 2
 
 
 class _Ended(Exception):
     pass
+
+
+class _Busy(Exception):
+    """The root changed too fast to be walked."""
 
 
 def watch(location: Location) -> None:
@@ -71,6 +76,8 @@ class _Watcher:
                 try:
                     mirror = Mirror(place, catalog, events)
                     answers = Answers(mirror, catalog, Reader(location.current))
+                except Lost:
+                    raise _Busy from None
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
@@ -78,8 +85,10 @@ class _Watcher:
                 self._serve(answers, mirror, events, place.existing())
         except Lost:
             pass
+        except _Busy:
+            self._refuse("", _BUSY_SECONDS)
         except ToolError as error:
-            self._refuse(str(error))
+            self._refuse(str(error), _RETRY_SECONDS)
 
     def _serve(self, answers: Answers, mirror: Mirror, events: Events, root: os.stat_result) -> None:
         with self._listening() as listener:
@@ -102,9 +111,9 @@ class _Watcher:
                     if connection:
                         self._answer(connection, answers)
 
-    def _refuse(self, problem: str) -> None:
+    def _refuse(self, problem: str, seconds: float) -> None:
         with self._listening() as listener:
-            retry_at = time.monotonic() + _RETRY_SECONDS
+            retry_at = time.monotonic() + seconds
             while time.monotonic() < retry_at and self._index_files == _identities(self._location.current):
                 if connection := self._wait(listener, [], _LOOK_SECONDS):
                     with connection, contextlib.suppress(OSError, ValueError):
