@@ -6,6 +6,7 @@ import os
 import threading
 from typing import Any
 
+import uvloop
 from celery import shared_task, signals
 
 from toolhub.calls.hub import Hub
@@ -16,7 +17,7 @@ class _HubThread:
     """Celery calls a task in the main thread, while the hub needs an event loop that never pauses."""
 
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = uvloop.new_event_loop()
         self._exits = contextlib.AsyncExitStack()
         threading.Thread(target=self.loop.run_forever, name="toolhub-hub", daemon=True).start()
         self.hub = asyncio.run_coroutine_threadsafe(self._start(), self.loop).result()

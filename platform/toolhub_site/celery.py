@@ -17,6 +17,8 @@ app.conf.update(
         "socket_connect_timeout": REDIS_SECONDS,
         "socket_keepalive": True,
         "max_retries": 0,
+        # Recovery sends again what a dead worker held, so Redis need not keep a copy of each message.
+        "ack_emulation": False,
     },
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,

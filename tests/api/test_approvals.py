@@ -8,7 +8,8 @@ from django.utils import timezone
 from tests.support.processes import eventually
 from tests.support.web import WebService, reply
 from toolhub.models import Change, Job
-from toolhub.services import grants, keys, tenants
+from toolhub.services import grants, keys, members, tenants, trials
+from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 
 EDIT = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": "one two"}]}
@@ -123,3 +124,33 @@ def test_approvers_are_told_through_a_source_that_the_tenant_cannot_call(guarded
 def test_a_slip_in_the_settings_is_refused(make_tenant, settings, words):
     with pytest.raises(Invalid, match=words):
         make_tenant(**settings)
+
+
+def test_like_requests_at_once_make_one_job(guarded):
+    with ThreadPoolExecutor(8) as pool:
+        for number in range(5):
+            call = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": f"{number}"}]}
+            assert len(set(pool.map(lambda _, call=call: ask(guarded, arguments=call), range(8)))) == 1
+
+
+def test_a_request_is_stored_with_its_notice_or_not_at_all(guarded, platform, connect):
+    tenants.update_tenant(platform, guarded.tenant, {"notice_tool": "basics/ping"})
+    host = connect(guarded.tenant)
+    job = Job.objects.get(pk=ask(host))
+    assert Job.objects.get(tool="basics/ping").created_at <= job.created_at
+
+    like = Job.objects.filter(pk=job.pk).values().get() | {"state": "running", "seen_at": job.deadline}
+    Job.objects.bulk_create(Job(**like | {"id": f"job_{number}"}) for number in range(1000))
+    other = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": "two"}]}
+    assert "1000 unfinished jobs" in host.try_call("edit_file", **other).text
+    assert Job.objects.filter(state="waiting").count() == 1
+
+
+def test_the_call_of_an_admin_who_was_removed_does_not_run(guarded, api_of, platform, file):
+    membership = members.add_member(platform, guarded.tenant, {"username": "ada"}).membership
+    guarded.tenant.refresh_from_db()
+    job_id = trials.try_tool(Actor.of_user(membership.user), guarded.tenant, "edit_file", EDIT).result.job_id
+    members.remove_member(platform, membership)
+    api_of(None)(f"POST approvals/{job_id}/approve/", {})
+    eventually(Job.objects.filter(pk=job_id, state="failed").exists)
+    assert file.read_text() == "one\n"

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.calls.jobs import rows, submitting, waiting
+from toolhub.calls.jobs import own, queue, rows, submitting, waiting
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
@@ -27,19 +27,24 @@ async def ask_for_approval(call: AdmittedCall, entry: Entry) -> Result:
     arguments = {name: value for name, value in call.arguments.items() if name not in call.offer.fixed_arguments}
     job = submitting.new_job(call, new_job_id(), arguments, entry)
     # What was approved once runs once, so it is never taken to be safe to repeat.
-    job.state, job.preview, job.read_only = Job.State.WAITING, previewed.text, False
+    job.state, job.read_only = Job.State.WAITING, False
+    # PostgreSQL stores no NUL.
+    job.preview = previewed.text.replace("\0", "\\x00")
     entry.message = "Waiting for approval."
-    try:
-        if twin := await hub.database.run(rows.twin_of, job):
-            hub.log.add_refusal(replace(entry, outcome=Outcome.DENIED.value, message=f"The same call waits as {twin}."))
-            return waiting.goes_on(twin.pk, waiting.status_of(twin))
-        await hub.database.run(rows.create, job, entry)
-    except DatabaseError:
-        raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
+    notices = []
     if tenant.notice_tool:
         message = f"{call.caller.principal.name} of {tenant.name} wants to call {call.offer.path}."
-        notice = notice_arguments(tenant.notice_arguments, message, job.approval_url)
-        hub.spawn(submitting.start_own_job(hub, tenant.id, tenant.notice_tool, notice, chore=False))
+        words = notice_arguments(tenant.notice_arguments, message, job.approval_url)
+        notices.append(own.new_job(tenant.id, tenant.notice_tool, words, chore=False))
+    try:
+        twin = await hub.database.run(rows.create_once, job, entry, notices)
+    except DatabaseError:
+        raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
+    if twin:
+        hub.log.add_refusal(replace(entry, outcome=Outcome.DENIED.value, message=f"The same call waits as {twin}."))
+        return waiting.goes_on(twin.pk, waiting.status_of(twin))
+    for notice, _ in notices if hub.bus.healthy else ():
+        await queue.send(hub, notice.pk)
     return waiting.goes_on(job.pk, waiting.status_of(job))
 
 

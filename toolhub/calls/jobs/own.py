@@ -1,22 +1,41 @@
 """Jobs that Toolhub runs for a tenant on its own account: a kind's chore, or a notice to approvers."""
 
+import dataclasses
+import time
 from typing import Any
 
 from django.db.models import Q
 
+from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
+from toolhub.calls.log_rows import Entry
 from toolhub.calls.own_tools import ungranted_offer
 from toolhub.calls.running import AdmittedCall
 from toolhub.calls.snapshots import Offer, source_snapshot
-from toolhub.contracts import CallContext, Host, Kind, Principal, Result, ToolError, ToolSpec
-from toolhub.models import Job, Source, Tool
+from toolhub.contracts import CallContext, Host, JsonObject, Kind, Principal, Result, ToolError, ToolSpec
+from toolhub.models import Job, Outcome, Source, Tool
 
 OWN_ID = "toolhub"
 
 
-def own_principal(tenant_id: int) -> Principal:
+def _principal(tenant_id: int) -> Principal:
     return Principal(id=OWN_ID, name="Toolhub", tenant_id=tenant_id)
+
+
+def new_job(tenant_id: int, tool: str, arguments: JsonObject, *, chore: bool) -> tuple[Job, Entry]:
+    """The job and its row in the log, neither stored yet."""
+    principal = _principal(tenant_id)
+    job = Job(
+        tenant_id=tenant_id,
+        principal=dataclasses.asdict(principal),
+        host={"capabilities": {}, "session_id": "", "log_level": None, "chore": chore},
+        tool=tool,
+        arguments=arguments,
+        read_only=chore,
+    )
+    shown = excerpts.of_arguments(arguments)
+    return job, Entry(time.time(), tenant_id, None, principal.name, tool, shown, Outcome.STARTED.value)
 
 
 async def admit(hub: Hub, job: Job, host: Host) -> AdmittedCall:
@@ -25,7 +44,7 @@ async def admit(hub: Hub, job: Job, host: Host) -> AdmittedCall:
     offer = await hub.database.run(_find, job)
     if tenant is None or offer is None:
         raise ToolError("Its tenant or its tool is gone or disabled.")
-    caller = Caller(own_principal(tenant.id), tenant)
+    caller = Caller(_principal(tenant.id), tenant)
     if not job.host["chore"]:
         return AdmittedCall(hub, caller, offer, offer.rules.apply(job.arguments), host)
 

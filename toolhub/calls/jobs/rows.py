@@ -1,16 +1,17 @@
 """Each step in a job's life, as one conditional write, so that no step can happen twice.
 
-Times that processes compare with each other come from the database's clock.
+Times that processes compare with each other come from the database's clock. The statements that
+every job waits for are written out, because the ORM takes longer to build them than they take to run.
 """
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
@@ -25,6 +26,9 @@ MAX_WAITING = 100
 MAX_ATTEMPTS = 3
 #: A queued job that was last sent this long ago is sent at the next sweep.
 _LONG_AGO = timedelta(days=1)
+_NOW = {"postgresql": "STATEMENT_TIMESTAMP()", "sqlite": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW')"}
+_COUNT = "SELECT COUNT(*) FROM toolhub_job WHERE tenant_id = %s AND state IN "
+_WITHOUT_INPUT = ", ".join(each.column for each in Job._meta.fields if each.name not in ("arguments", "preview"))
 State = Job.State
 
 
@@ -32,8 +36,8 @@ def create(job: Job, entry: Entry) -> bool:
     """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
         held = job.state == State.WAITING
-        states, most = ([State.WAITING], MAX_WAITING) if held else ([State.QUEUED, State.RUNNING], MAX_UNFINISHED)
-        ahead = Job.objects.filter(state__in=states, tenant=job.tenant_id).count()
+        states, most = ("'waiting'", MAX_WAITING) if held else ("'queued', 'running'", MAX_UNFINISHED)
+        ahead = _count(job.tenant_id, states)
         if ahead >= most:
             what = "calls waiting for approval" if held else "unfinished jobs"
             raise Refusal(
@@ -48,11 +52,36 @@ def create(job: Job, entry: Entry) -> bool:
     return ahead < settings.TOOLHUB_TENANT_JOBS or job.pk in next_in_line(job.tenant_id)
 
 
+def create_once(job: Job, entry: Entry, along: Sequence[tuple[Job, Entry]] = ()) -> Job | None:
+    """Store the job and those `along` with it, all or none. If it has a twin, store nothing and answer that."""
+    with transaction.atomic():
+        _take_turn(job.tenant_id)
+        if twin := _twin_of(job):
+            return twin
+        for each in (*along, (job, entry)):
+            create(*each)
+    return None
+
+
+def _take_turn(tenant_id: int) -> None:
+    """Until the transaction ends. SQLite's take turns anyway.
+
+    Not a lock on the tenant's row: an admin's change to a job takes that after the job's, and the two could deadlock.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [tenant_id])
+
+
+def find(job_id: str, columns: str = _WITHOUT_INPUT) -> Job | None:
+    return next(iter(Job.objects.raw(f"SELECT {columns} FROM toolhub_job WHERE id = %s", [job_id])), None)
+
+
 def _run_deadline() -> Any:
     return Now() + timedelta(seconds=settings.TOOLHUB_JOB_DEADLINE)
 
 
-def twin_of(job: Job) -> Job | None:
+def _twin_of(job: Job) -> Job | None:
     """The same caller's same call, if that waits for approval too or, for other jobs, is unfinished."""
     states = [State.WAITING] if job.state == State.WAITING else Job.UNFINISHED
     alike = Job.objects.filter(state__in=states, tenant=job.tenant_id, tool=job.tool, arguments=job.arguments)
@@ -86,17 +115,21 @@ def principal_of(job: Job) -> Principal:
 
 
 def claim(job_id: str, worker: str) -> Job | None:
-    """Start a queued job. None when it is not queued, or its tenant has no free slot."""
-    with transaction.atomic():
-        # The lock on the tenant makes its claims take turns, or several workers would all find one slot free.
-        locked = Job.objects.select_related("tenant").select_for_update(of=["tenant"], no_key=True)
-        job = locked.filter(pk=job_id, state=State.QUEUED).first()
-        if job is None or _free_slots(job.tenant_id) <= 0:
-            return None
-        queued = Job.objects.filter(pk=job_id, state=State.QUEUED, attempts=job.attempts)
+    """Start a queued job. None when it is not queued, is overdue, or its tenant has no free slot."""
+    job, now = find(job_id, "*"), _NOW[connection.vendor]
+    if job is None or job.state != State.QUEUED:
+        return None
+    with transaction.atomic(), connection.cursor() as cursor:
+        # Otherwise several workers would all find one slot free.
+        _take_turn(job.tenant_id)
+        cursor.execute(
+            f"UPDATE toolhub_job SET state = 'running', attempts = attempts + 1, worker = %s, started_at = {now}, "
+            f"seen_at = {now} WHERE id = %s AND state = 'queued' AND attempts = %s AND deadline > {now} "
+            f"AND ({_COUNT} ('running')) < %s",
+            [worker, job_id, job.attempts, job.tenant_id, settings.TOOLHUB_TENANT_JOBS],
+        )
         job.attempts += 1
-        changes = {"attempts": job.attempts, "worker": worker, "started_at": Now(), "seen_at": Now()}
-        return job if queued.update(state=State.RUNNING, **changes) else None
+        return job if cursor.rowcount else None
 
 
 def attempt(job: Job) -> QuerySet[Job]:
@@ -205,4 +238,10 @@ def next_in_line(tenant_id: int) -> list[str]:
 
 def _free_slots(tenant_id: int) -> int:
     """A tenant runs only a few jobs at once, so that its backlog never stands in another's way."""
-    return int(settings.TOOLHUB_TENANT_JOBS) - Job.objects.filter(state=State.RUNNING, tenant=tenant_id).count()
+    return int(settings.TOOLHUB_TENANT_JOBS) - _count(tenant_id, "'running'")
+
+
+def _count(tenant_id: int, states: str) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{_COUNT} ({states})", [tenant_id])
+        return int(cursor.fetchone()[0])

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
+from django.contrib.auth.models import User
 from django.db import Error as DatabaseError
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from toolhub.calls import excerpts
@@ -18,8 +20,8 @@ from toolhub.calls.jobs.waiting import job_topic
 from toolhub.calls.questions import Questions
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import Host, JsonObject, Result, ToolError
-from toolhub.models import Job, Outcome
+from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
+from toolhub.models import ApiKey, Job, Membership, Outcome
 
 HEARTBEAT_SECONDS = 2
 #: How long a worker keeps trying to store a result while the database is away.
@@ -128,7 +130,9 @@ class Runner(Host):
         await self._hub.directory.confirm()
         if job.principal["id"] == own.OWN_ID:
             return await own.admit(self._hub, job, self)
-        caller = await identify_again(self._hub, rows.principal_of(job))
+        principal = rows.principal_of(job)
+        stands = principal.digest or await self._hub.database.run(_still_manages, principal)
+        caller = await identify_again(self._hub, principal) if stands else None
         offer = next((each for each in caller.offers() if each.path == job.tool), None) if caller else None
         if caller is None or offer is None or (job.read_only and not offer.read_only):
             raise ToolError("Its caller may no longer use the tool.")
@@ -142,3 +146,11 @@ class Runner(Host):
                 await self._hub.database.run(rows.end, self._job, rows.attempt(self._job), state, result, outcome)
                 return
             await asyncio.sleep(1)
+
+
+def _still_manages(principal: Principal) -> bool:
+    """For a call from Try it, which an admin or a provisioning key makes with no tenant key to revoke."""
+    if principal.key_id:
+        return any(key.status == "active" for key in ApiKey.objects.filter(pk=principal.key_id))
+    manages = Q(is_superuser=True) | Q(memberships__tenant=principal.tenant_id, memberships__role=Membership.Role.ADMIN)
+    return principal.user_id is None or User.objects.filter(manages, pk=principal.user_id, is_active=True).exists()

@@ -3,14 +3,12 @@
 import asyncio
 import dataclasses
 import logging
-import time
 from collections.abc import Awaitable, Callable
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.utils import timezone
 
-from toolhub.calls import excerpts
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import own, queue, rows, waiting, workers
 from toolhub.calls.jobs.runner import Runner
@@ -57,27 +55,18 @@ async def go_on_as_job(
         await hub.database.run(rows.create, job, entry)
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database. The call began, and its outcome is unknown.") from None
+    except Refusal:
+        # Its own words would invite the caller to do again what has begun.
+        raise Unavailable("The tenant has too many jobs. The call began, and its outcome is unknown.") from None
     Runner(hub, job, dataclasses.replace(call, instead=lambda kind, context: rest(context))).start()
     return waiting.goes_on(job.pk, "running")
 
 
-async def start_own_job(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject, *, chore: bool = True) -> None:
-    """Queue a chore, or a call that Toolhub makes itself, unless the same is under way. Nobody waits for it."""
-    principal = own.own_principal(tenant_id)
-    host: JsonObject = {"capabilities": {}, "session_id": "", "log_level": None, "chore": chore}
-    job = Job(
-        tenant_id=tenant_id,
-        principal=dataclasses.asdict(principal),
-        host=host,
-        tool=tool,
-        arguments=arguments,
-        read_only=chore,
-    )
-    entry = Entry(
-        time.time(), tenant_id, None, principal.name, tool, excerpts.of_arguments(arguments), Outcome.STARTED.value
-    )
+async def start_own_job(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject) -> None:
+    """Queue a chore, unless the same is under way. Nobody waits for it."""
+    job, entry = own.new_job(tenant_id, tool, arguments, chore=True)
     try:
-        if await hub.database.run(lambda: not rows.twin_of(job) and rows.create(job, entry)) and hub.bus.healthy:
+        if not await hub.database.run(rows.create_once, job, entry) and hub.bus.healthy:
             await queue.send(hub, job.pk)
     except (DatabaseError, Refusal) as error:
         logger.error("Could not queue %s: %s", tool, error)

@@ -25,22 +25,19 @@ def job_topic(job_id: str) -> str:
 
 async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     """The principal's own job. Raises ToolError."""
-    jobs = Job.objects.filter(pk=job_id.strip().replace("\0", "?"), tenant=principal.tenant_id).defer(
-        "arguments", "preview"
-    )
     try:
-        job = await hub.database.run(jobs.first)
+        job = await hub.database.run(rows.find, job_id.strip().replace("\0", "?"))
     except DatabaseError:
         raise ToolError("Toolhub cannot reach its database just now. Try again shortly.") from None
-    if job is None or job.principal["id"] != principal.id:
+    if job is None or (job.tenant_id, job.principal["id"]) != (principal.tenant_id, principal.id):
         raise ToolError(f"There is no job {quoted(job_id)} of yours. A result is kept for a day.")
     return job
 
 
 async def cancel(hub: Hub, job_id: str, by: str) -> bool:
     """False when the job had ended already."""
-    cancelled = await hub.database.run(rows.cancel, job_id, by)
-    hub.bus.publish(job_topic(job_id))
+    cancelled = await hub.database.run(rows.cancel, job_id.strip(), by)
+    hub.bus.publish(job_topic(job_id.strip()))
     return cancelled
 
 
