@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 
 from tests.support.clients import MODERN, messages_of
 from tests.support.processes import eventually
+from toolhub.calls.jobs import own, rows
 from toolhub.models import Job
 from toolhub.services import grants, housekeeping, jobs, keys
 
@@ -58,7 +60,7 @@ def test_past_the_wait_the_caller_alone_can_fetch_or_cancel_the_job(
 
     job_id = job_of(host, "write", seconds=60, tag="w")
     journal.wait_for("started w")
-    assert host.call("cancel_job", job_id=job_id) == "The job is cancelled."
+    assert host.call("cancel_job", job_id=f"{job_id} ") == "The job is cancelled."
     journal.wait_for("cancelled w")
     assert "may have changed something" in host.error("get_job", job_id=job_id)
 
@@ -132,6 +134,17 @@ def test_a_job_is_stopped_at_its_deadline(slow_tenant, connect, installation, jo
     host = connect(slow_tenant(), via=installation.serve(TOOLHUB_JOB_DEADLINE="2"))
     assert "passed its deadline" in host.error("read", seconds=60, tag="a")
     journal.wait_for("cancelled a")
+
+
+def test_a_job_past_its_deadline_is_not_started(slow_tenant):
+    job, entry = own.new_job(slow_tenant().pk, "probe/write", {}, chore=False)
+    # Unseen by the server, as when only a worker is running.
+    with transaction.atomic():
+        rows.create(job, entry)
+        Job.objects.update(deadline=timezone.now() - timedelta(seconds=1))
+        assert rows.claim(job.pk, "worker") is None
+        Job.objects.update(deadline=timezone.now() + timedelta(minutes=1))
+        assert rows.claim(job.pk, "worker")
 
 
 def test_a_result_is_kept_for_a_day(slow_tenant, connect):

@@ -57,6 +57,8 @@ class Job(models.Model):
     deadline = models.DateTimeField()
     #: When it was last sent to the queue or, while it runs, when its worker last gave a sign of life.
     seen_at = models.DateTimeField()
+    #: Not stored. Claiming a job reads it, and access is checked against a snapshot no older.
+    tenant_version = 0
 
     class Meta:
         ordering = ["-created_at"]

@@ -16,6 +16,8 @@ EVERY_SECONDS = 1
 #: A running job whose worker is silent for this long is taken to have lost it.
 SILENCE = timedelta(seconds=5 * HEARTBEAT_SECONDS)
 RESEND_AFTER = timedelta(seconds=5)
+#: A sweep that outlasts the database's patience would wake nobody and send nothing.
+_ENDED_IN_A_SWEEP = 500
 
 
 async def keep_recovering(hub: Hub) -> None:
@@ -41,7 +43,10 @@ def _sweep(*, judge_workers: bool) -> tuple[list[str], list[str]]:
     unfinished = Job.objects.filter(state__in=Job.UNFINISHED).defer("arguments", "preview").order_by()
     if not unfinished.exists():
         return [], []
-    changed = [job.pk for job in unfinished.filter(deadline__lt=Now()) if rows.expire(job)]
+    overdue = unfinished.filter(deadline__lt=Now())
+    # Running ones first, since ending those stops work.
+    due = [*overdue.filter(state=Job.State.RUNNING), *overdue.exclude(state=Job.State.RUNNING)[:_ENDED_IN_A_SWEEP]]
+    changed = [job.pk for job in due if rows.expire(job)]
     silent = {"state": Job.State.RUNNING, "seen_at__lt": Now() - SILENCE}
     for job in unfinished.filter(**silent) if judge_workers else ():
         rows.interrupt(job, rows.attempt(job).filter(**silent))

@@ -27,8 +27,8 @@ MAX_ATTEMPTS = 3
 #: A queued job that was last sent this long ago is sent at the next sweep.
 _LONG_AGO = timedelta(days=1)
 _NOW = {"postgresql": "STATEMENT_TIMESTAMP()", "sqlite": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW')"}
-_COUNT = "SELECT COUNT(*) FROM toolhub_job WHERE tenant_id = %s AND state IN "
-_WITHOUT_INPUT = ", ".join(each.column for each in Job._meta.fields if each.name not in ("arguments", "preview"))
+_OF_TENANT = "FROM toolhub_job WHERE tenant_id = %s AND state IN"
+_WITHOUT_INPUT = ", ".join(each.attname for each in Job._meta.fields if each.name not in ("arguments", "preview"))
 State = Job.State
 
 
@@ -69,8 +69,7 @@ def _take_turn(tenant_id: int) -> None:
     Not a lock on the tenant's row: an admin's change to a job takes that after the job's, and the two could deadlock.
     """
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [tenant_id])
+        _column("SELECT pg_advisory_xact_lock(%s)", tenant_id)
 
 
 def find(job_id: str, columns: str = _WITHOUT_INPUT) -> Job | None:
@@ -115,8 +114,12 @@ def principal_of(job: Job) -> Principal:
 
 
 def claim(job_id: str, worker: str) -> Job | None:
-    """Start a queued job. None when it is not queued, is overdue, or its tenant has no free slot."""
-    job, now = find(job_id, "*"), _NOW[connection.vendor]
+    """Start a queued job. None when it is not queued, is overdue, or its tenant has no free slot.
+
+    A tenant runs only a few jobs at once, so that its backlog never stands in another's way.
+    """
+    job = find(job_id, "*, (SELECT version FROM toolhub_tenant WHERE id = tenant_id) AS tenant_version")
+    now = _NOW[connection.vendor]
     if job is None or job.state != State.QUEUED:
         return None
     with transaction.atomic(), connection.cursor() as cursor:
@@ -125,7 +128,7 @@ def claim(job_id: str, worker: str) -> Job | None:
         cursor.execute(
             f"UPDATE toolhub_job SET state = 'running', attempts = attempts + 1, worker = %s, started_at = {now}, "
             f"seen_at = {now} WHERE id = %s AND state = 'queued' AND attempts = %s AND deadline > {now} "
-            f"AND ({_COUNT} ('running')) < %s",
+            f"AND (SELECT COUNT(*) {_OF_TENANT} ('running')) < %s",
             [worker, job_id, job.attempts, job.tenant_id, settings.TOOLHUB_TENANT_JOBS],
         )
         job.attempts += 1
@@ -231,17 +234,16 @@ def _effects(job: Job) -> str:
 
 def next_in_line(tenant_id: int) -> list[str]:
     """The tenant's oldest queued jobs, as many as it has free slots."""
-    queued = Job.objects.filter(state=State.QUEUED, tenant=tenant_id).order_by("created_at")
-    ids = list(queued.values_list("pk", flat=True)[: settings.TOOLHUB_TENANT_JOBS])
-    return ids and ids[: max(0, _free_slots(tenant_id))]
-
-
-def _free_slots(tenant_id: int) -> int:
-    """A tenant runs only a few jobs at once, so that its backlog never stands in another's way."""
-    return int(settings.TOOLHUB_TENANT_JOBS) - _count(tenant_id, "'running'")
+    most = settings.TOOLHUB_TENANT_JOBS
+    ids = _column(f"SELECT id {_OF_TENANT} ('queued') ORDER BY created_at LIMIT %s", tenant_id, most)
+    return ids and ids[: max(0, most - _count(tenant_id, "'running'"))]
 
 
 def _count(tenant_id: int, states: str) -> int:
+    return int(_column(f"SELECT COUNT(*) {_OF_TENANT} ({states})", tenant_id)[0])
+
+
+def _column(statement: str, *values: int) -> list[Any]:
     with connection.cursor() as cursor:
-        cursor.execute(f"{_COUNT} ({states})", [tenant_id])
-        return int(cursor.fetchone()[0])
+        cursor.execute(statement, values)
+        return [row[0] for row in cursor.fetchall()]

@@ -127,11 +127,11 @@ class Runner(Host):
 
     async def _admit_again(self) -> AdmittedCall:
         job = self._job
-        await self._hub.directory.confirm()
+        await self._hub.directory.tenant(job.tenant_id, at_least=job.tenant_version)
         if job.principal["id"] == own.OWN_ID:
             return await own.admit(self._hub, job, self)
         principal = rows.principal_of(job)
-        stands = principal.digest or await self._hub.database.run(_still_manages, principal)
+        stands = bool(principal.digest) or await self._hub.database.run(_still_manages, principal)
         caller = await identify_again(self._hub, principal) if stands else None
         offer = next((each for each in caller.offers() if each.path == job.tool), None) if caller else None
         if caller is None or offer is None or (job.read_only and not offer.read_only):
