@@ -9,12 +9,14 @@ from urllib.parse import parse_qsl, urlencode
 
 import pytest
 from django.contrib.auth.models import User
+from django.db import OperationalError
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from tests.support.sign_in import query_of
 from tests.support.web import WebService, reply
+from toolhub.calls import sign_ins
 from toolhub.guards import encryption
 from toolhub.models import Credential
 from toolhub.services import credentials, keys, members, sources
@@ -30,8 +32,10 @@ class Protected:
         self.url = self.web.url
         self.access, self.refresh, self.grants, self.numbers = {}, {}, [], itertools.count()
         self.resource = {"resource": f"{self.url}/mcp", "authorization_servers": [self.url]}
+        self.challenge = f'Bearer resource_metadata="{self.url}/resource", scope="read"'
         self.metadata = {
-            f"{name}_endpoint": f"{self.url}/{name}" for name in ("authorization", "token", "registration")
+            f"{name}_endpoint": f"{self.url}/{name}"
+            for name in ("authorization", "token", "registration", "revocation")
         }
         self.metadata |= {"issuer": self.url, "code_challenge_methods_supported": ["S256"]}
 
@@ -39,10 +43,14 @@ class Protected:
         fixed = {
             "/resource": self.resource,
             "/.well-known/oauth-authorization-server": self.metadata,
-            "/registration": {"client_id": "registered"},
+            "/registration": {"client_id": f"registered-{len(self.grants)}"},
         }
         if request.target in fixed:
             return reply(fixed[request.target])
+        if request.target == "/revocation":
+            form = dict(parse_qsl(request.body.decode()))
+            {"access_token": self.access, "refresh_token": self.refresh}[form["token_type_hint"]].pop(form["token"])
+            return reply({})
         return self.token(request) if request.target == "/token" else self.mcp(request)
 
     def token(self, request):
@@ -61,7 +69,7 @@ class Protected:
     def mcp(self, request):
         token = (request.headers["authorization"] or "").removeprefix("Bearer ")
         if token not in self.access:
-            return reply(status=401, www_authenticate=f'Bearer resource_metadata="{self.url}/resource", scope="read"')
+            return reply(status=401, www_authenticate=self.challenge)
         asked = json.loads(request.body or "{}")
         if "id" not in asked:
             return reply(status=202 if asked else 405)
@@ -158,6 +166,64 @@ def test_an_answer_counts_once_in_its_own_browser_from_its_own_server(signed_in,
     sources.update_source(platform, source, {"url": f"{protected.url}/moved"})
     assert "changed meanwhile" in come_back(ada, sent_away, code="ada").text
     assert (len(protected.grants), Credential.objects.count()) == (1, 0)
+
+
+def test_a_given_client_goes_to_no_other_sign_in_server(signed_in, member_of, protected):
+    source, tenant = signed_in("member", oauth_client_id="given", oauth_client_secret="its secret")
+    protected.metadata["token_endpoint"] += "/elsewhere"
+    assert "another sign-in server" in member_of(tenant).wish(source, "sign in").text
+
+
+def test_only_the_scopes_that_the_mcp_server_names_are_asked_for(signed_in, member_of, protected):
+    source, tenant = signed_in("member")
+    ada, place = member_of(tenant), f'Resource_Metadata = "{protected.url}/resource"'
+    protected.metadata["scopes_supported"] = ["read", "admin", "offline_access"]
+    for protected.challenge, scope in [
+        (f"Bearer {place}", None),
+        (
+            rf'bearer scope=read, error_description="\", scope=admin", {place}, DPoP scope="admin"',
+            "read offline_access",
+        ),
+    ]:
+        assert query_of(ada.wish(source, "sign in")).get("scope") == scope
+
+
+@pytest.mark.parametrize("ending", ["remove", "leave", "replace"])
+def test_a_sign_in_that_ends_is_revoked_at_its_server(signed_in, member_of, protected, platform, ending):
+    source, tenant = signed_in("member")
+    ada = member_of(tenant)
+    come_back(ada, ada.wish(source, "sign in"), code="ada")
+    if ending == "remove":
+        ada.wish(source, "remove")
+    elif ending == "leave":
+        members.remove_member(platform, ada.membership)
+    else:
+        come_back(ada, ada.wish(source, "sign in"), code="again")
+    left = ["admin", "again"] if ending == "replace" else ["admin"]
+    assert list(protected.access.values()) == list(protected.refresh.values()) == left
+
+
+def test_a_sign_in_is_removed_even_if_its_server_will_not_revoke_it(signed_in, protected, platform, caplog):
+    signed_in("platform")
+    protected.web.answer = lambda request: reply(status=503)
+    credentials.remove(platform, "up", None, "source")
+    assert not Credential.objects.exists()
+    assert "not revoked at its server" in caplog.text
+
+
+def test_renewed_tokens_outlast_a_database_that_is_away(signed_in, protected, platform, monkeypatch):
+    source, _ = signed_in("platform")
+    faults, end_turn = [OperationalError()], sign_ins._end_turn
+
+    def end_turn_at_last(*details):
+        if faults:
+            raise faults.pop()
+        end_turn(*details)
+
+    monkeypatch.setattr(sign_ins, "_end_turn", end_turn_at_last)
+    protected.access.clear()
+    sources.reload_source(platform, source)
+    assert sign_ins.opened(Credential.objects.get().ciphertext).refresh_token in protected.refresh
 
 
 @pytest.mark.once

@@ -1,11 +1,13 @@
 """Keeps a sign-in's access token fresh. A refresh token may be good only once, so processes take turns with it."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
 import msgspec
+from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -21,6 +23,7 @@ from toolhub.models import Credential, Installation
 #: Longer than a renewal can take. After it, the process that had the turn is taken for dead.
 _TURN = timedelta(seconds=2 * REQUEST_SECONDS)
 _LOOK_SECONDS = 0.05
+_STORE_SECONDS = 120
 #: Sources are also opened where no hub runs, to load their tools.
 _database = DatabaseLane("sign-ins", threads=2)
 
@@ -36,7 +39,7 @@ class StoredToken:
         self._held: SignIn | None = None
         self._renewing: asyncio.Task[None] | None = None
         if credential:
-            self._hold(_opened(credential.ciphertext))
+            self._hold(opened(credential.ciphertext))
 
     async def get(self, refused: str = "") -> str:
         if self._held is None:
@@ -59,7 +62,7 @@ class StoredToken:
             ciphertext = await _database.run(_read, self._id)
             if ciphertext is None:
                 raise ToolError(self.advice)
-            stored = _opened(ciphertext)
+            stored = opened(ciphertext)
             if stored != stale and not stored.due:
                 return self._hold(stored)
             if await _database.run(_take_turn, self._id, ciphertext):
@@ -79,12 +82,18 @@ class StoredToken:
         except Ended:
             lapsed = True
             raise ToolError(self.advice) from None
+        else:
+            self._hold(renewed)
         finally:
-            await _database.run(_end_turn, self._id, renewed, lapsed)
-        self._hold(renewed)
+            # The old refresh token is spent, so the new one must outlast a database that is away for a while.
+            for _ in range(_STORE_SECONDS if renewed else 1):
+                with contextlib.suppress(DatabaseError):
+                    await _database.run(_end_turn, self._id, renewed, lapsed)
+                    break
+                await asyncio.sleep(1)
 
 
-def _opened(ciphertext: str) -> SignIn:
+def opened(ciphertext: str) -> SignIn:
     return msgspec.json.decode(encryption.decrypt(ciphertext), type=SignIn)
 
 

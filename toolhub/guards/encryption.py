@@ -2,7 +2,9 @@
 
 import base64
 import contextlib
+import functools
 import logging
+from collections.abc import Iterator
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
@@ -57,15 +59,22 @@ def key_of(ciphertext: str) -> str | None:
 
 def _open(ciphertext: str) -> tuple[str, str]:
     """The key that fits, and the value."""
-    if path := settings.TOOLHUB_SECRET_KEY_FILE:
-        with contextlib.suppress(OSError):
-            _learned.update(path.read_text().split())
-    for key in dict.fromkeys((settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS, *_learned)):
+    for key in _keys():
         with contextlib.suppress(InvalidToken):
             return key, _cipher(key).decrypt(ciphertext).decode()
     raise ToolError(_UNKNOWN_KEY)
 
 
+def _keys() -> Iterator[str]:
+    """The file is read only when no known key fits."""
+    yield from (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS, *_learned)
+    if path := settings.TOOLHUB_SECRET_KEY_FILE:
+        with contextlib.suppress(OSError):
+            _learned.update(path.read_text().split())
+        yield from tuple(_learned)
+
+
+@functools.lru_cache(maxsize=16)
 def _cipher(key: str) -> Fernet:
     derived = salted_hmac("toolhub.secrets", "fernet", secret=key, algorithm="sha256").digest()
     return Fernet(base64.urlsafe_b64encode(derived))

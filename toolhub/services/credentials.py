@@ -19,6 +19,7 @@ from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.ownership import require_manager
 from toolhub.services.selection import sources_for
+from toolhub.services.sign_outs import revoke_on_commit
 
 _Value = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=20_000), Field(json_schema_extra={"writeOnly": True})
@@ -87,6 +88,7 @@ def set_values(actor: Actor, name: str, tenant: Tenant, whose: str, data: Mappin
 def remove(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> None:
     with changing(actor) as change:
         slot = find_slot(actor, name, tenant, whose)
+        revoke_on_commit(slot.rows)
         if slot.rows.delete()[0]:
             _record(change, "removed", slot)
 

@@ -14,6 +14,7 @@ from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewMember
+from toolhub.services.sign_outs import revoke_on_commit
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,13 @@ def set_role(actor: Actor, membership: Membership, role: str) -> None:
 
 
 def remove_member(actor: Actor, membership: Membership) -> None:
-    """Their own keys and connected hosts end. The account stays."""
+    """Their own keys, connected hosts and credentials end. The account stays."""
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
         change.record("removed", _subject(membership), membership.tenant)
         for key in keys.active(membership.tenant.keys.filter(user=membership.user)):
             keys.revoke_key(actor, key, reason="The member was removed.")
+        revoke_on_commit(membership.credentials.all())
         membership.delete()
 
 

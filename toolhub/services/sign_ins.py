@@ -20,6 +20,7 @@ from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import changing
 from toolhub.services.credentials import Slot
 from toolhub.services.errors import Conflict, Invalid, NotFound
+from toolhub.services.sign_outs import revoke_on_commit
 from toolhub.services.sources import reload_source
 
 PATIENCE_SECONDS = 900
@@ -30,10 +31,12 @@ _T = TypeVar("_T")
 
 def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, whose: str, callback: str) -> str:
     """The address to send the browser to. The arguments that name the slot are those of `find_slot`."""
+    from toolhub.calls.sign_ins import opened
     from toolhub.guards.outbound import discovery
 
     slot = credentials.find_slot(actor, name, tenant, whose)
-    attempt = _with_config(slot, lambda config: discovery.begin(config, callback))
+    own = Slot(slot.source).rows.values_list("ciphertext", flat=True).first()
+    attempt = _with_config(slot, lambda config: discovery.begin(config, callback, opened(own) if own else None))
     pending = {
         "state": attempt.state,
         "slot": [name, tenant and tenant.pk, whose],
@@ -62,6 +65,8 @@ def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slo
     sign_in = _with_config(_slot_of(actor, pending), redeem)
     with changing(actor) as change:
         slot = _slot_of(actor, pending)
+        # A server may end all that one client holds for a person, and so the new tokens with the old.
+        revoke_on_commit(slot.rows, but_of_client=sign_in.client_id)
         credentials.store(change, slot, msgspec.json.encode(sign_in).decode())
     if slot.tenant is None:
         try:

@@ -21,6 +21,7 @@ from toolhub.guards.outbound.sign_in import SignInConfig
 
 _GRANTS = ["authorization_code", "refresh_token"]
 _JSON = {"content-type": "application/json", "accept": "application/json"}
+_CHALLENGE_PART = re.compile(r'([^\s,="]++)(?:\s*+(=)\s*+(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*+)))?')
 _M = TypeVar("_M", bound=BaseModel)
 
 
@@ -40,7 +41,8 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
         return "Attempt()"
 
 
-async def begin(config: SignInConfig, callback: str) -> Attempt:
+async def begin(config: SignInConfig, callback: str, known: SignIn | None) -> Attempt:
+    """`known` is the source's own sign-in, which shows the server that a client given by hand belongs to."""
     url = URL(config.model_dump()["url"])
     # The query may hold a secret of the source, and the browser will see the resource.
     resource = str(url.with_user(None).with_query(None).with_fragment(None))
@@ -53,12 +55,18 @@ async def begin(config: SignInConfig, callback: str) -> Attempt:
         server = await _authorization_server(client, url, protected)
         sign_in = SignIn(
             token_url=str(server.token_endpoint),
+            revocation_url=str(server.revocation_endpoint or ""),
             resource=str(protected.resource) if protected else resource,
             client_id=config.oauth_client_id,
             client_secret=config.oauth_client_secret,
             secret_in_form=_method(server, ("client_secret_basic", "client_secret_post")) == "client_secret_post",
         )
-        scope = config.oauth_scope or sdk.get_client_metadata_scopes(challenge.get("scope"), protected, server, _GRANTS)
+        if known and known.client_id == sign_in.client_id and known.token_url != sign_in.token_url:
+            raise ToolError(
+                "The server now names another sign-in server, which must not get this client's secret. "
+                "If the move is meant, an admin removes the source's own sign-in and signs in again."
+            )
+        scope = config.oauth_scope or _scope(challenge.get("scope"), protected, server)
         if not sign_in.client_id:
             sign_in = await _register(client, server, sign_in, callback)
     proof, state = PKCEParameters.generate(), secrets.token_urlsafe(32)
@@ -96,8 +104,24 @@ async def _challenge(client: HttpClient, url: str) -> dict[str, str]:
     """The parameters with which the server refuses a request that has no token."""
     ping = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": "ping"})
     headers = _JSON | {"accept": "application/json, text/event-stream"}
-    header = (await client.request("POST", url, headers=headers, body=ping)).header("www-authenticate")
-    return {name: quoted or bare for name, quoted, bare in re.findall(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))', header)}
+    return bearer_parameters((await client.request("POST", url, headers=headers, body=ping)).header("www-authenticate"))
+
+
+def bearer_parameters(header: str) -> dict[str, str]:
+    """Those of the Bearer challenge in a WWW-Authenticate header, which may hold others (RFC 9110, 11.6.1)."""
+    parameters, scheme = {}, ""
+    for name, equals, quoted, bare in _CHALLENGE_PART.findall(header):
+        if not equals:
+            scheme = name.lower()
+        elif scheme == "bearer":
+            parameters[name.lower()] = re.sub(r"\\(.)", r"\1", quoted) or bare
+    return parameters
+
+
+def _scope(challenged: str | None, protected: ProtectedResourceMetadata | None, server: OAuthMetadata) -> str | None:
+    """Where the MCP server names none, the SDK would ask for every scope that the sign-in server has."""
+    named = sdk.get_client_metadata_scopes(challenged or None, protected)
+    return named and sdk.get_client_metadata_scopes(named, protected, server, _GRANTS)
 
 
 async def _first(client: HttpClient, urls: Iterable[str], model: type[_M]) -> _M | None:
@@ -123,7 +147,9 @@ async def _authorization_server(
     if "S256" not in (server.code_challenge_methods_supported or ()):
         raise ToolError("The sign-in server does not offer PKCE with S256, which MCP requires.")
     endpoints = (server.issuer, server.authorization_endpoint, server.token_endpoint, server.registration_endpoint)
-    if url.scheme == "https" and any(each and each.scheme != "https" for each in endpoints):
+    if url.scheme == "https" and any(
+        each and each.scheme != "https" for each in (*endpoints, server.revocation_endpoint)
+    ):
         raise ToolError("The sign-in server does not use https, so tokens would travel in the open.")
     return server
 

@@ -1,4 +1,4 @@
-"""Gets and renews the tokens of a sign-in at an OAuth token endpoint."""
+"""Gets, renews and revokes the tokens of a sign-in at an OAuth server."""
 
 import base64
 import re
@@ -11,6 +11,7 @@ import msgspec
 
 from toolhub.contracts import Config, ToolError
 from toolhub.guards.outbound.client import HttpClient
+from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import HttpConfig
 
 REQUEST_SECONDS = 20
@@ -26,6 +27,8 @@ class Ended(ToolError):
 
 class SignIn(msgspec.Struct, frozen=True, kw_only=True):
     token_url: str
+    #: Empty when the server has none.
+    revocation_url: str = ""
     resource: str
     client_id: str
     client_secret: str = ""
@@ -60,21 +63,38 @@ def client_for(config: Config) -> HttpClient:
 
 async def ask_for_tokens(config: Config, sign_in: SignIn, grant: Mapping[str, str]) -> SignIn:
     """Sent only once, because a code or a refresh token may be good for only one use."""
+    reply = await _post(config, sign_in, sign_in.token_url, {**grant, "resource": sign_in.resource})
+    return renewed_by(reply.status, reply.body, sign_in)
+
+
+async def revoke(config: Config, sign_in: SignIn) -> None:
+    """RFC 7009. A server need not end an access token with its refresh token, nor be able to end one at all."""
+    for kind in ("refresh_token", "access_token"):
+        if token := getattr(sign_in, kind):
+            reply = await _post(config, sign_in, sign_in.revocation_url, {"token": token, "token_type_hint": kind})
+            if reply.status >= 300 and token == (sign_in.refresh_token or sign_in.access_token):
+                raise ToolError(f"The sign-in server answered HTTP {reply.status}.")
+
+
+async def _post(config: Config, sign_in: SignIn, url: str, values: Mapping[str, str]) -> Reply:
     headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
-    form = {**grant, "client_id": sign_in.client_id, "resource": sign_in.resource}
+    form = {**values, "client_id": sign_in.client_id}
     if sign_in.client_secret and sign_in.secret_in_form:
         form["client_secret"] = sign_in.client_secret
     elif sign_in.client_secret:
         pair = f"{quote_plus(sign_in.client_id)}:{quote_plus(sign_in.client_secret)}"
         headers["authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     with closing(client_for(config)) as client:
-        reply = await client.request("POST", sign_in.token_url, headers=headers, body=urlencode(form).encode())
+        return await client.request("POST", url, headers=headers, body=urlencode(form).encode())
+
+
+def renewed_by(status: int, body: bytes, sign_in: SignIn) -> SignIn:
     try:
-        answer = msgspec.json.decode(reply.body, type=_Answer, strict=False)
-    except (msgspec.DecodeError, UnicodeError):
+        answer = msgspec.json.decode(body, type=_Answer, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         answer = _Answer()
     if not (answer.access_token and re.fullmatch("[!-~]+", answer.access_token)):
-        problem = f"The sign-in server answered HTTP {reply.status}{error_code(answer.error)} and gave no token."
+        problem = f"The sign-in server answered HTTP {status}{error_code(answer.error)} and gave no token."
         raise Ended(problem) if answer.error in _FINAL else ToolError(f"{problem} Try again later.")
     life = answer.expires_in
     return msgspec.structs.replace(
