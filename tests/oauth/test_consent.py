@@ -4,6 +4,7 @@ import ssl
 
 import pytest
 import trustme
+from django.db import connections
 from django.test import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -98,7 +99,7 @@ def test_a_platform_admin_becomes_a_member_by_allowing(app, person, tenant):
     app.browser = person(is_superuser=True)
     assert "you become a member" in app.ask().text
     assert app.connect().call("ping") == "pong"
-    assert tenant.memberships.filter(user=app.browser.user).exists()
+    assert tenant.memberships.get(user=app.browser.user).role == "member"
 
 
 def test_no_request_breaks_the_page(app):
@@ -167,6 +168,13 @@ def test_a_host_is_known_by_its_metadata_document(publisher, server, tenant, mem
     assert app.endpoint(app.refresh(app.connect())).call("ping") == "pong"
     assert app.ask(redirect_uri=WEB_CALLBACK).status_code == 400
     assert len(publisher.requests) == 1
+
+
+def test_no_database_connection_is_held_while_a_document_is_fetched(publisher, server, tenant, member):
+    mine, held = connections["default"], []
+    publisher.answer = lambda request: held.append(mine.connection) or reply(publisher.document)
+    assert SigningIn(server, tenant, member, publisher.client_id).ask().status_code == 200
+    assert held == [None]
 
 
 def test_a_document_is_not_fetched_from_a_private_address_or_for_a_stranger(

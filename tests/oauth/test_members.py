@@ -40,6 +40,7 @@ def make_key(browser, tenant):
 def test_an_invitation_makes_one_member(link, tenant, client):
     assert "too short" in client.post(link, NEWCOMER | {"password": "a", "password_again": "a"}).text
     assert "is taken" in client.post(link, NEWCOMER | {"username": "PERSON0"}).text
+    assert "without @" in client.post(link, NEWCOMER | {"username": "ada@example.com"}).text
     assert tenant.url in client.post(link, NEWCOMER, follow=True).text
     assert tenant.memberships.get(user__username="newcomer").role == "member"
     assert Client().post(link, NEWCOMER | {"username": "second"}).status_code == 404

@@ -1,3 +1,4 @@
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -122,6 +123,26 @@ def test_a_replayed_code_ends_the_tokens_that_it_brought(app):
     assert app.redeem(code).json()["error"] == "invalid_grant"
     eventually(lambda: refused(host))
     assert app.refresh(host).json()["error"] == "invalid_grant"
+
+
+def test_a_used_code_without_its_verifier_ends_nothing(app):
+    code = app.code()
+    host = app.endpoint(app.redeem(code))
+    for verifier in ("w" * 50, None):
+        assert app.redeem(code, code_verifier=verifier).json()["error"] == "invalid_grant"
+    app.post("revoke", token=code)
+    assert app.refresh(host).status_code == 200
+
+
+def test_a_token_request_may_leave_out_the_redirect_address(app):
+    assert app.redeem(app.code(redirect_uri="http://127.0.0.1:10/callback"), redirect_uri=None).status_code == 200
+
+
+def test_a_malformed_authorization_header_is_refused(app):
+    form = {"grant_type": "refresh_token", "refresh_token": "a", "token": "a"}
+    for place, header in itertools.product(["token", "revoke"], [b"Basic \xe9", b"Basic AGE6Yg=="]):
+        response = http.post(f"{app.server.url}/oauth/{place}", data=form, headers={"Authorization": header})
+        assert response.status_code in (400, 401)
 
 
 def test_a_replayed_refresh_token_ends_its_successors_and_no_other_host(app):

@@ -53,6 +53,7 @@ class Consent(models.Model):
     client_id = models.CharField(max_length=255)
     #: Where the person was sent with the code: a host name, or an application's scheme.
     destination = models.TextField()
+    #: Of the code and, once that is used, of the code with its verifier.
     code_digest = models.CharField(max_length=64, unique=True)
     #: That of all its refresh tokens.
     token_family = models.UUIDField(default=uuid.uuid4, unique=True)

@@ -6,21 +6,28 @@ from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
+from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
-from oauth2_provider.oauth2_backends import get_oauthlib_core
 
 from toolhub.calls.addresses import origin_for
-from toolhub.oauth.validator import SCOPES, consent_of
 from toolhub.services import clients, logins
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
+from toolhub.services.consents import SCOPES, consent_of_code, consent_of_token
 from toolhub.services.errors import Invalid
 
 _View = Callable[..., HttpResponse]
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
 _AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
+
+
+def library() -> Any:
+    """django-oauth-toolkit's server. It costs several megabytes, so it is loaded for the first sign-in."""
+    from oauth2_provider.oauth2_backends import get_oauthlib_core
+
+    return get_oauthlib_core()
 
 
 def _endpoint(method: str) -> Callable[[_View], _View]:
@@ -102,19 +109,25 @@ def token(request: HttpRequest) -> HttpResponse:
     grant_type = request.POST.get("grant_type")
     if grant_type not in _GRANT_TYPES:
         return _error("unsupported_grant_type", f"Send a form whose grant_type is {' or '.join(_GRANT_TYPES)}.")
-    secret = request.POST.get("code" if grant_type == "authorization_code" else "refresh_token", "")
+    if grant_type == "authorization_code":
+        consent = consent_of_code(request.POST.get("code", ""))
+    else:
+        consent = consent_of_token(request.POST.get("refresh_token", ""))
     # Two uses of one code or refresh token take turns, so the second is seen as a replay. A guess takes no lock.
-    try:
-        with changing(SYSTEM) if consent_of(secret) else nullcontext():
-            _, headers, body, status = get_oauthlib_core().create_token_response(request)
-    except ValueError:
-        return _error("invalid_request", "A parameter is malformed.")
-    return HttpResponse(body, status=status, headers=headers)
+    with changing(SYSTEM) if consent else nullcontext():
+        return _answer(lambda core: core.create_token_response(request))
 
 
 @_endpoint("POST")
 def revoke(request: HttpRequest) -> HttpResponse:
-    _, headers, body, status = get_oauthlib_core().create_revocation_response(request)
+    return _answer(lambda core: core.create_revocation_response(request))
+
+
+def _answer(ask: Callable[[Any], tuple[Any, dict[str, str], str, int]]) -> HttpResponse:
+    try:
+        _, headers, body, status = ask(library())
+    except (ValueError, DataError):
+        return _error("invalid_request", "A parameter or the Authorization header is malformed.")
     return HttpResponse(body, status=status, headers=headers)
 
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 from asgiref.sync import async_to_sync
 from django.conf import settings
+from django.db import connection
 from django.utils import timezone
 from oauth2_provider.models import Application
 from pydantic import AfterValidator, BaseModel, Field
@@ -105,6 +106,8 @@ def load_document(client_id: str) -> None:
         raise Invalid("Its address must be an https URL with a path, of at most 255 characters.")
     if Application.objects.filter(client_id=client_id, cimd_expires_at__gt=timezone.now()).exists():
         return
+    # Held while a slow server answers, a few connections would leave none for calls.
+    connection.close()
     try:
         reply = async_to_sync(_fetch)(client_id)
     except (ToolError, TimeoutError) as error:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.guards import tokens
@@ -11,6 +11,7 @@ from toolhub.services import keys, members
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import changing
 
+READ, WRITE = SCOPES = ["tools:read", "tools:write"]
 #: For a code to be used, and for a registration to get its first consent.
 UNUSED_CODE, UNUSED_CLIENT = timedelta(minutes=10), timedelta(days=7)
 #: A host keeps its registration after it is disconnected, and signs in with it again.
@@ -23,11 +24,32 @@ def give_consent(
     """Let the host that holds this code call the tenant as the actor. A platform admin becomes a member by it."""
     with changing(actor):
         if actor.platform and not tenant.memberships.filter(user=actor.user_id).exists():
-            members.add_member(actor, tenant, {"username": actor.name})
+            members.add_member(actor, tenant, {"username": actor.name, "role": "member"})
         key = keys.create_own_key(actor, tenant, {"name": name, "read_only": read_only}, hint="sign-in").key
         return Consent.objects.create(
             key=key, client_id=client_id, destination=destination, code_digest=tokens.digest(code)
         )
+
+
+def scopes_of(*, read_only: bool) -> list[str]:
+    return [READ] if read_only else SCOPES
+
+
+def consent_of_code(code: str) -> Consent | None:
+    return _standing().filter(code_digest=tokens.digest(code)).first()
+
+
+def consent_of_token(token: str) -> Consent | None:
+    """For an access token, or a refresh token whether used or not."""
+    from oauth2_provider.models import RefreshToken
+
+    column = "token_checksum" if token.startswith(tokens.REFRESH_PREFIX) else "access_token__token_checksum"
+    issued = RefreshToken.objects.filter(**{column: tokens.digest(token)})
+    return _standing().filter(token_family__in=issued.values("token_family")).first()
+
+
+def _standing() -> QuerySet[Consent]:
+    return Consent.objects.filter(key__revoked_at=None).select_related("key")
 
 
 def end_consent(consent: Consent, reason: str) -> None:
@@ -43,7 +65,7 @@ def expire_sign_ins() -> None:
     now = timezone.now()
     idle = Q(renewed_at__lt=now - refresh_token_expire_timedelta())
     unused = Q(renewed_at=None, key__created_at__lt=now - UNUSED_CODE)
-    for consent in Consent.objects.filter(idle | unused, key__revoked_at=None).select_related("key"):
+    for consent in _standing().filter(idle | unused):
         end_consent(consent, "The host stopped renewing its token." if consent.renewed_at else "No token was fetched.")
     clear_expired()
     SessionStore.clear_expired()

@@ -14,7 +14,7 @@ from toolhub.models import Door, Invitation, Membership, Tenant
 from toolhub.services import accounts, members
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
-from toolhub.services.errors import NotFound
+from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewInvitation
 
@@ -69,6 +69,9 @@ def accept(code: str, user: User) -> Membership:
 
 def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
     """The person chooses the password, so whoever invited them never knows it."""
+    if "@" in username:
+        # A platform admin who later adds that address to another tenant would let this person in.
+        raise Invalid("Choose a name without @. Toolhub cannot check that an e-mail address is yours.", "username")
     user = accounts.draft_account({"username": username, "password": password}).user
     with changing(Actor(user.username, Door.MEMBER)) as change:
         accounts.store_account(change, user)

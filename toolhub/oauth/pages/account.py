@@ -22,7 +22,7 @@ from toolhub.web.parts import button, card, join, link, note, quiet, row
 
 class _Newcomer(Input):
     username: Username
-    """What you will log in with, such as your e-mail address."""
+    """What you will log in with. Not an e-mail address."""
     password: Annotated[str, Mark.SECRET, Field(min_length=1, max_length=500)]
     """At least 12 characters."""
     password_again: Annotated[str, Mark.SECRET]
@@ -84,7 +84,8 @@ def account(visit: Visit) -> HttpResponse:
 def _identity(visit: Visit) -> SafeString | None:
     if not settings.TOOLHUB_OIDC_ISSUER:
         return None
-    if visit.user.identities.exists():
+    issuer = settings.TOOLHUB_OIDC_ISSUER.rstrip("/")
+    if visit.user.identities.filter(issuer__in=[issuer, f"{issuer}/"]).exists():
         return card("Single sign-on", note("You can log in to this account by single sign-on.", "good"))
     about = "Log in to this account with your organisation's sign-in."
     return card("Single sign-on", visit.action("Link this account", url("sso")), about=about)

@@ -10,17 +10,16 @@ from django.http import HttpResponse
 from oauth2_provider.exceptions import FatalClientError, OAuthToolkitError
 from oauth2_provider.http import OAuth2ResponseRedirect
 from oauth2_provider.models import Application
-from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
 from toolhub.calls.addresses import LOOPBACK, slug_at
 from toolhub.models import Tenant
+from toolhub.oauth.endpoints import library
 from toolhub.oauth.pages.tenant import usable_tools
 from toolhub.oauth.site import Visit, page
-from toolhub.oauth.validator import READ, WRITE, scopes_of
 from toolhub.services import clients
 from toolhub.services.changes import changing
-from toolhub.services.consents import give_consent
+from toolhub.services.consents import READ, WRITE, give_consent, scopes_of
 from toolhub.services.errors import Forbidden, Invalid
 from toolhub.web.parts import button, note, row
 
@@ -66,7 +65,7 @@ def _read_request(visit: Visit) -> _Asking:
     if (client_id := visit.request.GET.get("client_id", "")).startswith("https://"):
         _load_document(visit, client_id)
     try:
-        _, credentials = get_oauthlib_core().validate_authorization_request(visit.request)
+        _, credentials = library().validate_authorization_request(visit.request)
     except FatalClientError as error:
         said = error.oauthlib_error.description
         raise Invalid(next((advice for word, advice in _ADVICE.items() if word in said), said)) from None
@@ -124,7 +123,7 @@ def _allow(visit: Visit, asking: _Asking, tenant: Tenant) -> str:
     read_only = visit.request.POST.get("access") != "all"
     terms = {"resource": visit.request.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
     with changing(visit.actor):
-        location, *_ = get_oauthlib_core().create_authorization_response(
+        location, *_ = library().create_authorization_response(
             visit.request, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
         )
         code = parse_qs(urlsplit(location).query)["code"][-1]

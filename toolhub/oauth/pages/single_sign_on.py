@@ -8,6 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import auth
+from django.db import connection
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 
@@ -53,13 +54,15 @@ def _provider() -> Iterator[Any]:
         raise Http404
     from authlib.common.errors import AuthlibBaseError
 
+    # The session is read by now, and no connection is held while the provider answers.
+    connection.close()
     try:
         provider = _client()
         stated = provider.load_server_metadata()["issuer"]
         if stated.rstrip("/") != settings.TOOLHUB_OIDC_ISSUER.rstrip("/"):
             raise ValueError(f"The provider calls itself {stated}, which is not TOOLHUB_OIDC_ISSUER.")
         yield provider
-    except (AuthlibBaseError, OSError, KeyError, ValueError) as error:
+    except (AuthlibBaseError, OSError, KeyError, ValueError, RuntimeError) as error:
         logger.warning("Single sign-on failed: %.300r", error)
         raise Invalid("Single sign-on did not succeed. Try again. An admin can find why in the server's log.") from None
 

@@ -99,8 +99,7 @@ def revoke(visit: Visit, tenant: Tenant, key_id: int) -> HttpResponse:
 @page("t/<tenant>/calls/", tab="Calls", order=90)
 def calls(visit: Visit, tenant: Tenant) -> HttpResponse:
     names: dict[int | None, str] = dict(_own_keys(visit, tenant).values_list("pk", "name"))
-    own = Call.objects.filter(tenant=tenant, key__in=_own_keys(visit, tenant)) if names else Call.objects.none()
-    found, pager = visit.newest(own)
+    found, pager = visit.newest(Call.objects.filter(tenant=tenant, key__in=list(names)))
     # Messages are left out: those of refusals and failures are worded for admins.
     rows = [
         [
