@@ -1,5 +1,6 @@
 from tests.support.files import Folder, make_files
 from toolhub.guards.sandbox import drafts
+from toolhub.guards.sandbox.ignores import MAX_IGNORE_FILE_BYTES
 
 
 def test_listing_is_recursive_sorted_and_bounded(files, folder):
@@ -89,3 +90,10 @@ def test_a_listing_goes_on_only_from_a_path_inside_its_folder(files, folder):
     make_files(folder, {"d/a": "", "d/b": ""})
     assert files.call("list_files", path="d", after="d/a") == "d/b"
     assert "inside 'path'" in files.error("list_files", path="d", after="zzz")
+
+
+def test_ignore_files_are_read_as_git_reads_them(files, folder):
+    rules = "Icon\r\r\n./a.txt\n[\\d]\nx[[]\n"
+    rules += "#" * (MAX_IGNORE_FILE_BYTES - len(rules) - 2) + "\n*.o\n"
+    make_files(folder, {".git/x": "", ".gitignore": rules} | dict.fromkeys(["Icon/a", "1", "d", "x["], ""))
+    assert files.call("list_files", recursive=False) == ".gitignore\n1\nIcon/\na.txt\nsrc/"

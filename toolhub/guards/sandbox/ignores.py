@@ -87,4 +87,7 @@ def _read(fd: int, prefix: str, *parts: str) -> tuple[IgnoreFile, ...]:
 
 @functools.lru_cache(maxsize=512)
 def _compiled(content: bytes) -> Patterns:
-    return Patterns(content.decode("utf-8-sig", "replace").splitlines(), fold=False, skip_malformed=True)
+    # A lone CR ends no line: `Icon[<CR>]` is how macOS's icon files are ignored.
+    lines = content.decode("utf-8-sig", "replace").split("\n")
+    whole = lines[:-1] if len(content) == MAX_IGNORE_FILE_BYTES else lines
+    return Patterns((line.removesuffix("\r") for line in whole), as_git=True)

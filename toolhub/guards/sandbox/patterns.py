@@ -14,9 +14,11 @@ from toolhub.spelling import quoted
 
 _TOKEN = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<=/)\*\*+$)|(?P<name>(?<![^/])\*+(?![^/]))|(?P<run>\*+)|(?P<one>\?)"
-    r"|\[(?P<negated>[!^]?)(?P<members>\]?(?:\[:[a-z]+:\]|[^]\[])*)\]|\\?(?P<literal>.)",
+    r"|\[(?P<negated>[!^]?+)(?P<members>\]?+(?:\[:[a-z]+:\]|\\.|[^]\\]){0,200}+)\]|\\?(?P<literal>.)",
     re.DOTALL,
 )
+_MEMBER = re.compile(r"(?P<named>\[:[a-z]+:\])|\\?(?P<low>.)(?:-\\?(?P<high>.))?", re.DOTALL)
+_LAST_SPACES = re.compile(r"(\\.| ++(?!\Z))| +\Z")
 _WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "name": "[^/]+", "run": "[^/]*", "one": "[^/]"}
 #: NFKC would turn a full-width slash, star or bracket in a name into the real thing, and so break a pattern.
 _SET_APART = {
@@ -40,22 +42,25 @@ def escaped(path: str) -> str:
 
 
 class Patterns:
-    """Patterns of which the last that matches decides. Raises ValueError for one that is malformed."""
+    """Patterns of which the last that matches decides. Raises ValueError for one that is malformed.
 
-    def __init__(self, lines: Iterable[str], *, fold: bool = True, skip_malformed: bool = False) -> None:
-        self._fold = fold
+    With `as_git`, letter case counts, `./` is no start at the top, and a malformed pattern matches nothing.
+    """
+
+    def __init__(self, lines: Iterable[str], *, as_git: bool = False) -> None:
+        self._fold = not as_git
         self._verdicts: list[bool] = []
         self._set = re2.Set.FullMatchSet(_OPTIONS)
         expressions = []
         for line in lines:
-            pattern = re.sub(r"(?<![\\ ]) +$", "", folded(line) if fold else line)
+            pattern = _LAST_SPACES.sub(r"\1", line if as_git else re.sub(r"^(!?)\./", r"\1/", folded(line)))
             if not pattern or pattern.startswith("#"):
                 continue
             expression = _expression(pattern.removeprefix("!"))
             try:
                 self._set.Add(expression)
             except re2.error:
-                if skip_malformed:
+                if as_git:
                     continue
                 raise ValueError(f"The pattern {quoted(line)} is malformed. Check its [brackets].") from None
             expressions.append(expression)
@@ -87,12 +92,17 @@ def _expression(pattern: str) -> bytes:
     body = pattern.removesuffix("/")
     start = "" if "/" in body else _WILDCARDS["folders"]
     end = "/" if pattern.endswith("/") else "/?"
-    return (start + _TOKEN.sub(_translated, body.removeprefix("./").removeprefix("/")) + end).encode(errors="replace")
+    return (start + _TOKEN.sub(_translated, body.removeprefix("/")) + end).encode(errors="replace")
 
 
 def _translated(token: re.Match[str]) -> str:
     if token["literal"]:
         return re.escape(token["literal"])
     if token["members"] is not None:
-        return f"[^{token['members']}/]" if token["negated"] else f"[{token['members']}]"
+        members = _MEMBER.sub(_member, token["members"])
+        return f"[^/{members}]" if token["negated"] else f"[{members}]"
     return _WILDCARDS[str(token.lastgroup)]
+
+
+def _member(member: re.Match[str]) -> str:
+    return member["named"] or "-".join(rf"\x{{{ord(each):x}}}" for each in member.group("low", "high") if each)
