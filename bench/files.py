@@ -1,6 +1,7 @@
 """The file tools beside the official filesystem server (npm), both over stdio, taking turns on one core."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -59,10 +60,10 @@ class Stdio:
         self.process.wait()
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, scale: int) -> None:
     if (folder / "big.log").exists():
         return
-    for number in range(20_000):
+    for number in range(20_000 * scale):
         for path in (f"flat/file-{number:05}.txt", f"tree/d{number // 100:03}/file-{number:05}.py"):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).touch()
@@ -139,28 +140,59 @@ def operations(folder: Path, side: str) -> dict[str, tuple[int, Callable[[int], 
     }
 
 
+def time_large(ours: Stdio, folder: Path, side: str) -> None:
+    """One call of each, in an order that leaves 80,000 versions behind the last two."""
+    (folder / side / "long").write_text(LINE * 550_000 + "mark\n" + LINE * 550_000)
+    (folder / side / "many").mkdir()
+    for number in range(800):
+        (folder / side / f"many/{number}").mkdir()
+        for inner in range(100):
+            (folder / side / f"many/{number}/{inner}").write_text(LINE)
+    long, many, copy, moved = (f"{side}/{name}" for name in ("long", "many", "copy", "moved"))
+    calls: dict[str, Call] = {
+        "first 200 of 200,000, flat": ("list_files", {"path": "flat"}, "Cut"),
+        "first 50,000 of 200,000, tree": ("list_files", {"path": "tree", "max_results": 50_000}, "Cut"),
+        "glob among 200,000": ("list_files", {"path": "tree", "glob": "*199999.py"}, "199999"),
+        "edit 100 MB": ("edit_file", {"path": long, "edits": [{"old_text": "mark", "new_text": "é"}]}, "+é"),
+        "append to 100 MB": ("write_file", {"path": long, "content": LINE, "append": True}, "Added"),
+        "copy 100 MB": ("copy_file", {"source": long, "destination": f"{long}2"}, "Copied"),
+        "replace 100 MB": ("write_file", {"path": long, "content": LINE}, "Replaced"),
+        "copy 80,000 files": ("copy_file", {"source": many, "destination": copy}, "80,800"),
+        "move them": ("move_file", {"source": copy, "destination": moved}, "Moved"),
+        "delete them": ("delete_file", {"path": moved, "recursive": True}, "80,800"),
+        "replace 4 KB": ("write_file", {"path": long, "content": LINE * 40}, "Replaced"),
+        "delete it": ("delete_file", {"path": long}, "Deleted"),
+    }
+    for name, call in calls.items():
+        print(f"{name:30} {ours.timed(*call):8.1f} ms, peak memory {ours.peak_megabytes():4.0f} MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="Where the inputs are made, once: 1 GB and 40,000 files.")
     parser.add_argument("--official", default="mcp-server-filesystem", help="The official server's program.")
     parser.add_argument("--prepare", action="store_true", help="Only make the inputs.")
+    parser.add_argument("--large", action="store_true", help="Toolhub alone, on ten times the files. Use a new folder.")
     options = parser.parse_args()
     folder = options.folder.resolve()
-    prepare(folder)
+    prepare(folder, 10 if options.large else 1)
     if options.prepare:
-        return
+        return None
     scratch = tempfile.TemporaryDirectory
     with scratch() as home, scratch(dir=folder) as one, scratch(dir=folder) as two:
         ours = Stdio([TOOLHUB, "stdio", "--root", str(folder), "--writable"], os.environ | {"TOOLHUB_HOME": home})
+        if options.large:
+            with contextlib.closing(ours):
+                return time_large(ours, folder, Path(one).name)
         theirs = Stdio([options.official, str(folder)])
         try:
             ours.timed("read_file", {"path": "small/1.txt"}, "worker")
             before = ours.peak_megabytes()
             middle = ours.timed("read_file", {"path": "big.log", "start_line": LOG_LINES // 2}, f"{LOG_LINES // 2}: ")
-            end = ours.timed("read_file", {"path": "big.log", "tail": 50}, f"{LOG_LINES}: ")
+            end = ours.timed("read_file", {"path": "big.log", "tail": 50}, "-1: ")
             grown = ours.peak_megabytes() - before
             print(
-                f"First read of a 1 GB log: middle {middle:.0f} ms, then end {end:.0f} ms, {grown:.1f} MB more memory"
+                f"First read of a 1 GB log: middle {middle:.0f} ms, then end {end:.1f} ms, {grown:.1f} MB more memory"
             )
             sides = [operations(folder, Path(side).name) for side in (one, two)]
             for name, (rounds, _) in sides[0].items():

@@ -62,4 +62,4 @@ def test_versions_expire_by_size_and_by_age(platform, root, monkeypatch):
     later = time.time_ns() + 31 * 86_400 * 10**9
     monkeypatch.setattr(time, "time_ns", lambda: later)
     versions.expire_versions()
-    assert root_files.versions(platform, root) == []
+    assert not root_files.versions(platform, root)

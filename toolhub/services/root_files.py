@@ -10,9 +10,9 @@ from typing import BinaryIO
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.guards.sandbox.walking import Walk
-from toolhub.kinds.files import arranging
+from toolhub.kinds.files import arranging, quota
 from toolhub.kinds.files.storing import Store
-from toolhub.kinds.files.versions import KEEP_DAYS, Version
+from toolhub.kinds.files.versions import KEEP_DAYS, Listed, Version
 from toolhub.models import SandboxRoot
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
@@ -42,7 +42,7 @@ def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[Entry]:
 
 def used_bytes(actor: Actor, root: SandboxRoot) -> int:
     with _managed(actor, root) as store:
-        return store.used_bytes()
+        return quota.used_bytes(store.root)
 
 
 def open_file(actor: Actor, root: SandboxRoot, path: str) -> BinaryIO:
@@ -69,10 +69,10 @@ def delete(actor: Actor, root: SandboxRoot, path: str) -> None:
     _record(actor, root, "deleted", path)
 
 
-def versions(actor: Actor, root: SandboxRoot) -> list[Version]:
-    """Newest first."""
+def versions(actor: Actor, root: SandboxRoot, text: str = "") -> Listed:
+    """Those whose path holds the text, newest first. Each is read when it is asked for, so take a page first."""
     with _opened(actor, root) as store:
-        return list(store.versions.newest_first())
+        return store.versions.newest_first(text)
 
 
 def restore(actor: Actor, root: SandboxRoot, version_id: str) -> Version:

@@ -1,6 +1,8 @@
+import errno
 import os
 import resource
 import signal
+import stat
 import struct
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 from tests.support.clients import Endpoint
 from tests.support.files import Folder, contents_of, make_files
+from toolhub.kinds.files.versions import Versions
 
 pytestmark = pytest.mark.once
 
@@ -167,3 +170,32 @@ def test_a_write_does_not_open_a_file_to_the_folders_access_list(files, folder):
     os.setxattr(folder, "system.posix_acl_default", struct.pack("<I", 2) + entries)
     files.call("write_file", path="a.txt", content="new")
     assert "system.posix_acl_access" not in os.listxattr(folder / "a.txt")
+
+
+def test_a_folder_of_thousands_of_files_is_copied_and_deleted_with_each_kept(files, folder):
+    make_files(folder, {f"many/{number % 7}/{number}": str(number) for number in range(2100)})
+    (folder / "many/3").chmod(0o700)
+    assert "2,107 items" in files.call("copy_file", source="many", destination="copy")
+    assert contents_of(folder / "copy") == contents_of(folder / "many")
+    assert (folder / "copy/3").stat().st_mode & 0o777 == 0o700
+    # A file with a second name is kept as a copy, as are those on another disk than the home folder.
+    os.link(folder / "copy/0/0", folder / "second name")
+    files.call("delete_file", path="copy", recursive=True)
+    store = Versions(files.tenant.pk, files.tenant.roots.get().pk)
+    kept = {each.path: (store.folder / each.id).read_text() for each in store.newest_first()}
+    assert kept == {f"copy/{number % 7}/{number}": str(number) for number in range(2100)}
+    assert not (folder / "copy").exists()
+
+
+def test_a_long_text_that_repeats_itself_is_found_ambiguous_quickly(files, folder):
+    make_files(folder, {"f": "a" * 1_900_000})
+    assert "2 times" in files.error("edit_file", path="f", edits=[edit("a" * 1_000_000, "b")])
+
+
+def test_a_write_works_where_folders_cannot_be_synced(folder, monkeypatch):
+    def fsync(fd):
+        if stat.S_ISDIR(os.fstat(fd).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "Created" in Folder(folder).call("write_file", path="new/f", content="x")

@@ -87,3 +87,13 @@ def test_forms_text_boxes_and_footnotes_of_a_docx_are_read(folder):
     document.part.relate_to(part, f"{_RELATIONS}/footnotes")
     document.save(folder / "f.docx")
     assert Folder(folder).call("read_file", path="f.docx") == "1: in a form\n2: beside\n3: in a box\n4: in a note"
+
+
+def test_a_docx_gives_a_merged_cell_once_and_every_kind_of_header_and_comment(folder):
+    document = docx.Document()
+    cells = document.add_table(1, 3).rows[0].cells
+    cells[0].merge(cells[1]).text, cells[2].text = "total", "5"
+    document.sections[0].first_page_header.paragraphs[0].text = "letterhead"
+    document.add_comment(cells[2].paragraphs[0].runs, "too low")
+    document.save(folder / "f.docx")
+    assert Folder(folder).call("read_file", path="f.docx") == "1: total\t\t5\n2: letterhead\n3: too low"

@@ -42,3 +42,18 @@ def test_listing_and_reading_each_take_their_own_grant(files, connect):
     assert reader.result("resources/read", uri)["contents"][0]["text"] == "needle (1)\n"
     assert reader.result("resources/list")["resources"] == []
     assert "Unknown" in refusal(reader, "completion/complete", COMPLETION)
+
+
+def test_the_list_goes_on_page_by_page_through_every_root(make_tenant, connect, folder):
+    make_files(folder, {f"many/{number:03} é": "" for number in range(600)})
+    roots = {"app": {"path": str(folder)}, "other": {"path": str(folder.parent / "app2")}}
+    files = connect(make_tenant(tools=["files/*"], roots=roots))
+    first = files.result("resources/list")
+    last = files.result("resources/list", {"cursor": first["nextCursor"]})
+    assert "nextCursor" not in last
+    assert [each["name"] for each in first["resources"] + last["resources"]] == [
+        "app/a.txt",
+        *(f"app/many/{number:03} é" for number in range(600)),
+        "app/src/main.py",
+        "other/x",
+    ]

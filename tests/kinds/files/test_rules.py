@@ -1,9 +1,11 @@
+from unittest.mock import Mock
+
 import pytest
 from django.conf import settings
 
-from tests.support.files import contents_of, make_files
+from tests.support.files import Folder, contents_of, make_files
 from tests.support.processes import eventually
-from toolhub.kinds.files import versions
+from toolhub.kinds.files import quota, versions
 from toolhub.services import roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
@@ -141,3 +143,23 @@ def test_a_removed_managed_root_is_kept_as_long_as_versions_are(platform, make_t
     monkeypatch.setattr(versions, "KEEP_DAYS", 0)
     versions.expire_versions()
     assert not any(store.iterdir())
+
+
+def test_a_quota_is_kept_without_measuring_the_root_for_each_write(folder, monkeypatch):
+    monkeypatch.setattr(quota, "_TRUSTED_TIMES", 10**9)
+    monkeypatch.setattr(quota, "used_bytes", measure := Mock(wraps=quota.used_bytes))
+    root = Folder(folder, quota_bytes=1000)
+    for number in range(9):
+        root.call("write_file", path=f"d/{number}", content="x" * 100)
+    assert measure.call_count == 1
+    assert "has 63 left" in root.attempt("write_file", path="more", content="x" * 100)
+    (folder / "d/0").unlink()
+    root.call("write_file", path="more", content="x" * 100)
+
+
+def test_what_other_programs_write_comes_to_count_against_a_quota(files_with, folder):
+    files = files_with(writable=True, quota_bytes=100_000)
+    files.call("write_file", path="one", content="x")
+    make_files(folder, {"theirs": "x" * 100_000})
+    call = {"name": "write_file", "arguments": {"path": "one", "content": "x", "append": True}}
+    eventually(lambda: "quota" in files.result("tools/call", call)["content"][0]["text"])

@@ -1,6 +1,7 @@
 """Puts a file in place whole or not at all, one writer at a time."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from toolhub.contracts import ToolError
-from toolhub.guards.sandbox.paths import Place, open_folder
+from toolhub.guards.sandbox.paths import READ, Place, open_folder
 from toolhub.guards.sandbox.rules import DRAFT_PATTERN
 from toolhub.spelling import quoted
 
@@ -54,6 +55,7 @@ def parents_made(place: Place) -> Iterator[None]:
         for name in place.parts[len(place.folders) - 1 : -1]:
             if make_folder(name, place.folders[-1]):
                 made.append((name, place.folders[-1]))
+                sync(place.folders[-1])
             place.folders.append(open_folder(place.rules, name, place.folders[-1]))
         yield
     except BaseException:
@@ -69,7 +71,6 @@ def make_folder(name: str, parent: int) -> bool:
         os.mkdir(name, dir_fd=parent)
     except FileExistsError:
         return False
-    os.fsync(parent)
     return True
 
 
@@ -81,15 +82,33 @@ def pieces_of(fd: int, size: int) -> Iterator[bytes]:
         yield piece
 
 
-def write_new(name: str, folder: int, pieces: Iterable[bytes], mode: int, like: int | None = None) -> None:
-    """Make a file, with the owner and permissions of the open file `like`, and see it onto the disk."""
+def copy_entry(name: str, folder: int, new_name: str, target: int, *, synced: bool) -> None:
+    """Copy a file or a link to a name that is free."""
+    if stat.S_ISLNK(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+        os.symlink(os.readlink(name, dir_fd=folder), new_name, dir_fd=target)
+        return
+    fd = os.open(name, READ, dir_fd=folder)
+    try:
+        status = os.fstat(fd)
+        write_new(new_name, target, pieces_of(fd, status.st_size), status.st_mode & 0o777, synced=synced)
+    finally:
+        os.close(fd)
+
+
+def write_new(
+    name: str, folder: int, pieces: Iterable[bytes], mode: int, like: int | None = None, *, synced: bool = True
+) -> None:
+    """Make a file, with the owner and permissions of the open file `like`."""
     fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode if like is None else 0o600, dir_fd=folder)
     try:
-        with open(fd, "wb", buffering=1 << 16, closefd=False) as file:
-            file.writelines(pieces)
+        for piece in pieces:
+            rest = memoryview(piece)
+            while rest:
+                rest = rest[os.write(fd, rest) :]
         if like is not None:
             _copy_permissions(like, fd)
-        os.fsync(fd)
+        if synced:
+            sync(fd)
     except BaseException:
         os.unlink(name, dir_fd=folder)
         raise
@@ -112,7 +131,31 @@ def replacing(place: Place, pieces: Iterable[bytes], mode: int, like: int | None
     except BaseException:
         clear_draft(place.parent)
         raise
-    os.fsync(place.parent)
+    sync(place.parent)
+
+
+def sync(fd: int) -> None:
+    """See a file, or a folder's names, onto the disk."""
+    if sys.platform == "darwin":
+        # There, fsync stops at the drive's cache. Not every file system can go further.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        # Some network and shared mounts cannot sync a folder.
+        if error.errno != errno.EINVAL:
+            raise
+
+
+def sync_all(fd: int) -> None:
+    """See all of a file's file system onto the disk, which for many files is far quicker than each in turn."""
+    if sys.platform != "linux":
+        os.sync()
+    elif ctypes.CDLL(None, use_errno=True).syncfs(fd):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    sync(fd)
 
 
 def changed_meanwhile(place: Place) -> ToolError:
@@ -142,7 +185,10 @@ def _copy_permissions(source: int, target: int) -> None:
         except PermissionError:
             raise OSError(errno.EPERM, "it belongs to another user or group, which a write could not keep") from None
     # Like the kernel, a write drops set-user-ID and set-group-ID.
-    os.fchmod(target, stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
+    mode = stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID)
+    # Some mounts give all files one mode, and refuse to set it.
+    if mode != stat.S_IMODE(new.st_mode):
+        os.fchmod(target, mode)
     if sys.platform == "linux":
         # Access lists are extended attributes, which not every file system has. The folder may have handed one down.
         with contextlib.suppress(OSError):

@@ -219,7 +219,8 @@ def _look_up(name: str, folder: int, form: Literal["NFC", "NFKC"]) -> tuple[str,
     if form == "NFC" and name.isascii():
         return name, None
     wanted = unicodedata.normalize(form, name)
-    alike = [each for each in os.listdir(folder) if unicodedata.normalize(form, shown(each)) == wanted]
+    names = (each for each in os.listdir(folder) if each == wanted or not (each.isascii() and each.isprintable()))
+    alike = [each for each in names if unicodedata.normalize(form, shown(each)) == wanted]
     if len(alike) > 1:
         raise ToolError(f"{len(alike)} names look like {quoted(name)}. Copy one exactly from list_files.")
     return (alike[0], os.stat(alike[0], dir_fd=folder, follow_symlinks=False)) if alike else (name, None)

@@ -24,8 +24,10 @@ class Files(BuiltIn):
     async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
         return await upkeep.build_apart(context, root_named(context, arguments["root"]))
 
-    async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
-        return await context.in_thread(resources.listed, context)
+    async def resource_page(
+        self, tool: ToolSpec, context: CallContext, cursor: str
+    ) -> tuple[Sequence[JsonObject], str]:
+        return await context.in_thread(resources.page, context, cursor)
 
     async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return resources.templates(context)

@@ -3,21 +3,23 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
-from toolhub.guards.sandbox.walking import Walk
+from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.replies import counted
 from toolhub.kinds.files.storing import Store
 from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
 from toolhub.spelling import quoted
 
 Checkpoint = Callable[[], None]
+#: The entries below a folder, by the prefix of the folder that holds each, outer ones first. Then by name.
+_Inventory = dict[str, dict[str, os.stat_result]]
 
 #: For copying or deleting a folder.
-MAX_ENTRIES = 2000
+MAX_ENTRIES = 100_000
 MAX_BYTES = 1_000_000_000
 
 
@@ -32,48 +34,35 @@ def make_folder(store: Store, path: str) -> str:
 
 
 def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, overwrite: bool) -> str:
+    """It does not wait for the disk: after a power cut, the file is whole under one name or the other."""
     with _ends(store, source, destination, follow=False) as (old, new), store.holding(old, new):
         old.existing()
         _require_free(old, new, overwrite)
         if old.is_folder:
-            for _, _, path in _everything_in(checkpoint, old):
-                _require_allowed(new, new.prefix + path.removeprefix(old.prefix))
+            for _, prefix, names in _everything_in(checkpoint, old):
+                _require_allowed(new, new.prefix + prefix.removeprefix(old.prefix), names)
         if new.status:
-            store.versions.keep(new.parent, new.name, new.path, "overwritten")
+            store.versions.keep(new.parent, {new.name: new.path}, "overwritten")
         try:
             os.rename(old.name, new.name, src_dir_fd=old.parent, dst_dir_fd=new.parent)
         except OSError as error:
             if error.errno == errno.EXDEV:
                 raise ToolError("The two paths are on different disks. Use copy_file, then delete_file.") from None
             raise
-        os.fsync(new.parent)
-        if old.parts[:-1] != new.parts[:-1]:
-            os.fsync(old.parent)
         return f"Moved {shown(old.path)} to {shown(new.path)}."
 
 
 def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, overwrite: bool) -> str:
     with _ends(store, source, destination, follow=True) as (old, new):
-        if not old.is_folder:
-            with store.holding(new):
-                _require_free(old, new, overwrite)
-                _copy_file(store, old, new)
-            return f"Copied {shown(old.path)} to {shown(new.path)}."
-        _require_free(old, new, overwrite)
-        entries = _inventory(checkpoint, old)
-        for path, status in entries.items():
-            _require_allowed(new, new.prefix + path.removeprefix(old.prefix))
-            if not path.endswith("/"):
-                old.require_size(status.st_size)
-        with store.reserving(_bytes_in(entries)) as reserved:
-            make_folder(reserved, new.path)
-            for done, path in enumerate(entries):
-                checkpoint()
-                try:
-                    _copy_entry(reserved, path, new.prefix + path.removeprefix(old.prefix))
-                except ToolError as error:
-                    raise ToolError(f"{error} The copy stopped after {done:,} of {len(entries):,} items.") from None
-        return f"Copied {shown(old.prefix)} to {shown(new.prefix)} with {counted(len(entries), 'item')}."
+        if old.is_folder:
+            _require_free(old, new, overwrite)
+            count = _copy_folder(checkpoint, store, old, new)
+            return f"Copied {shown(old.prefix)} to {shown(new.prefix)} with {counted(count, 'item')}."
+        with store.holding(new):
+            _require_free(old, new, overwrite)
+            fd, status = old.open_file(), old.existing()
+            store.put(new, drafts.pieces_of(fd, status.st_size), status.st_size, mode=status.st_mode & 0o777)
+        return f"Copied {shown(old.path)} to {shown(new.path)}."
 
 
 def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> str:
@@ -81,16 +70,16 @@ def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> 
         place.existing()
         if not place.parts:
             raise ToolError("The root itself cannot be deleted. Give a path inside it.")
-        entries = _inventory(checkpoint, place) if place.is_folder else {}
-        if entries and not recursive:
-            raise ToolError(f"{quoted(path)} holds {counted(len(entries), 'item')}. Set recursive to delete them too.")
-        for inner in reversed(entries):
+        inventory = _inventory(checkpoint, place) if place.is_folder else {}
+        if (count := sum(map(len, inventory.values()))) and not recursive:
+            raise ToolError(f"{quoted(path)} holds {counted(count, 'item')}. Set recursive to delete them too.")
+        for prefix, entries in reversed(inventory.items()):
             checkpoint()
-            with locate(store.root, inner, follow=False) as entry:
-                _remove(store, entry)
-        _remove(store, place)
-        os.fsync(place.parent)
-        inside = f" with {counted(len(entries), 'item')}" if entries else ""
+            with _folder_at(store, prefix) as folder:
+                _remove(store, folder, prefix, entries)
+        _remove(store, place.parent, place.path.removesuffix(place.name), [place.name + "/" * place.is_folder])
+        drafts.sync(place.parent)
+        inside = f" with {counted(count, 'item')}" if count else ""
         return f"Deleted {shown(place.path)}{inside}. Deleted files are kept for {KEEP_DAYS} days."
 
 
@@ -120,66 +109,91 @@ def _require_free(old: Place, new: Place, overwrite: bool) -> None:
         raise ToolError(f"{quoted(new.given)} exists. Set overwrite to replace it, or give another destination.")
 
 
-def _everything_in(checkpoint: Checkpoint, folder: Place) -> Iterator[tuple[int, str, str]]:
+def _everything_in(checkpoint: Checkpoint, folder: Place) -> Iterator[Run]:
     """A folder is handled whole or not at all, so that nothing denied moves with it, or comes to light."""
     walk = Walk(folder, checkpoint, everything=True)
-    for fd, name, path in walk.entries():
-        if name != drafts.DRAFT:
-            _require_allowed(folder, path)
-            yield fd, name, path
+    for fd, prefix, found in walk.runs():
+        _require_allowed(folder, prefix, names := [name for name in found if name != drafts.DRAFT])
+        yield Run(fd, prefix, names)
     if walk.skipped:
         raise ToolError(f"{quoted(folder.given)} holds a folder that cannot be opened, so nothing was changed.")
 
 
-def _require_allowed(folder: Place, path: str) -> None:
-    if not folder.rules.allowed("", [path]):
+def _require_allowed(folder: Place, prefix: str, names: list[str]) -> None:
+    if len(folder.rules.allowed(prefix, names)) < len(names):
         raise ToolError(
             f"{quoted(folder.given)} holds, or would hold, paths that are denied by this root's rules, "
             "so nothing was changed. Handle its other files one by one."
         )
 
 
-def _inventory(checkpoint: Checkpoint, folder: Place) -> dict[str, os.stat_result]:
-    entries = {}
-    for fd, name, path in _everything_in(checkpoint, folder):
-        entries[path] = os.stat(name, dir_fd=fd, follow_symlinks=False)
-        if not path.endswith("/"):
-            require_keepable(path, entries[path])
-        if len(entries) > MAX_ENTRIES:
-            break
-    if len(entries) > MAX_ENTRIES or _bytes_in(entries) > MAX_BYTES:
-        raise ToolError(
-            f"{quoted(folder.given)} holds more than {MAX_ENTRIES:,} items or {MAX_BYTES:,} bytes. Take it in parts."
-        )
-    return entries
+def _inventory(checkpoint: Checkpoint, folder: Place) -> _Inventory:
+    inventory: _Inventory = {}
+    count = size = 0
+    for fd, prefix, names in _everything_in(checkpoint, folder):
+        for name in names:
+            status = os.stat(name.removesuffix("/"), dir_fd=fd, follow_symlinks=False)
+            inventory.setdefault(prefix, {})[name] = status
+            if name[-1] != "/":
+                require_keepable(prefix + name, status)
+                size += status.st_size
+            if (count := count + 1) > MAX_ENTRIES or size > MAX_BYTES:
+                raise ToolError(
+                    f"{quoted(folder.given)} holds more than {MAX_ENTRIES:,} items or {MAX_BYTES:,} bytes. "
+                    "Take it in parts."
+                )
+    return inventory
 
 
-def _bytes_in(entries: dict[str, os.stat_result]) -> int:
-    return sum(status.st_size for path, status in entries.items() if not path.endswith("/"))
+@contextlib.contextmanager
+def _folder_at(store: Store, prefix: str) -> Iterator[int]:
+    """Open again a folder whose names were checked against the rules."""
+    with locate(store.root, prefix) as place:
+        if place.prefix != prefix:
+            raise drafts.changed_meanwhile(place)
+        yield place.open_folder()
 
 
-def _copy_file(store: Store, old: Place, new: Place) -> None:
-    fd, status = old.open_file(), old.existing()
-    store.put(new, drafts.pieces_of(fd, status.st_size), status.st_size, mode=status.st_mode & 0o777)
+def _copy_folder(checkpoint: Checkpoint, store: Store, old: Place, new: Place) -> int:
+    inventory, size, done = _inventory(checkpoint, old), 0, 0
+    targets = {prefix: new.prefix + prefix.removeprefix(old.prefix) for prefix in inventory}
+    for prefix, entries in inventory.items():
+        _require_allowed(new, targets[prefix], list(entries))
+        sizes = [status.st_size for name, status in entries.items() if name[-1] != "/"]
+        old.require_size(max(sizes, default=0))
+        size += sum(sizes)
+    with store.quota_held(), drafts.parents_made(new):
+        store.take_room(size)
+        _copy_entry(old.parent, f"{old.name}/", old.existing(), new.parent, new.name)
+        try:
+            for prefix, entries in inventory.items():
+                with _folder_at(store, prefix) as source, _folder_at(store, targets[prefix]) as target:
+                    for name, status in entries.items():
+                        checkpoint()
+                        _copy_entry(source, name, status, target, name.removesuffix("/"))
+                        done += 1
+        except ToolError as error:
+            raise ToolError(f"{error} The copy stopped after {counted(done, 'item')}.") from None
+        drafts.sync_all(new.parent)
+    return done
 
 
-def _copy_entry(store: Store, source: str, destination: str) -> None:
-    if source.endswith("/"):
-        make_folder(store, destination)
-        return
-    with _ends(store, source, destination, follow=False) as (old, new), store.holding(new):
-        if old.is_link:
-            os.symlink(os.readlink(old.name, dir_fd=old.parent), new.name, dir_fd=new.parent)
-        else:
-            _copy_file(store, old, new)
+def _copy_entry(source: int, name: str, status: os.stat_result, target: int, new_name: str) -> None:
+    if name[-1] == "/":
+        # The copy of a private folder is private too.
+        os.mkdir(new_name, status.st_mode & 0o777 | 0o700, dir_fd=target)
+    else:
+        drafts.copy_entry(name, source, new_name, target, synced=False)
 
 
-def _remove(store: Store, place: Place) -> None:
-    if place.is_folder:
-        with drafts.locked(folder := place.open_folder()):
-            drafts.clear_draft(folder)
-            os.rmdir(place.name, dir_fd=place.parent)
-        return
-    with drafts.locked(place.parent):
-        store.versions.keep(place.parent, place.name, place.path, "deleted")
-        os.unlink(place.name, dir_fd=place.parent)
+def _remove(store: Store, folder: int, prefix: str, names: Collection[str]) -> None:
+    """Remove files, links and empty folders of one folder."""
+    for name in (each[:-1] for each in names if each[-1] == "/"):
+        with _folder_at(store, f"{prefix}{name}/") as inner, drafts.locked(inner):
+            drafts.clear_draft(inner)
+            os.rmdir(name, dir_fd=folder)
+    if paths := {name: prefix + name for name in names if name[-1] != "/"}:
+        with drafts.locked(folder):
+            store.versions.keep(folder, paths, "deleted")
+            for name in paths:
+                os.unlink(name, dir_fd=folder)

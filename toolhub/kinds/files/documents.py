@@ -1,4 +1,4 @@
-"""Reads PDF, DOCX and XLSX files as text, in a child process that can be stopped."""
+"""Reads PDF, DOCX and XLSX files as text, and makes large images smaller, in a process that can be stopped."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files.encoding import NotText
 
-MAX_DOCUMENT_BYTES = 50_000_000
+MAX_DOCUMENT_BYTES = 100_000_000
 MAX_TEXT_BYTES = 10_000_000
 MAX_MEMORY_BYTES = 1_000_000_000
 MAX_SECONDS = 20
@@ -40,6 +40,11 @@ def text_of(fd: int, status: os.stat_result, name: str) -> bytes:
             while len(_cache) > 1000 or sum(map(len, _cache.values())) > _CACHE_BYTES:
                 del _cache[next(iter(_cache))]
     return text
+
+
+def smaller_image(fd: int) -> bytes:
+    """As a JPEG."""
+    return _extract(fd, "image")
 
 
 def _extract(fd: int, kind: str) -> bytes:

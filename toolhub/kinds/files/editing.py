@@ -59,7 +59,8 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
             fd, size = place.open_file(), place.existing().st_size
             if size > MAX_EDITED_BYTES:
                 raise ToolError(f"Files are edited up to {MAX_EDITED_BYTES:,} bytes, and this one has {size:,}.")
-            original = os.pread(fd, size, 0)
+            if len(original := os.pread(fd, size, 0)) < size:
+                raise drafts.changed_meanwhile(place)
             contents, diff, count, whole = Contents(original), Reply(_DIFF_CHARACTERS), 0, True
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
@@ -107,12 +108,14 @@ def _as_spelled(old: str, text: bytes) -> bytes:
 def _matches(text: bytes, old: bytes, replace_all: bool) -> list[int]:
     if not old:
         raise ToolError("old_text is empty. Give the exact text to replace, or use write_file to add text.")
-    # Two matches that overlap are as ambiguous as any two.
-    starts = list(itertools.islice(_starts(text, old, len(old) if replace_all else 1), MAX_REPLACEMENTS + 1))
+    starts = list(itertools.islice(_starts(text, old), MAX_REPLACEMENTS + 1))
     if not starts:
         raise ToolError(f"old_text was not found.{_near_miss(text, old)}")
     if len(starts) > MAX_REPLACEMENTS:
         raise ToolError(f"old_text matches more than {MAX_REPLACEMENTS:,} times. Give more of the text around it.")
+    # Two matches that overlap are as ambiguous as any two.
+    if len(starts) == 1 and not replace_all and (second := text.find(old, starts[0] + 1, starts[0] + 2 * len(old))) > 0:
+        starts.append(second)
     if len(starts) > 1 and not replace_all:
         lines = [str(text.count(b"\n", 0, start) + 1) for start in starts[:10]]
         raise ToolError(
@@ -122,11 +125,11 @@ def _matches(text: bytes, old: bytes, replace_all: bool) -> list[int]:
     return starts
 
 
-def _starts(text: bytes, old: bytes, step: int) -> Iterator[int]:
+def _starts(text: bytes, old: bytes) -> Iterator[int]:
     at = text.find(old)
     while at >= 0:
         yield at
-        at = text.find(old, at + step)
+        at = text.find(old, at + len(old))
 
 
 def _near_miss(text: bytes, old: bytes) -> str:

@@ -1,11 +1,18 @@
-"""A program that prints the text of the document on its standard input. It imports nothing of Toolhub's."""
+"""A program that prints the text of the document on its standard input, or a smaller copy of the image.
+
+It imports nothing of Toolhub's.
+"""
 
 import contextlib
 import io
+import itertools
 import resource
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+#: Models see no more detail than this.
+_IMAGE_PIXELS = 2048
 
 
 def _pdf(file: io.BytesIO) -> Iterator[str]:
@@ -27,14 +34,10 @@ def _docx(file: io.BytesIO) -> Iterator[str]:
         for inner in control.xpath("*[local-name()='sdtContent']/*"):
             control.addprevious(inner)
     yield from _blocks(document)
-    for section in document.sections:
-        for margin in (section.header, section.footer):
-            if not margin.is_linked_to_previous:
-                yield from filter(None, _blocks(margin))
     for relation in document.part.rels.values():
-        if relation.reltype.endswith(("/footnotes", "/endnotes")):
-            notes = parse_xml(relation.target_part.blob).iter(qn("w:p"))
-            yield from filter(None, map(_paragraph, notes))
+        if relation.reltype.endswith(("/header", "/footer", "/footnotes", "/endnotes", "/comments")):
+            paragraphs = parse_xml(relation.target_part.blob).iter(qn("w:p"))
+            yield from filter(None, map(_paragraph, filter(_is_shown, paragraphs)))
 
 
 def _blocks(container: Any) -> Iterator[str]:
@@ -42,11 +45,23 @@ def _blocks(container: Any) -> Iterator[str]:
 
     for block in container.iter_inner_content():
         if isinstance(block, Table):
-            yield from (_row([" ".join(_blocks(cell)) for cell in row.cells]) for row in block.rows)
+            yield from map(_table_row, block.rows)
         else:
             yield _paragraph(block._p)
-            # Word saves a text box twice, the second time for older programs.
-            yield from map(_paragraph, block._p.xpath(".//w:p[not(ancestor::*[local-name()='Fallback'])]"))
+            yield from map(_paragraph, filter(_is_shown, block._p.xpath(".//w:p")))
+
+
+def _table_row(row: Any) -> str:
+    """python-docx gives a merged cell once for each column that it spans, and leaves out those that a row skips."""
+    texts = [""] * row.grid_cols_before
+    for _, (cell, *repeats) in itertools.groupby(row.cells, lambda cell: cell._tc):
+        texts += [" ".join(_blocks(cell)), *[""] * len(repeats)]
+    return _row(texts)
+
+
+def _is_shown(paragraph: Any) -> bool:
+    """Word saves a text box twice, the second time for older programs."""
+    return not paragraph.xpath("ancestor::*[local-name()='Fallback']")
 
 
 def _paragraph(element: Any) -> str:
@@ -69,6 +84,20 @@ def _row(cells: list[str]) -> str:
     return "\t".join(" ".join(cell.split()) for cell in cells).rstrip("\t")
 
 
+def _smaller(file: io.BytesIO) -> bytes:
+    from PIL import Image, ImageOps
+
+    image = Image.open(file, formats=("JPEG", "PNG", "GIF", "WEBP", "BMP"))
+    image.thumbnail((_IMAGE_PIXELS, _IMAGE_PIXELS))
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode == "I;16":
+        # Converting would clip these shades, not scale them.
+        upright = upright.point(lambda shade: shade / 256)
+    on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+    on_white.convert("RGB").save(copy := io.BytesIO(), "JPEG", quality=85)
+    return copy.getvalue()
+
+
 def main(kind: str, text_bytes: int, memory_bytes: int, seconds: int) -> None:
     # The limit on processor time ends it even if Toolhub is gone.
     for limit, value in (
@@ -79,8 +108,11 @@ def main(kind: str, text_bytes: int, memory_bytes: int, seconds: int) -> None:
         # macOS has no limit on address space.
         with contextlib.suppress(ValueError):
             resource.setrlimit(limit, (value, value))
-    room = text_bytes
-    for text in {"pdf": _pdf, "docx": _docx, "xlsx": _xlsx}[kind](io.BytesIO(sys.stdin.buffer.read())):
+    file, room = io.BytesIO(sys.stdin.buffer.read()), text_bytes
+    if kind == "image":
+        sys.stdout.buffer.write(_smaller(file))
+        return
+    for text in {"pdf": _pdf, "docx": _docx, "xlsx": _xlsx}[kind](file):
         data = f"{text}\n".replace("\0", "").encode(errors="replace")
         sys.stdout.buffer.write(data[:room])
         if (room := room - len(data)) < 0:

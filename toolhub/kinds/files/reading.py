@@ -6,7 +6,7 @@ import itertools
 import os
 import stat
 
-from toolhub.contracts import CallContext, JsonObject, Result, Root, ToolError
+from toolhub.contracts import CallContext, Result, Root, ToolError
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.encoding import NotText, encoding_of
@@ -15,7 +15,8 @@ from toolhub.kinds.files.text import MAX_LINE_CHARACTERS, Text
 from toolhub.spelling import quoted
 
 DEFAULT_LINES = 200
-MAX_MEDIA_BYTES = 5_000_000
+#: In base64 this is just under the 10 MiB at which hosts built on the TypeScript SDK hang up on a stdio server.
+MAX_MEDIA_BYTES = 7_500_000
 MEDIA_TYPES = {
     **{ending: f"image/{ending}" for ending in ("png", "jpeg", "gif", "webp", "bmp")},
     **{ending: f"audio/{ending}" for ending in ("wav", "ogg", "flac", "aac")},
@@ -37,12 +38,13 @@ def read_file(
         raise ToolError("end_line is before start_line. Give an end_line at or after it.")
     with locate(root, path) as place:
         if media_type := media_type_of(place.name):
-            return Result([_media(place, media_type)])
+            return _media(place, media_type)
         text = text_at(context, place)
-        if tail:
-            end = text.count_lines()
-            start = max(1, end - tail + 1)
-        return _numbered(text, start, end, column, MAX_REPLY_CHARACTERS)
+        if not tail:
+            return _numbered(text, start, end, column)
+        from_end = text.keep_end(tail)
+        end = text.count_lines()
+        return _numbered(text, max(1, end - tail + 1), end, column, zero=end + 1 if from_end else 0)
 
 
 def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
@@ -51,7 +53,7 @@ def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
     for index, path in enumerate(paths):
         try:
             with locate(root, path) as place:
-                body = _numbered(text_at(context, place), 1, None, 1, room // (len(paths) - index))
+                body = _numbered(text_at(context, place), 1, None, 1, room=room // (len(paths) - index))
         except ToolError as error:
             body, failures = f"[{error}]", failures + 1
         sections.append(f"==> {shown(path[:300])} <==\n{body}")
@@ -98,31 +100,44 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     return {"encoding": name + " with BOM" * bool(mark) + f" or {rival or 'another'}" * guessed, "lines": str(lines)}
 
 
-def _media(place: Place, media_type: str) -> JsonObject:
+def _media(place: Place, media_type: str) -> Result:
     fd, size = place.open_file(), place.existing().st_size
-    if not 0 < size <= MAX_MEDIA_BYTES:
-        raise ToolError(
-            f"{quoted(place.given)} has {size:,} bytes. Images and audio may have 1 to {MAX_MEDIA_BYTES:,}."
-        )
-    data = base64.b64encode(os.pread(fd, size, 0)).decode()
-    return {"type": media_type.partition("/")[0], "data": data, "mimeType": media_type}
+    kind, notes = media_type.partition("/")[0], []
+    most = documents.MAX_DOCUMENT_BYTES if kind == "image" else MAX_MEDIA_BYTES
+    if not 0 < size <= most:
+        raise ToolError(f"{quoted(place.given)} has {size:,} bytes. An {kind} file may have 1 to {most:,}.")
+    if size > MAX_MEDIA_BYTES:
+        data, media_type = documents.smaller_image(fd), "image/jpeg"
+        notes = Result.of(f"[The file has {size:,} bytes, so this is a smaller copy.]").content
+    else:
+        data = os.pread(fd, size, 0)
+    return Result([{"type": kind, "data": base64.b64encode(data).decode(), "mimeType": media_type}, *notes])
 
 
-def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -> str:
+def _numbered(
+    text: Text, start: int, end: int | None, column: int, *, room: int = MAX_REPLY_CHARACTERS, zero: int = 0
+) -> str:
+    """Lines are numbered from line `zero`, which for the tail of a large file is the one after its last."""
     reply, lines = Reply(room), text.lines(start, column - 1)
     count = min(end - start + 1, room) if end else DEFAULT_LINES
-    number, fitted = start - 1, True
-    for number, line in enumerate(itertools.islice(lines, count), start):
+    first = start - zero
+    number, fitted = first - 1, True
+    for number, line in enumerate(itertools.islice(lines, count), first):
         if len(line) > MAX_LINE_CHARACTERS:
-            onward = MAX_LINE_CHARACTERS + (column if number == start else 1)
-            line = f"{line[:MAX_LINE_CHARACTERS]} [Line cut. Go on with start_line={number}, start_column={onward}.]"
+            onward = MAX_LINE_CHARACTERS + (column if number == first else 1)
+            line = f"{line[:MAX_LINE_CHARACTERS]} [Line cut. Go on with {_from(number)}, start_column={onward}.]"
         if not (fitted := reply.add(f"{number}: {line}")):
             break
-    if number < start:
+    if number < first:
         if total := text.count_lines():
             raise ToolError(f"The file has {counted(total, 'line')}. Give a start_line from 1 to {total}.")
         return "The file is empty."
-    if fitted and (end or next(lines, None) is None):
-        return reply.text(text.encoding.doubt)
-    last = start + len(reply.lines) - 1
-    return reply.text(text.encoding.doubt, f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")
+    notes = [text.encoding.doubt, "The file is large, so lines are numbered from its end." if zero else ""]
+    if not fitted or (not end and next(lines, None) is not None):
+        last = first + len(reply.lines) - 1
+        notes.append(f"Cut after line {last}. Go on with read_file and {_from(last + 1)}.")
+    return reply.text(*notes)
+
+
+def _from(number: int) -> str:
+    return f"start_line={number}" if number > 0 else f"tail={-number}"

@@ -19,26 +19,30 @@ from toolhub.kinds.files.roots import root_named
 
 PREFIX = "toolhub://files/"
 TEMPLATE = PREFIX + "{root}/{+path}"
-#: Hosts ask for the list whenever they connect. The template reaches the other files.
-MAX_LISTED = 500
+#: Hosts ask for the first page whenever they connect, and some for no other.
+FIRST_PAGE = 500
+LATER_PAGE = 4000
 MAX_TEXT_BYTES = 1_000_000
 _MAX_COMPLETIONS = 100
 
 
-def listed(context: CallContext) -> list[JsonObject]:
-    """The roots share the list equally. One that cannot be opened is left out."""
-    resources = []
-    for root in context.roots:
+def page(context: CallContext, cursor: str) -> tuple[list[JsonObject], str]:
+    """Files in the order of roots and paths, after the one that the cursor spells. A root that fails is left out."""
+    name, _, after = unquote(cursor, errors="surrogateescape").partition("/")
+    roots = context.roots[context.roots.index(root_named(context, name)) :] if cursor else context.roots
+    size, names = LATER_PAGE if cursor else FIRST_PAGE, list[str]()
+    for root in roots:
         with contextlib.suppress(ToolError), locate(root, "") as top:
-            paths = (path for _, _, path in Walk(top, context.checkpoint, gitignore=True).entries() if path[-1] != "/")
-            for path in map(shown, itertools.islice(paths, max(1, MAX_LISTED // len(context.roots)))):
-                resources.append({"uri": PREFIX + quote(f"{root.name}/{path}"), "name": f"{root.name}/{path}"})
-    return resources
+            walk = Walk(top, context.checkpoint, gitignore=True, after=after if root.name == name else "")
+            files = (f"{root.name}/{path}" for _, _, path in walk.entries() if path[-1] != "/")
+            names += itertools.islice(files, size + 1 - len(names))
+    listed = [{"uri": PREFIX + quote(each), "name": each} for each in map(shown, names[:size])]
+    return listed, quote(names[size - 1], errors="surrogateescape") if len(names) > size else ""
 
 
 def templates(context: CallContext) -> list[JsonObject]:
     names = ", ".join(root.name for root in context.roots)
-    description = f"Any file of a root, also beyond the {MAX_LISTED} that are listed. The roots are: {names}."
+    description = f"Any file of a root. The roots are: {names}."
     return [{"uriTemplate": TEMPLATE, "name": "file", "description": description}] if context.roots else []
 
 

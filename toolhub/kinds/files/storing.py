@@ -1,7 +1,6 @@
 """The one way in which a root's files change: locked, within its limits, and with the old version kept."""
 
 import contextlib
-import dataclasses
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -9,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate
-from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files import quota
 from toolhub.kinds.files.versions import Versions
 from toolhub.spelling import quoted
 
@@ -18,19 +17,11 @@ class Store:
     """A root that is to be changed. Whether the caller may change it is the caller's to check."""
 
     def __init__(self, tenant_id: int, root: Root) -> None:
-        self._tenant_id = tenant_id
         self.root = root
         self.versions = Versions(tenant_id, root.id)
 
     @contextlib.contextmanager
-    def reserving(self, growth: int) -> Iterator["Store"]:
-        """A store for many writes that add up to `growth`, so that the root is measured once for all."""
-        with self._quota_held():
-            self.require_room(growth)
-            yield Store(self._tenant_id, dataclasses.replace(self.root, quota_bytes=None))
-
-    @contextlib.contextmanager
-    def _quota_held(self) -> Iterator[None]:
+    def quota_held(self) -> Iterator[None]:
         """Writers to different folders must not each take the last of the quota."""
         with contextlib.ExitStack() as held:
             if self.root.quota_bytes:
@@ -43,7 +34,7 @@ class Store:
 
         If the block fails, the folders that were made for it go again.
         """
-        with self._quota_held(), contextlib.ExitStack() as held:
+        with self.quota_held(), contextlib.ExitStack() as held:
             for place in places:
                 held.enter_context(drafts.parents_made(place))
             held.enter_context(drafts.locked(*(place.parent for place in places)))
@@ -72,26 +63,15 @@ class Store:
                 raise drafts.changed_meanwhile(place)
             if not place.status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
                 raise ToolError(f"{quoted(place.given)} is marked read-only, so it is left as it is.")
-        self.require_room(size - old_size)
+        self.take_room(size - old_size)
         with drafts.replacing(place, pieces, mode, old):
             if old is not None and action:
-                self.versions.keep(place.parent, place.name, place.path, action)
+                self.versions.keep(place.parent, {place.name: place.path}, action)
 
-    def require_room(self, growth: int) -> None:
-        if (quota := self.root.quota_bytes) and growth > 0 and (used := self.used_bytes()) + growth > quota:
-            raise ToolError(
-                f"This needs {growth:,} more bytes, and the root has {max(0, quota - used):,} left of its quota "
-                f"of {quota:,}. Delete files, or ask an admin to raise the quota."
-            )
-
-    def used_bytes(self) -> int:
-        used = 0
-        with locate(self.root, "") as top:
-            for folder, name, path in Walk(top, everything=True).entries():
-                if not path.endswith("/") and name != drafts.DRAFT:
-                    with contextlib.suppress(FileNotFoundError):
-                        used += os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
-        return used
+    def take_room(self, growth: int) -> None:
+        """With the quota held, refuse growth that does not fit, or count it."""
+        if self.root.quota_bytes and growth > 0:
+            quota.take_room(self.root, self.root.quota_bytes, growth, self.versions.folder / "tally")
 
     def restore(self, id_: str, path: str) -> None:
         """Put a version back. What it replaces becomes a version in turn."""

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,14 +17,14 @@ from django.conf import settings
 
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
-from toolhub.guards.sandbox.paths import READ, READ_FOLDER, shown
+from toolhub.guards.sandbox.paths import READ_FOLDER, shown
 from toolhub.spelling import quoted
 
 KEEP_DAYS = 30
 MAX_VERSION_BYTES = 1_000_000_000
 #: Past either of these, a root's oldest versions go early.
 MAX_BYTES = 5_000_000_000
-MAX_COUNT = 50_000
+MAX_COUNT = 250_000
 _TRIM_EVERY_BYTES = 250_000_000
 _ID = re.compile(r"(?P<time>\d{19})-[0-9a-f]{8}-(?P<action>[a-z]+)")
 
@@ -61,19 +61,23 @@ class Versions:
         finally:
             os.close(fd)
 
-    def keep(self, folder: int, name: str, path: str, action: str) -> None:
-        """Keep a file or a link that is about to be replaced or removed."""
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        require_keepable(path, status)
-        id_ = _new_id(action)
+    def keep(self, folder: int, paths: Mapping[str, str], action: str) -> None:
+        """Keep files or links of one folder that are about to be replaced or removed. `paths` are by name."""
+        alone, copied, kept = len(paths) == 1, False, _kept_since_trim.get(self.folder, 0)
         with self.opened() as store:
-            # A link is made in one step, where a small file would need its own wait for the disk.
-            os.symlink(path, f"{id_}.path", dir_fd=store)
-            if not _linked(folder, name, status, store, id_):
-                _copy(folder, name, status, store, id_)
-        # `toolhub stdio` does no housekeeping, so a process also trims at its first version, and now and then.
-        kept = _kept_since_trim.get(self.folder, _TRIM_EVERY_BYTES) + max(status.st_size, MAX_BYTES // MAX_COUNT)
+            for name, path in paths.items():
+                status, id_ = os.stat(name, dir_fd=folder, follow_symlinks=False), _new_id(action)
+                require_keepable(path, status)
+                # A link is made in one step, where a small file would need its own wait for the disk.
+                os.symlink(path, f"{id_}.path", dir_fd=store)
+                if not _linked(folder, name, status, store, id_):
+                    drafts.copy_entry(name, folder, id_, store, synced=alone)
+                    copied = True
+                kept += max(status.st_size, MAX_BYTES // MAX_COUNT)
+            if copied:
+                (drafts.sync if alone else drafts.sync_all)(store)
         _kept_since_trim[self.folder] = kept
+        # Housekeeping alone would let a burst of changes fill the disk.
         if kept > _TRIM_EVERY_BYTES:
             _trim(self.folder)
 
@@ -83,16 +87,40 @@ class Versions:
             os.symlink(name, f"{(id_ := _new_id('removed'))}.path", dir_fd=store)
             os.rename(folder, id_, dst_dir_fd=store)
 
-    def newest_first(self) -> Iterator[Version]:
-        return filter(None, map(self.get, _ids(self.folder)))
+    def newest_first(self, text: str = "") -> "Listed":
+        """Those whose path holds the text, in any case."""
+        ids, text = _ids(self.folder), text.casefold()
+        return Listed(self, [each for each in ids if text in self._path_of(each).casefold()] if text else ids)
+
+    def _path_of(self, id_: str) -> str:
+        try:
+            return os.readlink(f"{self.folder}/{id_}.path")
+        except FileNotFoundError:
+            return ""
 
     def get(self, id_: str) -> Version | None:
-        if parts := _ID.fullmatch(id_):
+        if (parts := _ID.fullmatch(id_)) and (path := self._path_of(id_)):
             with contextlib.suppress(FileNotFoundError):
                 at = datetime.datetime.fromtimestamp(int(parts["time"]) / 1e9, datetime.UTC)
-                path = os.readlink(self.folder / f"{id_}.path")
-                return Version(id_, path, parts["action"], at, os.lstat(self.folder / id_).st_size)
+                return Version(id_, path, parts["action"], at, os.lstat(f"{self.folder}/{id_}").st_size)
         return None
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Many versions, of which only a slice is read. One that has expired meanwhile is left out."""
+
+    versions: Versions
+    ids: list[str]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, part: slice) -> list[Version]:
+        return list(filter(None, map(self.versions.get, self.ids[part])))
+
+    def __iter__(self) -> Iterator[Version]:
+        return iter(self[:])
 
 
 def require_keepable(path: str, status: os.stat_result) -> None:
@@ -149,12 +177,3 @@ def _linked(folder: int, name: str, status: os.stat_result, store: int, id_: str
             os.link(name, id_, src_dir_fd=folder, dst_dir_fd=store, follow_symlinks=False)
             return True
     return False
-
-
-def _copy(folder: int, name: str, status: os.stat_result, store: int, id_: str) -> None:
-    if stat.S_ISLNK(status.st_mode):
-        os.symlink(os.readlink(name, dir_fd=folder), id_, dir_fd=store)
-    else:
-        with open(os.open(name, READ, dir_fd=folder), "rb", buffering=0) as file:
-            drafts.write_new(id_, store, drafts.pieces_of(file.fileno(), status.st_size), status.st_mode & 0o777)
-    os.fsync(store)
