@@ -116,3 +116,8 @@ def test_listing_leaves_out_what_git_ignores(outer, inner):
         expected = subprocess.run(command, cwd=top, capture_output=True, text=True, check=True).stdout.split()
         listed = Folder(top).call("list_files").splitlines()
         assert [line for line in listed if not line.endswith("/") and " " not in line] == expected
+
+
+@pytest.mark.parametrize("path", ["d/\udc8eenv", "\ud800", "a\0"])
+def test_a_path_that_is_not_unicode_gets_an_error_that_is(tmp_path, path):
+    assert Folder(tmp_path).attempt("read_file", path=path).isprintable()

@@ -88,3 +88,11 @@ def test_iso_2022_is_read_rightly_wherever_blocks_end(folder):
         make_files(folder, {"f": f"{line}\n{line}".encode("iso2022_jp")})
         with patch.object(text, "BLOCK_BYTES", 40):
             assert Folder(folder).call("read_file", path="f") == f"1: {line}\n2: {line}"
+
+
+def test_a_block_that_holds_only_a_line_end_before_an_escape_is_passed(folder):
+    data = "報告書".encode("iso2022_jp").ljust(39) + b"\r" + "です".encode("iso2022_jp").ljust(80)
+    for extra in range(45):
+        make_files(folder, {"f": data.replace(b" \r", b" " * (extra + 1) + b"\r")})
+        with patch.object(text, "BLOCK_BYTES", 40):
+            assert Folder(folder).call("read_file", path="f").split() == ["1:", "報告書", "2:", "です"]

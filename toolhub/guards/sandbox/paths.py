@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from toolhub.spelling import quoted
 MAX_PATH_LENGTH = 4096
 MAX_LINKS = 40
 MAX_DEPTH = 100
+#: The other surrogates stand for the bytes of a name that is not UTF-8.
+_IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
 # O_NONBLOCK keeps a FIFO from hanging the open.
 READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -115,23 +118,23 @@ def locate(root: Root, path: str, *, follow: bool = True, making: str = "") -> I
     Without `follow`, a link at the end is itself the place. `making` is "file" or "folder" when the
     caller will put one there.
     """
-    if "\0" in path or len(path) > MAX_PATH_LENGTH:
-        raise ToolError(f"A path has at most {MAX_PATH_LENGTH} characters, and no NUL.")
+    if len(path) > MAX_PATH_LENGTH or _IN_NO_NAME.search(path):
+        raise ToolError(f"A path has at most {MAX_PATH_LENGTH} characters, and no NUL or half of a character.")
     if path.startswith("/") and path != "/":
         raise ToolError("An absolute path is outside the root. Give a path relative to the root, such as docs/a.md.")
     folder = _open_root(root)
     try:
-        place = Place(root, rules_of(root), path, [folder])
+        place = Place(root, rules_of(root), shown(path), [folder])
     except BaseException:
         os.close(folder)
         raise
     try:
-        _resolve(place, follow, making)
+        _resolve(place, path, follow, making)
         yield place
     except FileNotFoundError:
-        raise _missing(path) from None
+        raise _missing(place.given) from None
     except OSError as error:
-        raise ToolError(f"Cannot use {quoted(path)}: {error.strerror}.") from None
+        raise ToolError(f"Cannot use {quoted(place.given)}: {error.strerror}.") from None
     finally:
         place.close()
 
@@ -172,10 +175,10 @@ def _open_root(root: Root) -> int:
         raise ToolError(f"The root '{root.name}' cannot be opened. An admin must check its folder.") from None
 
 
-def _resolve(place: Place, follow: bool, making: str) -> None:
+def _resolve(place: Place, path: str, follow: bool, making: str) -> None:
     parts, folders = place.parts, place.folders
     # What is left to follow, last first, and whether a link supplied it.
-    pending = [(name, False) for name in reversed(place.given.split("/")) if name not in ("", ".")]
+    pending = [(name, False) for name in reversed(path.split("/")) if name not in ("", ".")]
     links = 0
     while pending:
         name, from_link = pending.pop()

@@ -177,7 +177,7 @@ def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> 
     # The next block starts at the escape that says what its bytes mean, or that may turn out to.
     escape = raw.rfind(_ESCAPE, 0 if current.shifts else -1)
     if escape > 0 and not last and not current.is_wide:
-        raw = raw[:escape]
+        raw, last = raw[:escape], True
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
     used = len(raw) - len(decoder.getstate()[0])
