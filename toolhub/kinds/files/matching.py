@@ -63,12 +63,15 @@ class Matcher:
             held, held_at = block, number
         yield from (hit for hit in self.hits_in(held, held_at) if hit[0] > reported)
 
-    def hits_in(self, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
+    def hits_in(self, lines: bytes, number: int) -> Iterable[tuple[int, str]]:
         """The same for whole lines, of which the first has this number."""
         if self._folded and lines.isascii() and not self.occurs_in_ascii(lines):
-            return
+            return ()
+        return self._hits_from(at, lines, number) if (at := self._find(lines, self._needle, 0)) >= 0 else ()
+
+    def _hits_from(self, at: int, lines: bytes, number: int) -> Iterator[tuple[int, str]]:
         start = 0
-        while start < len(lines) and (at := self._find(lines, self._needle, start)) >= 0:
+        while start < len(lines) and at >= 0:
             if at == len(lines) and lines.endswith(b"\n"):
                 return
             number += lines.count(b"\n", start, at)
@@ -76,6 +79,7 @@ class Matcher:
             end = len(lines) if end < 0 else end
             yield number, self._excerpt(lines, lines.rfind(b"\n", 0, at) + 1, at, end)
             number, start = number + 1, end + 1
+            at = self._find(lines, self._needle, min(start, len(lines)))
 
     def _excerpt(self, lines: bytes, start: int, at: int, end: int) -> str:
         width = SHOWN_AROUND_MATCH + len(self._needle)

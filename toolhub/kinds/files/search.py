@@ -81,28 +81,25 @@ class Findings:
         self._document_seconds = 0.0
 
     def search(self, files: Iterable[Candidate], pieces_of: _PiecesOf = lambda path, status: None) -> None:
-        checkpoint, occurs_in_ascii, report_at = self._context.checkpoint, self._matcher.occurs_in_ascii, 0.0
+        report_at = 0.0
         for count, (path, fd, status) in enumerate(files, 1):
-            if (began := time.monotonic()) > report_at:
-                report_at = began + _PROGRESS_SECONDS
-                checkpoint()
+            if time.monotonic() > report_at:
+                report_at = time.monotonic() + _PROGRESS_SECONDS
+                self._context.checkpoint()
                 self._context.host.progress(count, message=f"Searching file {count:,}")
-            is_document = documents.is_document(path)
             try:
                 if status.st_size > self._largest:
                     raise NotText("", "over the size limit")
-                if is_document and self._document_seconds > DOCUMENT_SECONDS:
-                    raise NotText("", "documents, for lack of time; search their folder alone")
                 if pieces := pieces_of(path, status):
                     self._search_pieces(path, fd, status, pieces)
-                elif is_document or (plain := plain_text(fd, status.st_size)) is None or occurs_in_ascii(plain):
-                    self._search_whole(path, Text(fd, status, path, checkpoint))
-                if self._cut_in:
-                    return
+                elif documents.is_document(path):
+                    self._search_document(path, fd, status)
+                elif (plain := plain_text(fd, status.st_size)) is None or self._matcher.occurs_in_ascii(plain):
+                    self._search_whole(path, fd, status)
             except (NotText, OSError) as error:
                 self.skipped[path] = error.reason if isinstance(error, NotText) else "unreadable"
-            if is_document:
-                self._document_seconds += time.monotonic() - began
+            if self._cut_in:
+                return
 
     def skip(self, reasons: Skipped) -> None:
         """Those beyond the point that the search reached do not count."""
@@ -129,16 +126,26 @@ class Findings:
     def _search_pieces(self, path: str, fd: int, status: os.stat_result, pieces: list[Piece]) -> None:
         hits: dict[int, str] = {}
         for offset, length, line in pieces:
-            hits.update(self._matcher.hits_in(os.pread(fd, min(length, status.st_size), offset), line))
-            if len(hits) + self._hits > self._query.max_hits:
-                break
+            if found := self._matcher.hits_in(os.pread(fd, min(length, status.st_size), offset), line):
+                hits.update(itertools.islice(found, self._query.max_hits + 1))
+                if len(hits) + self._hits > self._query.max_hits:
+                    break
             if offset:
                 self._context.checkpoint()
         if hits:
             self._add(path, Text(fd, status, path, self._context.checkpoint), hits.items())
 
-    def _search_whole(self, path: str, text: Text) -> None:
-        before = len(self._reply.lines)
+    def _search_document(self, path: str, fd: int, status: os.stat_result) -> None:
+        if self._document_seconds > DOCUMENT_SECONDS:
+            raise NotText("", "documents, for lack of time; search their folder alone")
+        began = time.monotonic()
+        try:
+            self._search_whole(path, fd, status)
+        finally:
+            self._document_seconds += time.monotonic() - began
+
+    def _search_whole(self, path: str, fd: int, status: os.stat_result) -> None:
+        before, text = len(self._reply.lines), Text(fd, status, path, self._context.checkpoint)
         self._add(path, text, self._matcher.hits(text.blocks()))
         if text.encoding.guessed and not "".join([self._query.keyword, *self._reply.lines[before:]]).isascii():
             self._guessed.append(path)

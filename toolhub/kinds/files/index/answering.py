@@ -23,8 +23,10 @@ _FEW = 5000
 #: An expression gets _FEW.
 _QUICK_BYTES = 50_000_000
 _QUICK_PIECES = 200_000
+_PIECES_AT_ONCE = 8
 _FIRST_PAGE = 256
 _LARGEST_PAGE = 4096
+_glob = functools.lru_cache(maxsize=16)(Glob)
 
 
 class Answers:
@@ -79,7 +81,7 @@ class Answers:
         self, question: Question, paths: list[str], need: Need | None
     ) -> tuple[dict[str, Reading], dict[str, str]]:
         """What to read of those files that may match, and why others have no text."""
-        mirror, reasons, layouts = self._mirror, self._catalog.reasons, self._catalog.pieces
+        mirror, reasons = self._mirror, self._catalog.reasons
         numbers = {
             path: mirror.number_of(path)
             for path in paths
@@ -98,11 +100,16 @@ class Answers:
             elif reason:
                 textless[path] = reason
             elif found is None or number in found:
-                pieces = layouts.get(number, WHOLE)
-                if pieces and found and len(pieces) > 1:
-                    pieces = [pieces[place] for place in found[number]]
-                readings[path] = (mirror.fingerprints[number], pieces) if pieces else None
+                readings[path] = self._reading(number, found[number] if found else None)
         return readings, textless
+
+    def _reading(self, number: int, places: list[int] | None) -> Reading:
+        pieces, fingerprint = self._catalog.pieces.get(number, WHOLE), self._mirror.fingerprints[number]
+        if not pieces:
+            return None
+        if places and len(places) < len(pieces):
+            return fingerprint, [pieces[place] for place in places]
+        return fingerprint if len(pieces) <= _PIECES_AT_ONCE else (fingerprint, pieces)
 
 
 def _within(paths: list[str], question: Question, most: int) -> list[str]:
@@ -114,7 +121,7 @@ def _globbed(paths: list[str], question: Question) -> list[str]:
     if not question.glob:
         return paths
     prefix = question.prefix
-    names = Glob(question.glob, prefix).matching(prefix, [path[len(prefix) :] for path in paths])
+    names = _glob(question.glob, prefix).matching(prefix, [path[len(prefix) :] for path in paths])
     return [prefix + name for name in names]
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from toolhub.kinds.files.index.pieces import Piece
 
-#: A file's fingerprint and the pieces to read of it. None means all of it.
-Reading = tuple[int, list[Piece]] | None
+#: A file's fingerprint and the pieces to read of it, or the fingerprint alone for all of it as one piece.
+#: None where the index has no pieces to offer.
+Reading = tuple[int, list[Piece]] | int | None
 
 
 class Question(NamedTuple):

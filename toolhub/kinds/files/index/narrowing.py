@@ -13,7 +13,7 @@ from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index import catalog
 from toolhub.kinds.files.index.location import Location, location_of
 from toolhub.kinds.files.index.messages import Answer, Question, Reading, receive, send
-from toolhub.kinds.files.index.pieces import Piece, fingerprint
+from toolhub.kinds.files.index.pieces import WHOLE, Piece, fingerprint
 from toolhub.kinds.files.index.processes import start_watcher
 
 _PATIENCE_SECONDS = 2
@@ -87,6 +87,8 @@ class NarrowedWalk(Walk):
     def pieces_of(self, path: str, status: os.stat_result) -> list[Piece] | None:
         """All that can match in a file of the latest run. None means that it must be read whole."""
         reading = self._readings.get(path[path.rfind("/") + 1 :])
+        if isinstance(reading, int):
+            return WHOLE if reading == fingerprint(status) else None
         return reading[1] if reading and reading[0] == fingerprint(status) else None
 
     def _runs_of(self, runs: list[tuple[str, dict[str, Reading] | None]]) -> Iterator[Run]:

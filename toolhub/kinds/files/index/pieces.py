@@ -1,6 +1,7 @@
 """Cuts a text into pieces of whole lines, so that a search reads only those that may match."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 
 import stringzilla  # type: ignore[import-not-found]
@@ -11,8 +12,8 @@ _LONG_LINE_BYTES = 1_000_000
 
 #: Where a piece begins, how long it is at most, and the number of its first line.
 Piece = tuple[int, int, int]
-#: The only piece of a small file.
-WHOLE: list[Piece] = [(0, 2 * _LONG_LINE_BYTES, 1)]
+#: All of a file as one piece.
+WHOLE: list[Piece] = [(0, sys.maxsize, 1)]
 
 
 class Cutter:
