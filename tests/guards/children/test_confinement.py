@@ -224,6 +224,38 @@ async def test_modes_change_only_where_a_child_may_write(attempts, tmp_path, hom
     assert [each.stat().st_mode for each in (home, key, shown)] == before
 
 
+async def test_only_what_a_child_may_read_can_be_watched(attempts, tmp_path, home):
+    shown, other = (put(tmp_path / name / "file").parent for name in ("shown", "other"))
+    (shown / "link").symlink_to(other)
+    watch = "(c := __import__('ctypes').CDLL(None)).inotify_add_watch(c.inotify_init(), b'{}', {})"
+    not_following = 0x2000100
+    assert await attempts(
+        *(watch.format(path, 0x100) for path in (shown, ".", other, home, shown / "link")),
+        *(watch.format(path, not_following) for path in (shown, shown / "link")),
+        "__import__('ctypes').CDLL(None).fanotify_init(0xC00, 0)",
+        mounts=[str(shown)],
+    ) == [1, 1, -1, -1, -1, 1, 1, -1]
+
+
+async def test_attributes_and_system_v_objects_are_out_of_reach(attempts, tmp_path):
+    other = put(tmp_path / "other/file")
+    os.setxattr(other, "user.origin", b"private")
+    assert await attempts(
+        f"os.getxattr('{other}', 'user.origin')",
+        f"os.listxattr('{other}')",
+        # These ask only for the system's limits.
+        "__import__('ctypes').CDLL(None).msgctl(0, 3, bytes(256))",
+        "__import__('ctypes').CDLL(None).semctl(0, 0, 3, bytes(256))",
+    ) == ["ENOTSUP", "ENOTSUP", -1, -1]
+
+
+async def test_keys_beside_a_programs_installation_are_not_part_of_it(attempts, tmp_path):
+    key, authorities = put(tmp_path / "app/ssl/private/key.pem"), put(tmp_path / "app/ssl/cacert.pem")
+    (tmp_path / "app/bin").mkdir()
+    (command := tmp_path / "app/bin/python").symlink_to(os.path.realpath(sys.executable))
+    assert await attempts(read(key), read(authorities), command=str(command)) == ["EACCES", "text"]
+
+
 async def test_a_root_added_beneath_a_mount_stops_the_child(launcher, tmp_path, monkeypatch):
     monkeypatch.setattr(launching, "ROOTS_SECONDS", 0.01)
     (mount := tmp_path / "mount").mkdir()

@@ -59,6 +59,13 @@ async def test_stopping_ends_every_process_that_it_started(launcher):
     assert not alive(line)
 
 
+async def test_a_server_may_save_its_state_when_its_input_ends(launcher, home):
+    child = await launcher("import time; print(); open(0).read(); time.sleep(0.1); open('state', 'w').close()").start()
+    await child.stdout.readline()
+    await child.stop()
+    assert (home / "children/1/1/home/state").exists()
+
+
 def test_nothing_outlives_a_killed_hub(home):
     with subprocess.Popen([sys.executable, "-c", HUB, home, STUBBORN], stdout=subprocess.PIPE) as hub:
         line = hub.stdout.readline()

@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TypedDict
 
-from toolhub.guards.children import landlock, modes, seccomp
+from toolhub.guards.children import errands, landlock, seccomp
 
 MAX_PROCESSES = 128
 LOOK_SECONDS = 0.25
@@ -63,7 +63,7 @@ def main() -> NoReturn:
         _become(plan, theirs)
     theirs.close()
     if plan["access"]:
-        threading.Thread(target=modes.serve, args=(ours, plan["access"]["write"]), daemon=True).start()
+        threading.Thread(target=errands.serve, args=(ours, plan["access"]), daemon=True).start()
     os.close(0)
     os.close(1)
     try:

@@ -30,6 +30,8 @@ LONGEST_BACK_OFF = 60
 STEADY_SECONDS = 60
 #: How soon a running child loses a root that another tenant is given beneath its mounts.
 ROOTS_SECONDS = 2
+#: For a server to save its state and exit, between the end of its input and SIGTERM.
+LEAVING_SECONDS = 1
 
 #: They name public files, without which nothing installs behind a proxy that has its own authority.
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
@@ -83,9 +85,12 @@ class Child:
                 os.kill(self._process.pid, signal.SIGTERM)
 
     async def stop(self) -> None:
-        """End it and all that it started: at once if it heeds SIGTERM, otherwise after a second."""
+        """End it and all that it started: by closing its input, then by SIGTERM, and then by SIGKILL."""
         self.stopped = self.stopped or not (self.ended.done() or self.stdout.at_eof())
-        self._ask_to_end()
+        self.stdin.close()
+        # A trial has no state to save. A timer still fires when this task is cancelled.
+        patience = 0 if folders.is_trial(self._folder) else LEAVING_SECONDS
+        asyncio.get_running_loop().call_later(patience, self._ask_to_end)
         await asyncio.shield(self.ended)
         # Unread output would keep the pipe open. A reader that still waits sees its end for itself.
         with contextlib.suppress(RuntimeError, TimeoutError):

@@ -13,7 +13,9 @@ SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 #: Launchers start these by name: `uvx` needs `uv` and a Python, and a shell script may need any.
 _RUNTIMES = ("node", "uv", "python3", "java")
 #: What is granted of the folder above a `bin`. Never all of it: that folder may be ~/.local, or a user's home.
-_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg")
+_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+#: Not all of `ssl`, where OpenSSL also keeps private keys.
+_OF_OPENSSL = ("ssl/cacert.pem", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf")
 _OF_JAVA = ("conf", "release", "jre")
 _OF_PYENV = ("shims", "versions", "version", "plugins", "pyenv.d")
 
@@ -64,7 +66,7 @@ def installation(program: Path) -> Iterator[Path]:
     yield from [each for each in program.parents if each.name == "node_modules"][-1:]
     prefix = program.parent.parent
     if program.parent.name in ("bin", "shims"):
-        yield from (prefix / name for name in _INSTALLED)
+        yield from (prefix / name for name in _INSTALLED + _OF_OPENSSL)
     if program.parent.name == "shims":
         yield from (prefix / name for name in _OF_PYENV)
     if program.name == "java":

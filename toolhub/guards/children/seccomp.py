@@ -38,11 +38,27 @@ _NUMBERS = {
     "shmget": (29, 194),
     "shmat": (30, 196),
     "shmctl": (31, 195),
+    "semget": (64, 190),
+    "semop": (65, 193),
+    "semctl": (66, 191),
+    "semtimedop": (220, 192),
+    "msgget": (68, 186),
+    "msgsnd": (69, 189),
+    "msgrcv": (70, 188),
+    "msgctl": (71, 187),
+    "inotify_add_watch": (254, 27),
+    "fanotify_init": (300, 262),
     "seccomp": (317, 277),
     "chmod": (90, None),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
+    "getxattr": (191, 8),
+    "lgetxattr": (192, 9),
+    "listxattr": (194, 11),
+    "llistxattr": (195, 12),
+    "getxattrat": (464, 464),
+    "listxattrat": (465, 465),
     "setxattr": (188, 5),
     "lsetxattr": (189, 6),
     "fsetxattr": (190, 7),
@@ -86,11 +102,14 @@ def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
     yield "socket", errno.EPROTONOSUPPORT, [internet, _Test(2, False, (0, _TCP, _UDP))]
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         yield name, errno.EOPNOTSUPP, [_Test(flags, True, (_FAST_OPEN,), _FAST_OPEN)]
-    # A ring makes calls that no filter sees. Keyrings and System V memory are shared by all of a user's processes.
-    for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl"):
+    # A ring makes calls that no filter sees, and fanotify hears the names of any files.
+    for name in ("io_uring_setup", "fanotify_init"):
         yield name, errno.ENOSYS, []
-    # An access control list is an extended attribute, and grants as a mode does.
     for name in _NUMBERS:
+        # Keyrings and System V objects are shared by all of a user's processes.
+        if "key" in name or name.startswith(("shm", "sem", "msg")):
+            yield name, errno.ENOSYS, []
+        # Landlock guards no file's extended attributes. An access control list is one, and grants as a mode does.
         if "attr" in name:
             yield name, errno.EOPNOTSUPP, []
     yield "fchmodat2", errno.ENOSYS, []
@@ -128,7 +147,7 @@ def number_of(name: str) -> int | None:
 
 
 def restrict(version: int) -> list[int]:
-    """Answers the descriptor on which changes of mode are asked for. Where there can be none, they fail."""
+    """Answers the descriptor on which the keeper gets its errands. Where there can be none, they fail."""
     architecture = MACHINES[os.uname().machine][0]
     unknown = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
     # The 32-bit ways into the kernel number their calls differently.
@@ -137,7 +156,7 @@ def restrict(version: int) -> list[int]:
     for name, error, tests in _refusals(version):
         if (number := number_of(name)) is not None:
             program += _refuse(number, error, tests)
-    for number in filter(None, map(number_of, ("chmod", "fchmod", "fchmodat"))):
+    for number in filter(None, map(number_of, ("chmod", "fchmod", "fchmodat", "inotify_add_watch"))):
         program += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _ASK_KEEPER)]
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *each) for each in program))
