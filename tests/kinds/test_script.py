@@ -88,6 +88,8 @@ def test_a_long_script_is_a_job_and_its_slow_steps_are_not(scripted):
         ("a = ['x' * 1000] * 1000\n[[a] * 1000] * 1000", "too large"),
         ("a = ['x' * 1000] * 1000\nawait call('echo', a=[[a] * 1000] * 1000)", "too large"),
         ("call('ping')", "until it is awaited"),
+        ("async def main(): return 1\nmain()", "until it is awaited"),
+        ("10**5000", "4300 digits"),
     ],
 )
 def test_a_script_is_held_to_its_limits(scripted, code, words):
@@ -114,6 +116,25 @@ def test_scripts_nest_only_so_deep_and_stop_at_their_time_out(scripted, tmp_path
 def test_a_mistake_is_refused_when_saved_with_its_line(scripted, code, words):
     with pytest.raises(Invalid, match=words):
         scripted(broken={"code": code})
+
+
+def test_an_argument_may_be_named_as_a_keyword(scripted):
+    schema = {"type": "object", "properties": {"from": {"type": "string"}, "to": {"type": "string"}}}
+    host = scripted(trip={"code": 'arguments["from"] + to', "input_schema": schema})
+    assert host.call("trip", **{"from": "a", "to": "b"}) == "ab"
+
+
+def test_a_script_that_succeeds_leaves_no_call_half_done(scripted, tmp_path):
+    code = """
+import asyncio
+call("wait", seconds=0.1, tag="unawaited")
+try:
+    await asyncio.gather(call("wait", seconds=0.3, tag="beside"), call("calculate", expression="1/0"))
+except RuntimeError:
+    return "caught"
+"""
+    assert scripted().call("run_script", code=code) == "caught"
+    assert {"finished unawaited", "finished beside"} <= set((tmp_path / "journal").read_text().splitlines())
 
 
 def test_run_script_is_off_until_granted(make_tenant, connect):

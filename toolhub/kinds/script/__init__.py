@@ -1,6 +1,7 @@
 """The kind `script`: a short Python script, written by an admin, that becomes one tool and calls others."""
 
 import ast
+import keyword
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
@@ -73,10 +74,11 @@ class Script(Kind[ScriptConfig]):
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
         script = self.config.tools[tool.name]
-        defaults = {
-            name: each.get("default") if isinstance(each, dict) else None for name, each in _properties(script).items()
+        variables = {
+            name: arguments.get(name, each.get("default") if isinstance(each, dict) else None)
+            for name, each in _properties(script).items()
+            if name.isidentifier() and not keyword.iskeyword(name)
         }
-        variables = {name: arguments.get(name, default) for name, default in defaults.items() if name.isidentifier()}
         return await self._interpreter.run(script.code, {"arguments": arguments} | variables, script.timeout, context)
 
     async def close(self) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import math
+import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -67,15 +69,15 @@ class Interpreter:
                 value = await self._feed(
                     code, inputs=variables, external_lookup={"call": calls.call}, print_callback=printed
                 )
+                await calls.finish()
             answer = printed.output.rstrip("\n") if value is None else _as_json(value, MAX_ANSWER, "Its answer")
+            return answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
         except TimeoutError:
             problem = f"The script was stopped after {seconds:g} seconds."
         except MontyError as error:
             problem = f"The script failed at {_described(error)}"
         except ValueError as error:
             problem = f"The script failed. {error}"
-        else:
-            return answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
         finally:
             await calls.stop()
         raise ToolError(f"{problem}\n{calls.account()}")
@@ -85,10 +87,15 @@ class Interpreter:
 
         if (depth := _depth.get()) not in self._pools:
             pool = AsyncMonty(
-                min_processes=0, max_processes=MAX_SCRIPTS_AT_ONCE, execution_clock="cpu", request_timeout=30
+                min_processes=0,
+                max_processes=MAX_SCRIPTS_AT_ONCE,
+                execution_clock="cpu" if sys.platform == "linux" else "wall",
+                request_timeout=30,
             )
             self._pools[depth] = asyncio.ensure_future(self._exits.enter_async_context(pool))
-        async with (await asyncio.shield(self._pools[depth])).checkout(limits=LIMITS) as session:
+        pool = await asyncio.shield(self._pools[depth])
+        # Monty would cut a sleep short at ten seconds, without a word.
+        async with pool.checkout(limits=LIMITS, os_policy={"sleep_system_max": math.inf}) as session:
             return await session.feed_run(code, **options)
 
     async def close(self) -> None:
@@ -119,20 +126,29 @@ class _Calls:
         task = asyncio.create_task(self._take(step, tool, arguments))
         self._running.add(task)
         try:
-            return await task
+            # Monty cancels what a script no longer waits for.
+            return await asyncio.shield(task)
         except ToolError as error:
-            step.fate = "failed"
             raise RuntimeError(f"Step {number} ({step.tool}) failed: {error}") from None
 
     async def _take(self, step: _Step, tool: str, arguments: JsonObject) -> Any:
         _depth.set(self._depth)
-        async with self._turns:
-            step.fate = "stopped midway"
-            result = await self._context.toolhub.call_tool(tool, arguments)
-        if result.is_error:
-            raise ToolError(result.text)
+        try:
+            async with self._turns:
+                step.fate = "stopped midway"
+                result = await self._context.toolhub.call_tool(tool, arguments)
+            if result.is_error:
+                raise ToolError(result.text)
+        except ToolError:
+            step.fate = "failed"
+            raise
         step.fate = "done"
         return result.text if result.structured is None else result.structured
+
+    async def finish(self) -> None:
+        """A script that succeeds must not leave a change half made."""
+        if running := [task for task in self._running if not task.done()]:
+            await asyncio.wait(running)
 
     async def stop(self) -> None:
         """No call outlives its script."""
@@ -163,7 +179,7 @@ def _as_json(value: Any, room: int, what: str) -> Any:
             return {str(copy(name, depth + 1)): copy(item, depth + 1) for name, item in each.items()}
         if isinstance(each, list | tuple | set | frozenset):
             return [copy(item, depth + 1) for item in each]
-        if isinstance(each, str) and each.startswith("<coroutine external_future("):
+        if isinstance(each, str) and each.startswith(("<coroutine external_future(", "<coroutine object ")):
             raise ValueError("A call has no result until it is awaited. Write: await call(...)")
         if isinstance(each, str | int | float | None):
             return each
