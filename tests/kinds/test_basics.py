@@ -39,6 +39,18 @@ def test_expressions_follow_the_usual_rules(host):
         assert host.call("calculate", expression=expression) == answer
 
 
+def test_long_fractions_and_roots_are_rounded_and_show_no_false_digit(host):
+    for expression, answer in {
+        "250000 * (1 + 0.0425 / 12) ** 360": "892662.3681344985",
+        "(1 + 1 / 1e9) ** 1e9": "2.718281827099904",
+        "8 ** (1 / 3) // 1": "2",
+        "2 ** 200.5": "2.272553576084361e+60",
+        "2 ** 0.5 * 1e50": "1.414213562373095e+50",
+        "1e20 ** 0.5": "10000000000",
+    }.items():
+        assert host.call("calculate", expression=expression) == answer
+
+
 def test_what_cannot_be_calculated_is_a_tool_error(host):
     for expression, words in {
         "1 / 0": "Division by zero",

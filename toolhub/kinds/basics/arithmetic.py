@@ -15,8 +15,13 @@ MAX_LENGTH = 1000
 MAX_DIGITS = 1000
 MAX_NESTING = 100
 SHOWN_DIGITS = 16
+#: What is left of a root, or of a fraction that has grown too long.
+KEPT_DIGITS = 50
 
 _LARGEST = 10**MAX_DIGITS
+_ROUNDING = decimal.Context(
+    KEPT_DIGITS, Emin=-MAX_DIGITS, Emax=MAX_DIGITS - 1, traps=[decimal.Overflow, decimal.Subnormal]
+)
 _TOO_LARGE = f"A number would have more than {MAX_DIGITS} digits. Use smaller numbers."
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]+))?")
 _TOKEN = re.compile(rf"{_NUMBER.pattern}|\*\*|//|[^\W\d]+|\S")
@@ -25,15 +30,18 @@ _POWERS = ("**", "^")
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
-    size = max(abs(base.numerator), base.denominator).bit_length() - 1
-    if size * abs(exponent) > _LARGEST.bit_length():
-        raise ToolError(_TOO_LARGE)
-    if exponent.denominator == 1 or not base:
-        return base**exponent.numerator
-    if base < 0:
+    if base < 0 and exponent.denominator != 1:
         raise ToolError("A negative number has no real fractional power.")
-    with decimal.localcontext(prec=2 * SHOWN_DIGITS):
-        return Fraction(_as_decimal(base) ** _as_decimal(exponent))
+    size = max(abs(base.numerator), base.denominator).bit_length() - 1
+    if not size or (exponent.denominator == 1 and size * abs(exponent) <= _LARGEST.bit_length()):
+        return base**exponent.numerator
+    if abs(exponent) > 10**SHOWN_DIGITS:
+        raise ToolError(_TOO_LARGE)
+    # The further digits absorb the rounding of both numbers, so that 8 ** (1 / 3) is 2.
+    with decimal.localcontext(prec=2 * KEPT_DIGITS):
+        power = _as_decimal(base) ** _as_decimal(exponent)
+    decimal.getcontext().flags[decimal.Inexact] = True
+    return Fraction(+power)
 
 
 #: Each operator's precedence and meaning. A sign binds between products and powers.
@@ -55,12 +63,15 @@ def evaluate(expression: str) -> str:
     plain = re.sub("[！-～]", lambda match: unicodedata.normalize("NFKC", match[0]), expression)
     tokens = [match[0] for match in _TOKEN.finditer(plain.translate(_TYPOGRAPHIC))][::-1]
     try:
-        value = _expression(tokens, precedence=1, nesting=0)
+        with decimal.localcontext(_ROUNDING) as rounding:
+            value = _expression(tokens, precedence=1, nesting=0)
     except ZeroDivisionError:
         raise ToolError("Division by zero. Use a divisor other than 0.") from None
+    except (decimal.Overflow, decimal.Subnormal):
+        raise ToolError(_TOO_LARGE) from None
     if tokens:
         raise _unexpected(tokens[-1])
-    return _written(value)
+    return _written(value, exact=not rounding.flags[decimal.Inexact])
 
 
 def _expression(tokens: list[str], precedence: int, nesting: int) -> Fraction:
@@ -100,17 +111,16 @@ def _unexpected(token: str) -> ToolError:
 
 
 def _bounded(value: Fraction) -> Fraction:
-    if abs(value.numerator) >= _LARGEST or value.denominator >= _LARGEST:
-        raise ToolError(_TOO_LARGE)
-    return value
+    return value if max(abs(value.numerator), value.denominator) < _LARGEST else Fraction(_as_decimal(value))
 
 
 def _as_decimal(value: Fraction) -> decimal.Decimal:
     return decimal.Decimal(value.numerator) / value.denominator
 
 
-def _written(value: Fraction) -> str:
-    """Whole numbers in full; the rest rounded, though never before the decimal point."""
+def _written(value: Fraction, *, exact: bool) -> str:
+    """Rounded, though never before the decimal point, unless the digits there are not known."""
     whole_digits = len(str(abs(int(value))))
-    with decimal.localcontext(prec=max(SHOWN_DIGITS, whole_digits + 6)):
-        return f"{_as_decimal(value).normalize():f}"
+    known = exact or whole_digits <= 2 * SHOWN_DIGITS
+    with decimal.localcontext(prec=max(SHOWN_DIGITS, whole_digits + 6) if known else SHOWN_DIGITS):
+        return format(_as_decimal(value).normalize(), "f" if known else "e")
