@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,6 +11,7 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.clients import LEGACY, MODERN
 from tests.support.processes import eventually
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.kinds.mcp.events import Body
@@ -114,3 +116,71 @@ def test_lists_ask_nothing_of_a_server(upstream, make_source, make_tenant, conne
     make_source("up", **upstream.settings, ca_certificate=upstream.certificate)
     upstream.shutdown()
     assert list(connect(make_tenant(tools=["up/*"])).tools()) == ["act"]
+
+
+class Moody(Handler):
+    """Has no session. It speaks `server.era`, or answers every message with `server.status`."""
+
+    def do_GET(self):
+        self.reply(200, STREAM, self.server.events)
+        self.rfile.read()
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        method, params, era = message["method"], message.get("params", {}), self.server.era
+        if self.server.status or "id" not in message:
+            return self.reply(self.server.status or 202)
+        hints = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        results = {
+            "initialize": GREETING,
+            "server/discover": {"supportedVersions": [era], "capabilities": {"tools": {}}, **hints},
+            "tools/list": self.server.pages[params.get("cursor")],
+        }
+        answer = {"result": results.get(method, {"content": [{"type": "text", "text": era}]})}
+        if self.headers.get("MCP-Protocol-Version", LEGACY) != era:
+            answer = {"error": {"code": -32022, "message": "Unsupported protocol version"}}
+        return self.reply(400 if "error" in answer else 200, {}, json.dumps({"jsonrpc": "2.0", "id": 0} | answer))
+
+
+@pytest.fixture
+def moody(upstream):
+    upstream.RequestHandlerClass = Moody
+    upstream.era, upstream.status, upstream.events, upstream.pages = MODERN, 0, "", {None: TOOLS}
+    upstream.settings["ca_certificate"] = upstream.certificate
+    return upstream
+
+
+def page(name, header="Region", **more):
+    schema = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": header}}}
+    return {"tools": [{"name": name, "inputSchema": schema}], **more}
+
+
+def test_an_empty_cursor_is_followed_and_a_tool_with_an_invalid_header_is_left_out(moody, make_source):
+    moody.pages = {None: page("a", nextCursor=""), "": page("b", nextCursor="2"), "2": page("c", "no spaces")}
+    assert {tool.name for tool in make_source("up", **moody.settings).tools.all()} == {"a", "b"}
+
+
+def test_a_server_that_changes_its_era_is_greeted_again(moody, make_source, make_tenant, connect):
+    make_source("up", **moody.settings)
+    host = connect(make_tenant(tools=["up/*"]))
+    for moody.era in (LEGACY, MODERN, LEGACY):
+        assert host.call("act") == moody.era
+
+
+@pytest.mark.parametrize(
+    ("status", "events", "words"),
+    [(503, "", "HTTP 503"), (405, "event: endpoint\ndata: http://127.0.0.1:1/\n\n", "another origin")],
+)
+def test_a_failure_to_connect_names_the_cause_without_waiting(moody, make_source, status, events, words):
+    moody.status, moody.events = status, events
+    began = time.monotonic()
+    with pytest.raises(Invalid, match=words):
+        make_source("up", **moody.settings)
+    assert time.monotonic() - began < 30
+
+
+def test_events_follow_the_standard_on_byte_order_marks_and_ids():
+    heard = []
+    body, head = Body(lambda *event: heard.append(event[2])), Reply(200, {b"content-type": b"text/event-stream"}, b"")
+    body.feed(head, "\ufeffdata: a\nid: 1\n\n\ufeffdata: b\nid: \0\n\n".encode())
+    assert (heard, body.last_id) == ([b"a"], "1")

@@ -18,7 +18,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERS
 from toolhub import __version__
 from toolhub.contracts import JsonObject, ProtocolError, ToolError
 from toolhub.kinds.mcp.callers import Call, Callers
-from toolhub.kinds.mcp.failures import Lost, Unsupported, lost
+from toolhub.kinds.mcp.failures import Lost, SessionLost, Unsupported, lost
 from toolhub.kinds.mcp.links import Link
 
 TASKS = "io.modelcontextprotocol/tasks"
@@ -52,6 +52,7 @@ class Connection:
 
     def __init__(self, link: Link, hear: Callable[[str, JsonObject], None]) -> None:
         self.capabilities: JsonObject = {}
+        self.has_headers = link.has_headers
         self.callers = Callers()
         self.failure = Lost("The connection to the server ended. It may have acted on the call.")
         self._hear = hear
@@ -180,6 +181,8 @@ class Connection:
             await asyncio.wait([self.running], timeout=_CLOSE_SECONDS)
             raise lost(self.failure) from None
         except MCPError as error:
+            if error.code == types.UNSUPPORTED_PROTOCOL_VERSION and self.version:
+                raise SessionLost(f"The server no longer speaks MCP {self.version}. Call again.") from None
             if error.code not in _OF_THIS_HOP:
                 raise ProtocolError(error.code, error.message, error.data) from None
             refusal = Unsupported if error.code == types.METHOD_NOT_FOUND else ProtocolError

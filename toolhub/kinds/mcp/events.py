@@ -1,5 +1,6 @@
 """Reads the body of a server's HTTP reply: events as they come, anything else whole."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
@@ -27,6 +28,7 @@ class Body:
         self._name, self._id = b"", self.last_id
         self._size = 0
         self._after_return = False
+        self._mark = BOM_UTF8
 
     def feed(self, head: Reply, chunk: bytes) -> None:
         if not is_stream(head):
@@ -38,8 +40,9 @@ class Body:
         for piece in chunk.splitlines(keepends=True):
             self._keep(piece)
             if piece.endswith((b"\n", b"\r")):
-                line = bytes(self.rest).rstrip(b"\r\n")
+                line = bytes(self.rest).rstrip(b"\r\n").removeprefix(self._mark)
                 self.rest.clear()
+                self._mark = b""
                 self._take(head, line)
         return None
 
@@ -50,7 +53,7 @@ class Body:
         self.rest += piece
 
     def _take(self, head: Reply, line: bytes) -> None:
-        field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+        field, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
         if not line:
             name, data = self._name or b"message", b"\n".join(self._data)
@@ -61,7 +64,7 @@ class Body:
             self._data.append(value)
         elif field == b"event":
             self._name = value
-        elif field == b"id":
+        elif field == b"id" and b"\0" not in value:
             self._id = value.decode(errors="replace")
         elif field == b"retry" and value.isdigit():
             self.retry_seconds = max(float(value) / 1000, 0.05)

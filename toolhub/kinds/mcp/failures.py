@@ -12,7 +12,7 @@ class Barred(Lost):
 
 
 class SessionLost(Lost):
-    """The server has forgotten the session, and did not carry out the request."""
+    """The server no longer knows the session or its revision, and did not carry out the request."""
 
 
 class Unsupported(ProtocolError):

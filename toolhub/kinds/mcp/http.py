@@ -115,6 +115,8 @@ class _Http(Link):
 
 
 class Streamable(_Http):
+    has_headers = True
+
     async def open(self) -> None:
         #: Those of a revision with a handshake: its version, and the session.
         self._settled: dict[str, str] = {}
@@ -258,4 +260,5 @@ def _check_session(reply: Reply, sent: Mapping[str, str], body: Body) -> None:
 def _refusal(reply: Reply) -> Lost:
     if 300 <= reply.status < 400:
         return Lost(f"The server redirected with HTTP {reply.status}. Give the source the address that it leads to.")
-    return Lost(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.")
+    kind = Barred if reply.status >= 500 or reply.status == 429 else Lost
+    return kind(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.")

@@ -16,6 +16,8 @@ TOO_LARGE = f"The server sent a message larger than {MAX_LINE_BYTES >> 20} MB."
 class Link(ABC):
     """Both of the SDK's streams. Any failure, and the end of the messages too, is a ToolError."""
 
+    has_headers = False
+
     @abstractmethod
     async def open(self) -> None: ...
 

@@ -30,7 +30,8 @@ async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpe
     tools = [_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool)]
     prompts = [_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt)]
     for spec in tools + prompts:
-        if problem := "its name is taken" if spec.name in specs or spec.name == RESOURCES else _problem(spec):
+        taken = spec.name in specs or spec.name == RESOURCES
+        if problem := "its name is taken" if taken else _problem(spec, connection):
             notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
         else:
             specs[spec.name] = spec
@@ -65,20 +66,24 @@ async def _pages(connection: Connection, method: str, field: str) -> list[Any]:
             if not isinstance(page.get(field), list):
                 raise ToolError(f"The server's answer to {method} holds no list.")
             listed += page[field]
-            if not isinstance(cursor := page.get("nextCursor"), str) or not cursor or cursor in cursors:
+            cursor = page.get("nextCursor")
+            # Older servers may end a list with an empty cursor. From 2026-07-28 it is one like any other.
+            if not isinstance(cursor, str) or not (cursor or connection.modern) or cursor in cursors:
                 break
             cursors.add(cursor)
             params = {"cursor": cursor}
     return listed
 
 
-def _problem(spec: ToolSpec) -> str:
+def _problem(spec: ToolSpec, connection: Connection) -> str:
     if not _NAME.fullmatch(spec.name):
         return "its name is empty or too long"
     try:
         jsonschema_rs.validator_for(spec.input_schema, offline=True)
     except ValueError:
         return "its input schema is not valid JSON Schema"
+    if connection.modern and connection.has_headers and inbound.find_invalid_x_mcp_header(spec.input_schema):
+        return "its input schema has an x-mcp-header that MCP does not allow"
     return ""
 
 

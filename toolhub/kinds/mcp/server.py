@@ -80,21 +80,23 @@ class Server:
             ways = [(Stdio(self._launcher), True), (Stdio(self._launcher), False)]
         else:
             ways = [(Streamable(config, self._placement), True), (Sse(config, self._placement), False)]
-        failures: list[Lost] = []
+        failure: Lost | None = None
         for link, probe in ways:
             try:
                 self._connection = connection = await self._open(link, probe)
             except ToolError as error:
-                failures.append(lost(error))
                 if isinstance(error, Barred):
+                    failure = error
                     break
+                failure = failure or lost(error)
             else:
                 self.note_health("")
                 if self._placement.tenant_id is not None:
                     connection.spawn(self._follow_lists(connection))
                 return connection
-        self.note_health(str(failures[0]))
-        raise failures[0]
+        assert failure
+        self.note_health(str(failure))
+        raise failure
 
     async def _open(self, link: Link, probe: bool) -> Connection:
         seconds = max(self._config.timeout, START_SECONDS) if self._config.command else self._config.timeout
