@@ -114,6 +114,29 @@ def test_the_fields_of_cline_carry_over_or_are_named(preview):
     assert "'autoApprove' does not carry over" in outcome.notes[-1]
 
 
+def test_clines_nested_transport_is_read(preview):
+    nested = {"transport": {"type": "stdio", **MEMORY}, "disabled": True, "timeout": 90}
+    for text in ({"a": nested}, json.dumps({"a": nested})):
+        assert preview(text)["a"].entry == {"kind": "mcp", **MEMORY, "enabled": False, "timeout": 90}
+
+
+def test_a_whole_line_as_the_command_is_split_and_its_credentials_found(preview):
+    line = "npx -y 'my server' --token plainvalue"
+    for each in preview({"a": {"command": line}, "b": {"command": "cmd", "args": ["/c", line]}}).values():
+        assert (each.entry["command"], each.entry["args"][:3]) == ("npx", ["-y", "my server", "--token"])
+        assert "plainvalue" not in repr(each)
+
+
+def test_a_cwd_does_not_open_the_users_home(preview, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "notes.md").touch()
+    outcome = preview({"a": {"command": "npx", "args": ["notes.md"], "cwd": "~", "env": {"DB": "/gone/a.db"}}})["a"]
+    assert "cwd" not in outcome.entry
+    assert outcome.entry["args"] == [outcome.entry["mounts"][0]["path"]] == [str(tmp_path / "notes.md")]
+    assert "holds too much" in outcome.notes[0]
+    assert "The path in 'DB' is not on Toolhub's machine" in outcome.notes[1]
+
+
 def test_each_hosts_variables_are_understood(preview, tmp_path):
     env = {"A": "${ONE}", "B": "${env:TWO}", "C": "${UNSET:-eu}", "D": "${input:api-key}", "E": "${input:size}"}
     server = {"command": "npx", "args": ["${workspaceFolder}", "Key:${A}"], "env": env}
@@ -213,12 +236,14 @@ def test_the_command_imports_what_works_and_a_tenant_can_call_it(installation, t
         "broken": {"args": 3},
         "boxed": {"command": "docker", "args": ["run", "-i", "image"]},
         "notes": {"command": sys.executable, "args": ["server.py", "note.txt"], "env": {"API_TOKEN": "${NOTES}"}},
+        "loud": {"command": "sh", "args": ["-c", r"printf '\033[2J' >&2"]},
         "off": {"command": "not-installed", "disabled": True},
     }
     file = tmp_path / ".mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}), "utf-16")
     done = installation.run("import", file, check=False, NOTES="open-sesame")
-    assert "Not imported: broken, boxed." in done.stderr
+    assert "Not imported: broken, boxed, loud." in done.stderr
+    assert "\\u001b[2J" in done.stdout
     assert "unconfined: true" in done.stdout
     assert "open-sesame" not in done.stdout + str(list(Source.objects.values()))
     assert dict(Source.objects.filter(kind="mcp").values_list("name", "enabled")) == {"notes": True, "off": False}

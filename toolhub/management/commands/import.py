@@ -8,6 +8,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
+from toolhub.clients.terminal import inert
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
 from toolhub.services.host_files.importing import Outcome, import_servers
@@ -32,9 +33,8 @@ class Command(ToolhubCommand):
             Actor.at_terminal(), _text_of(file), origin, unconfined=unconfined, replace=replace, dry_run=dry_run
         )
         for outcome in outcomes:
-            self.stdout.write(f"{outcome.name}: {_summary(outcome)}")
-            for note in outcome.notes:
-                self.stdout.write(indent(note, "  "))
+            lines = [f"{outcome.name}: {_summary(outcome)}", *(indent(note, "  ") for note in outcome.notes)]
+            self.stdout.write(inert("\n".join(lines)))
         if dry_run:
             self.stdout.write("Dry run: nothing was changed.")
         elif imported := [outcome.name for outcome in outcomes if outcome.tools]:

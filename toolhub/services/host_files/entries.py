@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
@@ -104,9 +105,9 @@ def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
 
 
 def _program(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject:
-    command, args = server.command.strip(), server.args
+    command, *args = *_words(server.command), *server.args
     if PureWindowsPath(command).stem.lower() == "cmd" and len(args) > 1 and args[0].lower() == "/c":
-        _, command, *args = args
+        command, *args = *_words(args[1]), *args[2:]
         notes.append("'cmd /c' is for Windows, and was left out.")
     passed = [each if isinstance(each, str) else each.name for each in server.env_vars]
     env = _if_set({name: name for name in passed}, rewriter, notes)
@@ -122,6 +123,17 @@ def _program(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObjec
         "cwd": rewriter.plain(server.cwd),
     }
     return {name: value for name, value in data.items() if value}
+
+
+def _words(command: str) -> list[str]:
+    """Some hosts take a whole line as the command. A path may hold spaces, and so stays one word."""
+    if not re.match(r"\s*[\w.-]+\s+\S", command):
+        return [command.strip()]
+    try:
+        # A backslash parts a Windows path, and escapes nothing.
+        return shlex.split(command.replace("\\", "\\\\"))
+    except ValueError:
+        raise Invalid("The command has a quote that is not closed. Put its arguments in args.") from None
 
 
 def _remote(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject:

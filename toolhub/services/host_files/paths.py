@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from toolhub.guards import references
 from toolhub.guards.children.policy import CONTAINER_COMMANDS
 from toolhub.services.host_files.entries import Entry
+from toolhub.spelling import quoted
 
 _OPTION = re.compile(r"(--?[\w.-]+=)?(.*)", re.DOTALL)
 _SURELY_A_PATH = re.compile(r"/|~(/|$)|\.\.?(/|$)|[A-Za-z]:[\\/]")
@@ -19,33 +20,39 @@ _PROJECT_FILES = ("package.json", "pyproject.toml", "requirements.txt")
 def propose(entry: Entry, workspace: Path | None) -> None:
     """Relative paths start at the entry's `cwd`, or else at the workspace, where a host would start the program."""
     data = entry.data
+    start = workspace
     if "cwd" in data:
-        data["cwd"] = str(_located(data["cwd"], workspace) or data["cwd"])
-        entry.notes.append(f"It may read its cwd, {data['cwd']}.")
-    start = Path(data["cwd"]) if "cwd" in data else workspace
+        start = _located(given := data.pop("cwd"), workspace) or Path(given)
+        if start.is_absolute() and _is_too_wide(start):
+            entry.notes.append(f"Its cwd, {start}, holds too much to be opened unasked. It starts in its private home.")
+        else:
+            data["cwd"] = str(start)
+            entry.notes.append(f"It may read its cwd, {start}.")
     data["command"] = references.escape(_command(data["command"], start, entry.notes))
     if Path(data["command"]).name in CONTAINER_COMMANDS:
         return
     mounts: dict[Path, None] = {}
 
-    def fit(text: str, *, is_argument: bool) -> str:
+    def fit(text: str, variable: str = "") -> str:
         option, given = re.findall(_OPTION, text)[0]
         sure = bool(_SURELY_A_PATH.match(given))
-        if "${" in given or not (sure or (is_argument and ("/" in given or "." in given))):
+        if "${" in given or not (sure or (not variable and ("/" in given or "." in given))):
             return text
         path = _located(given, start)
         if path and os.path.exists(path):
             mounts[_project_of(path)] = None
             return f"{option}{references.escape(str(path))}" if sure or "cwd" not in data else text
-        if sure and is_argument:
-            entry.notes.append(f"{given} is not on Toolhub's machine, so it was not mounted.")
+        if sure:
+            # A variable's value may be a secret that only looks like a path.
+            named = f"The path in {quoted(variable)}" if variable else given
+            entry.notes.append(f"{named} is not on Toolhub's machine, so it was not mounted.")
         return text
 
     if "args" in data:
-        data["args"] = [fit(each, is_argument=True) for each in data["args"]]
+        data["args"] = [fit(each) for each in data["args"]]
     for name, text in data.get("env", {}).items():
         if name not in ("PATH", "HOME"):
-            data["env"][name] = fit(text, is_argument=False)
+            data["env"][name] = fit(text, name)
     for path in [each for each in mounts if _is_too_wide(each)]:
         del mounts[path]
         entry.notes.append(f"{path} holds too much to be mounted unasked. Mount the folders that the server needs.")

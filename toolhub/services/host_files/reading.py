@@ -51,14 +51,14 @@ def read(text: str) -> HostFile:
     section = section if isinstance(section, dict) and "servers" in section else document
     servers = _servers(section) if isinstance(section, dict) else {}
     if not servers:
-        raise Invalid("No servers were found. They stand under mcpServers, servers or [mcp_servers.NAME].")
+        raise Invalid("No servers were found. Give the part with mcpServers, servers or [mcp_servers.NAME] at its top.")
     if len(servers) > MAX_SERVERS:
         raise Invalid(f"There are more than {MAX_SERVERS} servers. Import them in parts.")
     inputs = section["inputs"] if isinstance(section.get("inputs"), list) else []
     defaults = {
         str(each.get("id")): str(each["default"]) for each in inputs if isinstance(each, dict) and "default" in each
     }
-    return HostFile(servers, is_toml, defaults)
+    return HostFile({name: _flattened(each) for name, each in servers.items()}, is_toml, defaults)
 
 
 def _json(text: str) -> Any:
@@ -89,4 +89,11 @@ def _servers(document: JsonObject) -> JsonObject:
 
 
 def _is_server(value: Any) -> bool:
-    return isinstance(value, dict) and any(isinstance(value.get(name), str) for name in ("command", *URL_FIELDS))
+    fields = _flattened(value)
+    return isinstance(fields, dict) and any(isinstance(fields.get(name), str) for name in ("command", *URL_FIELDS))
+
+
+def _flattened(server: Any) -> Any:
+    """Cline's command line puts the way to a server under `transport`."""
+    nested = server.get("transport") if isinstance(server, dict) else None
+    return nested | server if isinstance(nested, dict) else server
