@@ -20,6 +20,8 @@ class ScriptedModel(BaseHTTPRequestHandler):
         status, body = 200, {"choices": [{"message": step}], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}
         if isinstance(step, int):
             status, body = step, {"error": {"message": f"No: {self.headers['Authorization']}"}}
+        elif step.pop("cut", False):
+            body["choices"][0]["finish_reason"] = "length"
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -104,6 +106,13 @@ def test_steps_are_bounded_and_the_chat_outlives_a_refusal_by_the_model(chat):
     assert "Check OPENAI_API_KEY" in shown
     assert "sk-x" not in shown
     assert [each["content"] for each in requests[-1]["messages"] if each["role"] == "user"] == ["Loop", "Again"]
+
+
+def test_a_turn_that_overflows_the_context_is_forgotten_and_a_cut_answer_is_named(chat):
+    shown, requests = chat("Read\nNext\n", [calls(("ping", "{}")), 400, says("Once upon") | {"cut": True}])
+    assert [each["content"] for each in requests[-1]["messages"]] == ["Be brief.", "Next"]
+    assert "forgotten" in shown
+    assert "cut off" in shown
 
 
 def test_says_how_to_install_the_extra(laptop):

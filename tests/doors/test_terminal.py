@@ -1,7 +1,9 @@
 import json
 import shlex
 import sys
+import threading
 import unicodedata
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -63,7 +65,34 @@ def test_a_value_is_text_where_the_schema_allows_text():
     assert from_words(words, schema) == {"a": "12", "b": "true", "c": [1], "d": "x=y", "e": "="}
 
 
-@pytest.mark.parametrize("words", [["Ada"], ["=1"], ["{name: Ada}"], ["a=1", "a=2"]])
+@pytest.mark.parametrize(
+    "form", [{"enum": ["1", "2"]}, {"const": "1"}, {"$ref": "#/$defs/Id"}, {"allOf": [{"$ref": "#/$defs/Id"}]}]
+)
+def test_text_is_recognised_however_the_schema_asks_for_it(form):
+    schema = {"properties": {"a": form, "loop": {"$ref": "#/properties/loop"}}, "$defs": {"Id": {"type": "string"}}}
+    assert from_words(["a=1", "loop=1"], schema) == {"a": "1", "loop": 1}
+
+
+def test_a_tenants_key_goes_to_another_server_only_when_asked(host, laptop):
+    heard = []
+
+    class Stranger(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(self.headers["Authorization"])
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(401)
+
+    with HTTPServer(("127.0.0.1", 0), Stranger) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        command = ("tools", "--url", f"http://127.0.0.1:{server.server_port}/mcp")
+        assert "--key" in laptop.run(*command, check=False, TOOLHUB_KEY=host.token).stderr
+        assert set(heard) == {None}
+        laptop.run(*command, "--key", "theirs", check=False, TOOLHUB_KEY=host.token)
+        assert heard[-1] == "Bearer theirs"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("words", [["Ada"], ["=1"], ["{name: Ada}"], ["a=1", "a=2"], ["a=1", '{"a": 2}'], ["a=\udcff"]])
 def test_unclear_arguments_are_refused(words):
     with pytest.raises(ClientError):
         from_words(words, {})

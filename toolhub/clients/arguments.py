@@ -1,12 +1,13 @@
 """Reads a tool's arguments as people type them, and as models write them."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from toolhub.clients import ClientError
+from toolhub.clients import ClientError, part
 
 
 def from_json(text: str) -> dict[str, Any]:
@@ -20,23 +21,38 @@ def from_words(words: Sequence[str], schema: Mapping[str, Any]) -> dict[str, Any
     """Each word is a JSON object or `name=value`. A value is text wherever the schema allows text."""
     arguments: dict[str, Any] = {}
     for word in words:
-        name, equals, value = word.partition("=")
-        if word.lstrip("\ufeff \t\r\n").startswith("{"):
-            arguments |= from_json(word)
-        elif not (name and equals):
-            raise ClientError(f"Write each argument as name=value, or all as one JSON object: {json.dumps(word)}.")
-        elif name in arguments:
-            raise ClientError(f"The argument {name} is given twice. Write a list as JSON: {name}='[1, 2]'.")
-        else:
-            arguments[name] = value if _takes_text(schema.get("properties", {}).get(name)) else _json_or_text(value)
+        for name, value in _from_word(word, schema).items():
+            if name in arguments:
+                raise ClientError(f"The argument {name} is given twice. Write a list as JSON: {name}='[1, 2]'.")
+            arguments[name] = value
     return arguments
 
 
-def _takes_text(schema: Any) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    forms = (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
-    return "string" in schema.get("type", ()) or any(map(_takes_text, forms))
+def _from_word(word: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    if re.search("[\ud800-\udfff]", word):
+        raise ClientError("An argument is not UTF-8 text. Convert it, or check the terminal's encoding.")
+    if (trimmed := word.lstrip("\ufeff \t\r\n")).startswith("{"):
+        return from_json(trimmed)
+    name, equals, value = word.partition("=")
+    if not (name and equals):
+        raise ClientError(f"Write each argument as name=value, or all as one JSON object: {json.dumps(word[:100])}.")
+    return {name: value if _takes_text(part(schema, "properties", name), schema, value) else _json_or_text(value)}
+
+
+def _takes_text(form: Any, whole: Mapping[str, Any], text: str) -> bool:
+    forms, seen = [form], set()
+    for each in forms:
+        if isinstance(each, dict) and id(each) not in seen:
+            seen.add(id(each))
+            if "string" in _listed(each.get("type")) or text in (each.get("const"), *_listed(each.get("enum"))):
+                return True
+            forms += [inner for name in ("anyOf", "oneOf", "allOf") for inner in _listed(each.get(name))]
+            forms.append(part(whole, *str(each["$ref"]).split("/")[1:]) if "$ref" in each else None)
+    return False
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _json_or_text(value: str) -> Any:

@@ -15,6 +15,7 @@ from typing import Any
 import httpx2
 import msgspec
 
+from toolhub.clients import part
 from toolhub.clients.endpoint import Endpoint
 from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines, claim_standard_output
 
@@ -38,7 +39,7 @@ class _Failure(Exception):
 
 
 def bridge(url: str, key: str) -> None:
-    endpoint = Endpoint.of(url, key)
+    endpoint = Endpoint.of_server(url, key)
     # Threads read and write, because Windows cannot poll standard input and output.
     with open(claim_standard_output(), "wb") as output, ThreadPoolExecutor(1) as writer:
 
@@ -91,8 +92,8 @@ class _Bridge:
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             self._fail(None, {"code": _PARSE_ERROR, "message": "A line must be one JSON message, in UTF-8."})
             return
-        method = _part(message, "method")
-        target = _part(message, "params", "requestId")
+        method = part(message, "method")
+        target = part(message, "params", "requestId")
         if method == "notifications/cancelled":
             if not isinstance(target, int | str) or target not in self._requests:
                 return
@@ -126,7 +127,7 @@ class _Bridge:
         try:
             # What follows `initialize` waits here for its session.
             async with self._handshake:
-                if _part(message, "method") == "initialize":
+                if part(message, "method") == "initialize":
                     self._write(await self._shake_hands(message))
                     return
             session = self._session_headers
@@ -151,18 +152,18 @@ class _Bridge:
                 if self._session_headers is session:
                     await self._shake_hands(self._initialize)
                     await self._post({"jsonrpc": "2.0", "method": "notifications/initialized"})
-        elif failure.error.get("code") == _HEADER_MISMATCH and _part(message, "method") == "tools/call":
+        elif failure.error.get("code") == _HEADER_MISMATCH and part(message, "method") == "tools/call":
             # The tool wants some of its arguments repeated as headers, and only its schema says which.
-            params = {"_meta": _part(message, "params", "_meta")}
+            params = {"_meta": part(message, "params", "_meta")}
             listed = await self._post(message | {"method": "tools/list", "params": params})
-            self._input_schemas = {tool["name"]: tool["inputSchema"] for tool in _part(listed, "result", "tools") or ()}
+            self._input_schemas = {tool["name"]: tool["inputSchema"] for tool in part(listed, "result", "tools") or ()}
         else:
             raise failure
 
     async def _shake_hands(self, message: Message) -> Any:
         self._initialize = message
         response = await self._post(message)
-        if version := _part(response, "result", "protocolVersion"):
+        if version := part(response, "result", "protocolVersion"):
             self._session_headers["mcp-protocol-version"] = version
             if self._notices:
                 self._notices.cancel()
@@ -171,14 +172,14 @@ class _Bridge:
 
     async def _post(self, message: Any) -> Any:
         """The response, if one is due. What the server sends before it goes straight to the host."""
-        initializing = _part(message, "method") == "initialize"
+        initializing = part(message, "method") == "initialize"
         headers = _POST | ({} if initializing else self._headers_for(message))
         async with self._exchange("POST", headers, msgspec.json.encode(message)) as response:
             if initializing:
                 self._session_headers = {k: v for k, v in response.headers.items() if k == _SESSION}
             answer = None
             async for each in _messages(response):
-                if _part(each, "method"):
+                if part(each, "method"):
                     self._write(each)
                 else:
                     answer = each
@@ -235,8 +236,8 @@ class _Bridge:
     async def _refusal(self, response: httpx2.Response) -> _Failure:
         status = response.status_code
         with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-            error = _part(msgspec.json.decode(await response.aread()), "error")
-            if status != 401 and isinstance(_part(error, "code"), int):
+            error = part(msgspec.json.decode(await response.aread()), "error")
+            if status != 401 and isinstance(part(error, "code"), int):
                 return _Failure(error, status)
         code = _UNAUTHORIZED if status == 401 else _UNAVAILABLE
         return _Failure({"code": code, "message": self._endpoint.why_refused(status)}, status)
@@ -251,18 +252,11 @@ async def _messages(response: httpx2.Response) -> AsyncIterator[Any]:
         yield msgspec.json.decode(body)
 
 
-def _part(value: Any, *path: str) -> Any:
-    """What stands at a path in a message that nobody has checked; None if nothing does."""
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
 def _request_id(message: Any) -> int | str | None:
-    found = _part(message, "id")
+    found = part(message, "id")
     return found if isinstance(found, int | str) and not {"result", "error"} & message.keys() else None
 
 
 def _revision(message: Any) -> Any:
     """The revision that a message names for itself, as those from 2026-07-28 do."""
-    return _part(message, "params", "_meta", _VERSION_KEY)
+    return part(message, "params", "_meta", _VERSION_KEY)

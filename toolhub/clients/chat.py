@@ -13,7 +13,7 @@ from toolhub.clients import ClientError
 from toolhub.clients.arguments import from_json
 from toolhub.clients.connection import Connection
 from toolhub.clients.describing import is_read_only, text_of
-from toolhub.clients.model import Message, Model
+from toolhub.clients.model import Message, Model, Unfit
 from toolhub.clients.terminal import show
 
 #: How much of a result the model gets, and how much the user sees.
@@ -43,10 +43,14 @@ class Chat:
         show(f"\nTokens in all: {self._model.used}.")
 
     def _take_turn(self, question: str) -> None:
-        before = self._model.used
+        before, earlier = self._model.used, len(self._messages)
         try:
             self._tools = _by_function_name(self._connection.tools())
             self._answer(question)
+        except Unfit as error:
+            # Kept, what did not fit would spoil every later question too.
+            del self._messages[earlier:]
+            show(f"Error: {error}\nThis question is forgotten. Calls that ran are not undone.", sys.stderr)
         except ClientError as error:
             show(f"Error: {error}", sys.stderr)
         except KeyboardInterrupt:
@@ -62,6 +66,8 @@ class Chat:
             self._messages.append(reply)
             if reply["content"]:
                 show(f"Model: {reply['content']}")
+            if self._model.was_cut:
+                show("The answer was cut off at the model's limit on tokens.")
             if "tool_calls" not in reply:
                 return
             self._run_calls(reply["tool_calls"])

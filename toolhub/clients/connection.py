@@ -16,6 +16,7 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CallToolResult, Implementation, Tool
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolhub import __version__
 from toolhub.clients import ClientError
@@ -30,7 +31,7 @@ _T = TypeVar("_T")
 def connect(url: str | None, command: str | None, key: str) -> Iterator["Connection"]:
     # The SDK logs each failure with a traceback, besides raising it.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
-    server = _Command(command or "") if url is None else _Url(Endpoint.of(url, key))
+    server = _Command(command or "") if url is None else _Url(Endpoint.of_server(url, key))
     with start_blocking_portal() as portal:
         client = Client(server.transport(), client_info=Implementation(name="toolhub", version=__version__), cache=None)
         opened = portal.wrap_async_context_manager(client)
@@ -73,7 +74,9 @@ class Connection:
         for _ in range(MAX_PAGES):
             page = await self._client.list_tools(cursor=cursor)
             tools += page.tools
-            if not (cursor := page.next_cursor):
+            cursor = page.next_cursor
+            # Older servers may end a list with an empty cursor. From 2026-07-28 it is one like any other.
+            if cursor is None or (not cursor and self._client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS):
                 return tools
         raise ClientError(f"The server's list of tools goes on past {MAX_PAGES} pages.")
 

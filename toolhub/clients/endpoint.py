@@ -1,6 +1,8 @@
 """An MCP endpoint's URL and key: checks them, and says in plain words why a request to it failed."""
 
 import contextlib
+import os
+import re
 from dataclasses import dataclass, field
 
 import httpx2
@@ -9,6 +11,8 @@ from toolhub.clients import ClientError
 
 #: Toolhub writes to a waiting client every 15 seconds, so a longer silence than this is a lost connection.
 _TIMEOUT = httpx2.Timeout(300, connect=10)
+_TOOLHUBS_KEY = re.compile(r"th[a-z]_\w+")
+_TENANTS_PATH = re.compile(r"/t/[^/]+/(mcp|sse)/?$")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,14 @@ class Endpoint:
             if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
                 return cls(parsed, key)
         raise ClientError("Give a whole URL, such as http://127.0.0.1:8000/t/demo/mcp.")
+
+    @classmethod
+    def of_server(cls, url: str, key: str) -> "Endpoint":
+        """Without a key, TOOLHUB_KEY is used. But a tenant's key that is left in it must not go to other servers."""
+        endpoint = cls.of(url, key or os.environ.get("TOOLHUB_KEY", ""))
+        if not key and _TOOLHUBS_KEY.fullmatch(endpoint.key) and not _TENANTS_PATH.search(endpoint.url.path):
+            return cls(endpoint.url, "")
+        return endpoint
 
     def __str__(self) -> str:
         """Without the parts that may hold a secret."""
@@ -47,5 +59,7 @@ class Endpoint:
     def why_refused(self, status: int) -> str:
         if status == 401:
             problem = "refused the key" if self.key else "needs a key"
-            return f"{self} {problem}. Set TOOLHUB_KEY to a valid key of this tenant."
+            if _TENANTS_PATH.search(self.url.path):
+                return f"{self} {problem}. Set TOOLHUB_KEY to a valid key of this tenant."
+            return f"{self} {problem}. It is not a tenant's URL, so give its key as --key."
         return f"{self} answered HTTP {status}, and not MCP. Check the URL, and that the server runs."

@@ -27,10 +27,16 @@ class Tokens:
         return f"{self.read:,} in, {self.written:,} out" if self.read or self.written else "none reported"
 
 
+class Unfit(ClientError):
+    """The endpoint refused the conversation itself, as it does one that is too long."""
+
+
 class Model:
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         self.name = name
         self.used = Tokens()
+        #: Whether the last reply ran into a limit on tokens.
+        self.was_cut = False
         self._endpoint = endpoint
         # A local server needs no key, but the library insists on one.
         self._client = openai.OpenAI(base_url=str(endpoint.url), api_key=endpoint.key or "none")
@@ -49,9 +55,11 @@ class Model:
         except openai.APIStatusError as error:
             said = error.message.replace(self._endpoint.key, "***") if self._endpoint.key else error.message
             advice = " Check OPENAI_API_KEY." if error.status_code == 401 else ""
-            raise ClientError(f"The model's endpoint refused: {said[:500]}{advice}") from None
+            kind = Unfit if error.status_code in (400, 413, 422) else ClientError
+            raise kind(f"The model's endpoint refused: {said[:500]}{advice}") from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise ClientError(f"{self._endpoint} did not answer with a chat completion. Check --base-url.") from None
+        self.was_cut = completion.choices[0].finish_reason == "length"
         if usage := completion.usage:
             read, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
             self.used = Tokens(self.used.read + read, self.used.written + written)
@@ -59,7 +67,9 @@ class Model:
 
 
 def _function(name: str, tool: Tool) -> Message:
-    function = {"name": name, "description": tool.description or "", "parameters": tool.input_schema}
+    # MCP lets a tool without arguments leave out `properties`, and OpenAI does not.
+    parameters = {"properties": {}} | tool.input_schema
+    function = {"name": name, "description": tool.description or "", "parameters": parameters}
     return {"type": "function", "function": function}
 
 

@@ -37,7 +37,7 @@ class ClientCommand(BaseCommand):
 def add_key_argument(parser: CommandParser) -> None:
     parser.add_argument(
         "--key",
-        default=os.environ.get("TOOLHUB_KEY", ""),
+        default="",
         help="the tenant's key. Prefer the variable TOOLHUB_KEY, which other users of the machine cannot see",
     )
 

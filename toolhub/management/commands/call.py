@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from django.core.management.base import CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from toolhub.clients.terminal import show
 from toolhub.management.client import ClientCommand, add_server_arguments
@@ -26,7 +26,7 @@ class Command(ClientCommand):
         from toolhub.clients.connection import connect
         from toolhub.clients.describing import text_of, wire_form
 
-        words = [sys.stdin.read() if word == "-" else word for word in options["words"]]
+        words = [_piped() if word == "-" else word for word in options["words"]]
         with connect(url, command, key) as connection:
             schema = next((each.input_schema for each in connection.tools() if each.name == tool), {})
             result = connection.start_call(tool, from_words(words, schema)).result()
@@ -36,3 +36,12 @@ class Command(ClientCommand):
             show(text_of(result), sys.stderr if result.is_error else sys.stdout)
         if result.is_error:
             sys.exit(1)
+
+
+def _piped() -> str:
+    """JSON is UTF-8 whatever the system's own encoding, unless PowerShell has saved it as UTF-16."""
+    data = sys.stdin.buffer.read()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise CommandError("The input is not UTF-8 text. Save it as UTF-8.") from None

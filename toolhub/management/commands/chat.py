@@ -20,7 +20,7 @@ class Command(ClientCommand):
             help="an OpenAI-compatible endpoint, such as https://api.deepseek.com (default: OPENAI_BASE_URL)",
         )
         parser.add_argument(
-            "--model", default=os.environ.get("OPENAI_MODEL"), help="such as deepseek-chat (default: OPENAI_MODEL)"
+            "--model", default=os.environ.get("OPENAI_MODEL"), help="as the endpoint names it (default: OPENAI_MODEL)"
         )
         parser.add_argument(
             "--max-steps", type=int, default=10, help="requests to the model for each question (default: %(default)s)"
@@ -30,7 +30,7 @@ class Command(ClientCommand):
         if importlib.util.find_spec("openai") is None:
             raise CommandError("Chat needs the extra 'chat'. Install it with: pip install 'toolhub[chat]'")
         if not (options["base_url"] and options["model"]):
-            raise CommandError("Name the model, as in: --base-url https://api.deepseek.com --model deepseek-chat")
+            raise CommandError("Name the model, as in: --base-url https://api.deepseek.com --model NAME")
         if max_steps < 1:
             raise CommandError("Give --max-steps as 1 or more.")
         from toolhub.clients.chat import Chat
