@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from toolhub.admin.parts import badge, code, note, search, table
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
+from toolhub.kinds.search import why_words_alone
 from toolhub.models import Tenant
 from toolhub.services.trials import try_tool
 
@@ -25,7 +26,7 @@ def tool_search(visit: Visit, tenant: Tenant) -> HttpResponse:
         [rank, code(each["name"]), each["description"][:300], each["read_only"] and badge("read-only")]
         for rank, each in enumerate(found, 1)
     ]
-    advice = "If a tool ranks too low, add example requests to its grant."
+    advice = f"If a tool ranks too low, add example requests to its grant. {why_words_alone()}"
     if tenant.tool_mode != "search":
         advice = f"This tenant lists its tools. This shows what a search would find in search mode. {advice}"
     empty = "No tool shares a word with this query." if query else "Type what a model might want to do."

@@ -1,10 +1,12 @@
 """`search_tools`, which Toolhub offers by itself to a caller whose tools are found and not listed."""
 
 import asyncio
+import importlib.util
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
+from django.conf import settings
 
 from toolhub.contracts import CallContext, Config, JsonObject, Kind, Placement, ToolCard, ToolSpec
 
@@ -34,6 +36,15 @@ SEARCH_TOOLS = ToolSpec(
 )
 
 
+def why_words_alone() -> str:
+    """Empty when tools are ranked by meaning too."""
+    if settings.TOOLHUB_EMBEDDING_MODEL == "off":
+        return "Tools are ranked by words alone, since TOOLHUB_EMBEDDING_MODEL is off."
+    if not all(map(importlib.util.find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
+        return "Tools are ranked by words alone. To rank by meaning too, run: pip install 'toolhub[semantic]'"
+    return ""
+
+
 class Search(Kind[Config]):
     title = "Tool search"
     built_in = True
@@ -52,6 +63,8 @@ class Search(Kind[Config]):
         if not cards:
             return "[]"
         ranking = await self._ranking_of(cards)
+        if ranking.meaning:
+            await ranking.meaning.wait()
         best = await context.in_thread(ranking.best, arguments["query"], arguments.get("limit", DEFAULT_LIMIT))
         return msgspec.json.encode([cards[index].describe() for index in best]).decode()
 
@@ -66,7 +79,7 @@ class Search(Kind[Config]):
     def _rank(self, cards: Sequence[ToolCard]) -> "Ranking":
         from toolhub.kinds.search.ranking import Ranking
 
-        return Ranking(cards, self.placement.tenant_id or 0)
+        return Ranking(cards, self.placement.tenant_id or 0, by_meaning=not why_words_alone())
 
 
 KIND = Search

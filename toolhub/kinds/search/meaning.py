@@ -1,9 +1,9 @@
 """Compares a query with tools by a small embedding model, when the extra `semantic` is installed."""
 
+import asyncio
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import logging
 import os
 import tempfile
@@ -69,15 +69,20 @@ class Meaning:
         self._vectors: Vectors | None = None
         self._begin()
 
+    async def wait(self) -> None:
+        """Holds no thread, since all tenants share a few."""
+        age = time.monotonic() - self._began
+        if self._vectors is None and age > RETRY_SECONDS and not self._maker.is_alive():
+            self._begin()
+            return
+        while self._maker.is_alive() and time.monotonic() - self._began < PATIENCE_SECONDS:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
     def similarities(self, query: str) -> Vectors | None:
         """Each tool's best passage counts. None while there are no vectors."""
-        age = time.monotonic() - self._began
-        self._maker.join(max(0, PATIENCE_SECONDS - age))
-        if self._vectors is not None:
-            return np.maximum.reduceat(self._vectors @ _model().embed(query), self._starts)
-        if age > RETRY_SECONDS and not self._maker.is_alive():
-            self._begin()
-        return None
+        if self._vectors is None:
+            return None
+        return np.maximum.reduceat(self._vectors @ _model().embed(query), self._starts)
 
     def _begin(self) -> None:
         self._began = time.monotonic()
@@ -110,9 +115,3 @@ class Meaning:
         with tempfile.NamedTemporaryFile(dir=self._cache.parent, delete=False) as draft:
             np.savez(draft, names=names, vectors=vectors)
         os.replace(draft.name, self._cache)
-
-
-def of_tools(passages: Sequence[Sequence[str]], tenant_id: int) -> Meaning | None:
-    """None when the extra is not installed, or is switched off."""
-    wanted = settings.TOOLHUB_EMBEDDING_MODEL != "off"
-    return Meaning(passages, tenant_id) if wanted and importlib.util.find_spec("onnxruntime") else None

@@ -6,7 +6,7 @@ import bm25s
 import numpy as np
 
 from toolhub.contracts import ToolCard
-from toolhub.kinds.search import meaning
+from toolhub.kinds.search.meaning import Meaning
 from toolhub.kinds.search.words import has_unspaced_script, spaced, terms
 from toolhub.spelling import skeleton
 
@@ -15,19 +15,19 @@ WORD_WEIGHT = 0.15
 
 
 class Ranking:
-    def __init__(self, cards: Sequence[ToolCard], tenant_id: int) -> None:
+    def __init__(self, cards: Sequence[ToolCard], tenant_id: int, *, by_meaning: bool) -> None:
         self._by_name = {skeleton(card.name): index for index, card in enumerate(cards)}
         self._words = bm25s.BM25()
         # The name counts twice. The empty term keeps a tool with no words in the index.
         self._words.index([[*terms(f"{card.name} {card.text}"), ""] for card in cards], show_progress=False)
         self._count = len(cards)
-        self._meaning = meaning.of_tools([_passages(card) for card in cards], tenant_id)
+        self.meaning = Meaning([_passages(card) for card in cards], tenant_id) if by_meaning else None
 
     def best(self, query: str, limit: int) -> list[int]:
         """Indexes of the cards. By words alone, a tool that shares none with the query is left out."""
         asked = terms(query)
         scores = self._words.get_scores(asked) if asked else np.zeros(self._count)
-        similarities = self._meaning.similarities(query) if self._meaning else None
+        similarities = self.meaning.similarities(query) if self.meaning else None
         if similarities is not None:
             # The default model knows only English, so in Chinese the words decide.
             weight = 1 if has_unspaced_script(query) else WORD_WEIGHT
