@@ -1,4 +1,7 @@
 import json
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support.processes import eventually
 from toolhub.kinds.search.words import terms
 from toolhub.services import grants
+from toolhub.services.diagnosis import diagnose
 
 CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
 TOOLS = {
@@ -108,6 +112,28 @@ def test_a_model_that_cannot_be_loaded_leaves_the_words(searching, connect, inst
     server = installation.serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
     assert found(connect(searching, via=server), "rain") == ["getWeatherForecast"]
     assert "ranks by words alone" in server.output
+
+
+def test_a_missing_extra_is_named_by_the_admin_and_the_doctor(searching, admin_client, monkeypatch, settings):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setenv("TOOLHUB_EMBEDDING_MODEL", "some/model")
+    settings.TOOLHUB_EMBEDDING_MODEL = "some/model"
+    assert "toolhub[semantic]" in admin_client.get(f"/admin/toolhub/tenant/{searching.pk}/search/").text
+    assert [each.level for each in diagnose() if "toolhub[semantic]" in each.text] == ["warn"]
+
+
+@pytest.mark.once
+def test_searches_that_wait_for_the_model_hold_up_no_other_call(searching, connect, installation, tmp_path):
+    os.mkfifo(tmp_path / "tokenizer.json")
+    server = installation.serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
+    host = connect(searching, via=server)
+    with ThreadPoolExecutor(40) as pool:
+        searches = [pool.submit(found, host, "rain") for _ in range(40)]
+        # Opening returns once the model is being loaded, which then lasts until the pipe is closed.
+        with open(tmp_path / "tokenizer.json", "w"):
+            assert "search_tools" in connect(searching, via=server, read_only=True).tools()
+            assert not any(each.done() for each in searches)
+        assert {each.result()[0] for each in searches} == {"getWeatherForecast"}
 
 
 @given(st.text())

@@ -18,6 +18,7 @@ from toolhub.calls.snapshots import source_snapshot
 from toolhub.calls.sources import open_source
 from toolhub.contracts import ToolError
 from toolhub.guards.children.policy import enforcement
+from toolhub.kinds.search import why_words_alone
 from toolhub.models import SandboxRoot, Source, Tool
 from toolhub.services.errors import ServiceError
 from toolhub.services.setup import prepare
@@ -45,7 +46,7 @@ def diagnose() -> Iterator[Finding]:
         yield Finding("FAIL", "Installation", str(error))
         return
     yield Finding("ok", "Database", f"{connection.display_name}, up to date, and of this secret key and home folder.")
-    checks: list[Callable[[], Iterator[Finding]]] = [_jobs, _admins, _roots, _sources, _confinement]
+    checks: list[Callable[[], Iterator[Finding]]] = [_jobs, _admins, _roots, _sources, _tool_search, _confinement]
     for check in checks:
         yield from check()
 
@@ -133,6 +134,12 @@ def _sources() -> Iterator[Finding]:
             yield Finding(
                 "warn", f"Source {source}", f"{held} new or changed tools are held. Review them in the admin."
             )
+
+
+def _tool_search() -> Iterator[Finding]:
+    reason = why_words_alone()
+    in_vain = reason and os.environ.get("TOOLHUB_EMBEDDING_MODEL", "") not in ("", "off")
+    yield Finding("warn" if in_vain else "ok", "Tool search", reason or "Tools are ranked by words and by meaning.")
 
 
 def _confinement() -> Iterator[Finding]:
