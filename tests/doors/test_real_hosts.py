@@ -6,14 +6,13 @@ import subprocess
 
 import pytest
 
-from tests.hosts.test_codex import CONFIG, Codex
+from tests.support.codex import Codex
 from tests.support.processes import TOOLHUB, program
 
 pytestmark = pytest.mark.once
 
 
 def test_codex_calls_through_the_bridge_and_reads_a_local_folder(host, server, tmp_path):
-    (home := tmp_path / "codex").mkdir()
     (tmp_path / "a.txt").write_text("first\n")
     entries = f"""
         [mcp_servers.bridged]
@@ -25,20 +24,9 @@ def test_codex_calls_through_the_bridge_and_reads_a_local_folder(host, server, t
         args = ["stdio", "--root", "{tmp_path}"]
         env = {{ TOOLHUB_HOME = "{tmp_path}/home" }}
     """
-    (home / "config.toml").write_text(CONFIG % server.url + entries)
-    command = [program("codex", "npm install --prefix build @openai/codex"), "app-server"]
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": home}
-    with subprocess.Popen(command, env=os.environ | {"CODEX_HOME": str(home)}, **options) as process:
-        codex = Codex(process)
-        codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
-        codex.send({"method": "initialized"})
-        thread = codex.ask("thread/start")["thread"]["id"]
-        results = [
-            codex.ask("mcpServer/tool/call", threadId=thread, server=name, tool=tool, arguments=arguments)
-            for name, tool, arguments in [("bridged", "ping", {}), ("local", "read_file", {"path": "a.txt"})]
-        ]
-        process.terminate()
-    assert [result["content"][0]["text"] for result in results] == ["pong", "1: first"]
+    with Codex(tmp_path, server, entries).running() as call:
+        assert call("bridged", "ping")[0]["text"] == "pong"
+        assert call("local", "read_file", path="a.txt")[0]["text"] == "1: first"
 
 
 @pytest.mark.parametrize("door", ["sse", "bridged", "local"])

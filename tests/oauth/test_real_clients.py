@@ -1,8 +1,6 @@
 """The whole sign-in, from nothing but a tenant's URL."""
 
 import asyncio
-import os
-import subprocess
 
 import httpx2
 import pytest
@@ -11,7 +9,7 @@ from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 from playwright.async_api import async_playwright
 
-from tests.hosts.test_codex import CONFIG, Codex
+from tests.support.codex import Codex
 from tests.support.processes import Process, program
 from tests.support.sign_in import http
 from toolhub.models import ApiKey
@@ -62,30 +60,16 @@ def test_the_official_client_signs_in_through_chromium(tenant, platform):
 
 
 def test_codex_logs_in_and_calls(server, tenant, member, tmp_path):
-    command, environment = (
-        program("codex", "npm install --prefix build @openai/codex"),
-        os.environ | {"CODEX_HOME": str(tmp_path)},
-    )
     entry = f'mcp_oauth_credentials_store = "file"\n[mcp_servers.acme]\nurl = "{tenant.url}"\n'
-    (tmp_path / "config.toml").write_text(CONFIG % server.url + entry)
+    codex = Codex(tmp_path, server, entry)
     # Left to choose, Codex names a metadata document on the internet.
-    login = Process(
-        [command, "mcp", "login", "acme", "--oauth-client-registration", "dcr"], environment | {"BROWSER": "true"}
-    )
+    command = [codex.command, "mcp", "login", "acme", "--oauth-client-registration", "dcr"]
+    login = Process(command, codex.environment | {"BROWSER": "true"})
     try:
         address = login.wait_for(r"(/me/authorize/\S+)\s")[1]
         http.get(member.post(address, {"answer": "allow", "access": "all"})["Location"])
         assert login.popen.wait(30) == 0, login.output
     finally:
         login.stop()
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path}
-    with subprocess.Popen([command, "app-server"], env=environment, **options) as process:
-        try:
-            codex = Codex(process)
-            codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
-            codex.send({"method": "initialized"})
-            thread = codex.ask("thread/start")["thread"]["id"]
-            result = codex.ask("mcpServer/tool/call", threadId=thread, server="acme", tool="ping", arguments={})
-        finally:
-            process.terminate()
-    assert result["content"][0]["text"] == "pong"
+    with codex.running() as call:
+        assert call("acme", "ping")[0]["text"] == "pong"

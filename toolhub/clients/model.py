@@ -68,7 +68,7 @@ class Model:
 
 def _function(name: str, tool: Tool) -> Message:
     # MCP lets a tool without arguments leave out `properties`, and OpenAI does not.
-    parameters = {"properties": {}} | tool.input_schema
+    parameters: Message = {"properties": {}} | tool.input_schema
     function = {"name": name, "description": tool.description or "", "parameters": parameters}
     return {"type": "function", "function": function}
 

@@ -252,7 +252,7 @@ async def test_attributes_and_system_v_objects_are_out_of_reach(attempts, tmp_pa
 async def test_keys_beside_a_programs_installation_are_not_part_of_it(attempts, tmp_path):
     key, authorities = put(tmp_path / "app/ssl/private/key.pem"), put(tmp_path / "app/ssl/cacert.pem")
     (tmp_path / "app/bin").mkdir()
-    (command := tmp_path / "app/bin/python").symlink_to(os.path.realpath(sys.executable))
+    (command := tmp_path / "app/bin/python").symlink_to(sys.executable)
     assert await attempts(read(key), read(authorities), command=str(command)) == ["EACCES", "text"]
 
 

@@ -12,8 +12,8 @@ import pytest
 import uvicorn
 from mcp.server import MCPServer
 
-from tests.hosts.test_codex import CONFIG, Codex
 from tests.support.clients import MODERN
+from tests.support.codex import Codex
 from tests.support.processes import PROJECT, Process, eventually, program
 from tests.support.servers import free_port
 from toolhub.services.errors import Invalid
@@ -43,26 +43,13 @@ def real(make_source, make_tenant, connect, tmp_path):
 
 
 def test_codex_and_the_inspector_call_confined_servers_from_npm(real, server, tmp_path):
-    (home := tmp_path / "codex").mkdir()
     entry = f'[mcp_servers.hub]\nurl = "{real.url}"\nhttp_headers = {{ Authorization = "Bearer {real.token}" }}\n'
-    (home / "config.toml").write_text(CONFIG % server.url + entry)
-    command = [program("codex", "npm install --prefix build @openai/codex"), "app-server"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": home}
-    with subprocess.Popen(command, env=os.environ | {"CODEX_HOME": str(home)}, **pipes) as process:
-        codex = Codex(process)
-        codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
-        codex.send({"method": "initialized"})
-        thread = codex.ask("thread/start")["thread"]["id"]
-
-        def call(tool, **arguments):
-            return codex.ask("mcpServer/tool/call", threadId=thread, server="hub", tool=tool, arguments=arguments)
-
-        assert call("read_text_file", path=str(tmp_path / "docs/leave.md"))["content"][0]["text"] == "25 days"
-        assert "EACCES" in call("write_file", path=str(tmp_path / "docs/new.md"), content="x")["content"][0]["text"]
-        assert "image" in [each["type"] for each in call("get-tiny-image")["content"]]
-        assert "TOOLHUB" not in call("get-env")["content"][0]["text"]
-        call("create_entities", entities=[{"name": "Plum", "entityType": "fruit", "observations": []}])
-        process.terminate()
+    with Codex(tmp_path, server, entry).running() as call:
+        assert call("hub", "read_text_file", path=str(tmp_path / "docs/leave.md"))[0]["text"] == "25 days"
+        assert "EACCES" in call("hub", "write_file", path=str(tmp_path / "docs/new.md"), content="x")[0]["text"]
+        assert "image" in [each["type"] for each in call("hub", "get-tiny-image")]
+        assert "TOOLHUB" not in call("hub", "get-env")[0]["text"]
+        call("hub", "create_entities", entities=[{"name": "Plum", "entityType": "fruit", "observations": []}])
 
     def inspect(*arguments):
         command = [from_npm("inspector"), "--cli", real.url, "--header", f"Authorization: Bearer {real.token}"]
