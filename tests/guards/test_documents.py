@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolhub.guards import documents
 from toolhub.guards.documents import DocumentError, read_document, write_yaml
 
 texts = st.text() | st.sampled_from(["no", "010", "1e3", "0o7", "~", "<<", "2024-01-02", "a\n b \n", "\\ud83d\\ude00"])
@@ -49,6 +50,19 @@ def test_a_merge_gives_way_to_the_mappings_own_keys():
     assert document.line_of(("b", "y", "unwritten")) == 3
 
 
+def test_an_alias_is_a_copy_that_keeps_its_lines_and_spellings():
+    document = read_document(b"a: &a\n  pin: 007\nb: *a\nc: {<<: [*a]}\n")
+    assert document.value["b"] == document.value["c"] == {"pin": 7}
+    assert document.value["b"] is not document.value["a"]
+    assert {(document.line_of((key, "pin")), document.spellings[key, "pin"]) for key in "abc"} == {(2, "007")}
+
+
+def test_too_many_values_are_refused_before_the_rest_is_read(monkeypatch):
+    monkeypatch.setattr(documents, "MAX_VALUES", 1000)
+    with pytest.raises(DocumentError, match="more than 1,000 values"):
+        read_document(b"- 1\n" * 1000 + b"- [")
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 
 
@@ -67,13 +81,15 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a: !include other.yaml", 1, "'!include' is not supported"),
         ("a: !%ed%a0%80 b", None, "escapes that are not UTF-8"),
         ("a: 1\n---\nb: 2", 2, "single document"),
+        ("deny: [*secret]", 1, "put it in quotes"),
         ("a: &a [*a]", 1, "inside the value"),
-        pytest.param(BOMB, None, "Aliases repeat too much", id="bomb"),
+        pytest.param(BOMB, 4, "Aliases repeat too much", id="bomb"),
         pytest.param("[" * 150 + "]" * 150, 1, "nested more than 100", id="deep"),
-        pytest.param("[" * 600 + "]" * 600, None, "nested more than 100", id="deeper"),
+        pytest.param("[" * 600 + "]" * 600, 1, "nested more than 100", id="deeper"),
     ],
 )
-def test_a_faulty_file_is_refused_with_its_line_and_cause(content, line, words):
+def test_a_faulty_file_is_refused_with_its_line_and_cause(content, line, words, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_ALIASED", 20_000)
     with pytest.raises(DocumentError, match=words) as caught:
         read_document(content.encode() if isinstance(content, str) else content)
     assert caught.value.line == line

@@ -7,19 +7,21 @@ eight and a date is no longer text, so the 1.2 core schema takes the place of th
 import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
-from yaml.composer import Composer
-from yaml.resolver import BaseResolver
 
 from toolhub.spelling import quoted
 
 MAX_DEPTH = 100
+MAX_VALUES = 2_000_000
 #: How many characters and values aliases may add to those that are written out.
 MAX_ALIASED = 20_000_000
 _WEIGHT_OF_A_VALUE = 20
+#: A deeper value takes the line of the one around it, since a long place costs more memory than its value.
+_NOTED_DEPTH = 16
 _TAG = "tag:yaml.org,2002:"
 _CORE_SCHEMA = {
     "null": (r"~|null|Null|NULL|", ["~", "n", "N", ""]),
@@ -28,6 +30,7 @@ _CORE_SCHEMA = {
     "float": (r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?", "-+.0123456789"),
     "merge": (r"<<", "<"),
 }
+_PLAIN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _CORE_SCHEMA.items()))
 #: What JSON allows and libyaml does not, or reads otherwise. An escaped backslash is matched to be skipped.
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
@@ -62,14 +65,6 @@ class Document:
         return next((self.lines[each] for each in around if each in self.lines), None)
 
 
-class _Loader(Composer, yaml.CBaseLoader):
-    """Composes in Python, where deep nesting is an exception. In C it overflows the stack."""
-
-    def __init__(self, text: str) -> None:
-        yaml.CBaseLoader.__init__(self, text)
-        Composer.__init__(self)
-
-
 class _Dumper(yaml.CSafeDumper):
     """Quotes any text that either YAML 1.1 or 1.2 would read as something else."""
 
@@ -80,13 +75,8 @@ class _Dumper(yaml.CSafeDumper):
         return self.represent_scalar(f"{_TAG}str", text, style="|" if "\n" in text else None)
 
 
-def _teach_core_schema(resolver: type[BaseResolver]) -> None:
-    for name, (pattern, first) in _CORE_SCHEMA.items():
-        resolver.add_implicit_resolver(_TAG + name, re.compile(rf"(?:{pattern})\Z"), list(first))
-
-
-_teach_core_schema(_Loader)
-_teach_core_schema(_Dumper)
+for _name, (_pattern, _first) in _CORE_SCHEMA.items():
+    _Dumper.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), list(_first))
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
@@ -104,8 +94,7 @@ def read_document(content: bytes) -> Document:
         ) from None
     text = _json_as_yaml(text)
     try:
-        node = yaml.compose(text, _Loader)
-        return _Builder(len(text)).build(node)
+        return _Builder(text).build()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except yaml.reader.ReaderError as error:
@@ -113,8 +102,6 @@ def read_document(content: bytes) -> Document:
         raise DocumentError("The text holds a control character. Remove it.", line) from None
     except UnicodeDecodeError:
         raise DocumentError("A tag has % escapes that are not UTF-8. Remove it.") from None
-    except RecursionError:
-        raise DocumentError(f"Values are nested more than {MAX_DEPTH} deep.") from None
 
 
 def _json_as_yaml(text: str) -> str:
@@ -148,75 +135,146 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
 
 
 class _Builder:
-    def __init__(self, written: int) -> None:
-        self._document = Document()
-        self._allowance = written * _WEIGHT_OF_A_VALUE + MAX_ALIASED
-        self._weights: dict[yaml.Node, int] = {}
+    """Works from the parser's events: a tree of nodes takes three times the memory, and has no bounds."""
 
-    def build(self, node: yaml.Node | None) -> Document:
-        if node is not None:
-            if self._weigh(node) > self._allowance:
-                raise DocumentError("Aliases repeat too much. Write the values out, or repeat less.")
-            self._document.value = self._value(node, ())
+    def __init__(self, text: str) -> None:
+        self._next: Callable[[], Any] = yaml.CBaseLoader(text).get_event
+        self._document = Document()
+        #: Each anchor's value and place; None until the value has ended.
+        self._anchors: dict[str, tuple[Any, Place] | None] = {}
+        self._values = self._aliased = 0
+
+    def build(self) -> Document:
+        self._next()
+        if type(self._next()) is yaml.DocumentStartEvent:
+            self._document.value = self._value(self._next(), ())
+            self._next()
+            if type(event := self._next()) is yaml.DocumentStartEvent:
+                raise DocumentError("The text must be a single document. Remove the --- line.", _line(event))
         return self._document
 
-    def _weigh(self, node: yaml.Node) -> int:
-        """The size with every alias written out, found without writing any out."""
-        if isinstance(node, yaml.ScalarNode):
-            return _WEIGHT_OF_A_VALUE + len(node.value)
-        if node not in self._weights:
-            self._weights[node] = 0
-            inside = node.value if isinstance(node, yaml.SequenceNode) else (n for pair in node.value for n in pair)
-            self._weights[node] = _WEIGHT_OF_A_VALUE + sum(map(self._weigh, inside))
-        elif not self._weights[node]:
-            raise DocumentError("An alias stands inside the value that it names.", _line(node))
-        return self._weights[node]
-
-    def _value(self, node: yaml.Node, place: Place) -> Any:
-        if len(place) > MAX_DEPTH:
-            raise DocumentError(f"Values are nested more than {MAX_DEPTH} deep.", _line(node))
-        kind = node.tag.removeprefix(_TAG)
-        if isinstance(node, yaml.MappingNode) and kind == "map":
-            return {key: self._child(each, (*place, key), line) for key, (line, each) in _entries(node).items()}
-        if isinstance(node, yaml.SequenceNode) and kind == "seq":
-            return [self._child(each, (*place, index), _line(each)) for index, each in enumerate(node.value)]
-        if isinstance(node, yaml.ScalarNode):
-            if kind in ("str", "merge"):
-                return node.value
-            if kind == "null":
-                return None
-            if kind in _CORE_SCHEMA and re.fullmatch(_CORE_SCHEMA[kind][0], node.value):
-                self._document.spellings[place] = node.value
-                return _scalar(kind, node.value)
-        raise DocumentError(f"The tag {quoted(kind)} is not supported here. Remove it.", _line(node))
-
-    def _child(self, node: yaml.Node, place: Place, line: int) -> Any:
-        self._document.lines[place] = line
-        return self._value(node, place)
-
-
-def _entries(node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:
-    """Each key's line and value, with those that `<<` merges in."""
-    own: dict[str, tuple[int, yaml.Node]] = {}
-    merged: dict[str, tuple[int, yaml.Node]] = {}
-    for key, value in node.value:
-        if not isinstance(key, yaml.ScalarNode):
-            raise DocumentError("A key must be text. Put it in quotes.", _line(key))
-        if key.tag == f"{_TAG}merge":
-            for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                if not isinstance(other, yaml.MappingNode):
-                    raise DocumentError("Only mappings can be merged with <<.", _line(key))
-                merged |= {name: entry for name, entry in _entries(other).items() if name not in merged}
-        elif key.value in own:
-            message = f"The key {quoted(key.value)} was already given on line {own[key.value][0]}. Keep one."
-            raise DocumentError(message, _line(key))
+    def _value(self, event: Any, place: Place) -> Any:
+        if type(event) is yaml.AliasEvent:
+            return self._copy(*self._anchored(event), place, event)
+        self._count(place, event)
+        if event.anchor:
+            self._anchors[event.anchor] = None
+        tag = "" if event.tag in (None, "!") else event.tag.removeprefix(_TAG)
+        value: Any
+        if type(event) is yaml.MappingStartEvent and tag in ("", "map"):
+            value = self._mapping(place)
+        elif type(event) is yaml.SequenceStartEvent and tag in ("", "seq"):
+            value = []
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                value.append(self._child(item, (*place, len(value)), _line(item)))
+        elif type(event) is yaml.ScalarEvent and (kind := _kind(event, tag)):
+            value = _scalar(kind, event.value)
+            if kind in ("bool", "int", "float") and len(place) <= _NOTED_DEPTH:
+                self._document.spellings[place] = event.value
         else:
-            own[key.value] = (_line(key), value)
-    return merged | own
+            raise DocumentError(f"The tag {quoted(tag)} is not supported here. Remove it.", _line(event))
+        if event.anchor:
+            self._anchors[event.anchor] = (value, place)
+        return value
+
+    def _mapping(self, place: Place) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        merges: list[tuple[Any, Place, Any]] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._key(event)
+            if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
+                # No key is a number, so this place is nobody else's.
+                aside = (*place, len(merges))
+                merges.append((self._value(self._next(), aside), aside, event))
+            elif key in own:
+                raise DocumentError(
+                    f"The key {quoted(key)} was already given on line {lines[key]}. Keep one.", _line(event)
+                )
+            else:
+                lines[key] = line = _line(event)
+                own[key] = self._child(self._next(), (*place, key), line)
+        merged: dict[str, Any] = {}
+        for given, aside, event in merges:
+            for index, other in enumerate(given) if type(given) is list else [(None, given)]:
+                if type(other) is not dict:
+                    raise DocumentError("Only mappings can be merged with <<.", _line(event))
+                source = aside if index is None else (*aside, index)
+                for key in [key for key in other if key not in merged]:
+                    merged[key] = None if key in own else self._moved(other, key, source, place, event)
+        return merged | own if merged else own
+
+    def _key(self, event: Any) -> str:
+        if type(event) is yaml.ScalarEvent:
+            key = event.value
+            if event.anchor:
+                self._anchors[event.anchor] = (key, ())
+        elif type(event) is yaml.AliasEvent:
+            value, source = self._anchored(event)
+            key = self._document.spellings.get(source, value)
+        else:
+            key = None
+        if type(key) is not str:
+            raise DocumentError("A key must be text. Put it in quotes.", _line(event))
+        return key
+
+    def _child(self, event: Any, place: Place, line: int) -> Any:
+        if len(place) <= _NOTED_DEPTH:
+            self._document.lines[place] = line
+        return self._value(event, place)
+
+    def _anchored(self, alias: Any) -> tuple[Any, Place]:
+        if alias.anchor not in self._anchors:
+            advice = "If it is text, put it in quotes."
+            raise DocumentError(f"The alias {quoted('*' + alias.anchor)} has no anchor. {advice}", _line(alias))
+        if (anchored := self._anchors[alias.anchor]) is None:
+            raise DocumentError("An alias stands inside the value that it names.", _line(alias))
+        return anchored
+
+    def _copy(self, value: Any, source: Place, place: Place, event: Any) -> Any:
+        self._count(place, event)
+        self._aliased += _WEIGHT_OF_A_VALUE + (len(value) if type(value) is str else 0)
+        if self._aliased > MAX_ALIASED:
+            raise DocumentError("Aliases repeat too much. Write the values out, or repeat less.", _line(event))
+        if type(value) is dict:
+            return {key: self._moved(value, key, source, place, event) for key in value}
+        if type(value) is list:
+            return [self._moved(value, index, source, place, event) for index in range(len(value))]
+        if source in self._document.spellings:
+            self._document.spellings[place] = self._document.spellings[source]
+        return value
+
+    def _moved(self, owner: Any, key: str | int, source: Place, place: Place, event: Any) -> Any:
+        """A copy of one entry, which keeps the line that it is written on."""
+        source, place = (*source, key), (*place, key)
+        self._aliased += len(str(key))
+        if source in self._document.lines and len(place) <= _NOTED_DEPTH:
+            self._document.lines[place] = self._document.lines[source]
+        return self._copy(owner[key], source, place, event)
+
+    def _count(self, place: Place, event: Any) -> None:
+        self._values += 1
+        if len(place) > MAX_DEPTH:
+            raise DocumentError(f"Values are nested more than {MAX_DEPTH} deep.", _line(event))
+        if self._values > MAX_VALUES:
+            raise DocumentError(f"There are more than {MAX_VALUES:,} values. Split the document.", _line(event))
 
 
-def _scalar(kind: str, text: str) -> bool | int | float | str:
+def _kind(scalar: Any, tag: str) -> str:
+    """Its type in the core schema, or nothing if its tag does not fit."""
+    if not tag:
+        plain = _PLAIN.fullmatch(scalar.value) if scalar.implicit[0] else None
+        return str(plain.lastgroup) if plain else "str"
+    fits = tag in ("str", "null") or (tag in _CORE_SCHEMA and re.fullmatch(_CORE_SCHEMA[tag][0], scalar.value))
+    return tag if fits else ""
+
+
+def _scalar(kind: str, text: str) -> bool | int | float | str | None:
     """A number that JSON readers cannot hold stays text."""
+    if kind in ("str", "merge"):
+        return text
+    if kind == "null":
+        return None
     if kind == "bool":
         return text.lower() == "true"
     if kind == "int":
@@ -224,5 +282,5 @@ def _scalar(kind: str, text: str) -> bool | int | float | str:
     return float(text) if math.isfinite(float(text)) else text
 
 
-def _line(node: yaml.Node) -> int:
-    return int(node.start_mark.line) + 1
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -62,3 +62,10 @@ def test_an_item_that_holds_its_delimiter_is_refused(place, style, item):
     route = Route(method="GET", path="/", parameters={"c": Parameter(place, "c", style, False)})
     with pytest.raises(ToolError, match="separates"):
         build_request(route, {"c": [item]})
+
+
+@pytest.mark.parametrize("style", ["form", "pipeDelimited"])
+def test_an_exploded_object_cannot_repeat_a_fixed_parameter(style):
+    route = Route(method="GET", path="/?account=1", parameters={"c": Parameter("query", "c", style, True)})
+    with pytest.raises(ToolError, match="set elsewhere"):
+        build_request(route, {"c": {"account": 2}})

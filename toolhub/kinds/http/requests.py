@@ -74,7 +74,7 @@ def _refuse_taken_names(
     """Where the caller chooses the names on the wire, they must not stand in for another parameter."""
     names = {parameter.name}
     spreads = parameter.place != "body" or route.media_type == FORM
-    if isinstance(value, dict) and spreads and parameter.explode and parameter.style == "form":
+    if isinstance(value, dict) and spreads and parameter.explode and parameter.style not in ("deepObject", "json"):
         names = set(value)
     taken = {each.name for name, each in route.parameters.items() if each.place == parameter.place and name != argument}
     if parameter.place == "query":
