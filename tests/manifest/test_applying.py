@@ -2,6 +2,8 @@ import json
 
 import pytest
 from django.core.management import CommandError
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from toolhub.models import Change, Grant, SandboxRoot, Source, Tenant
 from toolhub.services import grants, roots, sources, tenants
@@ -193,3 +195,14 @@ def test_a_file_means_what_was_typed_however_it_was_saved(apply, encoding, line_
     source = Source.objects.get(name="2024")
     assert source.config["headers"] == {"X-Port": "010", "X-Debug": "true"}
     assert source.tools.get().spec.input_schema["properties"]["day"]["enum"] == ["2024-01-02", "no", 1000.0]
+
+
+def test_a_manifest_that_changes_nothing_makes_no_queries_for_each_tenant(apply):
+    def queries(count):
+        entry = {"tools": ["basics/*", "files/read_file"], "roots": {"notes": {}}}
+        apply(manifest := json.dumps({"tenants": {f"t{n}": entry for n in range(count)}}))
+        with CaptureQueriesContext(connection) as made:
+            assert apply(manifest) == "No changes.\n"
+        return len(made)
+
+    assert queries(1) == queries(4)

@@ -1,15 +1,18 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema_rs
 import pytest
 from django.core.management import CommandError
+from django.db import connection
 
 from tests.support.processes import PROJECT
 from toolhub.guards import encryption
 from toolhub.guards.documents import read_document
 from toolhub.models import Secret, Source, Tenant
-from toolhub.services import grants
+from toolhub.services import grants, tenants
+from toolhub.services.changes import changing
 
 EVERYTHING = """
 sources:
@@ -113,3 +116,12 @@ def test_confirmations_of_read_only_claims_are_applied_and_exported(apply, expor
     assert confirmed() == ["b"]
     with pytest.raises(CommandError, match=r"line 1: sources\.p\.confirmed_read_only.*No tool 'c' claims"):
         apply(source % ", confirmed_read_only: [c]")
+
+
+def test_an_export_does_not_wait_for_a_change_under_way(platform, make_tenant, export):
+    tenant = make_tenant(name="Before")
+    before = export()
+    with ThreadPoolExecutor(1) as thread, changing(platform):
+        tenants.update_tenant(platform, tenant, {"name": "After"})
+        assert thread.submit(export).result(timeout=15) == before
+        thread.submit(lambda: connection.close())

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Max
 
 from toolhub.manifest.entries import TenantEntry
+from toolhub.manifest.holdings import read_holdings
 from toolhub.manifest.leftovers import Leftovers
 from toolhub.manifest.reading import ManifestFile
 from toolhub.manifest.sources import LoadedSource, load_sources
@@ -56,7 +57,7 @@ def _apply(file: ManifestFile, sources: dict[str | None, list[LoadedSource]], le
     actor, entries = leftovers.actor, file.manifest.tenants
     source_ids = {each.save(actor, None).pk for each in sources.get(None, ())}
     stored = {tenant.slug: tenant for tenant in Tenant.objects.all()}
-    contents = {}
+    holdings, contents = read_holdings(Tenant.objects.all()), {}
     for slug, tenant in stored.items():
         if slug in entries or tenant.deleted_at:
             continue
@@ -64,11 +65,11 @@ def _apply(file: ManifestFile, sources: dict[str | None, list[LoadedSource]], le
             leftovers.found_tenant(tenant)
         elif tenant.declared:
             # An admin made the tenant, so only what a manifest added to it is left over.
-            contents[slug] = TenantContents(tenant, TenantEntry(), leftovers, new=False)
+            contents[slug] = TenantContents(tenant, TenantEntry(), leftovers, holdings[tenant.pk])
     for slug, entry in entries.items():
         with at("tenants", slug):
             tenant = save_tenant(actor, slug, entry, stored.get(slug))
-        contents[slug] = TenantContents(tenant, entry, leftovers, new=slug not in stored)
+        contents[slug] = TenantContents(tenant, entry, leftovers, holdings[tenant.pk])
         if tenant.suspended and "suspended" not in entry.model_fields_set:
             leftovers.notes.append(f"The tenant {slug} stays suspended. To change that, write `suspended: false`.")
     for each in contents.values():

@@ -1,8 +1,12 @@
 """Writes the installation's configuration as a manifest, without its secrets."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from django.db import connection
 
 from toolhub.contracts import JsonObject
 from toolhub.guards import references
@@ -10,7 +14,6 @@ from toolhub.kinds import BUILT_IN, get_kind
 from toolhub.manifest.secret_names import exported_names
 from toolhub.models import Grant, SandboxRoot, Source, Tenant, Tool
 from toolhub.services.actors import Actor
-from toolhub.services.changes import changing
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.roots import RootSettings
 from toolhub.services.inputs.sources import SourceSettings
@@ -20,8 +23,7 @@ from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 def export_manifest(actor: Actor) -> JsonObject:
     """Sorted by name, but for roots, whose order matters. Values that are the default are left out."""
     actor.require_platform("export the configuration")
-    # Taking a turn among the changes makes all the reads see one state.
-    with changing(actor):
+    with _one_state():
         sources = _sources()
         roots: dict[int, JsonObject] = defaultdict(dict)
         for root in SandboxRoot.objects.all():
@@ -39,6 +41,16 @@ def export_manifest(actor: Actor) -> JsonObject:
                 grants=_sorted(terms[tenant.pk]),
             )
     return {"sources": _sorted(sources[None]), "tenants": _sorted(tenants)}
+
+
+@contextmanager
+def _one_state() -> Iterator[None]:
+    """All reads see one state, and no writer waits. `atomic` would take SQLite's write lock, and so stall the log."""
+    connection.cursor().execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
+    try:
+        yield
+    finally:
+        connection.cursor().execute("ROLLBACK")
 
 
 def _sources() -> dict[int | None, JsonObject]:

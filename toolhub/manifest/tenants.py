@@ -14,9 +14,10 @@ from django.db.models import Model
 
 from toolhub.contracts import JsonObject
 from toolhub.manifest.entries import TenantEntry
+from toolhub.manifest.holdings import Holdings, read_holdings
 from toolhub.manifest.leftovers import Leftovers
 from toolhub.manifest.sources import LoadedSource
-from toolhub.models import Grant, Tenant
+from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants, roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign
@@ -45,13 +46,13 @@ def save_tenant(actor: Actor, slug: str, entry: TenantEntry, tenant: Tenant | No
 class TenantContents:
     """A tenant's sources, roots and grants."""
 
-    def __init__(self, tenant: Tenant, entry: TenantEntry, leftovers: Leftovers, *, new: bool) -> None:
+    def __init__(self, tenant: Tenant, entry: TenantEntry, leftovers: Leftovers, holdings: Holdings) -> None:
         self._tenant = tenant
         self._entry = entry
         self._leftovers = leftovers
         self._actor = leftovers.actor
-        self._new = new
-        self._roots = {} if new else {root.name: root for root in tenant.roots.all()}
+        self._holdings = holdings
+        self._roots = holdings.roots
 
     def find_leftover_roots(self) -> None:
         """Before any root is made, since one that moves to another tenant would overlap itself."""
@@ -65,6 +66,9 @@ class TenantContents:
         """Answers the ids of the sources."""
         tenant = self._tenant
         saved = [(each, each.save(self._actor, tenant)) for each in sources]
+        if saved:
+            # Their new tools may have been granted.
+            self._holdings = read_holdings(Tenant.objects.filter(pk=tenant.pk))[tenant.pk]
         with at("tenants", tenant.slug):
             declared: JsonObject = {
                 "settings": _values(tenant, _written(self._entry, TenantSettings)),
@@ -114,31 +118,28 @@ class TenantContents:
         """Answers the sources that the tenant follows because a manifest said so."""
         actor, tenant = self._actor, self._tenant
         whole = {source.name for source in selection.whole_sources}
-        followed = {} if self._new else {source.name: source for source in tenant.follows.defer("config")}
-        own = whole - followed.keys()
-        for name in sorted(followed.keys() & set(tenant.declared.get("follows", ()))):
-            remove = partial(grants.unfollow, actor, tenant, followed[name])
-            if name not in whole and self._leftovers.found(f"tools {name}/* of {tenant}", remove):
-                del followed[name]
+        followed = self._holdings.follows
+        own = whole - followed
+        for name in sorted(followed & set(tenant.declared.get("follows", ()))):
+            if name not in whole and self._unfollow(name):
+                followed.remove(name)
             else:
                 own.add(name)
 
-        rows = (
-            []
-            if self._new
-            else tenant.grants.values_list("tool_id", "tool__source__name", "tool__name", "from_manifest")
-        )
-        stale = {
-            tool_id: f"{source}/{tool}"
-            for tool_id, source, tool, from_manifest in rows
-            if from_manifest and tool_id not in selection.tools and source not in followed and source not in whole
-        }
+        granted = self._holdings.grants
+        unnamed = [tool_id for tool_id, by_file in granted.items() if by_file and tool_id not in selection.tools]
+        rows = Tool.objects.filter(pk__in=unnamed).values_list("pk", "source__name", "name") if unnamed else ()
+        stale = {pk: f"{source}/{tool}" for pk, source, tool in rows if source not in followed and source not in whole}
         if stale:
             subject = f"tool{'s' * (len(stale) > 1)} {some_of(list(stale.values()))} of {tenant}"
             self._leftovers.found(subject, partial(grants.withdraw_tools, actor, tenant, stale.keys()))
-        if whole - followed.keys() or selection.tools.keys() - {row[0] for row in rows}:
+        if whole - followed or selection.tools.keys() - granted.keys():
             grants.grant_selection(actor, tenant, selection)
         return sorted(own)
+
+    def _unfollow(self, name: str) -> bool:
+        remove = partial(grants.unfollow, self._actor, self._tenant, self._tenant.follows.get(name=name))
+        return self._leftovers.found(f"tools {name}/* of {self._tenant}", remove)
 
     def _apply_terms(self, wanted: _Terms) -> JsonObject:
         """Terms can be all that keeps a tenant to its own data, so dropping one takes --prune."""

@@ -7,11 +7,11 @@ from django.utils import timezone
 
 from toolhub.calls.declarations import public_name
 from toolhub.contracts import PROMPT, JsonObject, ToolSpec
-from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.models import Source, Tenant, Tool
 from toolhub.models.sources import MAX_TOOL_NAME
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
-from toolhub.services.grants import refuse_name_clashes
+from toolhub.services.grants import refuse_name_clashes, store_grants
 from toolhub.services.ownership import require_manager
 
 
@@ -111,9 +111,10 @@ def _accept(tool: Tool, definition: JsonObject) -> None:
 
 def _publish(change: Changing, source: Source, first_accepted: Sequence[Tool]) -> None:
     """Grant new tools to the tenants that follow the source, and have all its users reload."""
-    Grant.objects.bulk_create(
-        Grant(tenant=tenant, tool=tool, from_manifest=source.name in tenant.declared.get("follows", ()))
-        for tenant in (source.followers.all() if first_accepted else ())
+    followers = source.followers.values_list("pk", "declared") if first_accepted else ()
+    store_grants(
+        (tenant_id, tool.pk, source.name in declared.get("follows", ()))
+        for tenant_id, declared in followers
         for tool in first_accepted
     )
     refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))

@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
+from toolhub.calls import bulk
 from toolhub.calls.arguments import compile_schema, mend
 from toolhub.calls.own_tools import RESERVED_NAMES
 from toolhub.calls.shapes import Shape
@@ -23,6 +24,11 @@ from toolhub.services.selection import Selection, ToolFinder, grantable, sources
 from toolhub.spelling import did_you_mean, quoted
 
 _FOLLOWS = Tenant.follows.through.objects
+_DEFAULT_TERMS = {
+    field.name: field.get_prep_value(field.get_default())
+    for field in Grant._meta.fields
+    if field.name in GrantTerms.model_fields
+}
 _names_are_checked_later = ContextVar("names_are_checked_later", default=False)
 
 
@@ -63,11 +69,15 @@ def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
                     change.record("granted", f"later tools of {source} to {tenant}", tenant)
         if new:
             from_manifest = actor.door == Door.MANIFEST
-            Grant.objects.bulk_create(
-                Grant(tenant_id=tenant.pk, tool_id=t.pk, from_manifest=from_manifest) for t in new
-            )
+            store_grants((tenant.pk, tool.pk, from_manifest) for tool in new)
             change.record("granted", _tools_subject(new, "to", tenant), tenant, _listed(new))
             refuse_name_clashes(Tenant.objects.filter(pk=tenant.pk))
+
+
+def store_grants(grants: Iterable[tuple[int, int, bool]]) -> None:
+    """Each is a tenant's id, a tool's id and `from_manifest`. A source's new tools can make a million."""
+    columns = ("tenant_id", "tool_id", "from_manifest", *_DEFAULT_TERMS)
+    bulk.insert(Grant, columns, [(*each, *_DEFAULT_TERMS.values()) for each in grants])
 
 
 def unfollow(actor: Actor, tenant: Tenant, source: Source) -> None:

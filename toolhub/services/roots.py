@@ -1,13 +1,14 @@
 """Adds, changes and removes a tenant's roots."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 
 from toolhub.kinds.files.versions import Versions
 from toolhub.models import Door, SandboxRoot, Tenant
@@ -26,11 +27,12 @@ def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Sandbo
     actor.require_tenant(tenant)
     new = parse(NewRoot, data)
     with changing(actor) as change:
-        if tenant.roots.filter(name=new.name).exists():
+        others = list(tenant.roots.all())
+        if any(each.name == new.name for each in others):
             raise Conflict(f"The tenant already has a root '{new.name}'. Choose another name.", "name")
-        if _limited(tenant):
+        if _limited(others):
             actor.require_platform("add a root to a tenant whose storage a platform admin has limited")
-        if tenant.roots.count() >= MAX_OWN_ROOTS:
+        if len(others) >= MAX_OWN_ROOTS:
             actor.require_platform(f"give a tenant more than {MAX_OWN_ROOTS} roots")
         root = SandboxRoot(tenant=tenant, name=new.name, from_manifest=actor.door == Door.MANIFEST)
         change.record("created", _subject(root), tenant, _save(actor, root, new))
@@ -56,7 +58,7 @@ def delete_root(actor: Actor, root: SandboxRoot) -> None:
         # They would stay on the disk for a time, and count against no quota.
         actor.require_platform("remove a root that still holds files")
     with changing(actor) as change:
-        if _limited(root.tenant):
+        if _limited(root.tenant.roots.all()):
             actor.require_platform("remove a root of a tenant whose storage a platform admin has limited")
         change.record("removed", _subject(root), root.tenant)
         if not root.path:
@@ -68,9 +70,9 @@ def _subject(root: SandboxRoot) -> str:
     return f"root {root.tenant}/{root}"
 
 
-def _limited(tenant: Tenant) -> bool:
+def _limited(roots: Iterable[SandboxRoot]) -> bool:
     """A new root, beside a limited one or in its place, would be a way round the limit."""
-    return tenant.roots.filter(path="").exclude(max_file_bytes=None, quota_bytes=None).exists()
+    return any(each.max_file_bytes or each.quota_bytes for each in roots if not each.path)
 
 
 def _save(actor: Actor, root: SandboxRoot, wanted: RootSettings) -> dict[str, list[Any]]:
@@ -91,9 +93,11 @@ def _save(actor: Actor, root: SandboxRoot, wanted: RootSettings) -> dict[str, li
 
 def _refuse_overlap(tenant: Tenant, path: Path, writable: bool) -> None:
     """Deleted tenants count, since they can be restored. Managed roots do not: no other root reaches them."""
-    others = SandboxRoot.objects.filter(allow_overlap=False).exclude(tenant=tenant).exclude(path="")
-    for other in others.select_related("tenant"):
-        if (writable or other.writable) and (path.is_relative_to(other.folder) or other.folder.is_relative_to(path)):
+    near = Q(path__in=[path, *path.parents]) | Q(path__startswith=os.path.join(path, ""))
+    others = SandboxRoot.objects.filter(near, allow_overlap=False).exclude(tenant=tenant)
+    for other in others if writable else others.filter(writable=True):
+        # SQLite's prefix match ignores case.
+        if path.is_relative_to(other.folder) or other.folder.is_relative_to(path):
             raise Conflict(
                 f"This folder overlaps the {_subject(other)}, and one of the two is writable. "
                 "Choose another folder, make both read-only, or set allow_overlap.",

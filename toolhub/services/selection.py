@@ -3,7 +3,6 @@
 import fnmatch
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from django.db.models import Q, QuerySet
 
@@ -35,7 +34,8 @@ class ToolFinder:
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
-        self._own: dict[int, dict[str, Source]] = {}
+        #: By the owner's id and the name.
+        self._sources: dict[tuple[int | None, str], Source] = {}
         self._tools: dict[int, dict[str, Tool]] = {}
 
     def select(self, tenant: Tenant, patterns: Sequence[str]) -> Selection:
@@ -65,21 +65,13 @@ class ToolFinder:
             raise Invalid(f"The source '{source}' has no tool {quoted(wanted)}.{did_you_mean(wanted, present)}")
         return source, [tools[name] for name in matches]
 
-    @cached_property
-    def _shared(self) -> dict[str, Source]:
-        return self._owned_by(None)
-
     def _source(self, tenant: Tenant, name: str) -> Source:
-        if name in self._shared:
-            return self._shared[name]
-        if tenant.pk not in self._own:
-            self._own[tenant.pk] = self._owned_by(tenant)
-        if name not in (own := self._own[tenant.pk]):
-            raise Invalid(f"There is no source {quoted(name)}.{did_you_mean(name, [*self._shared, *own])}")
-        return own[name]
-
-    def _owned_by(self, tenant: Tenant | None) -> dict[str, Source]:
-        return {each.name: each for each in self._actor.restrict(Source.objects.filter(tenant=tenant).defer("config"))}
+        if source := self._sources.get((None, name)) or self._sources.get((tenant.pk, name)):
+            return source
+        sources = self._actor.restrict(sources_for(tenant))
+        if source := sources.filter(name=name).defer("config").first():
+            return self._sources.setdefault((source.tenant_id, name), source)
+        raise Invalid(f"There is no source {quoted(name)}.{did_you_mean(name, sources.values_list('name', flat=True))}")
 
 
 def granted_ids(tenant: Tenant, patterns: Sequence[str]) -> set[int]:

@@ -1,0 +1,31 @@
+"""Reads what tenants have, in three queries however many they are."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from django.db.models import QuerySet
+
+from toolhub.models import Grant, SandboxRoot, Tenant
+
+
+@dataclass
+class Holdings:
+    roots: dict[str, SandboxRoot] = field(default_factory=dict)
+    #: The names of the sources granted as `source/*`.
+    follows: set[str] = field(default_factory=set)
+    #: Whether a manifest made the grant, by the tool's id.
+    grants: dict[int, bool] = field(default_factory=dict)
+
+
+def read_holdings(tenants: QuerySet[Tenant]) -> dict[int, Holdings]:
+    """By the tenant's id. Any other id gives empty holdings."""
+    found: dict[int, Holdings] = defaultdict(Holdings)
+    for root in SandboxRoot.objects.filter(tenant__in=tenants):
+        found[root.tenant_id].roots[root.name] = root
+    follows = Tenant.follows.through.objects.filter(tenant__in=tenants)
+    for tenant_id, name in follows.values_list("tenant", "source__name"):
+        found[tenant_id].follows.add(name)
+    grants = Grant.objects.filter(tenant__in=tenants)
+    for tenant_id, tool_id, from_manifest in grants.values_list("tenant", "tool", "from_manifest"):
+        found[tenant_id].grants[tool_id] = from_manifest
+    return found
