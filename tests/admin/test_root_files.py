@@ -26,6 +26,8 @@ def test_a_tenants_admin_uploads_browses_and_downloads(log_in, root, connect, do
     assert connect(root.tenant).call("list_files") == "<b>docs/\n<b>docs/a.html"
     response = download(client, url("download_root_file", root, path="<b>docs/a.html"))
     assert (response.content, response.headers["content-type"]) == (b"<script>", "application/octet-stream")
+    # Under ASGI, Django holds any other kind of response whole in memory.
+    assert client.get(url("download_root_file", root, path="<b>docs/a.html")).is_async
     assert Change.objects.filter(action="uploaded", tenant=root.tenant).count() == 1
 
 

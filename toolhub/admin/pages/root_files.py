@@ -1,7 +1,9 @@
 """The files of a managed root, and the versions that any root keeps."""
 
+import asyncio
 import posixpath
-from typing import cast
+from collections.abc import AsyncIterator
+from typing import BinaryIO, cast
 
 from django.core.files.uploadedfile import UploadedFile
 from django.http import FileResponse, HttpResponse
@@ -52,7 +54,10 @@ def download_root_file(visit: Visit, sandboxroot: SandboxRoot) -> FileResponse:
     path = visit.request.GET.get("path", "")
     file = service.open_file(visit.actor, sandboxroot, path)
     name = posixpath.basename(shown(path))
-    return FileResponse(file, as_attachment=True, filename=name, content_type="application/octet-stream")
+    response = FileResponse(file, as_attachment=True, filename=name, content_type="application/octet-stream")
+    # Under ASGI, Django would first read a plain file whole.
+    response.streaming_content = _pieces(file)
+    return response
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/delete/", post_only=True)
@@ -85,6 +90,11 @@ def root_versions(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
     empty = "No version matches." if text else "Nothing has been overwritten or deleted."
     listed = table(["File", "Change", "When", ">Size", ">"], rows, empty=empty)
     return visit.show("Versions", note(about), search(text, "Find by path"), listed, pager)
+
+
+async def _pieces(file: BinaryIO) -> AsyncIterator[bytes]:
+    while piece := await asyncio.to_thread(file.read, 2**18):
+        yield piece
 
 
 def _add(visit: Visit, root: SandboxRoot, folder: str) -> str:

@@ -6,13 +6,13 @@ from html import escape
 from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from mcp_types import LATEST_PROTOCOL_VERSION
 
 from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
 from toolhub.calls.results import on_the_wire
 from toolhub.contracts import JsonObject
+from toolhub.contracts.protocol import LATEST_PROTOCOL_VERSION
 from toolhub.models import Tenant
 from toolhub.services import trials
 from toolhub.web.forms import Form
