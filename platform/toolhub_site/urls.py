@@ -4,6 +4,9 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from toolhub.admin import site
+from toolhub.web import failures
+
+handler400, handler404, handler500 = failures.bad_request, failures.not_found, failures.server_error
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -27,6 +27,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "toolhub_site.urls"
+CSRF_FAILURE_VIEW = "toolhub.web.failures.unconfirmed_form"
 
 _package = Path(__file__).resolve().parents[1]
 # A wheel carries the templates inside this package; a checkout keeps them at its top.
@@ -78,6 +79,8 @@ LOGIN_REDIRECT_URL = "admin:index"
 LOGOUT_REDIRECT_URL = "admin:login"
 # A form has a field for each switch of a tenant's tools, and several for each tool of a source.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 30_000
+# Django's 2.5 MB is less than a large OpenAPI document, pasted into its field.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FILES = 2_000
 
 AUTH_PASSWORD_VALIDATORS = [
