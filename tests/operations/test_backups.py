@@ -72,3 +72,12 @@ def test_an_installation_moves_to_postgresql_and_is_restored_from_there(fresh, r
     restore_home(fresh, tmp_path)
     subprocess.run([postgres.program("pg_restore"), "-d", second, tmp_path / "db.dump"], check=True)
     check_whole(restored.serve(), token)
+
+
+def test_a_database_of_another_name_is_restored_under_it(fresh, restored, tmp_path):
+    for each, home in ((fresh, "home"), (restored, "restored")):
+        each.environment["TOOLHUB_DATABASE_URL"] = f"sqlite:///{tmp_path}/{home}/hub.db"
+    fresh.run("key", "create", "--admin", "--name", "kept")
+    restore_home(fresh, tmp_path)
+    assert [path.name for path in (tmp_path / "restored").glob("*hub*")] == ["hub.db"]
+    assert "kept" in restored.run("key", "list").stdout

@@ -1,12 +1,12 @@
-"""What all commands share."""
+"""What the commands share that work on an installation."""
 
-import io
-import sys
+import argparse
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import CommandError, CommandParser
 from django.db import Error as DatabaseError
 
+from toolhub.calls.database import close_database
 from toolhub.clients.terminal import inert
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
@@ -14,25 +14,31 @@ from toolhub.services.errors import ServiceError
 from toolhub.services.setup import prepare
 
 
-class ToolhubCommand(BaseCommand):
+class ToolhubCommand(ClientCommand):
     """Works on an empty home folder, and fails with a message and no traceback."""
 
-    requires_system_checks: list[str] = []
     #: False for a command that must work even where the installation does not.
     uses_database = True
-    #: For output that is a file, and so must not depend on the terminal. None keeps the terminal's.
-    encoding: str | None = None
-    suppressed_base_arguments = ClientCommand.suppressed_base_arguments
+
+    def parse(self, parser: CommandParser, arguments: list[str]) -> argparse.Namespace:
+        """Intermixed parsing cannot have subcommands."""
+        return parser.parse_args(arguments)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        finally:
+            close_database()
 
     def execute(self, *args: Any, **options: Any) -> str | None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding=self.encoding, errors="backslashreplace")
         try:
             if self.uses_database:
                 prepare()
             return super().execute(*args, **options)
         except (ServiceError, ToolError) as error:
             raise CommandError(str(error)) from None
+        except PermissionError as error:
+            raise CommandError(f"This user may not use {error.filename}. Run Toolhub as its owner.") from None
         except DatabaseError as error:
             reason = str(error).partition("\n")[0]
             raise CommandError(f"Cannot use the database: {reason}. Check TOOLHUB_DATABASE_URL.") from None

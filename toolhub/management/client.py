@@ -1,5 +1,6 @@
-"""What the commands share that need no installation. They run without Django's set-up."""
+"""What all commands share. Those that need no installation run on this alone, without Django's set-up."""
 
+import argparse
 import io
 import os
 import sys
@@ -15,15 +16,21 @@ class ClientCommand(BaseCommand):
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
+    #: For output that is a file, and so must not depend on the terminal. None keeps the terminal's.
+    encoding: str | None = None
+
+    def parse(self, parser: CommandParser, arguments: list[str]) -> argparse.Namespace:
+        return parser.parse_intermixed_args(arguments)
 
     def run_from_argv(self, argv: list[str]) -> None:
         """Django's own ends by closing the databases, which loads the settings and so makes a home folder."""
         self._called_from_command_line = True
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        options = self.create_parser(argv[0], argv[1]).parse_intermixed_args(argv[2:])
+            sys.stdout.reconfigure(encoding=self.encoding, errors="backslashreplace")
+        options = self.parse(self.create_parser(argv[0], argv[1]), argv[2:])
         try:
             self.execute(**vars(options))
+            sys.stdout.flush()
         except (ClientError, CommandError) as error:
             sys.exit(f"Error: {inert(str(error))}")
         except KeyboardInterrupt:

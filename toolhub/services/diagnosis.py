@@ -54,9 +54,7 @@ def diagnose() -> Iterator[Finding]:
 def _home() -> Iterator[Finding]:
     home = settings.TOOLHUB_HOME
     key = home / "secret_key"
-    if not os.access(home, os.W_OK):
-        yield Finding("FAIL", "Home", f"{home} is not writable. Give it to this user, or set TOOLHUB_HOME.")
-    elif key.exists() and key.stat().st_mode & 0o077:
+    if key.exists() and key.stat().st_mode & 0o077:
         yield Finding("FAIL", "Home", f"Other users can read the secret key. Run: chmod 600 {key}")
     elif (free := shutil.disk_usage(home).free) < _LOW_DISK_BYTES:
         yield Finding("warn", "Home", f"Only {free // 2**20} MB are free. Make room, or lower TOOLHUB_LOG_DAYS.")

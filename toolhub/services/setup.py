@@ -23,12 +23,20 @@ KEY_CHECK = "toolhub"
 
 
 def prepare() -> None:
+    _reach_postgresql()
     with FileLock(settings.TOOLHUB_HOME / "setup.lock"):
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)
         check_belonging()
     store_built_ins()
+
+
+def _reach_postgresql() -> None:
+    """The pool would go on trying for ten seconds, and then not say what failed."""
+    if connection.vendor == "postgresql":
+        with connection.wrap_database_errors:
+            connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
 
 
 def check_belonging() -> None:

@@ -2,8 +2,8 @@
 
 import contextlib
 import ipaddress
-import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,11 +14,15 @@ from django.core.exceptions import ImproperlyConfigured
 
 
 def home() -> Path:
-    path = Path(os.environ.get("TOOLHUB_HOME") or platformdirs.user_data_path("toolhub")).expanduser()
+    path = Path(os.path.expanduser(os.environ.get("TOOLHUB_HOME") or platformdirs.user_data_path("toolhub")))
+    if path.parts[:1] and path.parts[0].startswith("~"):
+        raise ImproperlyConfigured(f"Cannot use {path} as TOOLHUB_HOME: there is no such user.")
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise ImproperlyConfigured(f"Cannot use {path} as TOOLHUB_HOME: {error.strerror}.") from None
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        raise ImproperlyConfigured(f"{path} is not writable. Give it to this user, or set TOOLHUB_HOME.")
     return path.resolve()
 
 
@@ -38,20 +42,27 @@ def confidential(name: str) -> str:
 
 
 def public_url() -> str:
-    url = os.environ.get("TOOLHUB_PUBLIC_URL", "").strip().rstrip("/") or "http://127.0.0.1:8000"
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path or parts.query:
+    url = os.environ.get("TOOLHUB_PUBLIC_URL", "").strip().rstrip("/").lower() or "http://127.0.0.1:8000"
+    if not (re.fullmatch(r"https?://([a-z0-9.-]+|\[[a-f0-9:.]+\])(:\d+)?", url) and _parses(url)):
         raise ImproperlyConfigured(
             "TOOLHUB_PUBLIC_URL must be a scheme and a host with no path, such as https://tools.example.com."
         )
-    return url.lower()
+    # A browser leaves the usual port out of the Origin and Host that are compared with this.
+    return url.removesuffix(":443" if url.startswith("https") else ":80")
 
 
 def redis_url() -> str:
     url = confidential("TOOLHUB_REDIS_URL").strip()
-    if url and not url.startswith(("redis://", "rediss://")):
+    if url and not (url.startswith(("redis://", "rediss://")) and _parses(url)):
         raise ImproperlyConfigured("TOOLHUB_REDIS_URL must look like redis://:password@host:6379/0, or rediss://.")
     return url
+
+
+def _parses(url: str) -> bool:
+    try:
+        return urlsplit(url).port != 0
+    except ValueError:
+        return False
 
 
 def networks(name: str) -> list[str]:
@@ -61,11 +72,11 @@ def networks(name: str) -> list[str]:
         raise ImproperlyConfigured(f"{name} must list addresses or networks, such as 127.0.0.1,10.0.0.0/8.") from None
 
 
-def number(name: str, default: float) -> float:
+def number(name: str, default: float, *, least: int = 0, most: int = 10_000_000) -> float:
     with contextlib.suppress(ValueError):
-        if 0 <= (value := float(os.environ.get(name) or default)) < math.inf:
+        if least <= (value := float(os.environ.get(name) or default)) <= most:
             return value
-    raise ImproperlyConfigured(f"{name} must be a number of zero or more, such as {default:g}.")
+    raise ImproperlyConfigured(f"{name} must be a number from {least} to {most}, such as {default:g}.")
 
 
 def database(home: Path) -> dict[str, Any]:
@@ -76,14 +87,19 @@ def database(home: Path) -> dict[str, Any]:
             config = dict(dj_database_url.parse(url))
         except ValueError:
             config = {}
-    if config.get("ENGINE") == "django.db.backends.sqlite3":
-        # The file holds the call log, and the home folder may be one that others can read.
-        os.close(os.open(config["NAME"], os.O_CREAT | os.O_RDONLY, 0o600))
-        options = {"init_command": "PRAGMA journal_mode=WAL", "transaction_mode": "IMMEDIATE", "timeout": 20}
-        return config | {"OPTIONS": options}
-    if config.get("ENGINE") == "django.db.backends.postgresql":
-        pool = {"min_size": 1, "max_size": int(number("TOOLHUB_DATABASE_POOL", 10)), "timeout": 10}
-        return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": config.get("OPTIONS", {}) | {"pool": pool}}
+    if config.get("ENGINE") == "django.db.backends.sqlite3" and config["NAME"] != ":memory:":
+        try:
+            # The file holds the call log, and the home folder may be one that others can read.
+            os.close(os.open(config["NAME"], os.O_CREAT | os.O_RDONLY, 0o600))
+        except OSError as error:
+            raise ImproperlyConfigured(f"Cannot open the database {config['NAME']}: {error.strerror}.") from None
+        # Without a limit, the journal keeps the size of the largest transaction there has been.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=64000000"
+        return config | {"OPTIONS": {"init_command": pragmas, "transaction_mode": "IMMEDIATE", "timeout": 20}}
+    options = config.get("OPTIONS", {})
+    if config.get("ENGINE") == "django.db.backends.postgresql" and (config["NAME"] or "service" in options):
+        pool = {"min_size": 1, "max_size": int(number("TOOLHUB_DATABASE_POOL", 10, least=1)), "timeout": 10}
+        return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": {"connect_timeout": 10, **options, "pool": pool}}
     raise ImproperlyConfigured(
         "TOOLHUB_DATABASE_URL must look like postgres://user:password@host/name or sqlite:////path/to/file."
     )

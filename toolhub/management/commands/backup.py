@@ -27,12 +27,16 @@ class Command(ToolhubCommand):
         home: Path = settings.TOOLHUB_HOME
         if file.resolve().is_relative_to(home):
             raise CommandError("Write the backup outside the home folder.")
+        if file.is_dir() or not file.parent.is_dir():
+            raise CommandError(f"Name a file in a folder that exists, such as {Path.cwd() / 'toolhub.tar.gz'}.")
         try:
             # It holds the secret key. A draft keeps an earlier backup whole until this one is.
             with tempfile.TemporaryDirectory(dir=file.parent) as folder:
                 draft = Path(folder, "backup")
                 draft.touch(0o600)
                 _pack(home, draft)
+                with draft.open("rb") as whole:
+                    os.fsync(whole.fileno())
                 os.replace(draft, file)
         except OSError as error:
             raise CommandError(f"Cannot write the backup: {error}") from None
@@ -44,18 +48,29 @@ class Command(ToolhubCommand):
 
 
 def _pack(home: Path, draft: Path) -> None:
+    live: list[Path] = []
     with tarfile.open(draft, "w:gz", compresslevel=1) as archive:
         if connection.vendor == "sqlite":
+            database = Path(connection.settings_dict["NAME"]).resolve()
+            live = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm")]
+            name = database.relative_to(home) if database.is_relative_to(home) else Path(_DATABASE)
             connection.ensure_connection()
             with closing(sqlite3.connect(draft.with_name(_DATABASE))) as copy:
                 connection.connection.backup(copy)
             draft.with_name(_DATABASE).chmod(0o600)
-            archive.add(draft.with_name(_DATABASE), _DATABASE)
-        for folder, subfolders, files in os.walk(home):
+            archive.add(draft.with_name(_DATABASE), name)
+        for folder, subfolders, files in os.walk(home, onerror=_raise_unless_gone):
             if folder == str(home):
                 subfolders[:] = [name for name in subfolders if name != "cache"]
-                files = [name for name in files if not name.startswith(_DATABASE)]
-            for path in (Path(folder, name) for name in subfolders + files):
+                files = [each for each in files if not each.startswith(_DATABASE)]
+            for path in (Path(folder, each) for each in subfolders + files):
                 # A running server may remove a file between the listing and the copy.
                 with suppress(FileNotFoundError):
-                    archive.add(path, path.relative_to(home), recursive=False)
+                    if path not in live:
+                        archive.add(path, path.relative_to(home), recursive=False)
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """`os.walk` would leave out a folder that it cannot read, and the backup would seem whole."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
