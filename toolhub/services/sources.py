@@ -15,6 +15,7 @@ from toolhub.services.errors import Conflict, Invalid, NotFound
 from toolhub.services.inputs.sources import SourceSettings
 from toolhub.services.ownership import require_manager
 from toolhub.services.selection import sources_for
+from toolhub.services.sign_outs import revoke_on_commit
 from toolhub.services.source_drafts import SourceDraft, draft_source, entry_of, load_tools
 
 
@@ -86,12 +87,14 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
             details["secrets"] = secrets
         if secrets or "config" in details:
             assign(source, {"revision": source.revision + 1})
-        assign(source, {"whose": draft.whose, "signs_in": bool(credential_rules.signs_in(draft.config))})
         moved = not created and credential_rules.ends_credentials(
             type(draft.config), old_config, source.config, secrets
         )
-        if moved and (ended := source.credentials.all().delete()[0]):
-            details["credentials removed"] = [ended]
+        if moved:
+            revoke_on_commit(source.credentials.all())
+            if ended := source.credentials.all().delete()[0]:
+                details["credentials removed"] = [ended]
+        assign(source, {"whose": draft.whose, "signs_in": bool(credential_rules.signs_in(draft.config))})
         if details.pop("config", None):
             names = {**old_config, **source.config}
             details["settings"] = [name for name in names if old_config.get(name) != source.config.get(name)]
@@ -115,6 +118,7 @@ def delete_source(actor: Actor, source: Source) -> None:
     with changing(actor) as change:
         change.record("removed", f"source {source}", source.tenant)
         change.touch_users_of(source)
+        revoke_on_commit(source.credentials.all())
         source.delete()
 
 

@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
-from toolhub.models import Door, SandboxRoot, Tenant
+from toolhub.models import Credential, Door, SandboxRoot, Tenant
 from toolhub.services import grants, roots, tool_references
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, NotFound, at
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings
+from toolhub.services.sign_outs import revoke_on_commit
 from toolhub.spelling import did_you_mean, quoted
 
 #: What a tenant's own admin may change.
@@ -89,6 +91,7 @@ def purge_deleted_tenants() -> None:
         with changing(SYSTEM) as change:
             if due.filter(pk=tenant.pk).exists():
                 change.record("purged", f"tenant {tenant}", tenant)
+                revoke_on_commit(Credential.objects.filter(Q(tenant=tenant) | Q(source__tenant=tenant)))
                 tenant.delete()
 
 
