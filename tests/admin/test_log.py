@@ -7,6 +7,7 @@ import pytest
 from django.db import connection, transaction
 
 from toolhub.calls.log_rows import Entry, store
+from toolhub.models import ApiKey
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.parsing import parse
 
@@ -60,10 +61,16 @@ def test_a_time_filter_finds_calls_that_were_logged_out_of_order(admin, make_ten
 
 
 @pytest.mark.parametrize("wanted", [{"tool": "a/b"}, {"outcome": "failed"}, {"key": 1}, {"until": "2020-01-01T00:00Z"}])
-def test_a_filter_does_not_read_the_whole_log(platform, wanted):
+def test_a_filter_does_not_read_the_whole_log(platform, make_tenant, wanted):
+    ApiKey.objects.create(pk=1, tenant=make_tenant())
     with transaction.atomic():
         if connection.vendor == "postgresql":
             # It would rather read an empty table whole.
             connection.cursor().execute("SET LOCAL enable_seqscan = off")
         plan = find_calls(platform, parse(CallFilter, wanted))[:50].explain()
     assert re.search(r"SEARCH toolhub_call|call_by_", plan)
+
+
+def test_calls_are_found_by_a_key_that_is_gone(admin, make_tenant):
+    log(make_tenant(), key_id=77, caller="purged")
+    assert "<td>purged</td>" in admin.get("/admin/toolhub/call/?key=77").text

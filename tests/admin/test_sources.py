@@ -145,3 +145,11 @@ def test_saving_a_source_says_which_tools_differ(admin, make_source):
     address = f"/admin/toolhub/source/{source.pk}/change/"
     renamed = Filled(admin.get(address).text).fields | {"config.tools.0:key": "new"}
     assert "Added: new. Gone: old." in admin.post(address, renamed, follow=True).text
+
+
+def test_a_source_says_what_comes_next_and_does_not_ask_for_its_kind(admin, make_source, make_tenant):
+    address = f"/admin/toolhub/source/{make_source().pk}/"
+    assert 'name="kind"' not in admin.get(f"{address}change/").text
+    assert "No tenant has these tools" in admin.get(address).text
+    make_tenant(tools=["probe/*"])
+    assert "No tenant has these tools" not in admin.get(address).text

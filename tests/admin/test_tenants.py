@@ -152,3 +152,8 @@ def test_a_text_argument_is_fixed_as_empty_and_freed_again(admin, make_tenant):
     assert save({"enabled": "on", "fixed.name:empty": "on"}) == {"name": ""}
     assert save(Filled(admin.get(address).text).fields) == {"name": ""}
     assert save({"enabled": "on"}) == {}
+
+
+def test_a_search_among_the_deleted_stays_among_them(admin):
+    assert 'name="deleted"' in admin.get("/admin/toolhub/tenant/?deleted=1").text
+    assert 'name="deleted"' not in admin.get("/admin/toolhub/tenant/").text

@@ -21,13 +21,13 @@ Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: min(max(moment, 
 
 
 class CallFilter(Input):
-    tenant: Label = ""
+    tenant: Label = Field("", examples=["acme"])
     """A tenant's slug."""
-    tool: Pattern | None = None
+    tool: Pattern | None = Field(None, examples=["basics/ping"])
     """As `source/tool`."""
     outcome: Outcome | None = None
     """How the call ended."""
-    key: RowId | None = None
+    key: RowId | None = Field(None, examples=[7])
     """A key's id."""
     since: Moment | None = None
     """Calls at or after this time."""
@@ -41,7 +41,10 @@ def find_calls(actor: Actor, wanted: CallFilter) -> QuerySet[Call]:
     if wanted.tenant:
         calls = calls.filter(tenant=Tenant.objects.filter(slug=wanted.tenant).values("pk")[:1])
     if wanted.key:
-        calls = calls.filter(key=wanted.key, tenant=ApiKey.objects.filter(pk=wanted.key).values("tenant")[:1])
+        calls = calls.filter(key=wanted.key)
+        # The index goes by tenant. A platform's key has none, and that of a purged tenant is gone.
+        if owner := ApiKey.objects.filter(pk=wanted.key).values_list("tenant", flat=True).first():
+            calls = calls.filter(tenant=owner)
     if wanted.tool:
         calls = calls.filter(tool=wanted.tool)
     if wanted.outcome:

@@ -133,15 +133,19 @@ def table(
     return format_html('<section class="th-card th-table">{}{}</section>', _header(title, ""), content)
 
 
-def search(value: str, hint: str, *more: object) -> SafeString:
-    """A box that sets the parameter `q`."""
+def search(value: str, hint: str, *more: object, **kept: object) -> SafeString:
+    """A box that sets the parameter `q`, and keeps the parameters `kept`."""
     return format_html(
         '<form class="th-row"><input class="th-input th-search" type="search" name="q" value="{0}" placeholder="{1}" '
         'aria-label="{1}">{2}</form>',
         value,
         hint,
-        join(more),
+        join([*more, hidden({name: each for name, each in kept.items() if each})]),
     )
+
+
+def hidden(fields: Mapping[str, object]) -> SafeString:
+    return join(format_html('<input type="hidden" name="{}" value="{}">', *each) for each in fields.items())
 
 
 def choices(options: Iterable[tuple[str, str, bool]]) -> SafeString:

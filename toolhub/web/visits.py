@@ -1,10 +1,10 @@
 """One request for a page: who makes it, what it asks, and the ways to answer that every site has."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
 from django.contrib import messages
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import get_token
@@ -14,7 +14,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from toolhub.services.actors import Actor
-from toolhub.web.parts import button, icon, join
+from toolhub.web.parts import button, hidden, icon, join
 
 PAGE_ROWS = 50
 # Unfold's Alpine evaluates its attributes, and its theme is an inline style. No inline script runs.
@@ -24,6 +24,15 @@ CONTENT_POLICY = (
 )
 _M = TypeVar("_M", bound=Model)
 _T = TypeVar("_T")
+_Row_co = TypeVar("_Row_co", covariant=True)
+
+
+class Sliceable(Protocol[_Row_co]):
+    """A list, a query, or anything else that can give some rows without reading all."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> Iterable[_Row_co]: ...
 
 
 class Visit:
@@ -48,10 +57,10 @@ class Visit:
         return f"?{query.urlencode()}"
 
     def paged(
-        self, rows: "QuerySet[Any, _T] | Sequence[_T]", size: int = PAGE_ROWS, *, parameter: str = "page"
+        self, rows: Sliceable[_T], size: int = PAGE_ROWS, *, parameter: str = "page"
     ) -> tuple[list[_T], SafeString]:
         """One numbered page of rows, and the links to the others."""
-        page = Paginator(rows, size).get_page(self.asked(parameter))
+        page: Page[_T] = Paginator(rows, size).get_page(self.asked(parameter))  # type: ignore[arg-type]
         links = [
             f"{page.start_index():,}–{page.end_index():,} of {page.paginator.count:,}",
             page.has_previous() and button("Previous", self.with_query(**{parameter: page.number - 1})),
@@ -76,12 +85,11 @@ class Visit:
         self, label: str, to: str, *, confirm: str = "", style: str = "", symbol: str = "", **fields: object
     ) -> SafeString:
         """A button that posts `fields`, after asking `confirm`."""
-        hidden = {"csrfmiddlewaretoken": get_token(self.request), **fields}
         return format_html(
             '<form method="post" action="{}" data-confirm="{}">{}<button class="th-button {}">{}{}</button></form>',
             to,
             confirm,
-            join(format_html('<input type="hidden" name="{}" value="{}">', *each) for each in hidden.items()),
+            hidden({"csrfmiddlewaretoken": get_token(self.request), **fields}),
             style,
             icon(symbol),
             label,

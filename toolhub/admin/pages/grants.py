@@ -124,7 +124,7 @@ def grants(visit: Visit) -> HttpResponse:
     title = f"Who has what of {source}" if source and cells else "Who has what"
     return visit.show(
         title,
-        search(visit.asked("q"), "Find a tenant", hint),
+        search(visit.asked("q"), "Find a tenant", hint, source=source),
         table(["Tenant", *headings], rows),
         pager,
         actions=[more_columns],

@@ -13,7 +13,7 @@ from toolhub.services.indexes import State, index_status
 _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}
 
 
-@page("toolhub/sandboxroot/<int:sandboxroot>/index/", tab="Search index", order=95)
+@page("toolhub/sandboxroot/<int:sandboxroot>/index/", tab="Search index", order=80)
 def root_index(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
     status = index_status(visit.actor, sandboxroot)
     shown: dict[str, object] = {"State": badge(status.state, _TONES.get(status.state, ""))}

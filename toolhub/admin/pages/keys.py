@@ -52,7 +52,8 @@ def keys(visit: Visit) -> HttpResponse:
         visit.actor.platform and button("New provisioning key", url("add_platform_key")),
         button("New key", url("choose_key_tenant"), style="primary", symbol="add"),
     ]
-    return visit.show("Keys", search(text, "Find by name or tenant", states), _table(visit, found), actions=actions)
+    finder = search(text, "Find by name or tenant", states, expiring=expiring)
+    return visit.show("Keys", finder, _table(visit, found), actions=actions)
 
 
 @page("toolhub/tenant/<int:tenant>/keys/", tab="Keys", order=30)

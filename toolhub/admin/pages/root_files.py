@@ -73,9 +73,7 @@ def root_versions(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
         version = service.restore(visit.actor, sandboxroot, visit.request.POST.get("version", ""))
         return visit.done(f"Restored {shown(version.path)}.")
     text = visit.asked("q")
-    found, pager = visit.paged(
-        [each for each in service.versions(visit.actor, sandboxroot) if text.casefold() in each.path.casefold()]
-    )
+    found, pager = visit.paged(service.versions(visit.actor, sandboxroot, text))
     rows = [
         [
             code(shown(each.path)),

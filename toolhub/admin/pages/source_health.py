@@ -16,6 +16,8 @@ from toolhub.services.source_health import health_of
 def source_health(visit: Visit, source: Source) -> HttpResponse:
     health = health_of(visit.actor, source)
     state = badge("failing", "danger") if health.problem else badge("answering", "good")
+    if not (health.problem or health.checked_at):
+        state = badge("not tried yet")
     protections = [
         [each.subject, badge("enforced", "good") if each.enforced else badge("not enforced", "warning"), each.detail]
         for each in health.protections

@@ -52,7 +52,7 @@ def sources(visit: Visit) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/sources/", tab="Sources", order=27)
 def tenant_sources(visit: Visit, tenant: Tenant) -> HttpResponse:
     new = button("New source", url("add_tenant_source", tenant), style="primary", symbol="add")
-    about = quiet("These belong to the tenant alone, and its admins configure those that are not reserved.")
+    about = quiet("These belong to this tenant alone. The tools of shared sources are on its Tools tab.")
     return visit.show("Sources", about, _table(visit, visit.rows(Source).filter(tenant=tenant)), actions=[new])
 
 
@@ -72,6 +72,7 @@ def source(visit: Visit, source: Source) -> HttpResponse:
         ]
         for each in found
     ]
+    loaded = source.loaded_at and join(["· loaded", when(source.loaded_at)])
     hints = [each for each in found if _is_hinted(each) and not each.read_only]
     confirm = len(hints) > 1 and _confirmer(visit, source, hints, f"Confirm these {len(hints)} read-only hints")
     reloadable = source.kind not in BUILT_IN and manages(visit.actor, source)
@@ -79,10 +80,9 @@ def source(visit: Visit, source: Source) -> HttpResponse:
     return visit.show(
         "Tools",
         not source.enabled and note("The source is disabled, so its tools are offered to nobody.", "warning"),
+        _next_step(visit, source),
         _held(visit, source, tools.filter(state=Tool.State.HELD)),
-        search(
-            text, "Find a tool", quiet(join([f"A source of the kind {source.kind}, loaded", when(source.loaded_at)]))
-        ),
+        search(text, "Find a tool", quiet(join([f"A source of the kind {source.kind}", loaded]))),
         table(["Tool", "Description", "State", "Effect", ">Tenants"], rows, empty="No tools here."),
         pager,
         actions=[confirm, reload],
@@ -153,6 +153,15 @@ def _table(visit: Visit, sources: QuerySet[Source]) -> SafeString:
     ]
     headings = ["Source", "Kind", "Owner", "Status", "Loaded", ">Tools"]
     return join([table(headings, rows, empty="No sources here."), pager])
+
+
+def _next_step(visit: Visit, source: Source) -> SafeString:
+    if source.signs_in and not source.loaded_at:
+        return note(join([link("Sign in to its server", url("source_credentials", source)), "to load its tools."]))
+    if source.enabled and not visit.rows(Grant).filter(tool__source=source).exists():
+        where = url("tenant_tools", source.tenant_id) if source.tenant_id else url("tenants")
+        return note(join(["No tenant has these tools yet. Switch them on under", link("a tenant's Tools", where)]))
+    return SafeString()
 
 
 def _held(visit: Visit, source: Source, held: QuerySet[Tool]) -> SafeString:

@@ -47,7 +47,7 @@ def tenants(visit: Visit) -> HttpResponse:
     states = choices([("In use", "?", not deleted), ("Deleted", "?deleted=1", deleted)])
     return visit.show(
         "Tenants",
-        search(visit.asked("q"), "Find a tenant", visit.actor.platform and states),
+        search(visit.asked("q"), "Find a tenant", visit.actor.platform and states, deleted=deleted),
         table(["Name", "Slug", "Status", ">Tools on", ">Roots", ">Keys"], rows, empty="No tenants here."),
         pager,
         actions=[visit.actor.platform and button("New tenant", url("add_tenant"), style="primary", symbol="add")],

@@ -15,7 +15,7 @@ from toolhub.services.trials import try_tool
 _SHOWN = 10
 
 
-@page("toolhub/tenant/<int:tenant>/search/", tab="Tool search", order=25)
+@page("toolhub/tenant/<int:tenant>/search/", tab="Tool search", order=45)
 def tool_search(visit: Visit, tenant: Tenant) -> HttpResponse:
     query = visit.asked("q")
     found: list[dict[str, Any]] = []

@@ -2,7 +2,7 @@
 
 import base64
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -11,7 +11,7 @@ from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, one
 from toolhub.contracts import JsonObject
 from toolhub.guards.sandbox.paths import shown
-from toolhub.kinds.files.versions import Version
+from toolhub.kinds.files.versions import Listed, Version
 from toolhub.models import Tenant
 from toolhub.services import root_files
 from toolhub.services.actors import Actor
@@ -71,7 +71,7 @@ class VersionOut(Output):
 def list_files(actor: Actor, tenant: Tenant, name: str, query: InFolder) -> Page[FileOut]:
     """List one folder of a managed root."""
     found = root_files.entries(actor, one(actor, tenant.roots.all(), name=name), query.folder)
-    return _page([FileOut.of(each) for each in found], query)
+    return _page(found, query, FileOut.of)
 
 
 @operation("GET", f"{_ROOT}file/")
@@ -102,7 +102,7 @@ def delete_file(actor: Actor, tenant: Tenant, name: str, query: AtPath) -> None:
 def list_versions(actor: Actor, tenant: Tenant, name: str, query: Paging) -> Page[VersionOut]:
     """List what was overwritten or deleted in a root, newest first."""
     found = root_files.versions(actor, one(actor, tenant.roots.all(), name=name))
-    return _page([_shown(each) for each in found], query)
+    return _page(found, query, _shown)
 
 
 @operation("POST", f"{_ROOT}versions/<id>/restore/")
@@ -115,6 +115,7 @@ def _shown(version: Version) -> VersionOut:
     return VersionOut.of(version, path=shown(version.path))
 
 
-def _page(found: Sequence[Output], paging: Paging) -> Page[Any]:
+def _page(found: list[root_files.Entry] | Listed, paging: Paging, show: Callable[[Any], Output]) -> Page[Any]:
     end = paging.cursor + paging.limit
-    return Page.model_construct(results=list(found[paging.cursor : end]), next=end if end < len(found) else None)
+    results = [show(each) for each in found[paging.cursor : end]]
+    return Page.model_construct(results=results, next=end if end < len(found) else None)

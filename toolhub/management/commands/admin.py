@@ -23,7 +23,12 @@ class Command(ToolhubCommand):
         create.add_argument("--tenant", metavar="SLUG", help="make an admin of this tenant alone")
         reset = actions.add_parser("reset-password", help="print a new password, and end the account's sessions")
         for action in (create, reset):
-            action.add_argument("username", nargs="?", default=accounts.FIRST_ADMIN, help="what the person logs in with (default: %(default)s)")
+            action.add_argument(
+                "username",
+                nargs="?",
+                default=accounts.FIRST_ADMIN,
+                help="what the person logs in with (default: %(default)s)",
+            )
             action.add_argument(
                 "--password-stdin", action="store_true", help="read the password from standard input, and print none"
             )

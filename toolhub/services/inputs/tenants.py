@@ -27,7 +27,7 @@ class TenantSettings(Input):
     """With `search`, hosts see only a few small tools that find and call the rest."""
     approval: Annotated[list[Pattern], Field(max_length=500)] = []
     """Calls of these tools wait until an admin approves them. Each is `source/tool`, and may hold `*`."""
-    notice_tool: Text = ""
+    notice_tool: Annotated[Text, Field(max_length=260)] = ""
     """The `source/tool` that tells approvers of a waiting call, such as one that sends an e-mail."""
     notice_arguments: dict[str, JsonValue] = {}
     """Its arguments. In their texts, `{message}` stands for what waits and `{link}` for where to decide."""

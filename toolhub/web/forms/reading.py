@@ -65,6 +65,8 @@ class Reader:
         else:
             field.options = _options(shape, types)
             field.widget = self._widget(field, types, keywords, before)
+            if isinstance(examples := keywords.get("examples"), list) and examples:
+                field.placeholder = f"e.g. {as_text(examples[0], 'text')}"
             self._single(field, types, before, default)
         if field.value is ABSENT and before is None:
             field.value = None
@@ -195,5 +197,7 @@ def _options(shape: Shape, types: frozenset[str]) -> dict[str, Any]:
 
 
 def _label(key: str) -> str:
+    if key.isupper():
+        return key
     text = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
     return text[:1].upper() + text[1:]

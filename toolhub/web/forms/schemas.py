@@ -24,7 +24,8 @@ def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:
     schema = _marked_schema(model)
     keys = [model.model_fields[name].alias or name for name in names]
     keys.sort(key=lambda key: key not in schema.get("required", ()))
-    return schema | {"properties": {key: schema["properties"][key] for key in keys if key in schema["properties"]}}
+    properties = {key: schema["properties"][key] for key in keys if key in schema["properties"]}
+    return schema | {"properties": properties, "required": [key for key in schema.get("required", ()) if key in keys]}
 
 
 @functools.cache
