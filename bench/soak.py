@@ -8,11 +8,9 @@ import argparse
 import asyncio
 import contextlib
 import json
-import os
 import random
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,41 +22,28 @@ import aiohttp
 import psycopg
 
 from bench.load import LEGACY, MODERN, Target, request
-from bench.servers import HIGH_LIMIT, TOOLHUB, Toolhub, free_port
+from bench.servers import HIGH_LIMIT, Toolhub, free_port
+from bench.soak_setting import Node, echoing, make_database, sources
 from tests.support.servers import Postgres, Redis
+from toolhub.kinds.files.index.location import LARGE_FILES
 
 TENANTS = 8
 CALLERS = 8
 PAUSE_SECONDS = 0.04
+ROW = '{"columns":["slug"],"rows":[["%s"]]}'
+MIX = {
+    "hello": 4,
+    "read": 4,
+    "http": 2,
+    "sql": 2,
+    "hosted": 2,
+    "search": 1,
+    "outside write": 1,
+    "write": 1,
+    "collect": 2,
+}
 #: Growth that passes for flat, between the middle and the end of a process's undisturbed life.
 ALLOWED_GROWTH = {"MB": 8, "descriptors": 10, "connections": 6}
-
-
-class Node:
-    """A process that is started again after each kill."""
-
-    def __init__(self, toolhub: Toolhub, *arguments: str, port: int = 0) -> None:
-        self._command = [TOOLHUB, *arguments, *(["--port", str(port)] if port else [])]
-        self._environment = toolhub.environment
-        self.port = port
-        self.start()
-
-    def start(self) -> None:
-        self.process = subprocess.Popen(self._command, env=self._environment, stdout=subprocess.DEVNULL)
-
-    def kill_and_start(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self.start()
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait()
-
-    def measure(self) -> dict[str, float]:
-        pid = self.process.pid
-        resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        return {"MB": resident / 1e6, "descriptors": len(os.listdir(f"/proc/{pid}/fd"))}
 
 
 @dataclass
@@ -81,6 +66,11 @@ class Soak:
         for tenant in self.tenants:
             tenant.root.mkdir()
             (tenant.root / "owner.txt").write_text(f"owned by {tenant.slug}\n")
+        for number in range(LARGE_FILES):
+            (self.tenants[0].root / f"filler{number}.txt").write_text("enough for an index\n")
+        make_database(folder / "owners.db", [tenant.slug for tenant in self.tenants])
+        self.echo_port = free_port()
+        self.sources = sources(folder / "owners.db", self.echo_port)
         self.toolhub = Toolhub(self.manifest(0), TOOLHUB_JOB_WAIT="0.01", TOOLHUB_LOG_LEVEL="error", **variables)
         for tenant in self.tenants:
             tenant.token = self.toolhub.run("key", "create", tenant.slug)
@@ -95,10 +85,11 @@ class Soak:
                 "rate_limit": HIGH_LIMIT,
                 "daily_quota": 10**9 if edition % 2 else None,
                 "roots": {"own": {"path": str(tenant.root), "writable": True}},
-                "tools": ["basics/*", "files/*"],
+                "tools": ["basics/*", "files/*", *(f"{name}/*" for name in self.sources)],
+                "grants": {tool: {"fixed_arguments": {"slug": tenant.slug}} for tool in ("web/echo", "db/owner")},
             }
 
-        return {"tenants": {tenant.slug: entry(tenant) for tenant in self.tenants}}
+        return {"sources": self.sources, "tenants": {tenant.slug: entry(tenant) for tenant in self.tenants}}
 
     async def call(self, tenant: Tenant, tool: str, arguments: dict) -> str | None:
         """The result's text; None when the server was killed or is starting."""
@@ -121,7 +112,17 @@ class Soak:
     async def keep_calling(self, until: float) -> None:
         while time.monotonic() < until:
             tenant, number = self.random.choice(self.tenants), self.random.getrandbits(48)
-            match self.random.choices(["hello", "read", "search", "write", "collect"], [10, 5, 1, 1, 2])[0]:
+            match self.random.choices(list(MIX), list(MIX.values()))[0]:
+                case "http":
+                    self.expect(await self.call(tenant, "echo", {"word": str(number)}), f"/{tenant.slug}/{number}")
+                case "sql":
+                    self.expect(await self.call(tenant, "owner", {}), ROW % tenant.slug)
+                case "hosted":
+                    self.expect(await self.call(tenant, "child_hello", {"name": str(number)}), f"Hello, {number}!")
+                case "outside write" if tenant is self.tenants[0]:
+                    await asyncio.to_thread((tenant.root / f"o{number}.txt").write_text, f"<{number}>")
+                    text = await self.call(tenant, "search_in_files", {"keyword": f"<{number}>"})
+                    self.settle(tenant, text, f"o{number}.txt:1: <{number}>")
                 case "hello":
                     self.expect(await self.call(tenant, "hello", {"name": str(number)}), f"Hello, {number}!")
                 case "read":
@@ -198,7 +199,7 @@ class Soak:
         until = began + seconds
         # A lone server is killed in the first half, and watched in the second.
         calm = began if self.workers else began + seconds / 2
-        async with aiohttp.ClientSession() as self.http:
+        async with echoing(self.echo_port), aiohttp.ClientSession() as self.http:
             callers = [self.keep_calling(until) for _ in range(CALLERS)]
             killing = self.keep_killing(until if self.workers else calm)
             await asyncio.gather(*callers, self.keep_changing(until), killing, self.watch(calm, until))
