@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.calls.arguments import ArgumentRules
+from toolhub.calls.arguments import ArgumentRules, compile_schema
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import ToolError
 from toolhub.services import grants
@@ -195,7 +195,7 @@ def test_extreme_arguments_get_a_clear_answer(probe):
     properties = {"tree": {"$ref": "#/$defs/tree"}, "text": {"type": "string"}, "ids": SCHEMA["properties"]["ids"]}
     schema = {"properties": properties, "$defs": {"tree": {"anyOf": branches}}}
     host = probe(tools={"echo": {"input_schema": schema}})
-    assert "more than 250,000 values" in host.error("echo", ids=[1] * 1_000_000)
+    assert "more than 250,000 values" in host.error("echo", ids=[1] * 900_000)
     assert "more than 250,000 values" in host.error("echo", ids=json.dumps([1] * 250_001))
     assert "'ids[1]': the value is not of type integer" in host.error("echo", ids=[1] + [True] * 200_000)
     assert "nest more than 64 deep" in host.error("echo", text=json.loads("[" * 400 + "]" * 400))
@@ -211,3 +211,32 @@ def test_a_keyword_that_an_older_draft_ignores_does_not_break_a_call(make_source
     tool = {"description": "Doubles.", "code": "return count * 2", "input_schema": schema}
     make_source("odd", kind="script", tools={"double": tool})
     assert connect(make_tenant(tools=["odd/*"])).call("double", count="4") == "8"
+
+
+def test_a_pattern_that_looks_ahead_is_enforced_and_cannot_hold_up_the_server(probe):
+    properties = {
+        "slow": {"type": "string", "not": {"pattern": "(?=.*\\d)\\w"}},
+        "filled": {"type": "string", "pattern": "^(?!\\s*$)"},
+        "pin": {"type": "string", "pattern": "^(?!0000)\\d{4}$"},
+    }
+    host = probe(tools={"echo": {"input_schema": {"properties": properties}}})
+    assert "take too long" in host.error("echo", slow="a" * 1_000_000)
+    assert host.call("echo", slow="a", filled="a" * 1_000_000, pin="1234")
+    for pin in ("0000", "1234\n", "١٢٣٤"):
+        assert "'pin': the value does not match" in host.error("echo", pin=pin)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"), [(r"[\w\s]", "\xa0"), (r"\cJ\u{e9}", "\né"), (r"(?<a>.)\k<a>[^]", "xx\n")]
+)
+def test_beside_a_look_ahead_a_pattern_still_means_what_it_does_in_javascript(pattern, text):
+    validator = compile_schema({"pattern": f"^(?!z){pattern}$"})
+    assert validator.is_valid(text)
+    assert not validator.is_valid("é")
+
+
+def test_names_that_meet_a_pattern_that_looks_ahead_are_bounded():
+    rules = ArgumentRules({"patternProperties": {"(?=.*\\d)\\w": {"type": "integer"}}}, {})
+    assert rules.apply({"a1": 1}) == {"a1": 1}
+    with pytest.raises(ToolError, match="take too long"):
+        rules.apply({"a" * 1_000_000: 1})

@@ -7,6 +7,7 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
+from toolhub.calls.patterns import TimedValidator, Validator, linear_validator
 from toolhub.calls.shapes import TYPE_NAMES, Shape
 from toolhub.contracts import JsonObject, ToolError
 from toolhub.spelling import did_you_mean, quoted, skeleton
@@ -23,9 +24,9 @@ _MAX_PROBLEM_LENGTH = 400
 _Path = tuple[str | int, ...]
 
 
-def compile_schema(schema: JsonObject) -> Any:
-    """A validator that fetches nothing, and whose messages repeat no value. Raises ValueError."""
-    return jsonschema_rs.validator_for(schema, offline=True, mask="the value")
+def compile_schema(schema: JsonObject) -> Validator:
+    """Raises ValueError."""
+    return linear_validator(schema) or TimedValidator(schema)
 
 
 class ArgumentRules:
@@ -44,7 +45,7 @@ class ArgumentRules:
 
     def apply(self, given: JsonObject) -> JsonObject:
         """The arguments to run with. Raises ToolError."""
-        _check_size(given)
+        size = _check_size(given)
         for name in given:
             if name in self._fixed or (name not in self._shape.properties and not self._allows_other(name)):
                 takes = ", ".join(self._names[:50]) or "no arguments"
@@ -52,7 +53,7 @@ class ArgumentRules:
                 raise ToolError(f"Unknown argument {quoted(name)}.{hint}")
         arguments = _mend_object(given, self._shape, ())
         # Text that was read as JSON has only now shown its size.
-        values, depth = _check_size(arguments)
+        values, depth = size if arguments == given else _check_size(arguments)
         arguments.update(self._fixed)
         if self._validator.is_valid(arguments):
             return arguments
