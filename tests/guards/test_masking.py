@@ -1,4 +1,6 @@
-from toolhub.guards.masking import mask_likely_secrets
+import pytest
+
+from toolhub.guards.masking import Redactor, mask_likely_secrets
 
 
 def test_a_token_is_masked_however_long_its_first_part():
@@ -8,3 +10,25 @@ def test_a_token_is_masked_however_long_its_first_part():
 
 def test_a_run_of_token_beginnings_is_masked_in_one_pass():
     assert mask_likely_secrets("eyJ-" * 16_000) == "***"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        (f"thk_{'a' * 40}", "***"),
+        (f"see ghp_{'é' * 16}", "see ***"),
+        (f"AKIA{'A' * 16} AIza{'b' * 35}", "*** ***"),
+        ("-----BEGIN RSA PRIVATE KEY-----\nabc", "***"),
+        ("Basic dXNlcjpwYXNz1", "Basic ***"),
+        ("redis://:hunter2@cache", "redis://:***@cache"),
+        ('{"Api Key_2" : "abc"}', '{"Api Key_2" : ***}'),
+        ("path=a, pat=b", "path=a, pat=***"),
+    ],
+)
+def test_each_sort_of_likely_secret_is_masked(text, masked):
+    assert mask_likely_secrets(text) == masked
+
+
+def test_a_known_secret_is_removed_as_python_go_and_html_would_write_it():
+    for echoed in ("p\\u00e4ss&<word", "päss\\u0026\\u003cword", "päss&amp;&lt;word"):
+        assert Redactor(["päss&<word"]).text(f"wrong: {echoed}") == "wrong: ***"

@@ -1,6 +1,8 @@
 """Keeps secrets out of logs, errors and results."""
 
 import base64
+import html
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 import msgspec
+import re2
 
 from toolhub.contracts import JsonObject, Result
 from toolhub.guards import tokens
@@ -20,12 +23,13 @@ _SECRET_WORDS = (
     r"pass(?:word|wd|phrase|code)|(?<![a-z])(?:pass|pwd|pin|otp|jwt|pat|auth|sig|dsn)(?![a-z])|secret|credential"
     r"|token(?!s|iz)|authorization|cookie|signature|(?:api|access|private|app|auth|subscription)[-_ ]?key"
 )
+_KEY_PREFIXES = "sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf"
 _SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
 _SECRET_TEXT = re.compile(
     "|".join(
         [
             tokens.PATTERN,
-            r"\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf)[-_][\w-]{16,}",
+            rf"\b(?:{_KEY_PREFIXES})[-_][\w-]{{16,}}",
             r"\b(?:AKIA[A-Z0-9]{16}|AIza[\w-]{35})",
             # A long first part is masked with or without its dot, or each "eyJ" in it would be followed to its end.
             r"\beyJ(?:[\w-]{200}[\w.-]*|[\w-]{8,200}\.[\w.-]{8,})",
@@ -37,6 +41,12 @@ _SECRET_TEXT = re.compile(
         ]
     )
 )
+#: Finds all that the above does, and a little more. Most text has none of it, and RE2 sees that 100 times sooner.
+_WORDS_FOR_RE2 = re.sub(r"\(\?<?![^)]*\)", "", _SECRET_WORDS).replace("i", "[iıİ]")
+_MAYBE_SECRET = re2.compile(
+    rf"(?:th[a-z]|{_KEY_PREFIXES})[-_]\S{{16}}|AKIA|AIza|eyJ|-----BEGIN|Bearer |Basic |://[^ /]*@"
+    rf"|(?i:{_WORDS_FOR_RE2})[^ ]* ?[=:]".encode()
+)
 
 
 def is_secret_name(name: str) -> bool:
@@ -46,7 +56,7 @@ def is_secret_name(name: str) -> bool:
 
 def mask_likely_secrets(text: str) -> str:
     """Text for a log, without what looks like a key, token or password. It may mask too much."""
-    return _SECRET_TEXT.sub(_mask_match, text)
+    return _SECRET_TEXT.sub(_mask_match, text) if _MAYBE_SECRET.search(text.encode(errors="replace")) else text
 
 
 def _mask_match(match: re.Match[str]) -> str:
@@ -100,5 +110,9 @@ def _forms(secret: str) -> set[str]:
         quote_plus(secret),
         in_json,
         in_json.replace("/", r"\/"),
+        json.dumps(secret)[1:-1],
+        # As Go writes JSON.
+        re.sub("[<>&]", lambda mark: f"\\u{ord(mark[0]):04x}", in_json),
+        html.escape(secret),
         base64.b64encode(secret.encode()).decode(),
     }
