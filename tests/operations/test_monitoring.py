@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -45,6 +46,7 @@ def test_metrics_are_for_the_platform_alone_and_count_calls(host, server, platfo
         return {each.labels["outcome"]: each.value for each in samples if each.labels.get("tenant") == host.tenant.slug}
 
     eventually(lambda: counts() == {"ok": 1, "error": 1, "refused": 1})
+    assert re.search(r"^toolhub_refusals_total [1-9]", scrape(token).text, re.MULTILINE)
 
 
 def test_log_lines_are_json_and_carry_the_id_that_the_response_has(probe, server):
@@ -79,10 +81,15 @@ def test_traces_continue_the_callers_and_hold_no_arguments(installation, make_te
         server = installation.serve(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.server_port}")
         params = {"name": "hello", "arguments": {"name": "private-words"}}
         parent = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
-        connect(make_tenant(), via=server).post("tools/call", params, headers=parent)
+        host = connect(make_tenant(), via=server)
+        host.post("tools/call", params, headers=parent)
+        host.error("calculate", expression="1/0")
         server.stop()
         collector.shutdown()
     batches = [batch for body in bodies for batch in ExportTraceServiceRequest.FromString(body).resource_spans]
     spans = [span for batch in batches for scope in batch.scope_spans for span in scope.spans]
     assert {span.name for span in spans if span.trace_id.hex() == "a" * 32} == {"POST", "tools/call hello"}
+    assert [span.name for span in spans if span.status.code == span.status.STATUS_CODE_ERROR] == [
+        "tools/call calculate"
+    ]
     assert b"private-words" not in b"".join(bodies)

@@ -42,10 +42,16 @@ class AdmittedCall:
         """The result, without the source's secrets, and its outcome for the log."""
         if not tracing.ENABLED:
             return await self._run()
-        attributes = {"gen_ai.tool.name": self.offer.name, "toolhub.tenant": self.caller.tenant.slug}
+        attributes = {
+            "mcp.method.name": "tools/call",
+            "gen_ai.tool.name": self.offer.name,
+            "toolhub.tenant": self.caller.tenant.slug,
+        }
         with tracing.span(f"tools/call {self.offer.name}", attributes) as span:
             result, outcome = await self._run()
             span.set_attribute("toolhub.outcome", outcome)
+            if result.is_error:
+                tracing.fail(span, "tool_error")
         return result, outcome
 
     async def _run(self) -> tuple[Result, str]:

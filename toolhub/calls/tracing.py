@@ -37,3 +37,10 @@ def span(name: str, attributes: Mapping[str, Any], **options: Any) -> AbstractCo
     return tracer().start_as_current_span(
         name, attributes=attributes, record_exception=False, set_status_on_exception=False, **options
     )
+
+
+def fail(span: "Span", error_type: str) -> None:
+    from opentelemetry.trace import StatusCode
+
+    span.set_attribute("error.type", error_type)
+    span.set_status(StatusCode.ERROR)

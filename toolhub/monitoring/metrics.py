@@ -46,21 +46,21 @@ class _Installation(Collector):
 
 
 def _calls() -> Iterator[Metric]:
-    today = Usage.objects.filter(span=_DAY, start=int(time.time()) // _DAY * _DAY)
+    midnight = int(time.time()) // _DAY * _DAY
+    today = Usage.objects.filter(span=_DAY, start=midnight)
     slugs: dict[int | None, str] = dict(Tenant.objects.values_list("pk", "slug"))
     calls = CounterMetricFamily("toolhub_calls", "Calls of each tenant.", labels=["tenant", "outcome"])
     for row in today.filter(tool="", tenant__in=Tenant.objects.all()):
         for outcome, count in [("ok", row.calls - row.errors), ("error", row.errors), ("refused", row.refused)]:
             calls.add_metric([slugs.get(row.tenant_id, ""), outcome], count)
-    refused = CounterMetricFamily("toolhub_refusals", "Refused requests, with a valid key or without.")
+    hours = Usage.objects.filter(tenant=Usage.ALL_TENANTS, span=Usage.Span.HOUR, start__gte=midnight)
+    count = sum(hours.values_list("refused", flat=True))
+    refused = CounterMetricFamily("toolhub_refusals", "Refused requests, with a valid key or without.", count)
     errors = CounterMetricFamily("toolhub_tool_errors", "Calls of each tool that failed.", labels=["tool"])
     seconds = SummaryMetricFamily("toolhub_tool_seconds", "Time spent in calls of each tool.", labels=["tool"])
     for row in today.filter(tenant=Usage.ALL_TENANTS):
-        if row.tool:
-            errors.add_metric([row.tool], row.errors)
-            seconds.add_metric([row.tool], row.calls, row.total_ms / 1000)
-        else:
-            refused.add_metric([], row.refused)
+        errors.add_metric([row.tool], row.errors)
+        seconds.add_metric([row.tool], row.calls, row.total_ms / 1000)
     yield from (calls, refused, errors, seconds)
 
 

@@ -69,16 +69,19 @@ def _traced(application: Application) -> Application:
         if scope["type"] != "http":
             return await application(scope, receive, send)
         parent = propagate.extract(
-            {k.decode(): v.decode("latin-1") for k, v in scope["headers"] if k.startswith(b"trace")}
+            {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"] if k.startswith(b"trace")}
         )
         attributes = {
             "http.request.method": scope["method"],
+            "url.scheme": scope["scheme"],
             "url.path": mask_likely_secrets(scope["path"]),
             "toolhub.request_id": request_id.get(),
         }
         with tracing.span(scope["method"], attributes, context=parent, kind=trace.SpanKind.SERVER) as span:
             await application(scope, receive, send)
-            span.set_attribute("http.response.status_code", scope.get("status", 0))
+            span.set_attribute("http.response.status_code", status := scope.get("status", 0))
+            if status >= 500:
+                tracing.fail(span, str(status))
         return None
 
     return traced
