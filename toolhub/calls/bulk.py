@@ -15,16 +15,24 @@ from django.db.models import Model
 
 #: Few enough that making a statement never holds the interpreter lock for long.
 _ROWS_IN_A_STATEMENT = 500
+#: SQLite prepares a statement for each number of rows, at four times the cost of running it, and keeps a hundred.
+#: So it gets few different numbers.
+_ROWS_IN_A_REST = 32
 
 
 def insert(
     model: type[Model], columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str = ""
 ) -> list[int]:
     """Answers the new rows' ids, unless `on_conflict` is given. Call it inside a transaction."""
+    if not rows:
+        return []
     ids: list[int] = []
-    write = _into_sqlite if connection.vendor == "sqlite" else _into_postgresql
-    for first in range(0, len(rows), _ROWS_IN_A_STATEMENT):
-        ids += write(model, columns, rows[first : first + _ROWS_IN_A_STATEMENT], on_conflict)
+    write, rest = (_into_sqlite, _ROWS_IN_A_REST) if connection.vendor == "sqlite" else (_into_postgresql, len(rows))
+    done = 0
+    while done < len(rows):
+        count = _ROWS_IN_A_STATEMENT if len(rows) - done >= _ROWS_IN_A_STATEMENT else rest
+        ids += write(model, columns, rows[done : done + count], on_conflict)
+        done += count
     return ids
 
 

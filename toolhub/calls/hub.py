@@ -85,7 +85,10 @@ class Hub:
             if hub._tasks:
                 await asyncio.wait(hub._tasks, timeout=DRAIN_SECONDS)
             hub.log.stop()
-            await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+            # A database that hangs must not keep the process from stopping.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
             hub.database.close()
 
     def begin_draining(self) -> None:

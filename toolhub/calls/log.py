@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable
 
 from toolhub.calls.bus import wait_for_event
-from toolhub.calls.database import DatabaseLane
+from toolhub.calls.database import PATIENCE_SECONDS, DatabaseLane
 from toolhub.calls.log_rows import Entry, store
 from toolhub.calls.refusals import Unavailable
 
@@ -29,7 +29,8 @@ class CallLog:
         self._noted_keys: set[int] = set()
         self._folds: dict[Hashable, dict[Hashable, Entry]] = {}
         self._folds_began = time.monotonic()
-        self._waiting: list[asyncio.Future[None]] = []
+        self._waiting: _Waiting | None = None
+        self._wholly_stored_at = 0.0
         self._wake = asyncio.Event()
         self._stopping = False
 
@@ -64,33 +65,42 @@ class CallLog:
             self.add(entry)
 
     async def stored(self) -> None:
-        """Wait until all that was added is in the database. Callers that wait together share a commit."""
-        waiter = asyncio.get_running_loop().create_future()
-        self._waiting.append(waiter)
-        self._wake.set()
-        await waiter
+        """Wait until all that was added is in the database, or raise Unavailable. Those who wait share a commit."""
+        if self._waiting is None or self._waiting.ended:
+            self._waiting = _Waiting()
+            self._wake.set()
+        await self._waiting.join()
 
     async def keep_writing(self) -> None:
         """Write until `stop`, then write what is left."""
-        while not self._stopping:
-            await wait_for_event(self._wake, FLUSH_SECONDS)
-            self._wake.clear()
-            if not await self._flush():
-                await asyncio.sleep(FLUSH_SECONDS)
-        if not await self._flush():
-            logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
-        self._lane.close()
+        try:
+            while not self._stopping:
+                await wait_for_event(self._wake, self._wholly_stored_at + FLUSH_SECONDS - time.monotonic())
+                self._wake.clear()
+                if not await self._flush():
+                    await asyncio.sleep(FLUSH_SECONDS)
+            await self._flush()
+        finally:
+            if self._new:
+                logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
+            self._lane.close()
 
     def stop(self) -> None:
         self._stopping = True
         self._wake.set()
 
     async def _flush(self) -> bool:
-        if time.monotonic() - self._folds_began > FOLD_SECONDS:
-            self._folds, self._noted_keys, self._folds_began = {}, set(), time.monotonic()
+        now = time.monotonic()
+        if now - self._folds_began > FOLD_SECONDS:
+            self._folds, self._noted_keys, self._folds_began = {}, set(), now
         # New entries stay in the buffer until they are stored, so that they count towards `full`.
-        new, amended, keys, waiting = self._new[:], self._amended, self._used_keys, self._waiting
-        self._amended, self._used_keys, self._waiting = set(), set(), []
+        new, waiting, self._waiting = self._new[:], self._waiting, None
+        amended: set[Entry] = set()
+        keys: set[int] = set()
+        # Callers wait only for the new entries, and there may be hundreds of such commits in a second.
+        if self._stopping or not waiting or now - self._wholly_stored_at >= FLUSH_SECONDS:
+            amended, keys, self._amended, self._used_keys = self._amended, self._used_keys, amended, keys
+            self._wholly_stored_at = now
         try:
             if new or amended or keys:
                 await self._lane.run(store, new, amended, keys)
@@ -98,12 +108,37 @@ class CallLog:
             logger.error("Cannot write the call log, and will try again: %s", error)
             self._amended |= amended
             self._used_keys |= keys
-            for waiter in waiting:
-                if not waiter.done():
-                    waiter.set_exception(Unavailable("Toolhub cannot write its log, so the call did not run."))
+            if waiting:
+                waiting.end("Toolhub cannot write its log, so the call did not run.")
             return False
         del self._new[: len(new)]
-        for waiter in waiting:
-            if not waiter.done():
-                waiter.set_result(None)
+        if waiting:
+            waiting.end()
         return True
+
+
+class _Waiting:
+    """The calls that wait for one commit."""
+
+    ended = False
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiters: list[asyncio.Future[None]] = []
+        too_slow = "Toolhub's database does not answer, so the call did not run. Try again shortly."
+        self._patience = self._loop.call_later(PATIENCE_SECONDS, self.end, too_slow)
+
+    def join(self) -> asyncio.Future[None]:
+        self._waiters.append(self._loop.create_future())
+        return self._waiters[-1]
+
+    def end(self, problem: str = "") -> None:
+        self.ended = True
+        self._patience.cancel()
+        for waiter in self._waiters:
+            if waiter.done():
+                continue
+            if problem:
+                waiter.set_exception(Unavailable(problem))
+            else:
+                waiter.set_result(None)

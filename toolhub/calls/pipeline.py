@@ -8,11 +8,9 @@ from typing import Any
 
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
-from toolhub.calls.database import PATIENCE_SECONDS
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import approvals, submitting
 from toolhub.calls.limits import Rate
-from toolhub.calls.log import CallLog
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.own_tools import DOORS
 from toolhub.calls.refusals import Refusal, Unavailable
@@ -78,12 +76,12 @@ async def call_tool(
 async def _run_and_log(call: AdmittedCall, given: JsonObject, entry: Entry, began: float) -> Result:
     log = call.hub.log
     while log.full:
-        await _stored(log)
+        await log.stored()
     stored_first, logged_by_job = not call.offer.read_only or call.offer.spec.calls_tools, False
     try:
         if stored_first:
             log.add(entry)
-            await _stored(log)
+            await log.stored()
             call.log_id = entry.id
         result, outcome = await call.run()
         if result.rest:
@@ -104,14 +102,6 @@ async def _run_and_log(call: AdmittedCall, given: JsonObject, entry: Entry, bega
         if not logged_by_job:
             entry.duration_ms = (time.monotonic() - began) * 1000
             (log.amend if stored_first else log.add)(entry)
-
-
-async def _stored(log: CallLog) -> None:
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            await log.stored()
-    except TimeoutError:
-        raise Unavailable("Toolhub's database does not answer, so the call did not run. Try again shortly.") from None
 
 
 def _through_door(caller: Caller, door: Offer, given: JsonObject, entry: Entry) -> tuple[Offer, JsonObject]:

@@ -1,6 +1,7 @@
 """Routes the MCP endpoint ahead of Django, and runs the hub for as long as the server."""
 
 import asyncio
+import faulthandler
 import gc
 import multiprocessing
 import re
@@ -16,6 +17,7 @@ from toolhub.transport.reply import Watch
 from toolhub.transport.sse import Streams
 from toolhub.transport.streamable import Exchange
 
+EXIT_SECONDS = 5
 _ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
 _OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")
 
@@ -58,6 +60,8 @@ class Router:
             gc.set_threshold(50_000)
             await send({"type": "lifespan.startup.complete"})
             await receive()
+        # Python waits for every thread as it exits, and one may hang on a database. This says which, and ends it.
+        faulthandler.dump_traceback_later(EXIT_SECONDS, exit=True)
         await send({"type": "lifespan.shutdown.complete"})
 
     def _drain_on_signals(self) -> None:
