@@ -1,10 +1,13 @@
 """Finds the name that someone probably meant."""
 
 import difflib
+import heapq
 import re
 from collections.abc import Iterable, Sequence
 
 _LONGEST_NAME = 200
+#: difflib takes a second over many thousand names, so it gets those that share the most pairs of letters.
+_COMPARED = 100
 
 
 def skeleton(name: str) -> str:
@@ -14,9 +17,13 @@ def skeleton(name: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a space before it, that names the near miss; empty when there is none."""
-    names = {skeleton(each): each for each in known}
-    nearest = difflib.get_close_matches(skeleton(name[:_LONGEST_NAME]), names, n=1, cutoff=0.7)
-    return f" Did you mean '{names[nearest[0]]}'?" if nearest else ""
+    wanted, names = skeleton(name[:_LONGEST_NAME]), list(known)
+    if len(names) > _COMPARED:
+        pairs = re.compile("|".join(re.escape(wanted[at : at + 2]) for at in range(len(wanted))))
+        names = heapq.nlargest(_COMPARED, names, key=lambda each: 4 * len(pairs.findall(each.lower())) - len(each))
+    by_skeleton = {skeleton(each): each for each in names}
+    nearest = difflib.get_close_matches(wanted, by_skeleton, n=1, cutoff=0.7)
+    return f" Did you mean '{by_skeleton[nearest[0]]}'?" if nearest else ""
 
 
 def quoted(text: str, limit: int = 80) -> str:

@@ -1,12 +1,14 @@
 """What a process does while its database fails. These run the hub in the test's own process."""
 
 import asyncio
+import threading
 from unittest.mock import Mock
 
 import pytest
 from django.db import OperationalError
 
 from toolhub.calls import directory, log
+from toolhub.calls import hub as hubs
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.calls.pipeline import call_tool
@@ -68,7 +70,7 @@ def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch)
 
 
 def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platform, monkeypatch):
-    monkeypatch.setattr(directory, "MAX_OFFERS", 10)
+    monkeypatch.setattr(directory, "MAX_GRANTS", 10)
     tokens = {tenant.slug: create_key(platform, tenant, {}).token for tenant in [make_tenant() for _ in range(6)]}
 
     async def scenario():
@@ -79,3 +81,21 @@ def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platfor
     first, second = asyncio.run(scenario())
     assert [caller.tenant.slug for caller in second] == list(tokens)
     assert first[0].tenant is not second[0].tenant
+
+
+def test_a_database_that_hangs_holds_up_neither_a_write_nor_a_stop(credentials, monkeypatch, caplog):
+    back = threading.Event()
+    monkeypatch.setattr(log, "store", lambda *entries: back.wait(120))
+    for module in (log, hubs):
+        monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
+
+    async def scenario():
+        async with Hub.running() as hub:
+            caller = await identify(hub, *credentials)
+            for _ in range(3):
+                with pytest.raises(Unavailable, match="does not answer"):
+                    await call_tool(hub, caller, "write", {"seconds": 0}, Mock())
+
+    asyncio.run(scenario())
+    back.set()
+    assert "Stopping with 3 calls" in caplog.text

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
+import msgspec
+
 from toolhub.calls.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_offers
 from toolhub.calls.snapshots import Offer, TenantSnapshot
 from toolhub.contracts import Principal
@@ -79,10 +81,6 @@ class Caller:
             offers = [own[name] for name in SEARCH_TOOLS] + [offer for offer in offers if offer.pinned]
         return offers + for_jobs
 
-    async def tool_list(self) -> bytes:
-        """The declarations of the listed tools, as a JSON array."""
-        return await self.derived(encode_list)
-
     async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
         """A value that depends only on what the caller may use. It is made once, in a thread, for all like callers."""
         name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
@@ -91,5 +89,10 @@ class Caller:
         return cast(_T, await asyncio.shield(self.tenant.derived[name]))
 
 
+def declarations(caller: Caller) -> list[msgspec.Raw]:
+    """Of the listed tools, each as JSON."""
+    return [each.raw_declaration for each in caller.listed()]
+
+
 def encode_list(caller: Caller) -> bytes:
-    return b"[%b]" % b",".join(each.declaration for each in caller.listed())
+    return msgspec.json.encode(declarations(caller))

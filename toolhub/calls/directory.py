@@ -13,13 +13,14 @@ from django.db import Error as DatabaseError
 from toolhub.calls.access import Caller
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.refusals import Unavailable
-from toolhub.calls.snapshots import TenantSnapshot, load_tenant
+from toolhub.calls.snapshots import TenantSnapshot, load_tenant, offers_in_memory
 from toolhub.models import ApiKey, Installation, Tenant
 
 POLL_SECONDS = 0.2
 TRUST_SECONDS = 30
 MAX_CALLERS = 50_000
-#: Tenants are dropped, oldest first, when their grants add up to more than this.
+#: Tenants are dropped, oldest first, when they have more grants than this, or more that differ in tool or terms.
+MAX_GRANTS = 1_000_000
 MAX_OFFERS = 60_000
 
 _T = TypeVar("_T")
@@ -36,7 +37,7 @@ class Directory:
         self._loading: dict[int | str, asyncio.Task[Any]] = {}
         self._stamps: dict[int, int] = {}
         self._callers: dict[str, Caller] = {}
-        self._offers = 0
+        self._grants = 0
         #: Nothing cached is older than this version of the installation.
         self._version = -1
         self._confirmed_at = time.monotonic()
@@ -109,11 +110,11 @@ class Directory:
         return tenant
 
     def _make_room(self, needed: int) -> None:
-        self._offers += needed
-        if self._offers > MAX_OFFERS:
+        self._grants += needed
+        if self._grants > MAX_GRANTS or offers_in_memory() > MAX_OFFERS:
             oldest, freed = set(), 0
             for tenant in self._tenants.values():
-                if freed >= needed + MAX_OFFERS // 10:
+                if freed >= needed + self._grants // 10:
                     break
                 oldest.add(tenant.id)
                 freed += len(tenant.offers) + 1
@@ -124,7 +125,7 @@ class Directory:
             return
         self._callers = {d: caller for d, caller in self._callers.items() if caller.tenant.id not in tenant_ids}
         for tenant_id in tenant_ids:
-            self._offers -= len(self._tenants.pop(tenant_id).offers) + 1
+            self._grants -= len(self._tenants.pop(tenant_id).offers) + 1
 
     async def confirm(self) -> None:
         """Drop whatever has changed in the database."""

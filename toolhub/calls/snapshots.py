@@ -1,6 +1,8 @@
 """What a call needs to know of a tenant, read once from the database and never changed."""
 
 import functools
+import hashlib
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,13 +10,14 @@ from typing import Any
 
 import msgspec
 from django.conf import settings
-from django.db.models import Prefetch, Q
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
 
 from toolhub.calls.arguments import ArgumentRules
 from toolhub.calls.declarations import declaration
 from toolhub.calls.limits import Rate
 from toolhub.contracts import JsonObject, Root, ToolSpec
-from toolhub.models import Credential, Grant, Source, Tenant, Tool
+from toolhub.models import Credential, Source, Tenant, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ class SourceSnapshot:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Offer:
-    """One tool, on the terms of one tenant's grant. Its costly parts are made on first use."""
+    """One tool, on the terms of a grant. Its costly parts are made on first use."""
 
     name: str
     #: `source/tool`.
@@ -86,15 +89,14 @@ class Offer:
 
     @functools.cached_property
     def declaration(self) -> bytes:
-        return msgspec.json.encode(
-            declaration(
-                self.spec,
-                name=self.name,
-                description=self.description,
-                hidden=self.fixed_arguments,
-                slow=self.makes_jobs,
-            )
+        declared = declaration(
+            self.spec, name=self.name, description=self.description, hidden=self.fixed_arguments, slow=self.makes_jobs
         )
+        return msgspec.json.encode(declared)
+
+    @functools.cached_property
+    def raw_declaration(self) -> msgspec.Raw:
+        return msgspec.Raw(self.declaration)
 
     @functools.cached_property
     def mirrors_arguments(self) -> bool:
@@ -122,20 +124,42 @@ class TenantSnapshot:
     derived: dict[Any, Any] = field(default_factory=dict)
 
 
+#: By a digest of all that each is made from. Tenants that have a tool on the very same terms share one object.
+_offers: weakref.WeakValueDictionary[bytes, Offer] = weakref.WeakValueDictionary()
+_COLUMNS = (
+    *("tool_id", "tool__source_id", "tool__name", "tool__public_name", "tool__state", "tool__read_only"),
+    *("enabled", "name", "description", "rate_limit", "slow", "approval", "pinned"),
+)
+_JSON_COLUMNS = {
+    "accepted": "tool__definition",
+    "proposed": "tool__proposed",
+    "fixed": "fixed_arguments",
+    "asked": "examples",
+}
+
+
+def offers_in_memory() -> int:
+    return len(_offers)
+
+
 def load_tenant(tenant_id: int) -> TenantSnapshot | None:
     """None for a tenant that was deleted."""
     tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
     if tenant is None:
         return None
-    sources = Source.objects.prefetch_related("secrets")
-    grants = tenant.grants.select_related("tool").prefetch_related(Prefetch("tool__source", sources))
-    snapshots: dict[int, SourceSnapshot] = {}
+    # JSON stays text until an offer has to be made from it.
+    grants = tenant.grants.annotate(**{name: Cast(path, TextField()) for name, path in _JSON_COLUMNS.items()})
+    rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
+    sources = Source.objects.filter(pk__in={row.tool__source_id for row in rows}).prefetch_related("secrets")
+    snapshots = {source.pk: source_snapshot(source, tenant) for source in sources}
+    digests = {pk: _digest((snapshot, tenant.approval)) for pk, snapshot in snapshots.items()}
     offers: dict[str, Offer] = {}
-    for grant in grants.order_by("tool__source_id", "tool_id"):
-        source = grant.tool.source
-        if source.pk not in snapshots:
-            snapshots[source.pk] = source_snapshot(source, tenant)
-        offer = _offer(grant, snapshots[source.pk], tenant.approval)
+    # A source may have been deleted between the two reads.
+    for row in (each for each in rows if each.tool__source_id in snapshots):
+        content = _digest((digests[row.tool__source_id], *row))
+        offer = _offers.get(content) or _offers.setdefault(
+            content, _offer(row, snapshots[row.tool__source_id], tenant.approval)
+        )
         # A tool that is gone no longer holds its name against another.
         if offer.state != Tool.State.GONE or offer.name not in offers:
             offers[offer.name] = offer
@@ -178,27 +202,31 @@ def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnaps
         signs_in=source.signs_in,
         own=own,
         credentials=credentials,
-        tenant=(tenant.pk, tenant.slug) if tenant else (0, ""),
+        tenant=(tenant.pk, tenant.slug) if tenant and source.whose else (0, ""),
     )
 
 
-def _offer(grant: Grant, source: SourceSnapshot, approval: Sequence[str]) -> Offer:
-    tool, spec = grant.tool, grant.tool.spec
-    path = f"{source.name}/{tool.name}"
+def _digest(content: object) -> bytes:
+    return hashlib.sha256(msgspec.msgpack.encode(content)).digest()
+
+
+def _offer(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> Offer:
+    spec = Tool(definition=msgspec.json.decode(row.accepted or row.proposed)).spec
+    path = f"{source.name}/{row.tool__name}"
     return Offer(
-        name=grant.name or tool.public_name,
+        name=row.name or row.tool__public_name,
         path=path,
-        tool_id=tool.pk,
+        tool_id=row.tool_id,
         source=source,
         spec=spec,
-        state=tool.state,
-        enabled=grant.enabled,
-        read_only=tool.read_only,
-        description=grant.description or spec.description,
-        rate=Rate.parse(grant.rate_limit) if grant.rate_limit else None,
-        fixed_arguments=grant.fixed_arguments,
-        slow=grant.slow,
-        approval=spec.role == "tool" and (grant.approval or any(fnmatchcase(path, each) for each in approval)),
-        pinned=grant.pinned,
-        examples=grant.examples,
+        state=row.tool__state,
+        enabled=row.enabled,
+        read_only=row.tool__read_only,
+        description=row.description or spec.description,
+        rate=Rate.parse(row.rate_limit) if row.rate_limit else None,
+        fixed_arguments=msgspec.json.decode(row.fixed),
+        slow=row.slow,
+        approval=spec.role == "tool" and (row.approval or any(fnmatchcase(path, each) for each in approval)),
+        pinned=row.pinned,
+        examples=msgspec.json.decode(row.asked),
     )

@@ -5,6 +5,8 @@ from typing import Any
 from toolhub.calls.bus import Bus
 
 MAX_WISHES = 20_000
+#: So that no caller can push out the wishes of all others.
+MAX_WISHES_OF_A_CALLER = 2000
 _TOPIC = "wishes"
 
 
@@ -16,15 +18,16 @@ def wish_topic(principal_id: str) -> str:
 class Wishes:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        #: By session and resource; a log level has None in place of the resource.
-        self._wishes: dict[tuple[str, str | None], Any] = {}
+        #: By caller, then by session and resource, the latest last. A log level has None in place of the resource.
+        self._wishes: dict[str, dict[tuple[str, str | None], Any]] = {}
+        self._count = 0
         bus.listen(_TOPIC, self._hear)
 
-    def log_level(self, session_id: str) -> str | None:
-        return self._wishes.get((session_id, None))
+    def log_level(self, principal_id: str, session_id: str) -> str | None:
+        return self._wishes.get(principal_id, {}).get((session_id, None))
 
-    def subscriptions(self, session_id: str) -> list[str]:
-        return [uri for session, uri in self._wishes if uri and session == session_id]
+    def subscriptions(self, principal_id: str, session_id: str) -> list[str]:
+        return [uri for session, uri in self._wishes.get(principal_id, ()) if uri and session == session_id]
 
     def set_log_level(self, principal_id: str, session_id: str, level: str) -> None:
         self._bus.publish(_TOPIC, (principal_id, session_id, None, level))
@@ -34,10 +37,17 @@ class Wishes:
 
     def _hear(self, wish: tuple[str, str, str | None, Any]) -> None:
         principal_id, session_id, uri, value = wish
-        self._wishes.pop((session_id, uri), None)
+        own = self._wishes.pop(principal_id, {})
+        self._count -= len(own)
+        own.pop((session_id, uri), None)
         if value:
-            self._wishes[session_id, uri] = value
-        if len(self._wishes) > MAX_WISHES:
-            del self._wishes[next(iter(self._wishes))]
+            own[session_id, uri] = value
+        if len(own) > MAX_WISHES_OF_A_CALLER:
+            del own[next(iter(own))]
+        if own:
+            self._wishes[principal_id] = own
+            self._count += len(own)
+        if self._count > MAX_WISHES:
+            self._count -= len(self._wishes.pop(next(iter(self._wishes))))
         if uri:
             self._bus.deliver(wish_topic(principal_id))

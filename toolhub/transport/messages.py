@@ -123,7 +123,7 @@ class Request(Host):
     def log_level(self) -> str | None:
         if self.modern:
             return self.meta.get(LOG_LEVEL_META_KEY)
-        return self.hub.wishes.log_level(self.session_id) or "info"
+        return self.hub.wishes.log_level(self.caller.principal.id, self.session_id) or "info"
 
     def log(self, params: JsonObject) -> None:
         if (least := self.log_level) and params.get("level") in _LOG_LEVELS[_LOG_LEVELS.index(least) :]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from toolhub.calls import content
-from toolhub.calls.access import Caller, encode_list
+from toolhub.calls.access import Caller, declarations
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import DRAINING, tenant_topic
 from toolhub.calls.identity import identify_again
@@ -30,7 +30,7 @@ _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _RETRY_SECONDS = 5
 #: What each list is made from.
 _LISTS: dict[str, Callable[[Caller], object]] = {
-    "tools": encode_list,
+    "tools": declarations,
     "prompts": content.prompt_list,
     "resources": lambda caller: [each.spec for each in caller.resource_offers()],
 }
@@ -57,7 +57,10 @@ async def subscribe(request: Request) -> JsonObject:
     content.find_resource(hub, request.caller, uri)
     if not request.session_id:
         raise RpcError(INVALID_REQUEST, "A subscription needs a session. Send the Mcp-Session-Id of initialize.")
-    if len(uri) > MAX_URI or len({uri, *hub.wishes.subscriptions(request.session_id)}) > MAX_SUBSCRIPTIONS:
+    if (
+        len(uri) > MAX_URI
+        or len({uri, *hub.wishes.subscriptions(request.caller.principal.id, request.session_id)}) > MAX_SUBSCRIPTIONS
+    ):
         limits = f"{MAX_SUBSCRIPTIONS} resources, each with a URI of up to {MAX_URI} characters"
         raise RpcError(INVALID_PARAMS, f"A session can subscribe to {limits}.")
     hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=True)
@@ -66,7 +69,8 @@ async def subscribe(request: Request) -> JsonObject:
 
 @answers("resources/unsubscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def unsubscribe(request: Request) -> JsonObject:
-    request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, request.params["uri"], wanted=False)
+    if len(uri := request.params["uri"]) <= MAX_URI:
+        request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=False)
     return {}
 
 
@@ -101,7 +105,10 @@ async def tell_of_changes(
                 if (now := await caller.derived(_LISTS[name])) != known[name]:
                     known[name] = now
                     request.notify(f"notifications/{name}/list_changed", params)
-            watches.keep(caller, hub.wishes.subscriptions(request.session_id) if request.session else uris)
+            watches.keep(
+                caller,
+                hub.wishes.subscriptions(request.caller.principal.id, request.session_id) if request.session else uris,
+            )
             await wait_for_event(wake, min(3600, caller.principal.expires_at - time.time()))
 
 

@@ -1,7 +1,6 @@
 """Listing and calling tools."""
 
-import msgspec
-
+from toolhub.calls.access import declarations
 from toolhub.calls.own_tools import DOORS
 from toolhub.calls.pipeline import call_tool
 from toolhub.calls.results import on_the_wire
@@ -19,7 +18,7 @@ from toolhub.transport.params import CallTool, Page
 @answers("tools/list", Page)
 async def list_tools(request: Request) -> JsonObject:
     # One page, because some hosts read no more than the first.
-    return uncached(request, {"tools": msgspec.Raw(await request.caller.tool_list())})
+    return uncached(request, {"tools": await request.caller.derived(declarations)})
 
 
 @answers("tools/call", CallTool)
