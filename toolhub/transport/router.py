@@ -4,8 +4,10 @@ import asyncio
 import faulthandler
 import gc
 import multiprocessing
+import os
 import re
 import signal
+import threading
 from typing import Any
 
 from toolhub.calls.hub import Hub
@@ -17,7 +19,7 @@ from toolhub.transport.reply import Watch
 from toolhub.transport.sse import Streams
 from toolhub.transport.streamable import Exchange
 
-EXIT_SECONDS = 5
+EXIT_SECONDS = 10
 _ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
 _OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")
 
@@ -60,8 +62,7 @@ class Router:
             gc.set_threshold(50_000)
             await send({"type": "lifespan.startup.complete"})
             await receive()
-        # Python waits for every thread as it exits, and one may hang on a database. This says which, and ends it.
-        faulthandler.dump_traceback_later(EXIT_SECONDS, exit=True)
+        _exit_anyway_later()
         await send({"type": "lifespan.shutdown.complete"})
 
     def _drain_on_signals(self) -> None:
@@ -83,3 +84,15 @@ class Router:
                 signal.raise_signal(signal.SIGTERM)
 
             self._watch.loop.add_reader(parent.sentinel, stop)
+
+
+def _exit_anyway_later() -> None:
+    """Python waits for every thread as it exits, and one may hang on a database. This shows which."""
+
+    def exit_now() -> None:
+        faulthandler.dump_traceback()
+        os._exit(1)
+
+    timer = threading.Timer(EXIT_SECONDS, exit_now)
+    timer.daemon = True
+    timer.start()
