@@ -97,3 +97,8 @@ def test_a_docx_gives_a_merged_cell_once_and_every_kind_of_header_and_comment(fo
     document.add_comment(cells[2].paragraphs[0].runs, "too low")
     document.save(folder / "f.docx")
     assert Folder(folder).call("read_file", path="f.docx") == "1: total\t\t5\n2: letterhead\n3: too low"
+
+
+def test_a_sheet_shows_its_errors_and_every_digit_of_a_whole_number(folder):
+    write_xlsx(folder / "c.xlsx", '<row><c r="A1" t="e"><v>#DIV/0!</v></c><c r="B1"><v>1234567890123456</v></c></row>')
+    assert Folder(folder).call("read_file", path="c.xlsx") == "1: [Sheet Costs]\n2: #DIV/0!\t1234567890123456"

@@ -79,7 +79,8 @@ def encoding_of(data: bytes) -> Encoding:
             return Encoding(name, mark)
     if found := _detected(data[:_SAMPLE_BYTES], _WIDE) if 0 in data else encoding_without_mark(data):
         return found
-    raise NotText("This is a binary file, so it has no lines of text.", "binary")
+    cause = "NUL bytes" if 0 in data else "bytes that fit no encoding"
+    raise NotText(f"This is a binary file: it holds {cause}, so it is not read as text.", "binary")
 
 
 def encoding_without_mark(data: bytes) -> Encoding | None:

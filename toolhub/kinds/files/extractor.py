@@ -76,8 +76,16 @@ def _xlsx(file: io.BytesIO) -> Iterator[str]:
     workbook = python_calamine.CalamineWorkbook.from_filelike(file)
     for name in workbook.sheet_names:
         yield f"[Sheet {name}]"
-        for row in workbook.get_sheet_by_name(name).to_python(skip_empty_area=False):
-            yield _row([f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row])
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True):
+            yield _row(list(map(_cell, row)))
+
+
+def _cell(value: object) -> str:
+    """A fraction to the 15 digits that Excel shows. A whole number may be an id, so it keeps all that it has."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) <= 2**53 else f"{value:.15g}"
+    return str(value)
 
 
 def _row(cells: list[str]) -> str:
