@@ -96,3 +96,11 @@ def test_a_block_that_holds_only_a_line_end_before_an_escape_is_passed(folder):
         make_files(folder, {"f": data.replace(b" \r", b" " * (extra + 1) + b"\r")})
         with patch.object(text, "BLOCK_BYTES", 40):
             assert Folder(folder).call("read_file", path="f").split() == ["1:", "報告書", "2:", "です"]
+
+
+def test_an_edit_keeps_the_rarer_spelling_of_a_character(files, folder):
+    line, numeral = "これは一月の報告書です".encode("cp932"), b"\xfa\x4a"
+    make_files(folder, {"f": line + numeral + b" a\r\nb " + numeral})
+    edits = [{"old_text": "a\nb", "new_text": "文"}, {"old_text": "文", "new_text": "c"}]
+    files.call("edit_file", path="f", edits=edits)
+    assert (folder / "f").read_bytes() == line + numeral + b" c " + numeral

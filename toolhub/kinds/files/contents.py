@@ -1,6 +1,7 @@
 """A text file held whole, so that part of it can change while every other byte stays."""
 
 import contextlib
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from toolhub.kinds.files.encoding import UTF_8, Encoding, encoding_of
 
 #: chardet names the widest of a family, but a file's other readers may know only the usual one.
 _NARROWER = {"gb18030": "gbk", "euc_jis_2004": "euc_jp", "iso2022_jp_2": "iso2022_jp"}
+_UTF_8 = ("utf-8", "surrogatepass")
 
 
 def with_lf(text: str) -> str:
@@ -71,42 +73,44 @@ class Contents:
         self._encoding, self._mark, *_ = self.style.encoding
         # Bytes that are no character survive as lone surrogates.
         self._errors = "surrogatepass" if self.style.encoding.is_wide else "surrogateescape"
-        self._take(data)
+        #: The text as UTF-8, with the file's own line ends.
+        self._exact = self._decoded(body := data.removeprefix(self._mark))
+        #: Some encodings have two spellings of one character. A file that uses the rarer is cut, not encoded again.
+        self._spelled = None if self._encoded(self._exact) == body else body
+        if self._spelled and self.style.encoding.shifts:
+            raise ToolError(f"The file spells {self._encoding} in a way that an edit could not keep.")
+
+    @functools.cached_property
+    def text(self) -> bytes:
+        return self._exact.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in self._exact else self._exact
 
     def replace(self, starts: list[int], length: int, new: str) -> None:
         """Put new text in place of each of several stretches, which are in order and do not overlap."""
         edges = self._exact_offsets([edge for start in starts for edge in (start, start + length)])
         exact, encoded = memoryview(self._exact), self.style.encode(new)
         stretches = [exact[start:end] for start, end in itertools.pairwise([0, *edges, len(exact)])]
-        wanted = self.style.with_line_ends(new).encode().join(stretches[::2])
-        if self._encoding == "utf-8":
-            data = wanted
-        elif self.style.encoding.shifts:
-            # The escapes around a match change with it, so all are written again, if that leaves the others alone.
-            if self._encoded(exact) != self.data:
-                raise ToolError(f"The file spells {self._encoding} in a way that an edit could not keep.")
-            data = self._encoded(wanted)
-        else:
-            # The old bytes are cut, not encoded again: some encodings have two spellings of one character.
-            cuts = list(itertools.accumulate(map(len, map(self._encoded, stretches)), initial=len(self._mark)))
-            data = encoded.join(self.data[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
-        self._take(self._mark + data)
-        if self._exact != wanted:
-            raise ToolError(f"The file's encoding, {self._encoding}, cannot hold the new text exactly.")
+        if (spelled := self._spelled) is not None:
+            cuts = list(itertools.accumulate((len(self._encoded(bytes(each))) for each in stretches), initial=0))
+            self._spelled = encoded.join(spelled[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+        del self.text
+        self._exact = self.style.with_line_ends(new).encode().join(stretches[::2])
 
-    def _take(self, data: bytes) -> None:
-        self.data, self._exact = data, data[len(self._mark) :]
-        if self._encoding != "utf-8":
-            try:
-                self._exact = self._exact.decode(self._encoding, self._errors).encode(errors="surrogatepass")
-            except UnicodeDecodeError:
-                raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
-        self.text = self._exact.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in self._exact else self._exact
+    def data(self) -> bytes:
+        body = self._encoded(self._exact) if self._spelled is None else self._spelled
+        if self._decoded(body) != self._exact:
+            raise _refusal(f"The file's encoding, {self._encoding}, cannot hold the new text exactly.")
+        return self._mark + body
 
-    def _encoded(self, text: bytes | memoryview) -> bytes:
+    def _decoded(self, body: bytes) -> bytes:
+        return self._recoded(body, (self._encoding, self._errors), _UTF_8)
+
+    def _encoded(self, text: bytes) -> bytes:
+        return self._recoded(text, _UTF_8, (self._encoding, self._errors))
+
+    def _recoded(self, data: bytes, old: tuple[str, str], new: tuple[str, str]) -> bytes:
         try:
-            return str(text, "utf-8", "surrogatepass").encode(self._encoding, self._errors)
-        except UnicodeEncodeError:
+            return data if self._encoding == "utf-8" else data.decode(*old).encode(*new)
+        except UnicodeError:
             raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
 
     def _exact_offsets(self, offsets: list[int]) -> list[int]:

@@ -75,8 +75,8 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
                 except ToolError as error:
                     raise ToolError(f"Edit {number} of {len(edits)} failed, so nothing was written. {error}") from None
                 count += len(starts)
-            if not dry_run and contents.data != original:
-                store.put(place, [contents.data], len(contents.data), "edited")
+            if (data := contents.data()) != original and not dry_run:
+                store.put(place, [data], len(data), "edited")
         done = "Dry run, nothing written: would make" if dry_run else "Made"
         cut = "" if whole else "The diff is cut. Use read_file to see the rest."
         shown_diff = diff.text(cut, contents.style.encoding.doubt)
