@@ -39,6 +39,7 @@ def preview(platform):
         f'```json\n"mcpServers": {{"memory": {json.dumps(MEMORY)}}}\n```',
         f'"memory": {json.dumps(MEMORY)},',
         f'model = "x"\n[mcp_servers.memory]\ncommand = "npx"\nargs = {json.dumps(MEMORY["args"])}',
+        f'[mcp_servers.memory]\n\xa0command\xa0=\xa0"npx"\nargs = {json.dumps(MEMORY["args"])}',
     ],
 )
 def test_files_and_pieces_of_them_give_the_same_source(text):
@@ -112,6 +113,11 @@ def test_the_fields_of_cline_carry_over_or_are_named(preview):
         "timeout": 120,
     }
     assert "'autoApprove' does not carry over" in outcome.notes[-1]
+
+
+def test_a_timeout_that_is_no_number_fails_only_its_server(preview):
+    outcomes = preview({"a": MEMORY | {"timeout": float("nan")}, "b": MEMORY})
+    assert [each.status for each in outcomes.values()] == ["failed", "ready"]
 
 
 def test_clines_nested_transport_is_read(preview):

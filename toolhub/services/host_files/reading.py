@@ -18,7 +18,9 @@ _STRING = r'"(?:\\.|[^"\\\n])*"?'
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|[\xa0\u200b]")
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 _FENCES = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
-_TOML = re.compile(r"\s*(?:#|\[+ *\w|[\w.-]+ *=)")
+#: Text that is copied from a web page has these for spaces.
+_TOML_SPACES = re.compile(rf"((\x22{{3}}|'{{3}})[\s\S]*?(?:\2|\Z)|'[^'\n]*'?|{_STRING})|[\xa0\u200b]")
+_TOML = re.compile(r"\s*(?:#|\[+ *\w|[\w.-]+\s*=)")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def read(text: str) -> HostFile:
     text = _FENCES.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     is_toml = bool(_TOML.match(text))
     try:
-        document = tomllib.loads(text) if is_toml else _json(text)
+        document = tomllib.loads(_blanked(_TOML_SPACES, text)) if is_toml else _json(text)
     except json.JSONDecodeError as error:
         advice = " Replace its curly quotes with straight ones." if re.search("[“”]", text) else ""
         raise Invalid(
@@ -61,10 +63,14 @@ def read(text: str) -> HostFile:
     return HostFile({name: _flattened(each) for name, each in servers.items()}, is_toml, defaults)
 
 
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    """Matches outside strings turn into blanks, so errors keep their lines."""
+    return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+
+
 def _json(text: str) -> Any:
-    """Comments and trailing commas turn into blanks, so errors keep their lines."""
     for extra in (_COMMENTS, _TRAILING_COMMAS):
-        text = extra.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+        text = _blanked(extra, text)
     is_whole = text.lstrip().startswith(("{", "["))
     return json.loads(text if is_whole else f"{{{text}}}", object_pairs_hook=_without_repeats)
 
@@ -72,8 +78,9 @@ def _json(text: str) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
     found: JsonObject = {}
     for name, value in pairs:
-        if found.setdefault(name, value) != value:
+        if name in found and found[name] != value:
             raise Invalid(f"{quoted(name)} is given twice, with different values. Rename or remove one.")
+        found[name] = value
     return found
 
 
