@@ -1,6 +1,8 @@
 """Ranks one caller's tools for a query: by words, and by meaning too when the extra `semantic` is there."""
 
+import functools
 from collections.abc import Sequence
+from itertools import chain
 
 import bm25s
 import numpy as np
@@ -18,8 +20,11 @@ class Ranking:
     def __init__(self, cards: Sequence[ToolCard], tenant_id: int, *, by_meaning: bool) -> None:
         self._by_name = {skeleton(card.name): index for index, card in enumerate(cards)}
         self._words = bm25s.BM25()
+        # Tools share most of their words, so each is split and stemmed once.
+        terms_of = functools.cache(terms)
         # The name counts twice. The empty term keeps a tool with no words in the index.
-        self._words.index([[*terms(f"{card.name} {card.text}"), ""] for card in cards], show_progress=False)
+        texts = [["", *chain.from_iterable(map(terms_of, f"{card.name} {card.text}".split()))] for card in cards]
+        self._words.index(texts, show_progress=False)
         self._count = len(cards)
         self.meaning = Meaning([_passages(card) for card in cards], tenant_id) if by_meaning else None
 
