@@ -5,6 +5,8 @@ The tool is not confirmed read-only, so each call is stored before it runs. A se
 
 import argparse
 import os
+import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -12,7 +14,9 @@ import venv
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.load import CLIENT_CORE, LEGACY, Target, load, summary
+import httpx2
+
+from bench.load import CLIENT_CORE, LEGACY, Target, load, request, summary
 from bench.servers import HIGH_LIMIT, Server, Toolhub, serving
 
 PEERS = Path(__file__).with_name("peers")
@@ -44,6 +48,33 @@ def soak(server: Server, targets: list[Target]) -> None:
         print(f"After {label} {calls:,} calls: {holdings(server)}", flush=True)
 
 
+def listing() -> None:
+    """tools/list over six servers: all alive, then with one that hangs, and with that one gone."""
+    with ExitStack() as stack:
+        mocks = [stack.enter_context(serving([*MOCK, "{port}"], core=CLIENT_CORE)) for _ in range(6)]
+        common = {"kind": "mcp", "allow_private_network": True, "timeout": 1}
+        sources = {f"s{i}": common | {"url": Target(each.port).url, "prefix": f"s{i}"} for i, each in enumerate(mocks)}
+        tenant = {"tools": [f"{name}/*" for name in sources], "rate_limit": HIGH_LIMIT}
+        toolhub = Toolhub({"sources": sources, "tenants": {"bench": tenant}})
+        token = toolhub.run("key", "create", "bench")
+        target = Target(stack.enter_context(toolhub.serving()).port, "/t/bench/mcp", token)
+        client = stack.enter_context(httpx2.Client())
+
+        def ask(method: str, **params: object) -> dict:
+            headers, body = request(target, method, params, LEGACY)
+            return client.post(target.url, headers=headers, content=body).json()["result"]
+
+        for label, sent in (("all alive", signal.SIGCONT), ("one hung", signal.SIGSTOP), ("one dead", signal.SIGKILL)):
+            mocks[0].process.send_signal(sent)
+            assert ask("tools/call", name="s0_hello", arguments=CALL[1])["isError"] is (sent != signal.SIGCONT)
+            times = []
+            for _ in range(1000):
+                began = time.perf_counter()
+                assert len(ask("tools/list")["tools"]) == len(mocks)
+                times.append((time.perf_counter() - began) * 1000)
+            print(f"tools/list, {label}: median {statistics.median(times):.2f} ms, worst {max(times):.1f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -51,7 +82,12 @@ def main() -> None:
     parser.add_argument("--revision", default=LEGACY)
     parser.add_argument("--peers", type=Path, default=Path("build/proxy-peers"), help="made if it is missing")
     parser.add_argument("--soak", action="store_true", help="count processes, descriptors and memory instead")
+    parser.add_argument("--list", action="store_true", help="time tools/list with one dead server of six instead")
+    parser.add_argument("--bytes", type=int, default=3, help="the size of the argument, which the result repeats")
     options = parser.parse_args()
+    if options.list:
+        return listing()
+    call = ("hello", {"name": "Ada".rjust(options.bytes, "a")}, "Ada!")
     if not (options.soak or options.peers.exists()):
         venv.create(options.peers, with_pip=True)
         subprocess.run([options.peers / "bin/pip", "install", "-q", "fastmcp", "uvloop", "httptools"], check=True)
@@ -78,7 +114,7 @@ def main() -> None:
                 # The first round warms up. The servers take turns, so that drift in the machine hits both.
                 for seconds in [1] + [options.seconds] * options.rounds:
                     for target, each in runs.items():
-                        each.append(load(target, *CALL, revision=options.revision, seconds=seconds))
+                        each.append(load(target, *call, revision=options.revision, seconds=seconds))
             hub, other = (summary(each[1:]) for each in runs.values())
             print(
                 f"{name}: Toolhub {hub.per_second:,.0f}/s (p99 {hub.p99_ms:.1f} ms), "

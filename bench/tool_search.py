@@ -6,6 +6,7 @@ import json
 import statistics
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,6 +35,16 @@ def search(ask, query: str) -> list[dict]:
     return json.loads(ask("tools/call", {"name": "search_tools", "arguments": {"query": query}})["content"][0]["text"])
 
 
+def milliseconds(work, *arguments) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def spread(times: list[float]) -> str:
+    return f"median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
+
+
 def recall(folder: Path) -> None:
     descriptions = json.loads((folder / "tools.json").read_text())
     with (folder / "queries.csv").open(newline="") as file:
@@ -50,9 +61,9 @@ def recall(folder: Path) -> None:
         print(f"Recall@5, {label}: {statistics.mean(hits):.1%} of {len(hits):,} queries, {len(tools)} tools")
 
 
-def speed(document: Path) -> None:
+def speed(document: Path, copies: int, models: list[str]) -> None:
     source = {"kind": "openapi", "document": str(document.resolve()), "base_url": "https://unused.invalid"}
-    sources = {f"k{number}": source | {"prefix": f"k{number}"} for number in range(5)}
+    sources = {f"k{number}": source | {"prefix": f"k{number}"} for number in range(copies)}
     tenants = {mode: {"tools": ["k0/*"], "tool_mode": mode} for mode in ("list", "search")}
     tenants["large"] = {"tools": [f"{name}/*" for name in sources], "tool_mode": "search"}
     toolhub = Toolhub({"sources": sources, "tenants": tenants})
@@ -62,30 +73,31 @@ def speed(document: Path) -> None:
         print(f"Tool list, {mode} mode: {len(tools):,} tools, {len(json.dumps(tools, separators=',:')):,} bytes")
     verbs, nouns = ["list", "delete", "watch", "create", "update"], ["pods", "secrets", "a cron job", "node status"]
     queries = [f"{verb} {noun} in the namespace" for verb in verbs for noun in nouns] * 5
-    for label, model in MODELS.items():
-        toolhub.environment["TOOLHUB_EMBEDDING_MODEL"] = model
-        with endpoint(toolhub, "large") as ask:
-            began = time.perf_counter()
-            search(ask, "pods")
-            first = time.perf_counter() - began
+    for label in models:
+        toolhub.environment["TOOLHUB_EMBEDDING_MODEL"] = MODELS[label]
+        with endpoint(toolhub, "large") as ask, ThreadPoolExecutor(1) as pool:
+            milliseconds(ask, "ping", {})
+            first, pings = pool.submit(milliseconds, search, ask, "pods"), []
+            while not first.done():
+                pings.append(milliseconds(ask, "ping", {}))
+                time.sleep(0.01)
             # Only a ranking by meaning has an answer to a query that shares no word with any tool.
             while label == "semantic" and not search(ask, "xylophone"):
                 time.sleep(1)
-            times = []
-            for query in queries:
-                began = time.perf_counter()
-                assert len(search(ask, query)) == 5
-                times.append((time.perf_counter() - began) * 1000)
-        figures = f"median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms, first {first:.1f} s"
-        print(f"Search in five copies, {label}: {figures}")
+            assert all(len(search(ask, query)) == 5 for query in set(queries))
+            times = [milliseconds(search, ask, query) for query in queries]
+        print(f"Search in {copies} copies, {label}: {spread(times)}")
+        print(f"  The first took {first.result() / 1000:.1f} s. Pings meanwhile: {spread(pings)}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=Path, help="a folder with MetaTool's tools.json and queries.csv")
     parser.add_argument("--document", type=Path, help="a large OpenAPI document")
+    parser.add_argument("--copies", type=int, default=5, help="how many copies of it are searched")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), help="for the times")
     options = parser.parse_args()
     if options.queries:
         recall(options.queries)
     if options.document:
-        speed(options.document)
+        speed(options.document, options.copies, options.models)
