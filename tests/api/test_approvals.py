@@ -50,9 +50,9 @@ def test_an_approver_sees_the_diff_and_the_call_then_runs_once(guarded, api_of, 
 
 
 def test_a_refusal_in_the_admin_gives_the_caller_its_reason(guarded, admin_client, file):
-    job_id = ask(guarded, arguments=EDIT | {"edits": [{"old_text": "one", "new_text": "<b>\u202e"}]})
+    job_id = ask(guarded, arguments=EDIT | {"edits": [{"old_text": "one", "new_text": "<b>\u202e\0"}]})
     page = f"/admin/approvals/{job_id}/"
-    assert "+&lt;b&gt;\\u202e" in admin_client.get(page).text
+    assert "+&lt;b&gt;\\u202e\\x00" in admin_client.get(page).text
     assert "Say why" in admin_client.post(page, {"reason": " "}).text
     admin_client.post(page, {"reason": "Not today."})
     assert guarded.error("get_job", job_id=job_id).endswith("The reason: Not today.")
@@ -146,11 +146,15 @@ def test_a_request_is_stored_with_its_notice_or_not_at_all(guarded, platform, co
     assert Job.objects.filter(state="waiting").count() == 1
 
 
-def test_the_call_of_an_admin_who_was_removed_does_not_run(guarded, api_of, platform, file):
+def test_a_tried_call_does_not_run_once_its_admin_or_key_is_gone(guarded, api_of, platform, file):
     membership = members.add_member(platform, guarded.tenant, {"username": "ada"}).membership
     guarded.tenant.refresh_from_db()
     job_id = trials.try_tool(Actor.of_user(membership.user), guarded.tenant, "edit_file", EDIT).result.job_id
     members.remove_member(platform, membership)
-    api_of(None)(f"POST approvals/{job_id}/approve/", {})
-    eventually(Job.objects.filter(pk=job_id, state="failed").exists)
+    key = keys.create_key(platform, guarded.tenant, {}, provisioning=True).key
+    of_key = trials.try_tool(Actor.of_key(key), guarded.tenant, "edit_file", EDIT).result.job_id
+    keys.revoke_key(platform, key)
+    for each in (job_id, of_key):
+        api_of(None)(f"POST approvals/{each}/approve/", {})
+        eventually(Job.objects.filter(pk=each, state="failed").exists)
     assert file.read_text() == "one\n"

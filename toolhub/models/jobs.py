@@ -65,6 +65,8 @@ class Job(models.Model):
         indexes = [
             models.Index(fields=["state", "tenant", "created_at"], name="job_by_state"),
             models.Index(fields=["tenant", "created_at"], name="job_by_tenant"),
+            # The sweep of each second would otherwise read past the arguments of every unfinished job.
+            models.Index(fields=["state", "deadline"], name="job_by_deadline"),
             models.Index(fields=["created_at"], name="job_by_time"),
         ]
 
