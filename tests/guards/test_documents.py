@@ -75,6 +75,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("```yaml\na: 1\n```", 1, "Remove the ```"),
         ("a:\xa01\nb: 2", 2, "no-break space"),
         ('{\n// note\n"a": 1}', 3, "comment with #"),
+        ('// note\n{\n"a": 1}', 3, "comment with #"),
         ("a: {token: ${T}}", 1, "in quotes"),
         ("a: 1\nb: caf\xe9".encode("latin-1"), 2, "Save it as UTF-8"),
         ("a: 1\nb: \x07", 2, "control character"),

@@ -122,8 +122,8 @@ def _json_as_yaml(text: str) -> str:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     mark = error.problem_mark or error.context_mark
     line = mark.line + 1 if mark else 1
-    # The parser often stumbles on the line after the fault.
-    written = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    # The parser often stumbles a line or two after the fault.
+    written = "\n".join(text.split("\n")[max(line - 3, 0) : line])
     message = f"{error.context}, {error.problem}" if error.context else str(error.problem)
     if likely := [advice for sign, advice in _USUAL_FAULTS.items() if re.search(sign, written, re.MULTILINE)]:
         advice = f" {likely[0]}"

@@ -15,7 +15,7 @@ from toolhub.guards.masking import is_secret_name
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:(?P<whose>tenant|member)\.)?(?P<name>{NAME})\}}")
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
-_ASSIGNMENT = re.compile(r"((?:^-+|[?&;])([\w.-]+)=)([^&;#]+)")
+_ASSIGNMENT = re.compile(r"((?:^-++|[?&;])([\w.-]+)=)([^&;#]+)")
 
 #: Names under which a value says who calls, and nothing of where to go or what to run.
 _IDENTIFYING = re.compile(
@@ -27,6 +27,7 @@ _BEFORE_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://[^/?#@\s]*")
 _AFTER_LOGIN = re.compile(r"[^/?#@\s]*@")
 _BEFORE_PARAMETER = re.compile(r"[A-Za-z][\w+.-]*://[^?#\s]*\?(?:[^#\s]*&)?([\w.-]+)=")
 _BEFORE_OPTION = re.compile(r"--([\w-]+)=")
+_LONGEST_URL = 8000
 
 #: Stands for a personal secret while a source that has no value of its own for it is checked and loaded.
 UNSET = "unset"
@@ -102,7 +103,7 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
             return literal
         name = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", "_".join((source, *place)).upper())
         while name in found or name in referenced:
-            name += "_"
+            name += f"_{len(found)}"
         found[name] = _expand_text(literal, {})
         return f"${{{name}}}"
 
@@ -123,6 +124,8 @@ def _names_a_credential(name: str) -> bool:
 
 def _in_url(match: re.Match[str]) -> bool:
     """Whether it is a URL's user or password, or the value of a parameter such as `api_key`."""
+    if match.start() > _LONGEST_URL:
+        return False
     if _BEFORE_LOGIN.fullmatch(match.string, 0, match.start()):
         return bool(_AFTER_LOGIN.match(match.string, match.end()))
     parameter = _BEFORE_PARAMETER.fullmatch(match.string, 0, match.start())

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.http.requests import build_request
-from toolhub.kinds.http.routes import FORM, Parameter, Route
+from toolhub.kinds.http.routes import FORM, MULTIPART, Parameter, Route
 
 pytestmark = pytest.mark.once
 LIST, COLOUR = ["blue", "black"], {"R": 100, "G": 200}
@@ -69,3 +69,17 @@ def test_an_exploded_object_cannot_repeat_a_fixed_parameter(style):
     route = Route(method="GET", path="/?account=1", parameters={"c": Parameter("query", "c", style, True)})
     with pytest.raises(ToolError, match="set elsewhere"):
         build_request(route, {"c": {"account": 2}})
+
+
+@pytest.mark.parametrize(("style", "value"), [("simple", [""]), ("simple", {}), ("matrix", [None])])
+def test_a_part_of_the_path_is_never_left_empty(style, value):
+    route = Route(method="DELETE", path="/items/{c}", parameters={"c": Parameter("path", "c", style)})
+    with pytest.raises(ToolError, match="cannot be empty"):
+        build_request(route, {"c": value})
+
+
+@pytest.mark.parametrize("items", [[], ["a", "b"]])
+def test_a_multipart_list_in_deep_style_keeps_its_items(items):
+    parameters = {"c": Parameter("body", "c", "deepObject", False)}
+    route = Route(method="POST", path="/", parameters=parameters, media_type=MULTIPART)
+    assert build_request(route, {"c": items}).body.count(b'name="c"') == len(items)

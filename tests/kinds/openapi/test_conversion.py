@@ -11,6 +11,7 @@ from toolhub.calls.arguments import compile_schema
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import ToolError
 from toolhub.guards.documents import read_document
+from toolhub.kinds.openapi import importing
 from toolhub.kinds.openapi.config import OpenApiConfig
 from toolhub.kinds.openapi.importing import import_tools
 from toolhub.kinds.openapi.schemas import BUDGET_BYTES, fitted
@@ -107,3 +108,24 @@ def test_a_private_server_in_the_document_is_noted():
 def test_json_is_read_alike_in_any_encoding(encoding):
     twice = '{"openapi": "3.0.0", ' + SHOP[1:]
     assert import_tools(twice.encode(encoding), CONFIG) == import_tools(twice.encode(), CONFIG)
+
+
+def test_references_cannot_make_a_small_document_endless_work(monkeypatch):
+    def load(parameters):
+        item = {"get": {"parameters": [{"in": "query", "name": f"p{n}"} for n in range(parameters)]}}
+        document = {"openapi": "3.1.0", "item": item, "paths": {f"/{n}": {"$ref": "#/item"} for n in range(3)}}
+        return import_tools(json.dumps(document).encode(), CONFIG)
+
+    with pytest.raises(ToolError, match="more than 2,000 arguments"):
+        load(2001)
+    monkeypatch.setattr(importing, "MAX_ARGUMENTS_IN_ALL", 10)
+    with pytest.raises(ToolError, match="more than 10 arguments"):
+        load(4)
+    monkeypatch.setattr(importing, "MAX_SECONDS", -1)
+    with pytest.raises(ToolError, match="too long"):
+        load(1)
+
+
+def test_a_dense_document_is_refused_unread():
+    with pytest.raises(ToolError, match="commas and brackets"):
+        import_tools(b"[]," * 2_600_000, CONFIG)

@@ -42,7 +42,7 @@ def _parts(parameter: Parameter, value: Any) -> list[bytes]:
     name = re.sub(r'["\\\r\n]', lambda match: styles.escaped(match[0]), parameter.name)
     head = f'Content-Disposition: form-data; name="{name}"'
     if isinstance(value, list) and parameter.style != "json":
-        if parameter.explode:
+        if parameter.explode or parameter.style == "deepObject":
             return [part for each in value for part in _parts(parameter, each)]
         value = unquote(styles.pairs(parameter, value)[0][1])
     if parameter.style == "file":

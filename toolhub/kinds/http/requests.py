@@ -58,9 +58,9 @@ def build_request(route: Route, arguments: JsonObject, source_query: Collection[
 def _filled_path(route: Route, arguments: JsonObject) -> str:
     def fill(match: re.Match[str]) -> str:
         value = arguments.get(match[1])
-        if value in (None, "", [], {}, [""]):
+        if value in (None, "") or not (text := styles.in_path(route.parameters[match[1]], value)):
             raise ToolError(f"The argument {quoted(match[1])} is part of the path, so it cannot be empty.")
-        return styles.in_path(route.parameters[match[1]], value)
+        return text
 
     target = PLACEHOLDER.sub(fill, route.path)
     if "." in target and _DOT_SEGMENT.search(unquote(target.partition("?")[0])):

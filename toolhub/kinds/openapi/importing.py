@@ -1,9 +1,11 @@
 """Makes tools of the operations that a source picks from its document."""
 
 import hashlib
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import cast, get_args
 
 import msgspec
@@ -16,10 +18,12 @@ from toolhub.kinds.http import routes
 from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
 from toolhub.kinds.openapi.operations import Conversion, Operation, safe_name
 from toolhub.kinds.openapi.reading import parse_document
-from toolhub.kinds.openapi.references import Unusable, followed
+from toolhub.kinds.openapi.references import Unusable, deadline, followed
 from toolhub.spelling import did_you_mean, quoted
 
 MAX_OPERATIONS = 20_000
+MAX_ARGUMENTS_IN_ALL = 500_000
+MAX_SECONDS = 100
 _MAX_NAME = 190
 _MAX_NOTES = 50
 #: What reading a part of the wrong shape raises, such as a list where a mapping belongs.
@@ -28,12 +32,20 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 
 def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
     """The tools, and notes on what was skipped or is still needed."""
+    before = deadline.set(time.monotonic() + MAX_SECONDS)
+    try:
+        return _import(parse_document(content), config)
+    finally:
+        deadline.reset(before)
+
+
+def _import(document: JsonObject, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
     notes: list[str] = []
-    operations = _by_name(list(_operations(parse_document(content), notes)))
+    operations = _by_name(list(islice(_operations(document, notes), MAX_OPERATIONS + 1)))
     _refuse_unknown("tool", config.tools, operations)
     _refuse_unknown("tag", config.tags, {tag for each in operations.values() for tag in each.tags})
     filled = _filled_by_source(config)
-    tools = []
+    tools, arguments = [], 0
     for name, operation in operations.items():
         if (config.methods and operation.method not in config.methods) or (
             config.tags and set(config.tags).isdisjoint(operation.tags)
@@ -42,10 +54,13 @@ def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec],
         conversion = Conversion(operation, filled)
         try:
             tools.append(_tool(name, conversion, config))
+            arguments += len(tools[-1].input_schema["properties"])
         except Unusable as reason:
             notes.append(f"Skipped {operation}: {reason}.")
         except _MALFORMED:
             notes.append(f"Skipped {operation}: its parameters, body or servers are not written as OpenAPI asks.")
+        if arguments > MAX_ARGUMENTS_IN_ALL:
+            raise ToolError(f"The operations have more than {MAX_ARGUMENTS_IN_ALL:,} arguments. Pick fewer, by tags.")
         for each in conversion.lacking:
             setting = "query" if each.place == "query" else "headers"
             notes.append(f"The {each.place} credential {quoted(each.name)} has no value. Set it under '{setting}'.")

@@ -23,6 +23,7 @@ _CREDENTIAL = re.compile(
 )
 _SIGNS = {"<=": "_lte", ">=": "_gte", "<": "_lt", ">": "_gt", "!": "_not"}
 _MAX_ARGUMENT_NAME = 60
+MAX_ARGUMENTS = 2000
 
 
 @dataclass(frozen=True)
@@ -204,6 +205,8 @@ class Conversion:
 
     def _add(self, name: str, place: str, schema: Any, *, required: bool) -> str:
         """Names the argument as hosts accept, and apart from the others."""
+        if len(self._schemas) == MAX_ARGUMENTS:
+            raise Unusable(f"it has more than {MAX_ARGUMENTS:,} arguments")
         plain = safe_name(re.sub("|".join(_SIGNS), lambda match: _SIGNS[match[0]], name))[:_MAX_ARGUMENT_NAME] or place
         argument, number = plain, 1
         while skeleton(argument) in self._skeletons:

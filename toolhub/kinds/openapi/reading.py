@@ -9,10 +9,15 @@ from toolhub.contracts import JsonObject, ToolError
 from toolhub.guards.documents import DocumentError, read_document
 from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES
 
+#: Each may begin a value, which takes twenty times the room in memory.
+_MAX_SEPARATORS = 5_000_000
+
 
 def parse_document(content: bytes) -> JsonObject:
     if len(content) > MAX_DOCUMENT_BYTES:
         raise ToolError(f"The document is larger than {MAX_DOCUMENT_BYTES:,} bytes.")
+    if sum(map(content.count, b",[{")) > _MAX_SEPARATORS:
+        raise ToolError(f"The document has more than {_MAX_SEPARATORS:,} commas and brackets. Split it.")
     try:
         # The largest documents are plain JSON, which this reads many times faster.
         document = msgspec.json.decode(content.decode(json.detect_encoding(content)))
