@@ -193,6 +193,15 @@ async def test_the_get_after_a_303_describes_no_body(web, service):
     assert (web.last.method, web.last.body, web.last.headers["content-type"]) == ("GET", b"", None)
 
 
+@pytest.mark.parametrize("fault", [reply(status=401), b""], ids=["refused", "dropped"])
+async def test_a_post_that_was_carried_out_is_not_sent_again_for_a_failure_after_it(web, service, fault):
+    web.answer = lambda request: reply(status=303, location="/made") if request.method == "POST" else fault
+    with WebService(lambda request: reply({"access_token": "token"})) as issuer:
+        api = service(oauth_token_url=issuer.url, oauth_client_id="hub", oauth_client_secret="s3cret")
+        assert (await api.request("POST", "/")).status == 303
+    assert [each.method for each in web.requests] == ["POST", "GET"]
+
+
 async def test_every_challenge_is_kept(web, service):
     web.answer = lambda request: reply(status=401, www_authenticate="Bearer a=b", WWW_Authenticate="Basic")
     assert (await service().request("GET", "/")).header("www-authenticate") == "Bearer a=b, Basic"

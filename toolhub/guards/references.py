@@ -15,6 +15,7 @@ from toolhub.guards.masking import is_secret_name
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:(?P<whose>tenant|member)\.)?(?P<name>{NAME})\}}")
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
+_URL_TOKEN = re.compile(r"(https?://)([^/:@?#\s]+)(?=:?@)")
 _ASSIGNMENT = re.compile(r"((?:^-++|[?&;])([\w.-]+)=)([^&;#]+)")
 
 #: Names under which a value says who calls, and nothing of where to go or what to run.
@@ -96,7 +97,8 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
     """Replace credentials that were typed in with references. Answers the settings and the secrets."""
     found: dict[str, str] = {}
     referenced = names_in(config_type, data)
-    wholly_secret = config_type.marked(Mark.SECRET)
+    # Many services take their key as a user name with no password.
+    wholly_secret = config_type.marked(Mark.SECRET) + ([] if data.get("password") else ["username"])
 
     def refer(place: _Place, literal: str) -> str:
         if not literal or any(match["name"] for match in _REFERENCE.finditer(literal)):
@@ -111,6 +113,7 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
         if place[0] in wholly_secret or (len(place) > 1 and _names_a_credential(place[-1])):
             return refer(place, text)
         text = _URL_PASSWORD.sub(lambda m: m[1] + refer((*place, "password"), m[2]), text)
+        text = _URL_TOKEN.sub(lambda m: m[1] + refer((*place, "user"), m[2]), text)
         return _ASSIGNMENT.sub(
             lambda m: m[1] + refer((*place, m[2]), m[3]) if _names_a_credential(m[2]) else m[0], text
         )

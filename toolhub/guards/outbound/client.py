@@ -86,14 +86,17 @@ class HttpClient:
         self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, repeatable: bool
     ) -> Reply:
         """As `request`, for a path and query that are already percent-encoded. They are sent unchanged."""
+        # A 303 says that the request was carried out. A failure after it must not invite a second try.
+        done = None
         try:
             async with asyncio.timeout(self._config.timeout_seconds):
                 for _ in range(MAX_REDIRECTS + 1):
                     request = _encoded(method, target, self._header_lines(origin.authority, *headers.items()), body)
                     reply = await self._exchange_patiently(origin, request, method == "HEAD", repeatable)
                     if reply.status not in self._redirects or b"location" not in reply.headers:
-                        return reply
+                        return done if done and reply.status >= 400 else reply
                     if reply.status == 303 and method != "HEAD":
+                        done = done if method == "GET" else reply
                         method, body = "GET", None
                         headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
                     elif reply.status < 303 and method not in ("GET", "HEAD"):
@@ -107,6 +110,11 @@ class HttpClient:
         except TimeoutError:
             waited = f"The service did not answer within {self._config.timeout_seconds:g} seconds."
             raise ToolError(waited if repeatable else f"{waited} It may have acted on the request.") from None
+        except ToolError:
+            if not done:
+                raise
+        if done:
+            return done
         raise ToolError(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
 
     async def stream(

@@ -43,7 +43,8 @@ class Replies:
         if wait := reply.header("retry-after"):
             message += f" Retry-After: {wait[:40]}."
         if reply.status < 400 and (location := reply.header("location")):
-            message += f" The redirect to {location.partition('?')[0]} was not followed; the service may have acted."
+            target = location.partition("?")[0]
+            message += f" The redirect to {target} was not followed, or failed; the service may have acted."
         media_type, encoding = _content_type(reply.headers.get(b"content-type", b""))
         text = webencodings.decode(reply.body, encoding)[0]
         if "html" in media_type:
