@@ -26,6 +26,9 @@ app.conf.update(
     task_ignore_result=True,
     # One more try replaces a pooled connection that a restart of Redis has broken.
     task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+    # Otherwise a worker whose slots are all busy takes as many jobs again, while another is idle.
+    task_acks_late=True,
+    worker_cancel_long_running_tasks_on_connection_loss=False,
     worker_prefetch_multiplier=1,
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
