@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
+from django.db import connection
 from filelock import FileLock
 
 from toolhub.guards import encryption
@@ -52,16 +52,18 @@ def rotate_secret_key(actor: Actor) -> Rotated:
 def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
     with changing(actor) as change:
         count, unreadable = 0, []
-        models: list[Any] = [Secret, Credential]
-        for model in models:
-            readable = []
-            for row in model.objects.select_related("source").defer("source__config"):
-                if encryption.key_of(row.ciphertext):
-                    row.ciphertext = encryption.encrypt_under(key, encryption.decrypt(row.ciphertext))
-                    readable.append(row)
+        for model in (Secret, Credential):
+            renewed = []
+            for pk, ciphertext in model._default_manager.values_list("pk", "ciphertext"):
+                if encryption.key_of(ciphertext):
+                    renewed.append((encryption.encrypt_under(key, encryption.decrypt(ciphertext)), pk))
                 else:
+                    row = model._default_manager.get(pk=pk)
                     unreadable.append(f"{row.source}/{row}")
-            count += model.objects.bulk_update(readable, ["ciphertext"], batch_size=200)
+            # Every other change waits for this one, and bulk_update is slow.
+            with connection.cursor() as cursor:
+                cursor.executemany(f"UPDATE {model._meta.db_table} SET ciphertext = %s WHERE id = %s", renewed)
+            count += len(renewed)
         assign(change.installation, {"key_check": encryption.encrypt_under(key, KEY_CHECK)})
         change.record("rotated", "secret key", None)
         change.touch(Tenant.objects.all())

@@ -30,7 +30,10 @@ def file(home: Path) -> Path | None:
 
 def keys(path: Path | None) -> list[str]:
     """The secret key, then any that a rotation has yet to retire. A file holds one on each line."""
-    found = path.read_text().split() if path else [confidential("TOOLHUB_SECRET_KEY")]
+    try:
+        found = path.read_text().split() if path else [confidential("TOOLHUB_SECRET_KEY")]
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot read {path}: {error.strerror}. Run Toolhub as its owner.") from None
     if not found or len(found[0]) < SHORTEST_SECRET_KEY:
         advice = "Restore it from a backup." if path else "Unset it to have one made."
         raise ImproperlyConfigured(
