@@ -18,6 +18,7 @@ from tests.support.sign_in import query_of
 from tests.support.web import WebService, reply
 from toolhub.calls import sign_ins
 from toolhub.guards import encryption
+from toolhub.guards.outbound.grants import SignIn, renewed_by
 from toolhub.models import Credential
 from toolhub.services import credentials, keys, members, sources
 from toolhub.services.actors import Actor
@@ -188,7 +189,7 @@ def test_only_the_scopes_that_the_mcp_server_names_are_asked_for(signed_in, memb
         assert query_of(ada.wish(source, "sign in")).get("scope") == scope
 
 
-@pytest.mark.parametrize("ending", ["remove", "leave", "replace"])
+@pytest.mark.parametrize("ending", ["remove", "leave", "replace", "move", "delete"])
 def test_a_sign_in_that_ends_is_revoked_at_its_server(signed_in, member_of, protected, platform, ending):
     source, tenant = signed_in("member")
     ada = member_of(tenant)
@@ -197,9 +198,13 @@ def test_a_sign_in_that_ends_is_revoked_at_its_server(signed_in, member_of, prot
         ada.wish(source, "remove")
     elif ending == "leave":
         members.remove_member(platform, ada.membership)
-    else:
+    elif ending == "replace":
         come_back(ada, ada.wish(source, "sign in"), code="again")
-    left = ["admin", "again"] if ending == "replace" else ["admin"]
+    elif ending == "move":
+        sources.update_source(platform, source, {"url": f"{protected.url}/moved"})
+    else:
+        sources.delete_source(platform, source)
+    left = {"replace": ["admin", "again"], "move": [], "delete": []}.get(ending, ["admin"])
     assert list(protected.access.values()) == list(protected.refresh.values()) == left
 
 
@@ -209,6 +214,12 @@ def test_a_sign_in_is_removed_even_if_its_server_will_not_revoke_it(signed_in, p
     credentials.remove(platform, "up", None, "source")
     assert not Credential.objects.exists()
     assert "not revoked at its server" in caplog.text
+
+
+@pytest.mark.parametrize("life", ["inf", "nan", -1, 0, None])
+def test_a_token_with_no_usable_lifetime_is_kept_until_it_is_refused(life):
+    answer = json.dumps({"access_token": "a", "expires_in": life}).encode()
+    assert renewed_by(200, answer, SignIn(token_url="", resource="", client_id="")).renew_at is None
 
 
 def test_renewed_tokens_outlast_a_database_that_is_away(signed_in, protected, platform, monkeypatch):

@@ -125,6 +125,7 @@ def test_registration_refuses_addresses_that_would_leak_the_code(app):
         f"{WEB_CALLBACK} http://b.example/",
         "https://a.example\\@b/",
         "https:/a",
+        "http://notebook.example:[::1]:80/",
     ):
         app.metadata["redirect_uris"] = [address]
         assert app.register().json()["error"] == "invalid_redirect_uri", address

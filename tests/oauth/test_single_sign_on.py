@@ -2,11 +2,14 @@
 
 import os
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import httpx2
 import pytest
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
+from django.utils import timezone
 
 from tests.support.processes import PROJECT, Installation, Process, program
 from tests.support.servers import free_port
@@ -88,6 +91,14 @@ def test_the_providers_answer_works_once_and_in_the_browser_that_asked(toolhub, 
     browser = Browser(toolhub)
     answer = browser.at_provider(browser.get("/me/sso/"), "ada")
     assert [each.get(answer).status_code for each in (Browser(toolhub), browser, browser)] == [400, 200, 400]
+
+
+def test_a_session_is_kept_long_only_once_someone_has_signed_on(toolhub, platform):
+    browser, tomorrow = Browser(toolhub), timezone.now() + timedelta(days=1)
+    page = browser.get("/me/sso/")
+    assert Session.objects.get().expire_date < tomorrow
+    browser.get(browser.at_provider(page, "ada"))
+    assert Session.objects.get().expire_date > tomorrow
 
 
 def test_a_provider_that_is_down_is_a_plain_message(installation):

@@ -50,7 +50,7 @@ _DOCUMENT_URL = re.compile(r"(?=.{1,255}$)https://[\w.:\[\]-]+(/(?!\.\.?(/|$))[\
 
 def check_redirect(uri: str) -> str:
     parts = urlsplit(uri)
-    if not _URI.fullmatch(uri) or "@" in parts.netloc or parts.port == 0:
+    if not _URI.fullmatch(uri) or "@" in parts.netloc or "[" in parts.netloc[1:] or parts.port == 0:
         raise ValueError("Give a whole address, with no user name and no fragment.")
     protected = {"https": parts.hostname, "http": parts.hostname in LOOPBACK}
     if not protected.get(parts.scheme, parts.scheme not in _BROWSER_SCHEMES):

@@ -1,6 +1,7 @@
 """Gets, renews and revokes the tokens of a sign-in at an OAuth server."""
 
 import base64
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -96,12 +97,12 @@ def renewed_by(status: int, body: bytes, sign_in: SignIn) -> SignIn:
     if not (answer.access_token and re.fullmatch("[!-~]+", answer.access_token)):
         problem = f"The sign-in server answered HTTP {status}{error_code(answer.error)} and gave no token."
         raise Ended(problem) if answer.error in _FINAL else ToolError(f"{problem} Try again later.")
-    life = answer.expires_in
+    life = answer.expires_in or 0
     return msgspec.structs.replace(
         sign_in,
         access_token=answer.access_token,
         refresh_token=answer.refresh_token or sign_in.refresh_token,
-        renew_at=time.time() + life - min(life / 10, _EARLY_SECONDS) if life else None,
+        renew_at=time.time() + life - min(life / 10, _EARLY_SECONDS) if 0 < life < math.inf else None,
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from django.conf import settings
 from django.contrib import auth
 from django.db import connection
-from django.http import Http404, HttpResponse
+from django.dispatch import receiver
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from toolhub.oauth.site import Visit, page, url
@@ -17,6 +18,7 @@ from toolhub.services import identities
 from toolhub.services.errors import Invalid
 
 _TIMEOUT_SECONDS = 10
+_ATTEMPT_SECONDS = 3600
 logger = logging.getLogger(__name__)
 
 
@@ -28,7 +30,15 @@ def sso(visit: Visit) -> HttpResponse:
             visit.request, settings.TOOLHUB_PUBLIC_URL + url("sso_done")
         )
     visit.request.session["sso"] = {"next": visit.next_page(), "links": visit.posted and visit.actor.user_id}
+    if not visit.logged_in:
+        # Any stranger can have such a session stored, so it is not kept for the usual two weeks.
+        visit.request.session.set_expiry(_ATTEMPT_SECONDS)
     return response
+
+
+@receiver(auth.user_logged_in)
+def _keep_session(request: HttpRequest, **details: Any) -> None:
+    request.session.set_expiry(None)
 
 
 @page("sso/done/", public=True)
