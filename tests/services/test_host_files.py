@@ -62,8 +62,9 @@ def test_text_that_looks_like_a_comment_is_kept(args):
         ("", "No servers"),
         ('{"a":' * 100_000, "nested too deeply"),
         (" " * 1_000_001, "longer than"),
+        ('# """\n' + 'a."b".' * 1000 + "c = 1", "more than 16 parts"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_an_unreadable_text_is_refused_with_its_cause(text, cause):
     with pytest.raises(Invalid, match=cause):
@@ -115,8 +116,9 @@ def test_the_fields_of_cline_carry_over_or_are_named(preview):
     assert "'autoApprove' does not carry over" in outcome.notes[-1]
 
 
-def test_a_timeout_that_is_no_number_fails_only_its_server(preview):
-    outcomes = preview({"a": MEMORY | {"timeout": float("nan")}, "b": MEMORY})
+@pytest.mark.parametrize("fields", [{"timeout": float("nan")}, {"args": [f"${{TOKEN:-{n}}}" for n in range(201)]}])
+def test_a_number_that_is_none_or_too_many_variables_fail_only_their_server(preview, fields):
+    outcomes = preview({"a": MEMORY | fields, "b": MEMORY})
     assert [each.status for each in outcomes.values()] == ["failed", "ready"]
 
 

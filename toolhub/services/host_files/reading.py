@@ -12,14 +12,18 @@ from toolhub.spelling import quoted
 
 MAX_CHARACTERS = 1_000_000
 MAX_SERVERS = 100
+#: tomllib takes memory as the square of this.
+MAX_KEY_PARTS = 16
 URL_FIELDS = ("url", "serverUrl", "httpUrl", "baseUrl")
 
-_STRING = r'"(?:\\.|[^"\\\n])*"?'
+_STRING = r'"(?:\\.|[^"\\\n])*+"?'
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|[\xa0\u200b]")
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 _FENCES = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
+_TOML_TEXT = r'"""(?:\\[\s\S]|[^\\"]|"(?!""))*+"{0,5}|' + r"\x27{3}[\s\S]*?(?:'{3,5}|\Z)|'[^'\n]*'?|#.*|" + _STRING
 #: Text that is copied from a web page has these for spaces.
-_TOML_SPACES = re.compile(rf"((\x22{{3}}|'{{3}})[\s\S]*?(?:\2|\Z)|'[^'\n]*'?|{_STRING})|[\xa0\u200b]")
+_TOML_SPACES = re.compile(rf"({_TOML_TEXT})|[\xa0\u200b]")
+_LONG_KEY = re.compile(rf"(?:\.[\w \t-]*+){{{MAX_KEY_PARTS}}}")
 _TOML = re.compile(r"\s*(?:#|\[+ *\w|[\w.-]+\s*=)")
 
 
@@ -39,7 +43,7 @@ def read(text: str) -> HostFile:
     text = _FENCES.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     is_toml = bool(_TOML.match(text))
     try:
-        document = tomllib.loads(_blanked(_TOML_SPACES, text)) if is_toml else _json(text)
+        document = _toml(text) if is_toml else _json(text)
     except json.JSONDecodeError as error:
         advice = " Replace its curly quotes with straight ones." if re.search("[“”]", text) else ""
         raise Invalid(
@@ -66,6 +70,13 @@ def read(text: str) -> HostFile:
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
     """Matches outside strings turn into blanks, so errors keep their lines."""
     return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+
+
+def _toml(text: str) -> JsonObject:
+    text = _blanked(_TOML_SPACES, text)
+    if _LONG_KEY.search(re.sub(_TOML_TEXT, "", text)):
+        raise Invalid(f"A key has more than {MAX_KEY_PARTS} parts, so this is no host's configuration.")
+    return tomllib.loads(text)
 
 
 def _json(text: str) -> Any:

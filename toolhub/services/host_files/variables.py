@@ -8,7 +8,10 @@ from pathlib import Path
 
 from toolhub.guards import references
 from toolhub.guards.masking import MASK, is_secret_name, mask_likely_secrets
+from toolhub.services.errors import Invalid
 
+#: In one server.
+MAX_REFERENCES = 200
 _VARIABLE = re.compile(r"\$\{(?:(env|input|command|config):)?([\w./-]{1,200}?)(?::-([^}]{0,1000}))?\}")
 #: Some services put the key in the URL's path.
 _KEY_IN_PATH = re.compile(r"(?<=/)(?=[A-Za-z_-]{0,200}\d)[A-Za-z0-9_=-]{32,}(?=/|$)")
@@ -42,6 +45,7 @@ class Rewriter:
         self._variables = origin.variables
         self._input_defaults = input_defaults
         self._expands = expands
+        self._references = 0
         self._predefined = {"pathSeparator": "/", "/": "/"}
         if workspace := origin.workspace:
             self._predefined |= dict.fromkeys(("workspaceFolder", "workspaceRoot"), str(workspace))
@@ -85,6 +89,9 @@ class Rewriter:
         return name if is_secret_name(name) else None, default or ""
 
     def _refer(self, name: str | None, value: str) -> str:
+        self._references += 1
+        if self._references > MAX_REFERENCES:
+            raise Invalid(f"The server has more than {MAX_REFERENCES} variables and credentials. Give it fewer.")
         # A secret is masked in every result, which would spoil those that name a path below ${HOME}.
         if not name or not value or (value.startswith("/") and os.path.exists(value)):
             return references.escape(value)
