@@ -42,7 +42,7 @@ def test_the_message_url_is_the_callers_alone_and_is_checked_like_the_endpoint(h
         assert stream.post(call("ping"), Origin="https://other.example") == 403
         assert stream.post(call("ping"), Host="other.example") == 421
         assert stream.post(call("ping"), **{"Content-Type": "text/plain"}) == 415
-        assert stream.post(call("hello", name="x" * 5_000_000)) == 413
+        assert stream.post(call("hello", name="x" * 17_000_000)) == 413
         assert stream.post("{") == 400
         assert stream.http.post(f"/t/{host.tenant.slug}/sse", content=call("ping")).status_code == 405
         assert stream.post(f"[{call('ping', 7)}]") == 202

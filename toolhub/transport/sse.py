@@ -4,9 +4,9 @@ The process that holds a stream answers its requests. A POST that lands elsewher
 """
 
 import asyncio
+import re
 import secrets
 from typing import Any
-from urllib.parse import parse_qs
 
 import msgspec
 
@@ -27,6 +27,7 @@ from toolhub.transport.streamable import headers_of
 MAX_RUNNING = 1000
 #: A stream is closed when its client leaves this much unread, since a result must not be dropped quietly.
 MAX_UNREAD_BYTES = 64 * 2**20
+_STREAM_ID = re.compile(r"(?:^|&)session_id=([^&]{1,100})")
 
 
 class Streams:
@@ -46,7 +47,7 @@ class Streams:
                 problem = f"This is the older SSE transport. Streamable HTTP is at /t/{slug}/mcp."
                 raise RpcError(INVALID_REQUEST, problem, status=405)
             if place == "messages":
-                stream_id = parse_qs(scope["query_string"].decode("latin-1")).get("session_id", [""])[0]
+                stream_id = found[1] if (found := _STREAM_ID.search(scope["query_string"].decode("latin-1"))) else ""
                 await self._pass_on(_topic(caller, stream_id), await self._read(caller, headers, receive))
                 await reply.finish(b"", 202)
                 return
@@ -107,7 +108,7 @@ class Streams:
         outbox.add(f"event: endpoint\ndata: /t/{caller.tenant.slug}/messages?session_id={stream_id}\n\n".encode())
         self._open[topic] = conversation
         conversing = self._hub.spawn(converse())
-        ends = [self._hub.spawn(each) for each in (outbox.keep_sending(), outbox.overflow(), until_client_leaves())]
+        ends = [self._hub.spawn(each) for each in (outbox.keep_sending(), outbox.keep_alive(), until_client_leaves())]
         try:
             with bus.listening(topic, hear_relayed):
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -120,7 +121,7 @@ class Streams:
 
 def _topic(caller: Caller, stream_id: str) -> str:
     """It names the caller, so a message URL is of no use with another key."""
-    return f"sse:{caller.principal.id}:{stream_id[:100]}"
+    return f"sse:{caller.principal.id}:{stream_id}"
 
 
 class _Outbox:
@@ -144,15 +145,17 @@ class _Outbox:
         self._open = False
         self._wake.set()
 
-    async def overflow(self) -> None:
-        await self._overflowed.wait()
+    async def keep_alive(self) -> None:
+        """Until the client leaves too much unread."""
+        while not await wait_for_event(self._overflowed, KEEP_ALIVE_SECONDS):
+            self.add(KEEP_ALIVE)
 
     async def keep_sending(self) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
         more = True
         while more:
-            await wait_for_event(self._wake, KEEP_ALIVE_SECONDS)
+            await self._wake.wait()
             self._wake.clear()
-            body, more = b"".join(self._unsent) or KEEP_ALIVE, self._open
+            body, more = b"".join(self._unsent), self._open
             self._unsent, self._size = [], 0
             await self._send({"type": "http.response.body", "body": body, "more_body": more})
