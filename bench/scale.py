@@ -87,12 +87,13 @@ def main() -> None:
     parser.add_argument(
         "--size", type=int, default=1, help="in thousands of tenants, tools and keys, and MB of a result"
     )
+    parser.add_argument("--keys", type=int, help="of one tenant, if not as many as tenants")
     parser.add_argument("--streams", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     count = options.size * 1000
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    (small, small_keys), (large, large_keys) = installation(1, 1, 0), installation(count, count, count)
+    (small, small_keys), (large, large_keys) = installation(1, 1, 0), installation(count, count, options.keys or count)
     with small.serving() as one, large.serving() as many, httpx2.Client(timeout=60) as client, ExitStack() as streams:
         alone = Target(one.port, "/t/t0/mcp", small_keys[1][1])
         wide, *targets = (Target(many.port, f"/t/{slug}/mcp", token) for slug, token in large_keys)
@@ -115,7 +116,7 @@ def main() -> None:
                 "with a sentence": (alone, "hello", {"name": SENTENCE}, SENTENCE),
                 f"one of {count:,} tenants": (spread[0], *CALL),
                 f"spread over {count:,} tenants": (spread, *CALL),
-                f"spread over {count:,} keys": (keys, *CALL),
+                f"spread over {len(keys):,} keys": (keys, *CALL),
             }
         )
         print(f"Peak resident with all those tenants: {many.peak_megabytes():.0f} MB")

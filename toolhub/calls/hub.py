@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar
 
@@ -21,6 +22,8 @@ from toolhub.calls.wishes import Wishes
 
 #: How many jobs a process runs at once when there is no Redis.
 JOB_SLOTS = 16
+#: Made on demand. With asyncio's own few, a handful of calls that wait for a lock would stall every tenant's.
+TOOL_THREADS = 64
 #: How long a stop waits for running calls, and again for jobs that cannot be repeated.
 DRAIN_SECONDS = 20
 DRAINING = "draining"
@@ -66,6 +69,7 @@ class Hub:
             yield cls._running[loop]
             return
         hub = cls._running[loop] = cls()
+        loop.set_default_executor(ThreadPoolExecutor(TOOL_THREADS, thread_name_prefix="toolhub-tool"))
         writer = asyncio.create_task(hub.log.keep_writing())
         hub.spawn(hub.directory.keep_true())
         hub.spawn(hub._keep_tidy())

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -124,6 +124,12 @@ class TenantSnapshot:
     derived: dict[Any, Any] = field(default_factory=dict)
 
 
+class _Config(dict[str, Any]):
+    """Unlike a plain dict, it can be held weakly."""
+
+
+#: By source and revision. Settings may run to megabytes, so they are read and kept once for all tenants.
+_configs: weakref.WeakValueDictionary[tuple[int, int], _Config] = weakref.WeakValueDictionary()
 #: By a digest of all that each is made from. Tenants that have a tool on the very same terms share one object.
 _offers: weakref.WeakValueDictionary[bytes, Offer] = weakref.WeakValueDictionary()
 _COLUMNS = (
@@ -150,9 +156,12 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
     # JSON stays text until an offer has to be made from it.
     grants = tenant.grants.annotate(**{name: Cast(path, TextField()) for name, path in _JSON_COLUMNS.items()})
     rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
-    sources = Source.objects.filter(pk__in={row.tool__source_id for row in rows}).prefetch_related("secrets")
-    snapshots = {source.pk: source_snapshot(source, tenant) for source in sources}
-    digests = {pk: _digest((snapshot, tenant.approval)) for pk, snapshot in snapshots.items()}
+    sources = Source.objects.filter(pk__in={row.tool__source_id for row in rows})
+    snapshots = {
+        each.pk: source_snapshot(_with_config(each), tenant)
+        for each in sources.defer("config").prefetch_related("secrets")
+    }
+    digests = {pk: _digest((replace(each, config={}), tenant.approval)) for pk, each in snapshots.items()}
     offers: dict[str, Offer] = {}
     # A source may have been deleted between the two reads.
     for row in (each for each in rows if each.tool__source_id in snapshots):
@@ -204,6 +213,14 @@ def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnaps
         credentials=credentials,
         tenant=(tenant.pk, tenant.slug) if tenant and source.whose else (0, ""),
     )
+
+
+def _with_config(source: Source) -> Source:
+    revision = (source.pk, source.revision)
+    if (config := _configs.get(revision)) is None:
+        config = _configs[revision] = _Config(source.config)
+    source.config = config
+    return source
 
 
 def _digest(content: object) -> bytes:

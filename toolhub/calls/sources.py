@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,7 @@ from toolhub.calls import excerpts
 from toolhub.calls.bus import Bus
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.snapshots import CredentialSnapshot, SourceSnapshot, TenantSnapshot
-from toolhub.contracts import Kind, Overseer, Placement, ToolError, ToolSpec
+from toolhub.contracts import Config, Kind, Overseer, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
@@ -29,6 +30,8 @@ NEW_TOOLS = "source tools"
 _MAX_PROBLEM = 3000
 #: A source's id or, where it needs a credential, that and the credential's.
 _Key = int | tuple[int, int]
+#: Settings are frozen and may be large, so all who have a source open with the very same ones share them.
+_configs: weakref.WeakValueDictionary[object, Config] = weakref.WeakValueDictionary()
 logger = logging.getLogger(__name__)
 
 
@@ -100,10 +103,7 @@ def open_source(
     if personal and not source.signs_in:
         values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
         secrets |= {name: values.get(name, "") for name in references.personal_in(kind.config_type, source.config)}
-    try:
-        config = kind.config_type.model_validate(references.expand(kind.config_type, source.config, secrets))
-    except ValidationError:
-        raise ToolError(f"The settings of the source '{source.name}' are not valid. An admin must mend them.") from None
+    config = _validated(source, secrets, personal)
     token = None
     if source.signs_in:
         from toolhub.calls.sign_ins import StoredToken
@@ -127,6 +127,22 @@ def open_source(
         token.on_change = hide_tokens
         hide_tokens()
     return opened
+
+
+def _validated(source: SourceSnapshot, secrets: dict[str, str], personal: CredentialSnapshot | None) -> Config:
+    content = (source.kind, source.id, source.revision, *source.secrets.values(), personal)
+    if (config := _configs.get(content)) is None:
+        config_type = get_kind(source.kind).config_type
+        try:
+            config = config_type.model_validate(references.expand(config_type, source.config, secrets))
+        except ValidationError:
+            problem = f"The settings of the source '{source.name}' are not valid. An admin must mend them."
+            if personal:
+                problem = f"The credential for the source '{source.name}' does not fit its settings. "
+                problem += f"Set it again at {source.link(source.whose)}"
+            raise ToolError(problem) from None
+        _configs[content] = config
+    return config
 
 
 def _lacking(source: SourceSnapshot, user_id: int | None) -> ToolError:

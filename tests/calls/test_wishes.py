@@ -1,0 +1,11 @@
+from toolhub.calls.bus import Bus
+from toolhub.calls.wishes import MAX_WISHES, Wishes
+
+
+def test_one_caller_cannot_push_out_the_subscriptions_of_another():
+    wishes = Wishes(Bus(""))
+    wishes.subscribe("key:1", "session", "note://one", wanted=True)
+    for number in range(MAX_WISHES + 1):
+        wishes.set_log_level("key:2", f"session {number}", "debug")
+    assert wishes.subscriptions("key:1", "session") == ["note://one"]
+    assert [wishes.log_level("key:2", f"session {number}") for number in (0, MAX_WISHES)] == [None, "debug"]
