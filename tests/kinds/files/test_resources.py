@@ -57,3 +57,9 @@ def test_the_list_goes_on_page_by_page_through_every_root(make_tenant, connect, 
         "app/src/main.py",
         "other/x",
     ]
+
+
+def test_a_resource_whose_encoding_is_a_guess_says_so(files, folder):
+    make_files(folder, {"short": "測試".encode("big5")})
+    _, note = files.result("resources/read", {"uri": "toolhub://files/app/short"})["contents"]
+    assert "cannot be told" in note["text"]

@@ -40,7 +40,7 @@ class Files(BuiltIn):
     async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
         if tool.lists_resources:
             raise ToolError("This is a template. Fill in a root and a path.")
-        return {"contents": [await context.in_thread(resources.read, context, uri)]}
+        return {"contents": await context.in_thread(resources.read, context, uri)}
 
     async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
         if not tool.lists_resources:

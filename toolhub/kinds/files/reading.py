@@ -25,7 +25,7 @@ MEDIA_TYPES = {
     "m4a": "audio/mp4",
     "opus": "audio/ogg",
 }
-_MAX_COUNTED_BYTES = 100_000
+_MAX_DESCRIBED_BYTES = 100_000
 
 
 def read_file(
@@ -89,7 +89,7 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
         return {"content": "document"}
     if media_type := media_type_of(place.name):
         return {"content": media_type}
-    if place.existing().st_size > _MAX_COUNTED_BYTES:
+    if place.existing().st_size > _MAX_DESCRIBED_BYTES:
         return {}
     try:
         encoding = encoding_of(os.pread(fd := place.open_file(), place.existing().st_size, 0))

@@ -13,7 +13,7 @@ from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.guards.sandbox.patterns import folded
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import NotText, encoding_of
+from toolhub.kinds.files.encoding import UTF_8, Encoding, NotText, encoding_of
 from toolhub.kinds.files.reading import MAX_MEDIA_BYTES, media_type_of
 from toolhub.kinds.files.roots import root_named
 
@@ -46,12 +46,13 @@ def templates(context: CallContext) -> list[JsonObject]:
     return [{"uriTemplate": TEMPLATE, "name": "file", "description": description}] if context.roots else []
 
 
-def read(context: CallContext, uri: str) -> JsonObject:
+def read(context: CallContext, uri: str) -> list[JsonObject]:
+    """The file, and after it any doubt about its encoding."""
     root, _, path = unquote(uri.removeprefix(PREFIX)).partition("/")
     with locate(root_named(context, root), path) as place:
         fd, status, name = place.open_file(), place.existing(), place.name
         if documents.is_document(name):
-            return _text(uri, documents.text_of(fd, status, name), "utf-8", "text/plain")
+            return _text(uri, documents.text_of(fd, status, name), UTF_8, "text/plain")
         if status.st_size > MAX_MEDIA_BYTES:
             raise _too_large()
         data = os.pread(fd, status.st_size, 0)
@@ -59,10 +60,9 @@ def read(context: CallContext, uri: str) -> JsonObject:
     guess = mimetypes.guess_type(f"file{os.path.splitext(name)[1]}")[0] or ""
     if not media_type:
         with contextlib.suppress(NotText):
-            encoding, mark, *_ = encoding_of(data)
-            return _text(uri, data.removeprefix(mark), encoding, guess if guess.startswith("text/") else "text/plain")
+            return _text(uri, data, encoding_of(data), guess if guess.startswith("text/") else "text/plain")
     blob = base64.b64encode(data).decode()
-    return {"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}
+    return [{"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}]
 
 
 def completion(context: CallContext, params: JsonObject) -> JsonObject:
@@ -84,10 +84,12 @@ def _paths_beginning(root: Root, typed: str) -> Iterator[str]:
                 yield shown(path)
 
 
-def _text(uri: str, data: bytes, encoding: str, media_type: str) -> JsonObject:
+def _text(uri: str, data: bytes, encoding: Encoding, media_type: str) -> list[JsonObject]:
     if len(data) > MAX_TEXT_BYTES:
         raise _too_large()
-    return {"uri": uri, "mimeType": media_type, "text": data.decode(encoding, "replace")}
+    text = data.removeprefix(encoding.byte_order_mark).decode(encoding.name, "replace")
+    notes = [{"uri": f"{uri}#encoding", "mimeType": "text/plain", "text": f"[{encoding.doubt}]"}] * encoding.guessed
+    return [{"uri": uri, "mimeType": media_type, "text": text}, *notes]
 
 
 def _too_large() -> ToolError:
