@@ -67,10 +67,6 @@ class Place:
     def is_folder(self) -> bool:
         return self.status is not None and stat.S_ISDIR(self.status.st_mode)
 
-    @property
-    def is_link(self) -> bool:
-        return self.status is not None and stat.S_ISLNK(self.status.st_mode)
-
     def refresh(self) -> None:
         try:
             self.status = os.stat(self.name, dir_fd=self.parent, follow_symlinks=False)
