@@ -100,9 +100,9 @@ def changes(visit: Visit) -> HttpResponse:
     matching = form.submit(find)
     found, pager = visit.newest((matching.result if matching else Change.objects.none()).defer("details"))
     rows = [
-        [when(each.at), each.actor, badge(each.get_door_display()), link(each, url("change", each))] for each in found
+        [link(each, url("change", each)), each.actor, badge(each.get_door_display()), when(each.at)] for each in found
     ]
-    listed = table(["When", "Who", "Door", "What"], rows, empty="No changes match.")
+    listed = table(["What", "Who", "Door", "When"], rows, empty="No changes match.")
     return visit.show("History", _filters(form), listed, pager)
 
 
