@@ -64,7 +64,7 @@ class ManifestFile:
             with self._path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
-                raise DocumentError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
+                raise DocumentError(f"The file is larger than {MAX_BYTES // 2**20} MiB.")
             return read_document(content)
         except OSError as error:
             raise Invalid(f"Cannot read {self._path}: {error.strerror}.") from None

@@ -105,7 +105,7 @@
   function draw(canvas) {
     const { type, times, hourly, series, unit } = JSON.parse(canvas.dataset.chart);
     const format = hourly ? { weekday: "short", hour: "numeric" } : { month: "short", day: "numeric", timeZone: "UTC" };
-    const text = { color: "#8b93a1", font: { family: "Inter", size: 11 } };
+    const text = { color: "#8b93a1", font: { family: "Inter, sans-serif", size: 11 } };
     const stacked = type === "bar";
     new Chart(canvas, {
       type,
@@ -134,7 +134,8 @@
 
   document.addEventListener("DOMContentLoaded", () => {
     recount();
-    all("canvas[data-chart]").forEach(draw);
+    // A canvas is not drawn again when its font arrives.
+    document.fonts.load("11px Inter").finally(() => all("canvas[data-chart]").forEach(draw));
     // Reloading a page that shows a new key must not make another.
     for (const each of all("[data-address]")) history.replaceState(null, "", each.dataset.address);
     for (const each of all("[data-load]")) {

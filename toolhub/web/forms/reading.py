@@ -28,7 +28,7 @@ MAX_SHOWN = 100_000
 MAX_DEPTH, MAX_FIELDS = 7, 3000
 _SPELLINGS = {
     word.lower(): word
-    for word in ("URL", "ID", "SQL", "SMTP", "TLS", "API", "HTTP", "CA", "JSON", "MCP", "HTML", "OAuth")
+    for word in ("URL", "ID", "SQL", "SMTP", "TLS", "API", "HTTP", "CA", "MB", "JSON", "MCP", "HTML", "OAuth")
 }
 
 

@@ -20,10 +20,10 @@ def settable(model: type[BaseModel], actor: Actor) -> list[str]:
 
 
 def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:
-    """With these fields alone, the required ones first."""
+    """With these fields alone, the required ones and the URL first."""
     schema = _marked_schema(model)
     keys = [model.model_fields[name].alias or name for name in names]
-    keys.sort(key=lambda key: key not in schema.get("required", ()))
+    keys.sort(key=lambda key: (key not in schema.get("required", ()), key != "url"))
     properties = {key: schema["properties"][key] for key in keys if key in schema["properties"]}
     return schema | {"properties": properties, "required": [key for key in schema.get("required", ()) if key in keys]}
 
