@@ -95,6 +95,12 @@ def test_an_argument_without_a_type_matches_only_what_equals_it(shop, sql):
     assert "Ada" not in host.try_call("by_id", id="1f3a").text
 
 
+def test_mysql_may_compare_one_argument_with_a_name_and_an_id(mysql_shop, sql):
+    host = sql(mysql_shop, tools={"find": tool("SELECT id FROM customers WHERE name = :key OR id = :key")})
+
+    assert [json.loads(host.call("find", key=key))["rows"] for key in ("Ada", 2, "")] == [[[1]], [[2]], []]
+
+
 def test_a_misspelt_column_in_double_quotes_is_no_text(sqlite_shop, sql):
     assert "no such column" in sql(sqlite_shop).error("run_query", sql='SELECT "nmae" FROM customers')
 

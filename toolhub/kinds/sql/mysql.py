@@ -25,6 +25,7 @@ _CONVERSIONS: dict[Any, Any] = {
     **converters.encoders,
     **{code: reader for code, reader in converters.decoders.items() if reader in (int, float, Decimal)},
 }
+_NUMBER_FIRST = re.compile(r"\s*[-+]?\.?[0-9]")
 _POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w ,]* ON \*\.\* ")
 
 
@@ -53,9 +54,9 @@ class _Connection(pymysql.Connection):
 
     def misread(self, values: Sequence[Any]) -> str:
         """The server's warning, if the last statement took a text such as '7f3a' for the number 7."""
-        # A warning shows only the start of a long value.
-        given = tuple(f"'{each}'"[:30] for each in values if type(each) is str)
-        for _, code, text in self.show_warnings() if self._result.warning_count else ():
+        # Other text is read as 0, which `name = :key OR id = :key` relies on. A warning shows only a value's start.
+        given = tuple(f"'{each}'"[:30] for each in values if type(each) is str and _NUMBER_FIRST.match(each))
+        for _, code, text in self.show_warnings() if given and self._result.warning_count else ():
             if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
                 return str(text)
         return ""
