@@ -189,7 +189,7 @@ def main() -> None:
             ours.timed("read_file", {"path": "small/1.txt"}, "worker")
             before = ours.peak_megabytes()
             middle = ours.timed("read_file", {"path": "big.log", "start_line": LOG_LINES // 2}, f"{LOG_LINES // 2}: ")
-            end = ours.timed("read_file", {"path": "big.log", "tail": 50}, "-1: ")
+            end = ours.timed("read_file", {"path": "big.log", "tail": 50}, f"{LOG_LINES}: ")
             grown = ours.peak_megabytes() - before
             print(
                 f"First read of a 1 GB log: middle {middle:.0f} ms, then end {end:.1f} ms, {grown:.1f} MB more memory"

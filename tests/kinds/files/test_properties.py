@@ -2,7 +2,7 @@ import re
 from unittest.mock import patch
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.files import Folder, temporary_folder
@@ -48,13 +48,3 @@ def test_reading_and_search_agree_with_a_plain_split_wherever_blocks_end(encodin
             for number, line in lines.items()
             if any(abs(number - hit) <= context for hit in hits)
         ]
-
-
-@given(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]), _texts, st.integers(1, 8))
-def test_a_tail_numbered_from_the_end_agrees_with_a_plain_split(encoding, body, tail):
-    lines = re.split("\r\n|\r|\n", content := "文\n" * 99 + f"{body}.")
-    with temporary_folder() as top, patch.multiple(text, MAX_COUNTED_BYTES=0, _HEAD_BYTES=8):
-        (top / "f").write_bytes(content.encode(encoding))
-        *shown, _ = Folder(top).call("read_file", path="f", tail=tail).split("\n")
-        assume(shown and shown[0].startswith("-"))
-        assert shown == [f"{number}: {lines[number]}" for number in range(-tail, 0)]

@@ -119,23 +119,6 @@ def test_decomposed_accents_are_found_and_edited_as_typed(files, folder):
     assert (folder / "f").read_text() == unicodedata.normalize("NFD", "Zürich bar")
 
 
-def test_the_tail_of_a_large_file_is_numbered_from_its_end_and_reads_no_more(files, folder):
-    with (folder / "log").open("wb") as log:
-        log.write(b"first\n" * 10_000)
-        log.seek(1_000_000_000_000)
-        log.write(b"".join(b"line %d\r\n" % number for number in range(9000)) + "é".encode() * 5001 + b"\nlast\n")
-    assert files.call("read_file", path="log", tail=1).splitlines() == [
-        "-1: last",
-        "[The file is large, so lines are numbered from its end.]",
-    ]
-    assert "Go on with tail=2, start_column=5001" in files.call("read_file", path="log", tail=2)
-    assert files.call("read_file", path="log", tail=2, start_column=5001).startswith("-2: é\n-1: last")
-    *lines, _, cut = files.call("read_file", path="log", tail=5002).splitlines()
-    assert lines[0] == "-5002: line 4000"
-    assert cut.endswith(f"tail={5002 - len(lines)}.]")
-    (folder / "log").unlink()
-
-
 def test_a_large_photo_comes_as_a_smaller_upright_copy(files, folder):
     photo, exif = Image.effect_noise((3000, 2600), 100), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

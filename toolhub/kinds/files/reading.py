@@ -40,11 +40,10 @@ def read_file(
         if media_type := media_type_of(place.name):
             return _media(place, media_type)
         text = text_at(context, place)
-        if not tail:
-            return _numbered(text, start, end, column)
-        from_end = text.keep_end(tail)
-        end = text.count_lines()
-        return _numbered(text, max(1, end - tail + 1), end, column, zero=end + 1 if from_end else 0)
+        if tail:
+            end = text.count_lines()
+            start = max(1, end - tail + 1)
+        return _numbered(text, start, end, column, MAX_REPLY_CHARACTERS)
 
 
 def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
@@ -53,7 +52,7 @@ def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
     for index, path in enumerate(paths):
         try:
             with locate(root, path) as place:
-                body = _numbered(text_at(context, place), 1, None, 1, room=room // (len(paths) - index))
+                body = _numbered(text_at(context, place), 1, None, 1, room // (len(paths) - index))
         except ToolError as error:
             body, failures = f"[{error}]", failures + 1
         sections.append(f"==> {shown(path[:300])} <==\n{body}")
@@ -114,30 +113,21 @@ def _media(place: Place, media_type: str) -> Result:
     return Result([{"type": kind, "data": base64.b64encode(data).decode(), "mimeType": media_type}, *notes])
 
 
-def _numbered(
-    text: Text, start: int, end: int | None, column: int, *, room: int = MAX_REPLY_CHARACTERS, zero: int = 0
-) -> str:
-    """Lines are numbered from line `zero`, which for the tail of a large file is the one after its last."""
+def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -> str:
     reply, lines = Reply(room), text.lines(start, column - 1)
     count = min(end - start + 1, room) if end else DEFAULT_LINES
-    first = start - zero
-    number, fitted = first - 1, True
-    for number, line in enumerate(itertools.islice(lines, count), first):
+    number, fitted = start - 1, True
+    for number, line in enumerate(itertools.islice(lines, count), start):
         if len(line) > MAX_LINE_CHARACTERS:
-            onward = MAX_LINE_CHARACTERS + (column if number == first else 1)
-            line = f"{line[:MAX_LINE_CHARACTERS]} [Line cut. Go on with {_from(number)}, start_column={onward}.]"
+            onward = MAX_LINE_CHARACTERS + (column if number == start else 1)
+            line = f"{line[:MAX_LINE_CHARACTERS]} [Line cut. Go on with start_line={number}, start_column={onward}.]"
         if not (fitted := reply.add(f"{number}: {line}")):
             break
-    if number < first:
+    if number < start:
         if total := text.count_lines():
             raise ToolError(f"The file has {counted(total, 'line')}. Give a start_line from 1 to {total}.")
         return "The file is empty."
-    notes = [text.encoding.doubt, "The file is large, so lines are numbered from its end." if zero else ""]
-    if not fitted or (not end and next(lines, None) is not None):
-        last = first + len(reply.lines) - 1
-        notes.append(f"Cut after line {last}. Go on with read_file and {_from(last + 1)}.")
-    return reply.text(*notes)
-
-
-def _from(number: int) -> str:
-    return f"start_line={number}" if number > 0 else f"tail={-number}"
+    if fitted and (end or next(lines, None) is None):
+        return reply.text(text.encoding.doubt)
+    last = start + len(reply.lines) - 1
+    return reply.text(text.encoding.doubt, f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")

@@ -4,7 +4,6 @@ import bisect
 import codecs
 import functools
 import os
-import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -18,10 +17,6 @@ BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000
 _BLOCKS_BETWEEN_MARKS = 4
 _MAX_PLAIN_BYTES = 4_000_000
-#: Counting the lines of this much takes about a millisecond.
-MAX_COUNTED_BYTES = 4_000_000
-_HEAD_BYTES = 16 * 1024
-_LINE_END = re.compile(rb"[\r\n]")
 _CR, _ESCAPE = b"\r\x1b"
 
 
@@ -57,7 +52,7 @@ class Text:
 
     def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
         """Blocks, each with the number of the line that it starts in, from at or before the start of a line."""
-        line, offset, encoding = self._mark_before(from_line) if from_line > 1 else self._marks[1]
+        line, offset, encoding = self._mark_before(from_line) if from_line > 1 else _START
         count = 0
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
             last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
@@ -102,35 +97,6 @@ class Text:
             pass
         return number + block.count(b"\n") - (not block or block.endswith(b"\n"))
 
-    def keep_end(self, lines: int) -> bool:
-        """Pass over the start of a large text, leaving at least so many lines. False if it stays whole."""
-        if self._size <= MAX_COUNTED_BYTES:
-            return False
-        whole, head = self._marks, self._read(_HEAD_BYTES, 0)
-        # Only the start of a file tells that it is UTF-16, or marked. A code page shows wherever it is used.
-        encoding = encoding_of(head) if _tells_unicode(head) else None
-        length = _HEAD_BYTES
-        while (offset := self._size - length) > 0:
-            if encoding and encoding.is_wide:
-                offset -= offset % 4
-            else:
-                offset = self._line_end_from(offset)
-            self._marks = {1: Mark(1, offset, encoding)}
-            # The first is only the end of a line.
-            if self.count_lines() > lines:
-                return True
-            length *= 4
-        self._marks = whole
-        return False
-
-    def _line_end_from(self, offset: int) -> int:
-        """Where reading can begin without cutting a character."""
-        while (raw := self._read(_HEAD_BYTES, offset)) and offset < self._size:
-            if end := _LINE_END.search(raw):
-                return offset + end.start()
-            offset += len(raw)
-        return self._size
-
     def _mark_before(self, line: int) -> Mark:
         lines = sorted(self._marks)
         return self._marks[lines[bisect.bisect_left(lines, line) - 1]]
@@ -139,10 +105,6 @@ class Text:
 def plain_text(fd: int, size: int) -> bytes | None:
     """All of a small ASCII file whose bytes are its text already, as most source files are."""
     return raw if size <= _MAX_PLAIN_BYTES and _is_plain(raw := os.pread(fd, size, 0)) else None
-
-
-def _tells_unicode(head: bytes) -> bool:
-    return 0 in head or head.startswith(MARKS)
 
 
 def _is_plain(raw: bytes) -> bool:
@@ -166,7 +128,7 @@ def _line_ends(raw: bytes) -> tuple[int, int]:
 
 def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> tuple[bytes, int, Encoding | None]:
     """A block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
-    if first and _tells_unicode(raw):
+    if first and (0 in raw or raw.startswith(MARKS)):
         known = encoding_of(raw)
     elif not known and not is_ascii_text(raw):
         # A few bytes at the end of a block are too little to judge by, so the next block starts at them.
