@@ -104,14 +104,14 @@ def calls(visit: Visit, tenant: Tenant) -> HttpResponse:
     rows = [
         [
             when(each.at),
-            names.get(each.key_id),
             code(each.tool),
-            code(Truncator(each.arguments).chars(80)),
             outcome(each),
+            code(Truncator(each.arguments).chars(45)),
+            Truncator(names[each.key_id]).chars(20),
         ]
         for each in found
     ]
-    listed = table(["When", "From", "Tool", "Arguments", "Outcome"], rows, empty="You have made no calls here.")
+    listed = table(["When", "Tool", "Outcome", "Arguments", "From"], rows, empty="You have made no calls here.")
     return visit.show("Calls", listed, pager)
 
 
