@@ -8,7 +8,7 @@ from django.utils import timezone
 from tests.support.processes import eventually
 from tests.support.web import WebService, reply
 from toolhub.models import Change, Job
-from toolhub.services import grants, keys, members, tenants, trials
+from toolhub.services import credentials, grants, keys, members, tenants, trials
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 
@@ -103,7 +103,9 @@ def test_approvers_are_told_through_a_source_that_the_tenant_cannot_call(guarded
     schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
     tool = {"description": "Post.", "method": "POST", "path": "/hook", "input_schema": schema}
     with WebService(lambda request: reply({})) as web:
-        make_source("chat", kind="http", base_url=web.url, allow_private_network=True, tools={"post": tool})
+        settings = {"base_url": web.url, "allow_private_network": True, "headers": {"X-Token": "${tenant.TOKEN}"}}
+        make_source("chat", kind="http", tools={"post": tool}, **settings)
+        credentials.set_values(platform, "chat", guarded.tenant, "tenant", {"secrets": {"TOKEN": "the tenant's"}})
         notice = {"notice_tool": "chat/post", "notice_arguments": {"text": "{message} {link}"}}
         tenants.update_tenant(platform, guarded.tenant, notice)
         job_id = ask(connect(guarded.tenant, name="laptop"))
@@ -111,6 +113,7 @@ def test_approvers_are_told_through_a_source_that_the_tenant_cannot_call(guarded
     text = json.loads(web.last.body)["text"]
     assert text.startswith(f"laptop of {guarded.tenant} wants to call files/edit_file. http")
     assert job_id in text
+    assert web.last.headers["x-token"] == "the tenant's"
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,15 @@ def test_a_job_past_its_deadline_is_not_started(slow_tenant):
         assert rows.claim(job.pk, "worker")
 
 
+def test_an_admin_is_not_shown_the_error_that_a_tools_server_gave_its_caller(slow_tenant, connect, admin_client):
+    connect(slow_tenant()).call("read", seconds=0)
+    job, words = Job.objects.get(), "Wrong password: open sesame"
+    error = {"content": [{"type": "text", "text": words}], "error": {"code": -32602, "message": words}}
+    Job.objects.update(state="failed", result=job.result | error)
+    page = admin_client.get(f"/admin/toolhub/job/{job}/change/")
+    assert (page.status_code, words in page.text) == (200, False)
+
+
 def test_a_result_is_kept_for_a_day(slow_tenant, connect):
     host = connect(slow_tenant())
     host.call("read", seconds=0)

@@ -72,5 +72,6 @@ def announce(job: Job, *, queued: bool = False) -> None:
 
 
 def why_unanswered(job: Job) -> str:
-    """Toolhub's own words on a job that failed or was cancelled. A tool's result is for its caller alone."""
-    return Result(**job.result).text if job.state in (Job.State.FAILED, Job.State.CANCELLED) else ""
+    """Toolhub's own words on a job that failed or was cancelled. A tool's result or error is its caller's alone."""
+    unanswered = job.state in (Job.State.FAILED, Job.State.CANCELLED) and not job.result["error"]
+    return Result(**job.result).text if unanswered else ""

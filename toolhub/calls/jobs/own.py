@@ -59,7 +59,8 @@ def _find(job: Job) -> Offer | None:
     source = Source.objects.filter(Q(tenant=None) | Q(tenant=job.tenant_id), name=source_name, enabled=True).first()
     if source is None:
         return None
+    snapshot = source_snapshot(source, job.tenant)
     if job.host["chore"]:
-        return ungranted_offer(source_snapshot(source), ToolSpec(name=name, description="", input_schema={}))
+        return ungranted_offer(snapshot, ToolSpec(name=name, description="", input_schema={}))
     tool = source.tools.filter(name=name, state=Tool.State.ACTIVE).first()
-    return ungranted_offer(source_snapshot(source), tool.spec) if tool else None
+    return ungranted_offer(snapshot, tool.spec) if tool else None
