@@ -23,7 +23,7 @@ from toolhub.services.usage import KEPT_DAYS
 EVERY_SECONDS = 600
 KEEP_JOBS = timedelta(days=1)
 #: SQLite's writers wait by polling, up to a tenth of a second apart, so the log's gets its turn only in a pause.
-_ROWS_IN_A_STEP, _PAUSE_SECONDS = 5000, 0.15
+_ROWS_IN_A_STEP, _PAUSE_SECONDS = 1000, 0.15
 logger = logging.getLogger(__name__)
 
 
