@@ -73,8 +73,9 @@ def update_index(actor: Actor, root: SandboxRoot, progress: Callable[[int, int],
         return status
     try:
         build(_location(root), progress)
-    except OSError as error:
-        raise Conflict(f"Cannot write the index of the root '{root}': {error.strerror}.") from None
+    except (OSError, ValueError) as error:
+        # Tantivy reports a full disk as a ValueError.
+        raise Conflict(f"Cannot write the index of the root '{root}': {error}") from None
     return index_status(actor, root)
 
 

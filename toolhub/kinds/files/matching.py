@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -27,7 +28,9 @@ class Matcher:
         if "\n" in keyword or "\r" in keyword:
             raise ToolError("A search looks at one line at a time. Give a keyword without line breaks.")
         self._needle = keyword.encode(errors="replace")
-        self._folded = None if case_sensitive or regex else stringzilla.utf8_uncased_fold(self._needle)
+        # If any spelling folds to ASCII, the composed one does.
+        composed = unicodedata.normalize("NFC", keyword).encode(errors="replace")
+        self._folded = None if case_sensitive or regex else stringzilla.utf8_uncased_fold(composed)
         self._find: _Find
         if regex:
             self._find = functools.partial(_find_expression, _compiled(self._needle, case_sensitive))

@@ -50,6 +50,7 @@ LINES = [
     "abc.",
     "]",
     "abc{,2}",
+    "abc{1,01}ab",
     "|",
     "ab]",
     "abcca",
@@ -69,6 +70,7 @@ def meets(need, folded):
 @example("[]abc]")
 @example("[[:alpha:]abc]")
 @example("abc{00}")
+@example("abc{1,01}ab")
 @example("a(b|c)+c?a")
 def test_a_line_that_matches_an_expression_holds_what_is_asked_of_the_index(expression):
     need, options = need_of(expression, regex=True), re2.Options()
@@ -105,6 +107,11 @@ def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed,
     # More files than the watcher names at once.
     assert root.search("filler", max_hits=1000, context=1).count("filler/") == 300
     root.same("list_files", glob="*", max_results=1000)
+
+
+def test_a_sign_whose_usual_form_is_ascii_is_found_in_plain_text(files, folder):
+    make_files(folder, {"greek.txt": "why;\n"})
+    assert files.call("search_in_files", keyword="why\N{GREEK QUESTION MARK}") == "greek.txt:1: why;"
 
 
 def test_only_the_pieces_of_a_large_file_that_may_match_are_read(indexed, folder):
@@ -166,7 +173,7 @@ def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatc
 
     location, watch = rooted().location, kernel.Queue._watch
     build(location)
-    monkeypatch.setattr(kernel.Queue, "_watch", lambda *given: (watch if given[2] == "." else refuse)(*given))
+    monkeypatch.setattr(kernel.Queue, "_watch", lambda *given: (refuse if "/" in given[1] else watch)(*given))
     catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "unwatched")
     with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
         answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))

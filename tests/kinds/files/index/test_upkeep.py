@@ -1,6 +1,7 @@
 """An index comes, mends and goes by itself."""
 
 import os
+import resource
 import shutil
 
 import httpx2
@@ -12,7 +13,8 @@ from toolhub.kinds.files.index.catalog import postings_files
 from toolhub.kinds.files.index.location import LARGE_FILES
 from toolhub.models import Job
 from toolhub.services import keys, roots
-from toolhub.services.indexes import index_status, tend_indexes
+from toolhub.services.errors import Conflict
+from toolhub.services.indexes import index_status, tend_indexes, update_index
 
 
 @pytest.fixture
@@ -63,6 +65,18 @@ def test_the_command_builds_and_a_damaged_index_is_built_again(large, installati
     assert large.search("number 1234") == "many/1234.txt:1: number 1234"
     large.wait()
     assert "many/1234.txt" in large.candidates("number 1234")
+
+
+@pytest.mark.once
+def test_a_build_without_room_says_so_and_leaves_nothing(large, platform):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(Conflict, match=r"Cannot write the index .*too large"):
+            update_index(platform, large.root, lambda done, total: None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert os.listdir(large.location.folder) == ["build.lock"]
 
 
 def test_a_small_root_gets_no_index(rooted, installation):

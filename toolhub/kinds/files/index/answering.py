@@ -16,6 +16,8 @@ from toolhub.kinds.files.selection import Glob
 #: The index is brought up to date once searches must read this much that it does not cover.
 BEHIND_FILES = 200
 BEHIND_BYTES = 5_000_000
+#: The bytes of a file that was written since do not count: a log would outdate each build at once.
+_STILL_SECONDS = 60
 #: So many pieces are named at once. A commoner word tends to fill its reply from the first page,
 #: so it is looked up for later pages only, one at a time.
 _FEW = 5000
@@ -41,7 +43,7 @@ class Answers:
     def to(self, question: Question) -> Answer:
         mirror = self._mirror
         mirror.catch_up()
-        behind = len(mirror.uncovered) >= BEHIND_FILES or sum(mirror.uncovered.values()) >= BEHIND_BYTES
+        behind = question.estimate and self._is_behind()
         folder = mirror.folders.get(question.prefix)
         ignored_any = any(each.startswith(question.prefix) for each in mirror.hiding)
         helps = question.glob or len(mirror.uncovered) < len(mirror.paths) / 2
@@ -51,13 +53,20 @@ class Answers:
         if question.estimate:
             return Answer(quick=self._is_quick(question, need), wants_build=behind)
         few = need and self._count(need) <= _FEW and len(mirror.unusual) <= _FEW
-        pool = self._pool(question, self._found(need), mirror.textless) if need and few else mirror.paths
         size = _LARGEST_PAGE if few else min(_FIRST_PAGE << question.page, _LARGEST_PAGE)
+        pool = mirror.paths
+        if need and few:
+            pool = self._pool(question, self._found(need), _within(mirror.textless, question, size))
         page = _within(pool, question, size)
         wanted = _globbed(page, question)
         readings, textless = self._readings(question, wanted, need) if question.keyword else (dict.fromkeys(wanted), {})
         runs = _runs(readings, mirror.unopened.intersection(page))
-        return Answer(runs, textless, page[-1] if len(page) == size else "", ignored_any, wants_build=behind)
+        return Answer(runs, textless, page[-1] if len(page) == size else "", ignored_any)
+
+    def _is_behind(self) -> bool:
+        uncovered = self._mirror.uncovered
+        costs = (self._mirror.cost_of(path, if_still_for=_STILL_SECONDS) for path in uncovered)
+        return len(uncovered) >= BEHIND_FILES or sum(costs) >= BEHIND_BYTES
 
     def _is_quick(self, question: Question, need: Need | None) -> bool:
         mirror = self._mirror

@@ -1,5 +1,6 @@
 """Brings a root's index up to date, reading only the files that it does not cover yet."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -125,8 +126,10 @@ class _Build:
 
     def _report(self, done: int, total: int) -> None:
         draft = self._location.progress.with_suffix(".draft")
-        draft.write_text(f"{done} {total}")
-        draft.replace(self._location.progress)
+        # On a full disk, the error that counts is the index's own.
+        with contextlib.suppress(OSError):
+            draft.write_text(f"{done} {total}")
+            draft.replace(self._location.progress)
         self._progress(done, total)
 
 

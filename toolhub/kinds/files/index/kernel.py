@@ -43,14 +43,15 @@ class Queue:
         self._opens = np.zeros(0, np.int64)
 
     def watch_folder(self, fd: int, prefix: str) -> None:
-        self._folders[self._watch(fd, ".", _FOLDER_EVENTS)].add(prefix)
+        # By its descriptor alone, since a folder may let Toolhub look but not pass.
+        self._folders[self._watch(f"{fd}", _FOLDER_EVENTS)].add(prefix)
 
     def watch_file(self, folder: int, name: str, path: str) -> bool:
         """False when changes to the file will not be reported under this path."""
         if self._events.spare_watches <= 0:
             return False
         try:
-            return self._files.setdefault(self._watch(folder, name, _FILE_EVENTS), path) == path
+            return self._files.setdefault(self._watch(f"{folder}/{name}", _FILE_EVENTS | _DONT_FOLLOW), path) == path
         except OSError:
             return False
 
@@ -63,9 +64,8 @@ class Queue:
             while self._take(os.read(self.fd, 1 << 18)) > 1 << 17:
                 pass
 
-    def _watch(self, folder: int, name: str, events: int) -> int:
-        path = b"/proc/self/fd/%d/%b" % (folder, os.fsencode(name))
-        watch = _checked(_libc.inotify_add_watch(self.fd, path, events | _DONT_FOLLOW))
+    def _watch(self, way: str, events: int) -> int:
+        watch = _checked(_libc.inotify_add_watch(self.fd, os.fsencode(f"/proc/self/fd/{way}"), events))
         if watch >= _MAX_WATCH:
             raise Lost
         self._events.spare_watches -= 1
@@ -83,8 +83,7 @@ class Queue:
         self._count(watches[unnamed & (masks == _OPEN)], watches[unnamed & (masks == _CLOSE_NOWRITE)])
         for row in np.flatnonzero(is_event & (masks & ~np.uint32(_OPEN | _CLOSE_NOWRITE | _IS_FOLDER) != 0)).tolist():
             watch, _, _, length = rows[row].tolist()
-            if watch in self._files:
-                self._events.changed_files.add(self._files[watch])
+            self._give_up(watch)
             name = os.fsdecode(data[16 * row + 16 : 16 * row + 16 + length].rstrip(b"\0"))
             self._events.changed_names.update((prefix, name) for prefix in self._folders.get(watch, ()))
         if len(self._events.changed_names) > _MAX_CHANGES:
@@ -96,10 +95,17 @@ class Queue:
         opens = np.bincount(opened, minlength=size) - np.bincount(closed, minlength=size)
         opens[: len(self._opens)] += self._opens
         # Such a file was open before it was watched, so its count means nothing.
-        self._events.changed_files.update(
-            self._files[each] for each in np.flatnonzero(opens < 0).tolist() if each in self._files
-        )
+        for watch in np.flatnonzero(opens < 0).tolist():
+            self._give_up(watch)
         self._opens = opens.clip(0)
+
+    def _give_up(self, watch: int) -> None:
+        """A file that has changed is checked at each search, so more of its events would only be a burden."""
+        if path := self._files.pop(watch, None):
+            self._events.changed_files.add(path)
+            # A folder may have taken the file's place just before the watch was set.
+            if watch not in self._folders:
+                _libc.inotify_rm_watch(self.fd, watch)
 
 
 class Events:

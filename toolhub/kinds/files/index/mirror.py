@@ -20,6 +20,8 @@ MAX_CHANGES = 2000
 #: A document takes about as long to read as this much text.
 _DOCUMENT_BYTES = 50_000_000
 _CHECKED_AT_ONCE = 500
+#: Searches scan during the first walk, and their opens must not fill a queue.
+_READ_SECONDS = 0.01
 _IGNORE_FILE = ".gitignore"
 
 
@@ -51,8 +53,8 @@ class Mirror:
         #: Of the files that were ever trusted, those without text, and the documents.
         self.textless: list[str] = []
         self.documents: list[str] = []
-        #: Files that the index does not cover, with what it costs to read them.
-        self.uncovered: dict[str, int] = {}
+        #: Files that the index does not cover, and that a build could read.
+        self.uncovered: set[str] = set()
         #: All other files, and unopened folders: what a search must consider whatever the index says.
         self.unusual: set[str] = set()
         #: Trusted files that are open at the moment.
@@ -103,21 +105,24 @@ class Mirror:
                 return self._number(path, self._status(path))
         return None
 
-    def cost_of(self, path: str) -> int:
+    def cost_of(self, path: str, *, if_still_for: float = 0) -> int:
         """What reading a file costs, in bytes of plain text."""
+        if is_document(path):
+            return _DOCUMENT_BYTES
         try:
-            return _cost(path, self._status(path))
+            status = self._status(path)
         except OSError:
             return 0
+        return status.st_size if abs(time.time() - status.st_mtime) >= if_still_for else 0
 
     def _status(self, path: str) -> os.stat_result:
         return os.stat(path, dir_fd=self._place.folders[0], follow_symlinks=False)
 
     def _number(self, path: str, status: os.stat_result) -> int | None:
-        if (number := self._catalog.numbers.get(stamp(path, status))) is None:
-            self.uncovered[path] = _cost(path, status)
-        else:
+        if (number := self._catalog.numbers.get(stamp(path, status))) is not None:
             self.fingerprints[number] = fingerprint(status)
+        elif os.access(path, os.R_OK, dir_fd=self._place.folders[0], effective_ids=True):
+            self.uncovered.add(path)
         return number
 
     def _distrust(self) -> None:
@@ -145,9 +150,9 @@ class Mirror:
         folder.names = self._names(fd, prefix)
         for name in folder.names:
             self._add(fd, prefix, name, paths)
-        if self._inodes is not None and time.monotonic() > self._read_at:
-            self._events.read()
-            self._read_at = time.monotonic() + 0.02
+            if self._inodes is not None and time.monotonic() > self._read_at:
+                self._events.read()
+                self._read_at = time.monotonic() + _READ_SECONDS
 
     def _watch_ignore_files(self, fd: int, prefix: str) -> None:
         if holds(fd, ".git") or (
@@ -231,6 +236,8 @@ class Mirror:
                 return
             names = self._names(fd, prefix)
             unchanged = {name for name in set(folder.names).intersection(names) if name.rstrip("/") not in touched}
+            if len(folder.names) - len(unchanged) > MAX_CHANGES:
+                raise Lost
             for name in set(folder.names) - unchanged:
                 self._drop(prefix + name)
             for name in set(names) - unchanged:
@@ -244,9 +251,9 @@ class Mirror:
         start = bisect.bisect_left(self.paths, entry)
         end = bisect.bisect_left(self.paths, end_of(entry)) if entry[-1] == "/" else start + 1
         for path in self.paths[start:end]:
-            for table in (self.folders, self.trusted, self.uncovered):
+            for table in (self.folders, self.trusted):
                 table.pop(path, None)
-            for members in (self.unopened, self.hiding, self.unusual, self._restless):
+            for members in (self.unopened, self.hiding, self.unusual, self.uncovered, self._restless):
                 members.discard(path)
         del self.paths[start:end]
 
@@ -254,7 +261,3 @@ class Mirror:
 def end_of(prefix: str) -> str:
     """What sorts straight after all paths below a folder."""
     return prefix[:-1] + "0" if prefix else "\U0010ffff" * 256
-
-
-def _cost(path: str, status: os.stat_result) -> int:
-    return _DOCUMENT_BYTES if is_document(path) else status.st_size

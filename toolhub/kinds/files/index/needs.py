@@ -13,9 +13,11 @@ from toolhub.kinds.files.encoding import spellings
 
 _MAX_NESTING = 20
 _MAX_TEXTS = 8
+#: To RE2, braces around any other digits are plain text.
+_COUNT = "[1-9][0-9]{0,8}"
 _TOKEN = re.compile(
     r"(?P<open>\((?:\?(?:[imsU-]*:|P?<\w+>)|(?!\?)))|(?P<close>\))|(?P<bar>\|)"
-    r"|(?P<optional>[*?]\??|\{0(?:,\d*)?\}\??)|(?P<repeated>\+\??|\{[1-9]\d*(?:,\d*)?\}\??)"
+    rf"|(?P<optional>[*?]\??|\{{0(?:,\d*)?\}}\??)|(?P<repeated>\+\??|\{{{_COUNT}(?:,(?:{_COUNT})?)?\}}\??)"
     r"|(?P<other>[.^$]|\\[bBdDsSwWAzt]|\\[pP](?:[A-Z]|\{\^?\w+\})|\\x(?:[0-9a-fA-F]{2}|\{[0-9a-fA-F]+\})"
     r"|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|\[(?!:)|[^]\[\\])*+\])"
     r"|(?P<flags>\(\?[imsU-]*\))|\\(?P<escaped>[ -/:-@\[-`{-~])|(?P<literal>[^\\\[(])|(?P<unknown>.)",

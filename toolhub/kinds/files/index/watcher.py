@@ -102,7 +102,9 @@ class _Watcher:
                         # Walking again can wait for a search: whatever is busy may not be done.
                         lost = True
                     connection = self._wait(listener, [], _GATHER_SECONDS)
-                if not connection and time.monotonic() > check_at:
+                if not connection:
+                    if time.monotonic() < check_at:
+                        continue
                     check_at = time.monotonic() + _LOOK_SECONDS
                     mirror.check_some()
                 with connection or contextlib.nullcontext():
