@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.support.files import make_files
+from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.paths import locate
 from toolhub.kinds.files.index import kernel
 from toolhub.kinds.files.index.answering import BEHIND_BYTES, Answers
@@ -110,3 +111,17 @@ def test_a_large_folder_is_taken_in_while_a_scan_reads_it(prepare, folder, monke
     watching, watch = prepare(), kernel.Queue.watch_file
     monkeypatch.setattr(kernel.Queue, "watch_file", watch_and_read)
     assert watching.start().ask("absent").runs == []
+
+
+def test_a_long_build_that_is_stopped_keeps_what_it_has_done(rooted, monkeypatch):
+    def stop_in_the_second_round(done, total):
+        if Catalog.load(location.current):
+            raise TimeoutError
+
+    location = rooted().location
+    monkeypatch.setattr("toolhub.kinds.files.index.building.ROUND_SECONDS", 0)
+    with pytest.raises(ToolError):
+        build(location, stop_in_the_second_round)
+    assert len(Catalog.load(location.current).numbers) == 1
+    build(location)
+    assert len(Catalog.load(location.current).numbers) == 2

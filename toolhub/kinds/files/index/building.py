@@ -21,6 +21,8 @@ from toolhub.kinds.files.index.postings import Writer
 from toolhub.kinds.files.text import Text
 
 MAX_FILE_BYTES = 250_000_000
+#: After reading for this long, a build saves its work. Else one that outlasts a job's deadline would never end.
+ROUND_SECONDS = 300
 #: Several ticks of the clock by which the kernel stamps files.
 _TICKS_SECONDS = 0.05
 _PROGRESS_SECONDS = 0.2
@@ -29,26 +31,35 @@ _LASTING_REASONS = ("binary", "no text", "too large")
 
 
 def build(location: Location, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
-    """Waits for a build that is under way. Searches see the old index until the new one is whole."""
+    """Waits for a build that is under way. Searches see the old index until a round of it ends."""
     location.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     location.remove_others()
     with location.locked("build", wait=True):
-        draft, retired = location.folder / "draft", location.folder / "retired"
-        try:
-            _empty(draft)
-            _empty(retired)
-            if old := Catalog.load(location.current):
-                # Tantivy never writes to a file twice, so the two indexes can share theirs.
-                for each in postings_files(location.current):
-                    os.link(each, draft / each.name)
-            if _Build(location, draft, old or Catalog(), progress).run() or not old:
-                if location.current.exists():
-                    location.current.rename(retired)
-                draft.rename(location.current)
-        finally:
-            location.progress.unlink(missing_ok=True)
-            shutil.rmtree(draft, ignore_errors=True)
-            shutil.rmtree(retired, ignore_errors=True)
+        while not _build_some(location, progress):
+            pass
+
+
+def _build_some(location: Location, progress: Callable[[int, int], None]) -> bool:
+    """Whether nothing is left for another round."""
+    draft, retired = location.folder / "draft", location.folder / "retired"
+    try:
+        _empty(draft)
+        _empty(retired)
+        if old := Catalog.load(location.current):
+            # Tantivy never writes to a file twice, so the two indexes can share theirs.
+            for each in postings_files(location.current):
+                os.link(each, draft / each.name)
+        this_round = _Build(location, draft, old or Catalog(), progress)
+        if this_round.run() or not old:
+            if location.current.exists():
+                location.current.rename(retired)
+            draft.rename(location.current)
+            return not this_round.is_out_of_time
+        return True
+    finally:
+        location.progress.unlink(missing_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(retired, ignore_errors=True)
 
 
 class _Build:
@@ -62,6 +73,11 @@ class _Build:
         self._numbers = itertools.count(max(old.numbers.values(), default=0) + 1)
         self._unwanted: list[int] = []
         self._began = 0.0
+        self._reading_seconds = 0.0
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._reading_seconds > ROUND_SECONDS
 
     def run(self) -> bool:
         """Whether anything differs from the old index."""
@@ -75,11 +91,12 @@ class _Build:
         with locate(root, "") as place:
             total = sum(name[-1] != "/" for run in Walk(place, gitignore=True).runs() for name in run.names)
             for done, (path, fd, status) in enumerate(candidates.walked(Walk(place, gitignore=True), None, {})):
-                if time.monotonic() > report_at:
+                if time.monotonic() > report_at and not self.is_out_of_time:
                     report_at = time.monotonic() + _PROGRESS_SECONDS
                     self._report(done, max(done, total))
                 text_bytes += status.st_size * self._cover(path, fd, status)
-        self._report(total, total)
+        if not self.is_out_of_time:
+            self._report(total, total)
         self._writer.finish([*self._unwanted, *set(self._old.numbers.values()) - set(self._new.numbers.values())])
         self._new.save(self._draft, text_bytes)
         return self._new.numbers != self._old.numbers
@@ -93,9 +110,11 @@ class _Build:
             self._describe(number, self._old.pieces.get(number, WHOLE), guessed=number in self._old.guessed)
         else:
             in_whole_seconds = status.st_ctime_ns % 1_000_000_000 == 0
-            if status.st_ctime + SETTLED_SECONDS * in_whole_seconds >= self._began:
+            if self.is_out_of_time or status.st_ctime + SETTLED_SECONDS * in_whole_seconds >= self._began:
                 return False
+            began = time.monotonic()
             reason = self._read(number := next(self._numbers), path, fd, status)
+            self._reading_seconds += time.monotonic() - began
             if identity(os.fstat(fd)) != identity(status):
                 self._unwanted.append(number)
                 return False
