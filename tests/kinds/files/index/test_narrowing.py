@@ -80,6 +80,11 @@ def test_a_line_that_matches_an_expression_holds_what_is_asked_of_the_index(expr
             assert meets(need, stringzilla.utf8_uncased_fold(line.encode())), line
 
 
+def test_an_expression_of_many_short_choices_is_not_looked_up():
+    assert need_of("if|in|is", regex=True)
+    assert not need_of("|".join(first + second for first in "abcdefg" for second in "abcdefg"), regex=True)
+
+
 def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed, folder):
     document = docx.Document()
     document.add_paragraph("The quarterly figures")

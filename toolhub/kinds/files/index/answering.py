@@ -99,7 +99,7 @@ class Answers:
         found = None
         if need and self._count(need) <= _FEW:
             found = self._found(need)
-        elif need and question.page:
+        elif need and question.page and numbers:
             found = self._reader.find(need, self._count(need), among=list(filter(None, numbers.values())))
         readings: dict[str, Reading] = {}
         textless, doubted = {}, self._doubted(question)

@@ -13,6 +13,8 @@ from toolhub.kinds.files.encoding import spellings
 
 _MAX_NESTING = 20
 _MAX_TEXTS = 8
+#: Each need of two bytes is 128 lookups, and many of them together rule out nothing.
+_MAX_PAIRS = 32
 #: To RE2, braces around any other digits are plain text.
 _COUNT = "[1-9][0-9]{0,8}"
 _TOKEN = re.compile(
@@ -50,9 +52,10 @@ def need_of(keyword: str, regex: bool) -> Need | None:
         return _need(set(spellings(keyword)))
     try:
         # Flags match nothing, and a repetition after them belongs to what came before.
-        return _need(_group((each for each in _TOKEN.finditer(keyword) if each.lastgroup != "flags"), 0))
+        need = _need(_group((each for each in _TOKEN.finditer(keyword) if each.lastgroup != "flags"), 0))
     except _Unknown:
         return None
+    return need if need and _pairs_in(need) <= _MAX_PAIRS else None
 
 
 def _group(tokens: Iterator[re.Match[str]], depth: int) -> _Item:
@@ -97,6 +100,10 @@ def _sequence(items: list[_Item]) -> _Item:
 def _is_long(need: Need) -> bool:
     """Two bytes take much looking up, and rule out little that a longer text does not."""
     return len(need) > 2 if isinstance(need, bytes) else all(map(_is_long, need.parts))
+
+
+def _pairs_in(need: Need) -> int:
+    return len(need) == 2 if isinstance(need, bytes) else sum(map(_pairs_in, need.parts))
 
 
 def _need(item: _Item) -> Need | None:

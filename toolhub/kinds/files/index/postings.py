@@ -70,7 +70,8 @@ class Reader:
         return int(self._searcher.search(_query(need), 1).count)  # type: ignore[attr-defined]
 
     def find(self, need: Need, count: int, among: list[int] | None = None) -> Found:
-        query, found = _query(need), defaultdict(list)
+        # Tantivy sets aside memory for as many hits as it is asked for.
+        query, found, count = _query(need), defaultdict(list), min(count, self._searcher.num_docs)
         if among is not None:
             query = _joined(True, [query, tantivy.Query.term_set_query(_SCHEMA, "file", among)])
         hits = self._searcher.search(query, count, count=False, order_by_field="piece").hits if count else []
