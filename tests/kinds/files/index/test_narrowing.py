@@ -24,7 +24,7 @@ from toolhub.kinds.files.index.catalog import Catalog
 from toolhub.kinds.files.index.location import obstacle
 from toolhub.kinds.files.index.messages import Question
 from toolhub.kinds.files.index.mirror import Mirror
-from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
 from toolhub.kinds.files.index.needs import need_of
 from toolhub.kinds.files.index.pieces import PIECE_BYTES
 from toolhub.kinds.files.index.postings import Reader
@@ -157,6 +157,22 @@ def test_a_common_word_is_found_on_every_page_and_notes_stop_where_the_reply_doe
     assert root.search(r"\b\d{3}9\b", regex=True, max_hits=1000).count("common") == 419
     assert "cannot be told" in root.search("naïve")
     assert "cannot be told" not in root.search("naive")
+
+
+def test_a_reply_that_fills_early_asks_for_no_second_page(indexed, monkeypatch):
+    def noting(location, question):
+        pages.append(question.page)
+        return consult(location, question)
+
+    root, pages = indexed(), []
+    monkeypatch.setattr("toolhub.kinds.files.index.narrowing.consult", noting)
+    context = SimpleNamespace(principal=SimpleNamespace(tenant_id=root.host.tenant.pk), checkpoint=lambda: None)
+    with locate(root.location.root, "") as place:
+        runs = NarrowedWalk(context, place, question_about(place, "", False, "e")).runs()
+        assert next(runs).names == ["a.txt"]
+        assert pages == [0]
+        assert list(runs)[-1].names == ["main.py"]
+        assert pages == [0, 1]
 
 
 def test_a_write_through_a_mapping_that_could_not_be_seen_is_found_by_the_checks(rooted, folder, monkeypatch):

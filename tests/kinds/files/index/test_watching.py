@@ -125,3 +125,12 @@ def test_a_long_build_that_is_stopped_keeps_what_it_has_done(rooted, monkeypatch
     assert len(Catalog.load(location.current).numbers) == 1
     build(location)
     assert len(Catalog.load(location.current).numbers) == 2
+
+
+def test_a_touched_folder_with_many_entries_is_not_taken_apart_one_by_one(prepare, folder, monkeypatch):
+    watching = prepare().start()
+    monkeypatch.setattr("toolhub.kinds.files.index.mirror.MAX_CHANGES", 1)
+    os.utime(folder)
+    with pytest.raises(kernel.Lost):
+        watching.ask("absent")
+    assert watching.mirror.paths == ["a.txt", "src/", "src/main.py"]

@@ -68,12 +68,15 @@ class NarrowedWalk(Walk):
             for page in itertools.count(1):
                 if answer.runs is None:
                     break
-                question = self._question._replace(after=answer.after, page=page)
-                following = answer.after and ahead.submit(consult, self._location, question)
                 self._checkpoint()
                 self.ignored_any = answer.ignored_any
                 self.textless.update(answer.textless)
-                yield from self._runs_of(answer.runs)
+                # A common word fills its reply early in the first page, and needs no second.
+                early = (len(answer.runs) + 1) // 2 if page == 1 else 0
+                yield from self._runs_of(answer.runs[:early])
+                question = self._question._replace(after=answer.after, page=page)
+                following = answer.after and ahead.submit(consult, self._location, question)
+                yield from self._runs_of(answer.runs[early:])
                 if not following:
                     return
                 self._after, answer = answer.after, following.result()
