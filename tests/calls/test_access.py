@@ -9,6 +9,7 @@ from tests.support.processes import eventually
 from toolhub.calls.snapshots import load_tenant
 from toolhub.models import ApiKey
 from toolhub.services import grants, keys, tenants
+from toolhub.spelling import did_you_mean
 
 
 def test_a_key_is_recognisable_stored_hashed_and_its_use_is_noted(host):
@@ -131,3 +132,9 @@ def test_tenants_share_an_offer_only_while_their_terms_are_the_same(make_source,
     assert guarded.source.config is first.source.config
     make_source(hold=True)
     assert load_tenant(tenants[0].pk).offers["echo"].source.config["hold"]
+
+
+def test_a_misspelt_name_is_recognised_among_thousands():
+    names = [f"{verb}_record_{number}" for verb in ("get", "list", "delete") for number in range(3000)]
+    assert did_you_mean("deleteRecrd_1234", names) == " Did you mean 'delete_record_1234'?"
+    assert did_you_mean("", names) == did_you_mean("weather", names) == ""

@@ -41,7 +41,7 @@ def test_only_an_admin_or_a_provisioning_key_may_send_a_large_body(server, platf
         answer = answer_to(server, head(path, f"Content-Length: {size}", "Expect: 100-continue", *lines))
         return {b"100": True, b"413": False}[answer.split()[1]]
 
-    admin, member = cookie(username="admin", is_superuser=True), cookie(username="member")
+    admin, member = cookie(username="uploader", is_superuser=True), cookie(username="member")
     key = f"Authorization: Bearer {keys.create_key(platform, None, {}, provisioning=True).token}"
     for path, sender, limit in [
         ("/admin/", "Cookie: a=b", MIB),

@@ -1,7 +1,9 @@
 """Toolhub reads requests without the SDK, so here the SDK is the second opinion."""
 
+import asyncio
 import subprocess
 import sys
+from unittest.mock import AsyncMock, Mock
 
 import mcp_types
 import msgspec
@@ -12,8 +14,11 @@ from mcp_types.methods import CLIENT_REQUESTS
 from pydantic import ValidationError
 
 from tests.support.clients import LEGACY, MODERN
-from toolhub.contracts import protocol
+from toolhub.contracts import ProtocolError, protocol
+from toolhub.transport.dispatch import dispatch
+from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods import REQUESTS
+from toolhub.transport.params import Params
 
 pytestmark = pytest.mark.once
 
@@ -89,3 +94,14 @@ def test_a_name_that_no_header_can_hold_travels_in_base64(host):
         assert "Unknown tool" in message(name, encode_header_value(name))
         assert "Mcp-Name" in message(name, encode_header_value(name + "ü"))
     assert "Mcp-Name" in message("größe", "größe".encode())
+
+
+@pytest.mark.parametrize(("revision", "code"), [(LEGACY, -32002), (MODERN, -32602)])
+def test_an_older_servers_error_code_reaches_only_the_revisions_that_have_it(monkeypatch, revision, code):
+    failing = AsyncMock(side_effect=ProtocolError(-32002, "No such resource."))
+    monkeypatch.setitem(REQUESTS, ("resources/read", revision), (failing, Params))
+    with pytest.raises(RpcError) as raised:
+        asyncio.run(
+            dispatch(Request(Mock(), Mock(), 1, "resources/read", {}, revision, revision == MODERN, None, Mock()))
+        )
+    assert raised.value.code == code

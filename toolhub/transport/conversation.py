@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,7 @@ class Conversation:
         self._write = write
         self._max_running = max_running
         self._loop = asyncio.get_running_loop()
-        self._pushed: list[bytes] = []
+        self._pushed: deque[bytes] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._by_id: dict[RequestId, asyncio.Task[None]] = {}
         self._subscriptions: set[asyncio.Task[Any] | None] = set()
@@ -100,7 +101,7 @@ class Conversation:
 
     def _write_pushed(self) -> None:
         while self._pushed:
-            self._write(self._pushed.pop(0))
+            self._write(self._pushed.popleft())
 
     async def _answer(self, message: Any, request_id: RequestId | None) -> None:
         task = asyncio.current_task()
