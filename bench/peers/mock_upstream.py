@@ -31,7 +31,12 @@ def answer(data: bytes) -> bytes:
 
 
 async def app(scope, receive, send):
-    body = answer((await receive())["body"])
+    parts = [await receive()]
+    while parts[-1].get("more_body"):
+        parts.append(await receive())
+    if parts[-1]["type"] == "http.disconnect":
+        return
+    body = answer(b"".join(part["body"] for part in parts))
     status = 405 if scope["method"] != "POST" else 200 if body else 202
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
