@@ -1,7 +1,8 @@
 """An MCP server of both eras that does next to nothing, so that a proxy is all that is timed. No port means stdio."""
 
-import json
 import sys
+
+import msgspec
 
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
@@ -17,7 +18,7 @@ RESULTS = {
 
 
 def answer(data: bytes) -> bytes:
-    message = json.loads(data or "{}")
+    message = msgspec.json.decode(data or "{}")
     if "id" not in message:
         return b""
     if message["method"] == "tools/call":
@@ -27,7 +28,7 @@ def answer(data: bytes) -> bytes:
         body = {"result": RESULTS[message["method"]]}
     else:
         body = {"error": {"code": -32601, "message": "Method not found"}}
-    return json.dumps({"jsonrpc": "2.0", "id": message["id"], **body}).encode() + b"\n"
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": message["id"], **body}) + b"\n"
 
 
 async def app(scope, receive, send):
