@@ -189,7 +189,8 @@ def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
         .annotate(shown=Coalesce(NullIf("name", Value("")), "tool__public_name"))
     )
     names = grants.values_list("tenant", "shown").annotate(n=Count("pk"))
-    for tenant_id, name, _ in names.filter(Q(n__gt=1) | Q(shown__in=RESERVED_NAMES))[:1]:
+    # With a LIMIT, PostgreSQL counts on an early clash, and takes a hundred times as long to find none.
+    for tenant_id, name, _ in names.filter(Q(n__gt=1) | Q(shown__in=RESERVED_NAMES)):
         first, second, *_ = *grants.filter(tenant=tenant_id, shown=name)[:2], "Toolhub's own"
         assert isinstance(first, Grant)
         raise NameClash(
