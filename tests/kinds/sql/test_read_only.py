@@ -90,58 +90,43 @@ def test_mysql_is_given_no_local_file(mysql_shop, sql, tmp_path):
     assert mysql_shop.rows("SELECT max(n) FROM numbers") == [[999]]
 
 
-def test_root_may_run_named_statements_only_and_is_told_the_way_out(mysql_shop, sql):
-    with pytest.raises(Invalid, match=r"ordinary account.*CREATE USER reader"):
-        sql(mysql_shop, url=mysql_shop.admin_url)
+def test_the_administrator_may_run_named_statements_only_and_is_told_the_way_out(served_shop, sql):
+    with pytest.raises(Invalid, match=r"ordinary account.*CREATE (USER|ROLE) reader"):
+        sql(served_shop, url=served_shop.admin_url)
 
     one = {"description": "One.", "statement": "SELECT 1"}
-    assert "[[1]]" in sql(mysql_shop, url=mysql_shop.admin_url, free_query=False, tools={"one": one}).call("one")
+    assert "[[1]]" in sql(served_shop, url=served_shop.admin_url, free_query=False, tools={"one": one}).call("one")
 
 
-def test_a_superusers_free_query_has_only_the_right_to_read(postgres_shop, sql, tmp_path):
-    postgres_shop.rows(
-        "CREATE FUNCTION clear() RETURNS int SECURITY DEFINER AS 'DELETE FROM numbers RETURNING 1' LANGUAGE sql"
-    )
-    postgres_shop.rows("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
-    host = sql(postgres_shop, url=postgres_shop.admin_url)
+@pytest.mark.parametrize(
+    ("dialect", "grant"),
+    [
+        ("postgres", "GRANT pg_read_all_data TO {0}"),
+        ("postgres", "GRANT SELECT (passwd) ON pg_shadow TO {0}"),
+        ("postgres", "GRANT SELECT ON pg_user_mapping TO {0}"),
+        (
+            "postgres",
+            "CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w; "
+            "GRANT USAGE ON FOREIGN SERVER s TO {0}; CREATE USER MAPPING FOR {0} SERVER s OPTIONS (password 'p')",
+        ),
+        ("mysql", "GRANT SELECT ON *.* TO {0}@localhost"),
+        ("mysql", "GRANT SELECT ON mysql.servers TO {0}@localhost"),
+    ],
+)
+def test_an_account_that_can_read_passwords_gets_no_free_query(request, sql, dialect, grant):
+    shop = request.getfixturevalue(f"{dialect}_shop")
+    shop.rows(grant.format(shop.admin_url.rpartition("/")[2]))
 
-    for statement in WRITES:
-        host.error("run_query", sql=statement)
-    for statement, reason in {
-        "SELECT clear()": "read-only",
-        "SELECT pg_read_file('PG_VERSION')": "permission denied",
-        f"SELECT lo_export(1, '{tmp_path}/made')": "permission denied",
-        f"SELECT pg_terminate_backend({postgres_shop.admin.info.backend_pid})": "superuser",
-        "SELECT set_config('role', 'postgres', true)": "security-definer",
-        "SELECT set_config('session_authorization', 'postgres', true)": "security-definer",
-        "SELECT set_config('transaction_read_only', 'off', true)": "read-write",
-        "SELECT * FROM orders": "row-level security",
-    }.items():
-        assert reason in host.error("run_query", sql=statement).lower()
-
-    assert host.rows("SELECT current_user, count(*) FROM numbers") == [["pg_read_all_data", 1000]]
-    assert postgres_shop.rows("SELECT count(*) FROM pg_proc WHERE proname = 'demoted'") == [[0]]
+    with pytest.raises(Invalid, match=r"ordinary account.*passwords"):
+        sql(shop)
 
 
-def test_a_superusers_free_query_answers_as_any_other(postgres_shop, sql):
-    statements = [
-        r"""SELECT NULL, '', 'a "b", (c) \ \" "" \\', E'x\ny', 1.50, true, '{"a": ["\""]}'::json, ARRAY['a b', NULL]""",
-        r"SELECT 1 AS n, 2 AS n, ROW(1, 'a b'), '\x00'::bytea, DATE '2020-01-02', name FROM customers",
-        "SELECT NULL",
-        "SELECT FROM customers",
-        "SELECT * FROM customers WHERE false",
-        "SELECT table_name, ordinal_position FROM information_schema.columns WHERE table_name = 'numbers'",
-        "SELECT a.n FROM numbers a, numbers b, numbers c",
-        "SELECT n, repeat('x', 30000) FROM numbers",
-        "EXPLAIN SELECT 1",
-        "SHOW server_version",
-    ]
-    answers = []
-    for url in (postgres_shop.settings["url"], postgres_shop.admin_url):
-        host = sql(postgres_shop, url=url)
-        answers.append([host.call("run_query", sql=each) for each in statements])
+def test_mysql_does_not_show_the_hash_of_the_accounts_own_password(mysql_shop, sql):
+    host = sql(mysql_shop)
 
-    assert answers[0] == answers[1]
+    for statement in ("SHOW GRANTS", "show /* */ create user", "SHOW /*!50000GRANTS*/"):
+        assert "password" in host.error("run_query", sql=statement)
+    assert "CREATE TABLE" in host.call("run_query", sql="SHOW CREATE TABLE orders")
 
 
 def test_privileges_that_come_by_a_role_count_too(served_shop, sql):

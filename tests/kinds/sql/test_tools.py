@@ -95,10 +95,30 @@ def test_an_argument_without_a_type_matches_only_what_equals_it(shop, sql):
     assert "Ada" not in host.try_call("by_id", id="1f3a").text
 
 
-def test_mysql_may_compare_one_argument_with_a_name_and_an_id(mysql_shop, sql):
-    host = sql(mysql_shop, tools={"find": tool("SELECT id FROM customers WHERE name = :key OR id = :key")})
+def test_mysql_never_takes_a_text_for_zero(mysql_shop, sql):
+    tools = {
+        "find": tool("SELECT n FROM numbers WHERE n = :n"),
+        "large": tool("SELECT repeat('x', 200000) FROM numbers WHERE n = :n"),
+        "remove": tool("DELETE FROM numbers WHERE n = :n", read_only=False),
+    }
+    host = sql(mysql_shop, tools=tools)
+
+    for name in tools:
+        for text in ("abc", "", "it's", "a😀", "李", "\x01", "x" * 500):
+            assert "CONCAT" in host.error(name, n=text)
+    assert mysql_shop.rows("SELECT count(*) FROM numbers") == [[1000]]
+
+
+def test_mysql_may_compare_one_argument_with_a_name_and_an_id_as_text(mysql_shop, sql):
+    host = sql(mysql_shop, tools={"find": tool("SELECT id FROM customers WHERE :key IN (name, CONCAT(id))")})
 
     assert [json.loads(host.call("find", key=key))["rows"] for key in ("Ada", 2, "")] == [[[1]], [[2]], []]
+
+
+@pytest.mark.parametrize("other", ["@id", "$id"])
+def test_sqlites_other_parameters_do_not_take_an_arguments_value(sqlite_shop, sql, other):
+    with pytest.raises(Invalid, match="as in :id"):
+        sql(sqlite_shop, tools={"find": tool(f"SELECT * FROM orders WHERE id = {other} AND customer = :customer")})
 
 
 def test_a_misspelt_column_in_double_quotes_is_no_text(sqlite_shop, sql):

@@ -14,7 +14,7 @@ from pymysql.constants import CR, ER
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import MAX_ROW_BYTES
-from toolhub.kinds.sql.network import NetworkSession, Overflow, privileged
+from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, Overflow, privileged
 from toolhub.kinds.sql.pages import Page
 from toolhub.kinds.sql.sessions import scalar
 from toolhub.kinds.sql.statements import Statement
@@ -25,7 +25,9 @@ _CONVERSIONS: dict[Any, Any] = {
     **converters.encoders,
     **{code: reader for code, reader in converters.decoders.items() if reader in (int, float, Decimal)},
 }
-_NUMBER_FIRST = re.compile(r"\s*[-+]?\.?[0-9]")
+#: A warning shows only the start of a value, and spells other characters in ways of its own.
+_SHOWN_START = re.compile(r"[ -~]{0,30}")
+_PASSWORD_COLUMNS = {"user": "authentication_string", "global_priv": "priv", "servers": "password"}
 _POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w ,]* ON \*\.\* ")
 
 
@@ -34,7 +36,7 @@ class _Connection(pymysql.Connection):
 
     _result: Any
 
-    def stream(self, text: str, read_only: bool, page: Page) -> None:
+    def stream(self, text: str, read_only: bool, page: Page, *, to_the_end: bool) -> None:
         try:
             changed = self.query(text, unbuffered=True)
         except RuntimeError:
@@ -47,19 +49,28 @@ class _Connection(pymysql.Connection):
             while (row := result._read_rowdata_packet_unbuffered()) is not None:
                 # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
                 was_full = page.full
-                if not page.add(row) and read_only and (was_full or len(page) < page.max_rows):
+                if not page.add(row) and not to_the_end and (was_full or len(page) < page.max_rows):
                     raise Overflow
         finally:
             result.unbuffered_active = False
 
-    def misread(self, values: Sequence[Any]) -> str:
-        """The server's warning, if the last statement took a text such as '7f3a' for the number 7."""
-        # Other text is read as 0, which `name = :key OR id = :key` relies on. A warning shows only a value's start.
-        given = tuple(f"'{each}'"[:30] for each in values if type(each) is str and _NUMBER_FIRST.match(each))
+    def misread(self, texts: Sequence[str]) -> str:
+        """The server's warning, if the last statement took a text for a number: '7f3a' for 7, or 'abc' for 0."""
+        given = tuple(_SHOWN_START.findall(f"'{each[:30]}'")[0] for each in texts)
         for _, code, text in self.show_warnings() if given and self._result.warning_count else ():
             if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
                 return str(text)
         return ""
+
+    def may_read(self, table: str, column: str) -> bool:
+        try:
+            self.query(f"SELECT {column} FROM mysql.{table} LIMIT 0")
+        except pymysql.Error as error:
+            # Servers that speak MySQL's protocol refuse, or lack the table, each with a code of its own.
+            if error.args[0] < 1000 or CR.CR_ERROR_FIRST <= error.args[0] < 3000:
+                raise
+            return False
+        return True
 
     def reset(self) -> None:
         self._execute_command(_COM_RESET_CONNECTION, "")  # type: ignore[attr-defined]
@@ -93,13 +104,16 @@ class MysqlSession(NetworkSession):
         self._connection = self._connect(connected)
 
     def vet_account(self) -> None:
-        if self.config.free_query:
-            with self._connection.cursor() as cursor:
-                cursor.execute("SHOW GRANTS")
-                if any(_POWERFUL_GRANT.match(grant) for (grant,) in cursor.fetchall()):
-                    database = self.location.database.replace("`", "``")
-                    grant = f"CREATE USER reader IDENTIFIED BY '...'; GRANT SELECT ON `{database}`.* TO reader;"
-                    raise privileged("has the FILE or SUPER privilege", grant)
+        if not self.config.free_query:
+            return
+        database = self.location.database.replace("`", "``")
+        way_out = f"CREATE USER reader IDENTIFIED BY '...'; GRANT SELECT ON `{database}`.* TO reader;"
+        with self._connection.cursor() as cursor:
+            cursor.execute("SHOW GRANTS")
+            if any(_POWERFUL_GRANT.match(grant) for (grant,) in cursor.fetchall()):
+                raise privileged("has the FILE or SUPER privilege", way_out)
+        if any(self._connection.may_read(*each) for each in _PASSWORD_COLUMNS.items()):
+            raise privileged(READS_PASSWORDS, way_out)
 
     def start_transaction(self, statement: Statement) -> None:
         # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
@@ -120,9 +134,12 @@ class MysqlSession(NetworkSession):
         if values:
             connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
             text = f"EXECUTE toolhub USING {', '.join(variables)}"
-        connection.stream(text, statement.read_only, page)
-        if values and (warning := connection.misread(values)):
-            raise pymysql.DataError(ER.TRUNCATED_WRONG_VALUE, warning)
+        texts = [each for each in map(scalar, values) if type(each) is str]
+        # Warnings come after the last row.
+        connection.stream(text, statement.read_only, page, to_the_end=bool(texts) or not statement.read_only)
+        if warning := connection.misread(texts):
+            advice = "Give a value of the column's type. A statement can compare a number as text with CONCAT(column)."
+            raise pymysql.DataError(ER.TRUNCATED_WRONG_VALUE, f"{warning}. {advice}")
         if not statement.read_only:
             connection.commit()
 

@@ -19,6 +19,7 @@ from toolhub.kinds.sql.sessions import Disconnected, Session, refusal
 from toolhub.kinds.sql.statements import Statement
 from toolhub.spelling import quoted
 
+READS_PASSWORDS = "may read stored passwords or their hashes"
 _CONNECT_SECONDS = 10
 
 

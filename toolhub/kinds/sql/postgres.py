@@ -8,7 +8,7 @@ from typing import Any
 from pg8000.exceptions import DatabaseError, Error
 
 from toolhub.contracts import ToolError
-from toolhub.kinds.sql.network import NetworkSession, privileged
+from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, privileged
 from toolhub.kinds.sql.pages import Page
 from toolhub.kinds.sql.postgres_wire import SYNC, Connection, command, query
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE
@@ -22,23 +22,13 @@ _VETTING = f"""
             SELECT FROM pg_catalog.pg_roles
             WHERE pg_catalog.pg_has_role(session_user, oid, 'MEMBER') AND (rolsuper OR rolreplication OR rolname IN (
                 'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))),
-        pg_catalog.current_setting('is_superuser')::boolean AND NOT pg_catalog.pg_is_in_recovery()
-            AND pg_catalog.to_regrole('pg_read_all_data') IS NOT NULL"""
-# A query can undo SET ROLE with set_config, but not inside a function that runs with its owner's rights.
-# The function goes with the transaction. Without row_security, a policy is an error and hides no row in silence.
-_DEMOTION = """
-    CREATE FUNCTION pg_temp.demoted(query text, wanted integer) RETURNS SETOF text SECURITY DEFINER AS $$
-    DECLARE each record;
-    BEGIN
-        FOR each IN EXECUTE query LOOP
-            RETURN NEXT each::text;
-            wanted := wanted - 1;
-            EXIT WHEN wanted = 0;
-        END LOOP;
-    END $$ LANGUAGE plpgsql;
-    ALTER FUNCTION pg_temp.demoted OWNER TO pg_read_all_data;
-    SET LOCAL ROLE pg_read_all_data;
-    SET LOCAL row_security = off;"""
+        EXISTS (
+            SELECT FROM pg_catalog.pg_roles, (VALUES
+                ('pg_authid', 'rolpassword'), ('pg_shadow', 'passwd'),
+                ('pg_user_mapping', 'umoptions'), ('pg_subscription', 'subconninfo')) AS secret (place, field)
+            WHERE pg_catalog.pg_has_role(session_user, oid, 'MEMBER')
+                AND pg_catalog.has_column_privilege(oid, pg_catalog.to_regclass(place), field, 'SELECT')
+        ) OR EXISTS (SELECT FROM pg_catalog.pg_user_mappings WHERE umoptions::text ~* 'password|secret')"""
 
 
 class PostgresSession(NetworkSession):
@@ -93,12 +83,12 @@ class PostgresSession(NetworkSession):
         self._reset_is_sent = False
 
     def vet_account(self) -> None:
-        own, powerful, self._demotes = self._connection.execute_simple(_VETTING).rows[0]
+        own, powerful, reads_passwords = self._connection.execute_simple(_VETTING).rows[0]
         if own:
             raise ToolError(OWN_DATABASE)
-        if powerful and self.config.free_query and not self._demotes:
+        if self.config.free_query and (powerful or reads_passwords):
             raise privileged(
-                "may use the server's files, programs, replication or other sessions",
+                "may use the server's files, programs, replication or other sessions" if powerful else READS_PASSWORDS,
                 "CREATE ROLE reader LOGIN PASSWORD '...'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader;",
             )
 
@@ -113,12 +103,6 @@ class PostgresSession(NetworkSession):
             connection.send(command(statement.text, values, described=True) + SYNC)
             page.changed = connection.receive(page, to_the_end=True)
             connection.execute_simple("COMMIT")
-        elif statement.free and self._demotes:
-            connection.execute_simple(f"BEGIN READ WRITE; {_DEMOTION} SET TRANSACTION READ ONLY; {self._settings}")
-            # Outside the function the statement is only parsed, for its columns: planning could run parts of it.
-            page.columns, readers = connection.describe(statement.text)
-            connection.send(command("SELECT * FROM pg_temp.demoted($1, $2)", [statement.text, wanted]) + SYNC)
-            connection.receive(page, record=readers)
         else:
             # One round trip. After an error the server skips to SYNC, so the read never runs without its BEGIN.
             read = command(statement.text, values, rows=wanted, described=True)

@@ -5,7 +5,6 @@ this machine, and lets a row be refused before it is read.
 """
 # mypy: allow-untyped-calls
 
-import re
 import struct
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -26,7 +25,6 @@ SYNC: bytes = core.SYNC_MSG
 _CANCEL_REQUEST = struct.pack("!ii", 16, 80877102)
 _HEAD = struct.Struct("!ci")
 _SIZE = struct.Struct("!i")
-_RECORD_FIELD = re.compile(rb'[(,](?:"((?:[^"]++|"")*+)"|([^,)]+))?')
 
 
 def _number(text: bytes) -> Decimal | str:
@@ -64,7 +62,7 @@ def command(text: str, values: Sequence[Any] = (), *, rows: int = 0, described: 
     texts = [None if each is None else _as_text(each).encode() for each in values]
     bound = b"".join(_SIZE.pack(-1) if each is None else _SIZE.pack(len(each)) + each for each in texts)
     return (
-        _parse(text)
+        _message(core.PARSE, b"\0%b\0\0\0" % text.encode())
         + _message(core.BIND, struct.pack("!4xH", len(texts)) + bound + b"\0\0")
         + (_message(core.DESCRIBE, core.PORTAL + b"\0") if described else b"")
         + _message(core.EXECUTE, b"\0" + _SIZE.pack(rows))
@@ -76,15 +74,10 @@ class Connection(core.CoreConnection):
         self._sock.write(messages)
         self._sock.flush()
 
-    def receive(
-        self, page: Page | None = None, *, to_the_end: bool = False, record: Sequence[Reader] | None = None
-    ) -> int:
-        """Read up to the next SYNC, and answer the count of rows. Those of a described command go to the page.
-
-        With `record`, each row is one record, whose fields those read.
-        """
+    def receive(self, page: Page | None = None, *, to_the_end: bool = False) -> int:
+        """Read up to the next SYNC, and answer the count of rows. Those of a described command go to the page."""
         context: Any = core.Context("ROLLBACK")
-        readers: Sequence[Reader] | None = None if record is None else [bytes]
+        readers: Sequence[Reader] | None = None
         read, code = self._sock.read, b""
         while code != core.READY_FOR_QUERY:
             code, size = _HEAD.unpack(read(5))
@@ -94,21 +87,13 @@ class Connection(core.CoreConnection):
                 if code == core.ROW_DESCRIPTION and page is not None:
                     page.columns, readers = _columns(context)
             elif readers is not None and page is not None:
-                row = _row(data, readers)
-                fitted = page.add(row if record is None else _fields(row[0], record))
+                fitted = page.add(_row(data, readers))
                 # The server stops by itself at the limit on rows, but knows nothing of the one on bytes.
                 if not (fitted or to_the_end or len(page) == page.max_rows):
                     raise Overflow
         if context.error:
             raise context.error
         return max(int(context.row_count), 0)
-
-    def describe(self, text: str) -> tuple[list[str], list[Reader]]:
-        """A statement's columns, found without planning it."""
-        context: Any = core.Context(text)
-        self.send(_parse(text) + _message(core.DESCRIBE, core.STATEMENT + b"\0") + SYNC)
-        self.handle_messages(context)
-        return _columns(context)
 
     def cancel_request(self) -> bytes:
         return _CANCEL_REQUEST + (self._backend_key_data or b"")
@@ -144,10 +129,6 @@ def _message(code: bytes, body: bytes) -> bytes:
     return _HEAD.pack(code, len(body) + 4) + body
 
 
-def _parse(text: str) -> bytes:
-    return _message(core.PARSE, b"\0%b\0\0\0" % text.encode())
-
-
 def _columns(context: Any) -> tuple[list[str], list[Reader]]:
     columns = context.columns or ()
     return [each["name"] for each in columns], [_READERS.get(each["type_oid"], bytes.decode) for each in columns]
@@ -161,15 +142,6 @@ def _row(data: bytes, readers: Sequence[Reader]) -> list[Any]:
         end += 4
         row.append(None if size < 0 else read(data[end : (end := end + size)]))
     return row
-
-
-def _fields(record: bytes, readers: Sequence[Reader]) -> list[Any]:
-    """In a record's text, NULL is nothing at all, and quotes and backslashes are doubled."""
-    fields = (
-        field[2] if field[1] is None else field[1].replace(b'""', b'"').replace(b"\\\\", b"\\")
-        for field in _RECORD_FIELD.finditer(record)
-    )
-    return [None if field is None else read(field) for read, field in zip(readers, fields, strict=False)]
 
 
 def _as_text(value: Any) -> str:

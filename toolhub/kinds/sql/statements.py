@@ -25,16 +25,20 @@ _QUOTED = {
     "postgres": r"""[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*'?|"[^"]*"?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)""",
     "mysql": r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*`?""",
 }
+#: SQLite numbers @name and $name too, so one would share its value with a :name.
+_OTHER_PARAMETERS = {"sqlite": r"[?]|[@$]\w", "postgres": "[$][0-9]", "mysql": "[?]"}
 _TOKENS = {
     dialect: re.compile(
         rf"(?P<comment>{_COMMENTS[dialect]})|(?:{_QUOTED[dialect]})"
-        rf"|(?P<positional>{r'[$][0-9]' if dialect == 'postgres' else '[?]'})"
+        rf"|(?P<positional>{_OTHER_PARAMETERS[dialect]})"
         r"|(?<![\w:\]]):(?P<parameter>[^\W\d]\w*)|(?P<word>\w[\w$]*)|\S",
         re.DOTALL,
     )
     for dialect in _COMMENTS
 }
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
+#: MariaDB shows any account the hash of its own password.
+_SHOWS_ACCOUNT = re.compile(r"SHOW (?:CREATE )?(?:GRANTS\b|USER\b|/ \*)", re.IGNORECASE)
 _PLACEHOLDERS = {"sqlite": "?{}", "postgres": "${}", "mysql": "?"}
 
 
@@ -67,11 +71,13 @@ def parse(text: str, dialect: Dialect, *, read_only: bool, free: bool = False) -
     if any(token[0] == ";" for token in tokens):
         raise ValueError("Give one statement: there is another after a ';'.")
     if any(token["positional"] for token in tokens):
-        raise ValueError("Parameters go by name, as in :id, not by position.")
+        raise ValueError("Parameters go by name, as in :id, and in no other way.")
     if read_only:
         first = next((token[0].upper() for token in tokens if token[0] != "("), "")
         if first not in _READS or any(token[0].upper() == "INTO" for token in tokens):
             raise NotARead("The statement must be a read, such as SELECT, WITH or EXPLAIN, without INTO.")
+    if free and dialect == "mysql" and _SHOWS_ACCOUNT.match(" ".join(token[0] for token in tokens)):
+        raise ValueError("SHOW GRANTS, SHOW CREATE USER and SHOW with /*! */ are refused: they can show a password.")
 
     names: list[str] = []
     numbers: dict[str, int] = {}
