@@ -99,7 +99,7 @@ def open_source(
 ) -> OpenSource:
     """With a tenant's or member's `personal` credential, or else with the source's own."""
     kind = get_kind(source.kind)
-    secrets = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
+    secrets = _secrets(source)
     if personal and not source.signs_in:
         values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
         secrets |= {name: values.get(name, "") for name in references.personal_in(kind.config_type, source.config)}
@@ -127,6 +127,15 @@ def open_source(
         token.on_change = hide_tokens
         hide_tokens()
     return opened
+
+
+def config_of(source: SourceSnapshot) -> Config:
+    """Its settings with its own secrets. Unlike opening it, this needs no event loop."""
+    return _validated(source, _secrets(source), None)
+
+
+def _secrets(source: SourceSnapshot) -> dict[str, str]:
+    return {name: encryption.decrypt(each) for name, each in source.secrets.items()}
 
 
 def _validated(source: SourceSnapshot, secrets: dict[str, str], personal: CredentialSnapshot | None) -> Config:

@@ -15,7 +15,7 @@ from django.db import connection
 from toolhub.calls.bus import REDIS_SECONDS
 from toolhub.calls.jobs import workers
 from toolhub.calls.snapshots import source_snapshot
-from toolhub.calls.sources import open_source
+from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children.policy import enforcement
 from toolhub.kinds.search import why_words_alone
@@ -125,7 +125,7 @@ def _roots() -> Iterator[Finding]:
 def _sources() -> Iterator[Finding]:
     for source in Source.objects.filter(enabled=True).prefetch_related("secrets"):
         try:
-            open_source(source_snapshot(source), None)
+            config_of(source_snapshot(source))
         except ToolError as error:
             yield Finding("FAIL", f"Source {source}", str(error))
         if held := source.tools.filter(state=Tool.State.HELD).count():

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from toolhub.calls.hub import Hub
 from toolhub.calls.snapshots import SourceSnapshot, source_snapshot
-from toolhub.calls.sources import NEW_TOOLS, open_source, store_health
+from toolhub.calls.sources import NEW_TOOLS, config_of, open_source, store_health
 from toolhub.contracts import JsonObject, ToolError, ToolSpec
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
@@ -122,7 +122,7 @@ def _stored(source: SourceSnapshot) -> tuple[dict[str, JsonObject], bool]:
 
 
 def _store(snapshot: SourceSnapshot, tools: Sequence[ToolSpec]) -> None:
-    hold = open_source(snapshot, None).kind.config.holds_changes()
+    hold = config_of(snapshot).holds_changes()
     with changing(SYSTEM) as change:
         # Tools that were read under older settings are not the source's any more.
         if source := Source.objects.filter(pk=snapshot.id, revision=snapshot.revision).first():

@@ -10,7 +10,7 @@ from django.contrib.sessions.backends.base import SessionBase
 from django.db import connection
 
 from toolhub.calls.snapshots import source_snapshot
-from toolhub.calls.sources import open_source
+from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards import encryption
 from toolhub.guards.outbound.sign_in import SignInConfig
@@ -94,8 +94,7 @@ def _with_config(slot: Slot, use: Callable[[SignInConfig], Awaitable[_T]]) -> _T
     snapshot = source_snapshot(slot.source)
 
     async def run() -> _T:
-        config = open_source(snapshot, None).kind.config
-        return await use(config)
+        return await use(config_of(snapshot))
 
     connection.close()
     try:

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from toolhub.calls.snapshots import SourceSnapshot, source_snapshot
-from toolhub.calls.sources import open_source
+from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.models import Credential, Source
 
@@ -52,7 +52,7 @@ async def _revoke_all(ended: Sequence[tuple[SourceSnapshot, "SignIn"]]) -> None:
     async def revoke_one(source: SourceSnapshot, sign_in: "SignIn") -> None:
         try:
             async with asyncio.timeout_at(deadline), places:
-                await revoke(open_source(source, None).kind.config, sign_in)
+                await revoke(config_of(source), sign_in)
         except (ToolError, TimeoutError) as error:
             why = str(error) or "Its server did not answer in time."
             logger.warning("A sign-in to %s was removed, but not revoked at its server. %s", source.name, why)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from toolhub.calls.snapshots import source_snapshot
-from toolhub.calls.sources import open_source
+from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children import folders, policy
 from toolhub.guards.children.config import ChildConfig
@@ -28,7 +28,7 @@ def health_of(actor: Actor, source: Source) -> Health:
         # The cause may name a host path or a private address.
         return Health(source.problem and "It is failing. A platform admin can see why.", source.checked_at, {}, [])
     try:
-        config = open_source(source_snapshot(source), None).kind.config
+        config = config_of(source_snapshot(source))
     except ToolError as error:
         return Health(str(error), source.checked_at, {}, [])
     # A command, and so what it writes of the machine, is for platform admins.
