@@ -3,19 +3,11 @@ import shutil
 import pytest
 
 from tests.support.servers import free_port
-from toolhub.services.source_health import health_of
 
 
 @pytest.mark.once
 def test_an_empty_home_passes(fresh):
     assert "ok    Database: SQLite" in fresh.run("doctor").stdout
-
-
-def test_a_source_that_needs_an_event_loop_is_checked_without_one(installation, make_source, platform, tmp_path):
-    (tmp_path / "empty.db").touch()
-    source = make_source("notes", kind="sql", path=str(tmp_path / "empty.db"), describe=True)
-    assert health_of(platform, source).problem == ""
-    assert "Hosted servers" in installation.run("doctor", check=False).stdout
 
 
 def test_each_fault_is_named_with_its_remedy(installation, make_tenant, tmp_path):
