@@ -18,6 +18,7 @@ from toolhub.guards import tokens
 MASK = "***"
 #: A shorter value, such as a port given as `${PORT}`, would match ordinary text and corrupt results.
 SHORTEST_MASKED = 6
+_WITHHELD = "[Binary data was withheld, because it holds one of the source's secrets.]"
 
 _SECRET_WORDS = (
     r"pass(?:word|wd|phrase|code)|(?<![a-z])(?:pass|pwd|pin|otp|jwt|pat|auth|sig|dsn)(?![a-z])|secret|credential"
@@ -82,7 +83,7 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.text(name): self.json(each) for name, each in value.items()}
+            return {self.text(name): self.json(each) for name, each in self._without_leak(value).items()}
         if isinstance(value, list):
             return [self.json(each) for each in value]
         return value
@@ -92,11 +93,30 @@ class Redactor:
         return replace(result, content=content, structured=self.json(result.structured), meta=self.json(result.meta))
 
     def block(self, block: JsonObject) -> JsonObject:
-        """Leaves alone a content block's structure and binary data, which a chance match would corrupt."""
-        redacted = dict(block)
+        """Leaves alone a content block's structure and base64, which a chance match would corrupt."""
+        redacted = dict(block := self._without_leak(block))
         for name in block.keys() - {"type", "mimeType", "data", "blob"}:
             redacted[name] = (self.block if name == "resource" else self.json)(block[name])
         return redacted
+
+    def _without_leak(self, value: JsonObject) -> JsonObject:
+        """A note takes the place of an image, audio or blob that holds a secret. Masking would damage it unseen."""
+        if "blob" in value and self._is_in(value["blob"]):
+            rest = {name: each for name, each in value.items() if name != "blob"}
+            return rest | {"mimeType": "text/plain", "text": _WITHHELD}
+        if value.get("type") in ("image", "audio") and self._is_in(value.get("data")):
+            return {"type": "text", "text": _WITHHELD}
+        return value
+
+    def _is_in(self, encoded: object) -> bool:
+        if not (self._forms and isinstance(encoded, str)):
+            return False
+        try:
+            data = base64.b64decode(encoded + "==")
+        except ValueError:
+            data = encoded.encode(errors="replace")
+        # Without its last byte, ASCII in UTF-16 is found in either byte order.
+        return any(form.encode() in data or form.encode("utf-16-le")[:-1] in data for form in self._forms)
 
 
 def _forms(secret: str) -> set[str]:

@@ -163,6 +163,21 @@ def test_a_secret_in_an_echoed_url_is_masked(web, api):
     assert host.call("tool") == "/?token=***&api_key=***\0"
 
 
+@pytest.mark.parametrize("content_type", ["image/png", "audio/wav", "application/pdf", "application/octet-stream"])
+def test_binary_data_that_holds_a_secret_is_withheld(web, api, content_type):
+    host = api({"headers": {"X-Api-Key": SECRET}})
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+        web.answer = lambda request, echo=SECRET.encode(encoding): reply(b"\0" + echo, content_type=content_type)
+        assert "withheld" in json.dumps(host.result("tools/call", {"name": "tool"}))
+    web.answer = lambda request: reply(b"\0clean", content_type=content_type)
+    assert base64.b64encode(b"\0clean").decode() in json.dumps(host.result("tools/call", {"name": "tool"}))
+
+
+def test_a_folded_header_is_read_as_one_line(web, api):
+    web.answer = lambda request: b"HTTP/1.1 201 Created\r\nLocation: one\r\n two\0three\r\nContent-Length: 0\r\n\r\n"
+    assert api().call("tool").endswith("Location: one two three")
+
+
 def test_a_selection_that_does_not_fit_the_reply_is_named(web, api):
     web.answer = lambda request: reply(b'{"n": NaN}')
     assert "'select' does not fit" in api(select="ceil(n)").error("tool")

@@ -1,3 +1,4 @@
+import base64
 import sys
 
 import httpx2
@@ -39,6 +40,21 @@ def test_results_and_errors_arrive_as_they_were_sent(hosted):
 
     assert error_of(host.try_call("refuse")) == {"code": -32042, "message": "Sign in first.", "data": {"with": "***"}}
     assert "not valid MCP" in host.error("answer", result={"content": [{"type": "text"}]})
+
+
+@pytest.mark.once
+def test_binary_data_that_holds_a_secret_is_withheld(hosted):
+    data = base64.b64encode(b"\0s3cret-token\0").decode()
+    blob = {"uri": "note://one", "blob": data}
+    content = [AUDIO | {"data": data}, {"type": "resource", "resource": blob}, AUDIO]
+    sent = {"content": content, "structuredContent": {"contents": [blob]}}
+
+    result = hosted().result("tools/call", {"name": "answer", "arguments": {"result": sent}})
+
+    assert data not in str(result)
+    assert "withheld" in result["content"][0]["text"]
+    assert "withheld" in result["content"][1]["resource"]["text"]
+    assert result["content"][2] == AUDIO
 
 
 def test_state_is_kept_for_each_tenant_and_stays_out_of_the_shared_lists(hosted, make_tenant, connect):

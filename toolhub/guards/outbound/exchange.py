@@ -32,7 +32,7 @@ class Reply:
 
     def header(self, name: str) -> str:
         """The value of the header with this name in small letters, or nothing."""
-        return self.headers.get(name.encode(), b"").decode("latin-1").strip()
+        return self.headers.get(name.encode(), b"").decode("latin-1").replace("\0", " ").strip()
 
 
 #: Gets a reply's head with each piece of its body, and may raise ToolError.
@@ -54,8 +54,8 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._max_bytes = max_bytes
         self._parser = httptools.HttpResponseParser(self)
-        # Small devices end lines with LF alone, which RFC 9112 lets a recipient accept.
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
+        # Small devices end lines with LF alone, which RFC 9112 lets a recipient accept. A folded header it must accept.
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_headers=True)
         self._waiter: asyncio.Future[Reply] | None = None
         self._headers: dict[bytes, bytes] = {}
         self._body = bytearray()
