@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import jsonschema_rs
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,8 @@ from toolhub.calls.arguments import compile_schema
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import ToolError
 from toolhub.guards.documents import read_document
+from toolhub.kinds.http.requests import build_request
+from toolhub.kinds.http.routes import Route
 from toolhub.kinds.openapi import importing
 from toolhub.kinds.openapi.config import OpenApiConfig
 from toolhub.kinds.openapi.importing import import_tools
@@ -129,3 +132,45 @@ def test_references_cannot_make_a_small_document_endless_work(monkeypatch):
 def test_a_dense_document_is_refused_unread():
     with pytest.raises(ToolError, match="commas and brackets"):
         import_tools(b"[]," * 2_600_000, CONFIG)
+
+
+def request_of(document, **arguments):
+    [tool], _ = import_tools(json.dumps(document).encode(), CONFIG)
+    return build_request(msgspec.convert(tool.details, Route), arguments)
+
+
+def test_what_stands_beside_a_reference_adds_to_its_target():
+    def adding(name, target):
+        return {"$ref": target, "properties": {name: {"type": "string"}}, "required": [name]}
+
+    document = {"a": {"properties": {"a": {"type": "string"}}, "required": ["a"]}, "b": adding("b", "#/a")}
+    schema = fitted(document, {"x": adding("c", "#/b")})["x"]
+    assert sorted(schema["properties"]) == sorted(schema["required"]) == ["a", "b", "c"]
+
+
+def test_swaggers_delimiters_hold_in_a_path_and_a_header():
+    parameters = [
+        {"in": "path", "name": "ids", "type": "array", "collectionFormat": "pipes"},
+        {"in": "header", "name": "scopes", "type": "array", "collectionFormat": "ssv"},
+    ]
+    document = {"swagger": "2.0", "paths": {"/{ids}": {"get": {"parameters": parameters}}}}
+    assert request_of(document, ids=[1, 2], scopes=["a", "b"])[:2] == ("/1%7C2", {"scopes": "a b"})
+
+
+def test_an_empty_list_clears_swaggers_media_types():
+    operation = {"consumes": [], "produces": [], "parameters": [{"in": "body", "name": "b", "schema": {}}]}
+    types = {"consumes": ["text/xml"], "produces": ["application/json"]}
+    document = {"swagger": "2.0", **types, "paths": {"/": {"post": operation}}}
+    assert request_of(document, body={}).headers == {"content-type": "application/json"}
+
+
+def test_a_part_has_the_content_type_that_its_encoding_names():
+    properties = {"table": {"type": "string", "format": "binary"}, "note": {"type": "string"}, "photo": {}}
+    types = {"table": "text/csv", "note": "application/xml", "photo": "image/png, image/gif"}
+    media = {"schema": {"properties": properties}, "encoding": {name: {"contentType": types[name]} for name in types}}
+    operation = {"requestBody": {"content": {"multipart/form-data": media}}}
+    document = {"openapi": "3.1.0", "paths": {"/": {"post": operation}}}
+    body = request_of(document, table="a,b", note="<a/>", photo="data:image/gif;base64,R0lG").body
+    assert b'filename="table.csv"\r\nContent-Type: text/csv\r\n\r\na,b' in body
+    assert b"Content-Type: application/xml\r\n\r\n<a/>" in body
+    assert b"Content-Type: image/gif\r\n\r\nGIF" in body

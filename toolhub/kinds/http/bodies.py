@@ -14,6 +14,7 @@ from toolhub.kinds.http import styles
 from toolhub.kinds.http.routes import FORM, JSON, MULTIPART, Parameter, is_json
 
 Fields = list[tuple[Parameter, Any]]
+_BYTES = "application/octet-stream"
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(?:;[\w=.-]+)*;base64,", re.ASCII)
 
 
@@ -46,20 +47,23 @@ def _parts(parameter: Parameter, value: Any) -> list[bytes]:
             return [part for each in value for part in _parts(parameter, each)]
         value = unquote(styles.pairs(parameter, value)[0][1])
     if parameter.style == "file":
-        media_type, content = _file(styles.text_of(value))
+        media_type, content = _file(styles.text_of(value), parameter.media_type)
         head += f'; filename="{name}{mimetypes.guess_extension(media_type) or ""}"\r\nContent-Type: {media_type}'
     else:
         content = styles.text_of(value).encode()
-        head += f"\r\nContent-Type: {JSON}" if isinstance(value, list | dict) else ""
+        media_type = parameter.media_type
+        if isinstance(value, list | dict) and not is_json(media_type):
+            media_type = JSON
+        head += f"\r\nContent-Type: {media_type}" if media_type else ""
     return [f"{head}\r\n\r\n".encode() + content]
 
 
-def _file(text: str) -> tuple[str, bytes]:
+def _file(text: str, declared: str = "") -> tuple[str, bytes]:
     """A model can give bytes only as a data URL."""
     match = _DATA_URL.match(text)
     if match is None:
-        return "text/plain", text.encode()
+        return declared or "text/plain", text.encode()
     try:
-        return match[1] or "application/octet-stream", base64.b64decode(text[match.end() :], validate=True)
+        return match[1] or declared or _BYTES, base64.b64decode(text[match.end() :], validate=True)
     except ValueError:
         raise ToolError("The data URL does not hold valid base64.") from None

@@ -30,6 +30,8 @@ class Parameter(msgspec.Struct, frozen=True, omit_defaults=True):
     style: Style = "form"
     #: Each item of an array or object is sent under a name of its own.
     explode: bool = True
+    #: Of a part of a multipart body, unless a data URL names another.
+    media_type: str = ""
 
 
 class Route(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -27,12 +27,16 @@ def in_path(parameter: Parameter, value: Any) -> str:
         return "".join(f";{name}={text}" for name, text in pairs(parameter, value))
     if parameter.style == "label":
         return "." + ("." if parameter.explode else ",").join(_items(parameter, value, escaped))
+    if parameter.style in _DELIMITERS and isinstance(value, list):
+        return escaped(in_header(parameter, value))
     return ",".join(_items(parameter, value, escaped))
 
 
 def in_header(parameter: Parameter, value: Any) -> str:
     items = _items(parameter, value, text_of)
-    return _joined(parameter, items, ",") if isinstance(value, list | dict) and parameter.style != "json" else items[0]
+    if parameter.style == "json" or not isinstance(value, list | dict):
+        return items[0]
+    return _joined(parameter, items, _DELIMITERS.get(parameter.style, ","))
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:

@@ -21,6 +21,7 @@ _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv":
 _CREDENTIAL = re.compile(
     r"x?(api(key|token|secret)|(access|auth|oauth|bearer|private)token|clientsecret)|(proxy)?authorization|.*apikey"
 )
+_ONE_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w-]+=[\w.-]+)*", re.ASCII)
 _SIGNS = {"<=": "_lte", ">=": "_gte", "<": "_lt", ">": "_gt", "!": "_not"}
 _MAX_ARGUMENT_NAME = 60
 MAX_ARGUMENTS = 2000
@@ -63,6 +64,10 @@ class Operation:
 
     def inherited(self, name: str) -> Any:
         return self.node.get(name) or self.item.get(name) or self.document.get(name)
+
+    def media_types(self, name: str) -> list[str]:
+        """Swagger's `consumes` or `produces`. An empty list clears the document's."""
+        return list(self.node.get(name, self.inherited(name)) or ())
 
 
 @dataclass
@@ -152,7 +157,7 @@ class Conversion:
     def _add_body(self, parameters: list[JsonObject]) -> JsonObject:
         """Answers the route's fields on the body."""
         operation, document = self.operation, self.operation.document
-        consumes = operation.inherited("consumes") or []
+        consumes = operation.media_types("consumes")
         if fields := [each for each in self._parameters.values() if each.place == "body"]:
             multipart = any(each.style == "file" for each in fields) or (
                 routes.MULTIPART in consumes and routes.FORM not in consumes
@@ -186,18 +191,24 @@ class Conversion:
         document = self.operation.document
         for name, given in properties.items():
             schema = schemas.merged(document, given)
-            parameter = Parameter("body", name)
             encoding = (media.get("encoding") or {}).get(name) or {}
+            declared = encoding.get("contentType", "") if media_type == routes.MULTIPART else ""
+            part_type = declared if _ONE_MEDIA_TYPE.fullmatch(declared) else ""
+            # In 3.1, a file is a part whose schema says nothing of it.
+            if declared and not routes.is_json(declared) and schema.keys() <= {"title", "description"}:
+                given = schema = {**schema, "format": "binary"}
             if media_type == routes.MULTIPART and (
                 schemas.is_file(schema) or schemas.is_file(schemas.merged(document, schema.get("items")))
             ):
-                parameter = Parameter("body", name, "file")
+                parameter = Parameter("body", name, "file", media_type=part_type)
             elif "style" in encoding or "explode" in encoding:
                 parameter = Parameter("body", name, *_style_of(encoding, "body"))
             elif media_type == routes.FORM and (
                 schema.get("type") == "object" or routes.is_json(encoding.get("contentType", ""))
             ):
                 parameter = Parameter("body", name, "json")
+            else:
+                parameter = Parameter("body", name, media_type=part_type)
             if name in needed and not body_required:
                 note = f"Required with any other field of the body. {schema.get('description') or ''}"
                 given = {**schema, "description": note}
@@ -219,7 +230,7 @@ class Conversion:
 
     def _accept(self) -> str:
         """JSON, where the operation offers it among others."""
-        offered = list(self.operation.inherited("produces") or ())
+        offered = self.operation.media_types("produces")
         responses = self.operation.node.get("responses")
         for status, response in responses.items() if isinstance(responses, dict) else ():
             with contextlib.suppress(Unusable):

@@ -29,8 +29,15 @@ def followed(document: JsonObject, node: Any) -> JsonObject:
             return node
         target = _target(document, node["$ref"])
         beside = {key: value for key, value in node.items() if key != "$ref"}
+        if extends(node):
+            return {**beside, "allOf": [target, *beside.get("allOf", ())]}
         node = {**target, **beside} if beside and isinstance(target, dict) else target
     raise Unusable("its references lead in a circle")
+
+
+def extends(reference: JsonObject) -> bool:
+    """Whether a schema has rules beside its `$ref` that add to the target's, and must not replace them."""
+    return "properties" in reference or "allOf" in reference or isinstance(reference.get("required"), list)
 
 
 def _target(document: JsonObject, reference: Any) -> Any:

@@ -12,7 +12,7 @@ import jsonschema_rs
 import msgspec
 
 from toolhub.contracts import JsonObject
-from toolhub.kinds.openapi.references import Unusable, followed
+from toolhub.kinds.openapi.references import Unusable, extends, followed
 
 #: About 2,000 tokens for the arguments of one tool.
 BUDGET_BYTES = 8000
@@ -146,7 +146,7 @@ class _Rewriter:
 
 
 def _identity(schema: Any) -> str | int:
-    return str(schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema else id(schema)
+    return str(schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema and not extends(schema) else id(schema)
 
 
 def _listed(value: Any) -> list[Any]:
