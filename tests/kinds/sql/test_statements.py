@@ -53,6 +53,7 @@ def test_nothing_around_a_write_makes_it_a_read(before, after, dialect):
     [
         ("postgres", "/* /* :a */ :b */ SELECT :c::int, x[1:n], :d, :c", "SELECT $1::int, x[1:n], $2, $1"),
         ("postgres", r"SELECT E'\' :a', '\', $q$ :b $q$, j ? :c; -- end", r"SELECT E'\' :a', '\', $q$ :b $q$, j ? $1"),
+        ("postgres", "SELECT E'a' -- b\n '\\' :c', :d", "SELECT E'a' -- b\n '\\' :c', $1"),
         ("mysql", "SELECT '\\' :a', `:b`, 1--:c, @v := :c # :d", "SELECT '\\' :a', `:b`, 1--?, @v := ?"),
     ],
 )

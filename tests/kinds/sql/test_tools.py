@@ -109,6 +109,13 @@ def test_mysql_never_takes_a_text_for_zero(mysql_shop, sql):
     assert mysql_shop.rows("SELECT count(*) FROM numbers") == [[1000]]
 
 
+def test_mysql_says_so_when_a_misread_write_cannot_be_undone(mysql_shop, sql):
+    mysql_shop.rows("ALTER TABLE numbers ENGINE = MyISAM")
+    host = sql(mysql_shop, tools={"remove": tool("DELETE FROM numbers WHERE n = :n", read_only=False)})
+
+    assert "could not be undone" in host.error("remove", n="abc")
+
+
 def test_mysql_may_compare_one_argument_with_a_name_and_an_id_as_text(mysql_shop, sql):
     host = sql(mysql_shop, tools={"find": tool("SELECT id FROM customers WHERE :key IN (name, CONCAT(id))")})
 

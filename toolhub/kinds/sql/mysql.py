@@ -138,6 +138,9 @@ class MysqlSession(NetworkSession):
         # Warnings come after the last row.
         connection.stream(text, statement.read_only, page, to_the_end=bool(texts) or not statement.read_only)
         if warning := connection.misread(texts):
+            connection.rollback()
+            if any(code == ER.WARNING_NOT_COMPLETE_ROLLBACK for _, code, _ in connection.show_warnings()):
+                warning += ". It changed a table without transactions, which could not be undone. Check that table"
             advice = "Give a value of the column's type. A statement can compare a number as text with CONCAT(column)."
             raise pymysql.DataError(ER.TRUNCATED_WRONG_VALUE, f"{warning}. {advice}")
         if not statement.read_only:

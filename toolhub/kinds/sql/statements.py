@@ -20,9 +20,12 @@ _COMMENTS = {
     # The server runs what stands in /*! */ and /*M! */, so they are not comments.
     "mysql": r"(?:--(?=[\x00-\x20]|\Z)|\#)[^\n]*|/\*(?!M?!).*?(?:\*/|\Z)",
 }
+#: PostgreSQL joins two texts with only this between them, and the second has the escapes of the first.
+_NEXT_LINE = r"[ \t\f]*+(?:--[^\r\n]*+)?[\r\n](?:\s|--[^\r\n]*+)*+"
 _QUOTED = {
     "sqlite": r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?""",
-    "postgres": r"""[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*'?|"[^"]*"?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)""",
+    "postgres": rf"""[eE]'(?:[^'\\]|\\.|''|'{_NEXT_LINE}')*+'?|"""
+    r"""'[^']*'?|"[^"]*"?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)""",
     "mysql": r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*`?""",
 }
 #: SQLite numbers @name and $name too, so one would share its value with a :name.
