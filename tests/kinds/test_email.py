@@ -1,4 +1,5 @@
 import email
+import email.header
 import email.policy
 import ssl
 from contextlib import ExitStack
@@ -110,6 +111,22 @@ def test_a_mail_arrives_as_it_was_written(serve_mail, mailer, security):
     assert mailbox.last["from"].addresses[0].display_name == "Zoë, Tools"
     assert (mailbox.last["cc"], mailbox.last["subject"]) == ("grace@partner.example", "报告 " * 30 + "end")
     assert mailbox.last.get_content().replace("\r\n", "\n") == body
+
+
+def test_a_long_name_of_a_sender_is_folded(mailbox, mailer):
+    name = "报告" * 100
+    mailer(mailbox, sender=f"{name} <tools@example.com>").call("send_email", **MAIL)
+
+    content = mailbox.envelopes[0].content
+    assert max(map(len, content.splitlines())) < 100
+    sender = email.header.decode_header(email.message_from_bytes(content)["from"])
+    assert str(email.header.make_header(sender)) == f"{name} <tools@example.com>"
+
+
+def test_addresses_are_one_only_if_the_part_before_the_domain_is_the_same(mailbox, mailer):
+    mailer(mailbox).call("send_email", **MAIL, cc=["Ada@example.com", "ada@EXAMPLE.com"])
+
+    assert mailbox.envelopes[0].rcpt_tos == ["ada@EXAMPLE.com", "Ada@example.com"]
 
 
 def test_only_allowed_recipients_are_written_to(mailbox, mailer):

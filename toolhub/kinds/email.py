@@ -42,6 +42,12 @@ def _mailbox(text: str) -> tuple[str, str]:
     return name, address
 
 
+def _identity(address: str) -> tuple[str, str]:
+    """On some servers, ada and Ada are two people (RFC 5321, 2.4)."""
+    user, _, domain = address.partition("@")
+    return user, domain.lower()
+
+
 def _sender(text: str) -> str:
     # Where each member brings their own, the source is saved without one.
     text = re.sub(rf"(?:^|(?<=<)){UNSET}(?=>|$)", f"{UNSET}@toolhub.invalid", text)
@@ -104,7 +110,7 @@ class Email(Kind[EmailConfig]):
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
         to, cc = ([self._recipient(each) for each in arguments.get(field, ())] for field in ("to", "cc"))
-        recipients = list({address.lower(): address for address in to + cc}.values())
+        recipients = list({_identity(address): address for address in to + cc}.values())
         if len(recipients) > MAX_RECIPIENTS:
             raise ToolError(f"A mail may have at most {MAX_RECIPIENTS} recipients. Nothing was sent.")
         message = await context.in_thread(self._compose, to, cc, arguments["subject"], arguments["body"])
@@ -148,7 +154,10 @@ class Email(Kind[EmailConfig]):
         if re.search(r"[\x00-\x1f\x7f\x85\u2028\u2029]", subject):
             raise ToolError("The subject must be one line, with no control characters. Nothing was sent.")
         message = EmailMessage(_POLICY)
-        message.set_raw("From", formataddr(self._sender))
+        name, address = self._sender
+        # formataddr would make one encoded word of a name, however long.
+        folded = Header(name, "utf-8", header_name="From").encode()
+        message.set_raw("From", formataddr(self._sender) if name.isascii() else f"{folded} <{address}>")
         for field, people in (("To", to), ("Cc", cc)):
             if people:
                 message.set_raw(field, ",\n ".join(people))
