@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.clients import Endpoint
 from tests.support.files import Folder, contents_of, make_files
+from toolhub.guards.sandbox import drafts
 from toolhub.kinds.files.versions import Versions
 
 pytestmark = pytest.mark.once
@@ -170,6 +171,25 @@ def test_a_write_does_not_open_a_file_to_the_folders_access_list(files, folder):
     os.setxattr(folder, "system.posix_acl_default", struct.pack("<I", 2) + entries)
     files.call("write_file", path="a.txt", content="new")
     assert "system.posix_acl_access" not in os.listxattr(folder / "a.txt")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Access lists are extended attributes on Linux.")
+def test_a_write_that_has_no_room_for_the_files_attributes_changes_nothing(folder, monkeypatch):
+    def no_room(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    os.setxattr(folder / "a.txt", "user.origin", b"here")
+    before = contents_of(folder)
+    monkeypatch.setattr(os, "setxattr", no_room)
+    assert "No space" in Folder(folder).attempt("write_file", path="a.txt", content="new")
+    assert contents_of(folder) == before
+
+
+def test_a_new_folders_name_is_seen_onto_the_disk(folder, monkeypatch):
+    synced = []
+    monkeypatch.setattr(drafts, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
+    Folder(folder).call("make_folder", path="new")
+    assert synced == [folder.stat().st_ino]
 
 
 def test_a_folder_of_thousands_of_files_is_copied_and_deleted_with_each_kept(files, folder):

@@ -102,3 +102,12 @@ def test_a_docx_gives_a_merged_cell_once_and_every_kind_of_header_and_comment(fo
 def test_a_sheet_shows_its_errors_and_every_digit_of_a_whole_number(folder):
     write_xlsx(folder / "c.xlsx", '<row><c r="A1" t="e"><v>#DIV/0!</v></c><c r="B1"><v>1234567890123456</v></c></row>')
     assert Folder(folder).call("read_file", path="c.xlsx") == "1: [Sheet Costs]\n2: #DIV/0!\t1234567890123456"
+
+
+def test_a_cell_merged_down_a_long_table_is_given_in_each_row(folder):
+    row = "<w:tr><w:tc><w:tcPr><w:vMerge{}/></w:tcPr><w:p><w:r><w:t>{}</w:t></w:r></w:p></w:tc></w:tr>"
+    rows = row.format("", "first") + row.format(' w:val="restart"', "north") + row.format("", "") * 1200
+    document = docx.Document()
+    document.element.body.sectPr.addprevious(docx.oxml.parse_xml(f"<w:tbl {docx.oxml.ns.nsdecls('w')}>{rows}</w:tbl>"))
+    document.save(folder / "f.docx")
+    assert Folder(folder).call("read_file", path="f.docx").startswith("1: first\n2: north\n3: north\n")

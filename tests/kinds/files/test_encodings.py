@@ -104,3 +104,11 @@ def test_an_edit_keeps_the_rarer_spelling_of_a_character(files, folder):
     edits = [{"old_text": "a\nb", "new_text": "文"}, {"old_text": "文", "new_text": "c"}]
     files.call("edit_file", path="f", edits=edits)
     assert (folder / "f").read_bytes() == line + numeral + b" c " + numeral
+
+
+@pytest.mark.parametrize("lines", [9, 9000])
+def test_an_escape_that_pythons_codec_cannot_take_spoils_only_its_own_file(folder, lines):
+    data = "これは日本語の文章です。今日はいい天気ですね。\n".encode("iso2022_jp") * lines + b"\x1b.J\x1bNa\n"
+    make_files(folder, {"odd.txt": data, "plain.txt": "needle"})
+    assert "plain.txt" in Folder(folder).call("search_in_files", keyword="needle")
+    assert "damaged" in Folder(folder).attempt("edit_file", path="odd.txt", edits=[{"old_text": "a", "new_text": "b"}])

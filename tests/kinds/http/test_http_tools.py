@@ -166,8 +166,8 @@ def test_a_secret_in_an_echoed_url_is_masked(web, api):
 @pytest.mark.parametrize("content_type", ["image/png", "audio/wav", "application/pdf", "application/octet-stream"])
 def test_binary_data_that_holds_a_secret_is_withheld(web, api, content_type):
     host = api({"headers": {"X-Api-Key": SECRET}})
-    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
-        web.answer = lambda request, echo=SECRET.encode(encoding): reply(b"\0" + echo, content_type=content_type)
+    for echo in map(SECRET.encode, ("utf-8", "utf-16-le", "utf-16-be")):
+        web.answer = lambda request, echo=echo: reply(b"\0" + echo, content_type=content_type)
         assert "withheld" in json.dumps(host.result("tools/call", {"name": "tool"}))
     web.answer = lambda request: reply(b"\0clean", content_type=content_type)
     assert base64.b64encode(b"\0clean").decode() in json.dumps(host.result("tools/call", {"name": "tool"}))

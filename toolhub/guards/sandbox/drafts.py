@@ -191,9 +191,19 @@ def _copy_permissions(source: int, target: int) -> None:
         os.fchmod(target, mode)
     if sys.platform == "linux":
         # Access lists are extended attributes, which not every file system has. The folder may have handed one down.
-        with contextlib.suppress(OSError):
+        with _where_possible():
             os.removexattr(target, "system.posix_acl_access")
-        with contextlib.suppress(OSError):
+        with _where_possible():
             for name in set(os.listxattr(source)) - {"security.capability"}:
-                with contextlib.suppress(PermissionError):
+                with _where_possible():
                     os.setxattr(target, name, os.getxattr(source, name))
+
+
+@contextlib.contextmanager
+def _where_possible() -> Iterator[None]:
+    """A full or failing disk is not passed over: without its access list, a file is open to its whole group."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise

@@ -26,6 +26,7 @@ MAX_BYTES = 1_000_000_000
 def make_folder(store: Store, path: str) -> str:
     with locate(store.root, path, making="folder") as place, drafts.parents_made(place):
         if not place.status and drafts.make_folder(place.name, place.parent):
+            drafts.sync(place.parent)
             return f"Created {shown(place.prefix)}"
         place.refresh()
         if not place.is_folder:

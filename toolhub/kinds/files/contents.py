@@ -110,7 +110,7 @@ class Contents:
     def _recoded(self, data: bytes, old: tuple[str, str], new: tuple[str, str]) -> bytes:
         try:
             return data if self._encoding == "utf-8" else data.decode(*old).encode(*new)
-        except UnicodeError:
+        except (UnicodeError, RuntimeError):
             raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
 
     def _exact_offsets(self, offsets: list[int]) -> list[int]:

@@ -44,6 +44,11 @@ class NotText(ToolError):
         self.reason = reason
 
 
+def damaged_escape() -> NotText:
+    """For the RuntimeError with which Python's ISO-2022-JP-2 codec meets some escapes, whatever its `errors`."""
+    return NotText("The file is damaged ISO-2022-JP, so it is not read as text.", "unreadable")
+
+
 class Encoding(NamedTuple):
     name: str = "utf-8"
     byte_order_mark: bytes = b""
@@ -88,7 +93,10 @@ def encoding_without_mark(data: bytes) -> Encoding | None:
     if is_ascii_text(data):
         return UTF_8
     if data.isascii():
-        return _detected(data[data.find(_SHIFT) :], (*_SHIFTING, "utf-8")) or UTF_8
+        try:
+            return _detected(data[data.find(_SHIFT) :], (*_SHIFTING, "utf-8")) or UTF_8
+        except RuntimeError:
+            raise damaged_escape() from None
     if _is_utf8(data):
         return UTF_8
     found = _detected(_sample(data), _CODE_PAGES)

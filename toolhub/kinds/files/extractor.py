@@ -5,7 +5,6 @@ It imports nothing of Toolhub's.
 
 import contextlib
 import io
-import itertools
 import resource
 import sys
 from collections.abc import Iterator
@@ -45,18 +44,24 @@ def _blocks(container: Any) -> Iterator[str]:
 
     for block in container.iter_inner_content():
         if isinstance(block, Table):
-            yield from map(_table_row, block.rows)
+            yield from _table_rows(block)
         else:
             yield _paragraph(block._p)
             yield from map(_paragraph, filter(_is_shown, block._p.xpath(".//w:p")))
 
 
-def _table_row(row: Any) -> str:
-    """python-docx gives a merged cell once for each column that it spans, and leaves out those that a row skips."""
-    texts = [""] * row.grid_cols_before
-    for _, (cell, *repeats) in itertools.groupby(row.cells, lambda cell: cell._tc):
-        texts += [" ".join(_blocks(cell)), *[""] * len(repeats)]
-    return _row(texts)
+def _table_rows(table: Any) -> Iterator[str]:
+    """A row's own `cells` climb to the top of a merge by recursion, which fails in a long table."""
+    from docx.table import _Cell
+
+    by_column: dict[int, str] = {}
+    for row in table.rows:
+        texts = [""] * row.grid_cols_before
+        for cell in row._tr.tc_lst:
+            if cell.vMerge != "continue" or len(texts) not in by_column:
+                by_column[len(texts)] = " ".join(_blocks(_Cell(cell, table)))
+            texts += [by_column[len(texts)], *[""] * (cell.grid_span - 1)]
+        yield _row(texts)
 
 
 def _is_shown(paragraph: Any) -> bool:

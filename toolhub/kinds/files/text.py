@@ -11,7 +11,15 @@ import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import MARKS, UTF_8, Encoding, encoding_of, encoding_without_mark, is_ascii_text
+from toolhub.kinds.files.encoding import (
+    MARKS,
+    UTF_8,
+    Encoding,
+    damaged_escape,
+    encoding_of,
+    encoding_without_mark,
+    is_ascii_text,
+)
 
 BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000
@@ -141,7 +149,10 @@ def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> 
     if escape > 0 and not last and not current.is_wide:
         raw, last = raw[:escape], True
     decoder = codecs.getincrementaldecoder(encoding)("replace")
-    text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
+    try:
+        text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
+    except RuntimeError:
+        raise damaged_escape() from None
     used = len(raw) - len(decoder.getstate()[0])
     # Its LF may open the next block.
     if not last and text.endswith("\r"):
