@@ -1,4 +1,4 @@
-"""Finds the name that someone probably meant."""
+"""Words for messages: the name that someone probably meant, their text, counts and lists."""
 
 import difflib
 import heapq
@@ -32,4 +32,8 @@ def quoted(text: str, limit: int = 80) -> str:
 
 
 def some_of(names: Sequence[object], most: int = 10) -> str:
-    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from asgiref.sync import async_to_sync
@@ -94,7 +94,7 @@ def _with_config(slot: Slot, use: Callable[[SignInConfig], Awaitable[_T]]) -> _T
     snapshot = source_snapshot(slot.source)
 
     async def run() -> _T:
-        return await use(config_of(snapshot))
+        return await use(cast("SignInConfig", config_of(snapshot)))
 
     connection.close()
     try:

@@ -91,10 +91,6 @@ def milliseconds(value: float) -> str:
     return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.{1 if value < 100 else 0}f} ms"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def row(*parts: object) -> SafeString:
     return format_html('<div class="th-row">{}</div>', join(parts))
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from toolhub.admin.parts import block, card, code, columns, counted, facts, link, table, url, when
+from toolhub.admin.parts import block, card, code, columns, facts, link, table, url, when
 from toolhub.admin.registry import Nav, Notice, attention, page
 from toolhub.admin.visits import Visit
 from toolhub.models import Job
 from toolhub.services.approvals import Decision, decide, waiting_jobs
+from toolhub.spelling import counted
 from toolhub.web.forms import Form
 
 

@@ -6,7 +6,7 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, button, card, code, counted, facts, join, link, quiet, search, table, url
+from toolhub.admin.parts import badge, button, card, code, facts, join, link, quiet, search, table, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.switches import apply_switches, switches
 from toolhub.admin.visits import Visit
@@ -17,6 +17,7 @@ from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.trials import caller_of
+from toolhub.spelling import counted
 from toolhub.web.forms import Form, posting
 
 #: A rule of thumb; each model counts in its own way.

@@ -7,13 +7,14 @@ from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import Tone, badge, block, card, counted, note, row, url
+from toolhub.admin.parts import Tone, badge, block, card, note, row, url
 from toolhub.admin.registry import Nav, page
 from toolhub.admin.visits import Visit
 from toolhub.models import Tenant
 from toolhub.services.host_files.importing import Outcome
 from toolhub.services.host_files.pasting import Paste, import_paste
 from toolhub.services.inputs.parsing import parse
+from toolhub.spelling import counted
 from toolhub.web.forms import Form, posting
 
 _STATES: dict[str, tuple[str, Tone]] = {

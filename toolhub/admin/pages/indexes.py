@@ -4,11 +4,12 @@ from django.http import HttpResponse
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html
 
-from toolhub.admin.parts import Tone, badge, card, counted, facts, row, when
+from toolhub.admin.parts import Tone, badge, card, facts, row, when
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
 from toolhub.models import SandboxRoot
 from toolhub.services.indexes import State, index_status
+from toolhub.spelling import counted
 
 _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}
 

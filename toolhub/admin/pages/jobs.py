@@ -6,12 +6,13 @@ from django.conf import settings
 from django.http import HttpResponse
 
 from toolhub.admin import parts
-from toolhub.admin.parts import Tone, badge, card, code, columns, counted, facts, link, table, url, when
+from toolhub.admin.parts import Tone, badge, card, code, columns, facts, link, table, url, when
 from toolhub.admin.registry import Nav, Notice, attention, page
 from toolhub.admin.visits import Visit
 from toolhub.calls.jobs import workers
 from toolhub.models import Job
 from toolhub.services import jobs as service
+from toolhub.spelling import counted
 
 _TONES: dict[str, Tone] = {
     "waiting": "warning",

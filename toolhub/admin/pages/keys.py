@@ -16,7 +16,6 @@ from toolhub.admin.parts import (
     choices,
     code,
     columns,
-    counted,
     facts,
     join,
     link,
@@ -35,6 +34,7 @@ from toolhub.models import ApiKey, Tenant
 from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.snippets import snippets
+from toolhub.spelling import counted
 from toolhub.web.forms import Form
 
 WARNING_DAYS = 14

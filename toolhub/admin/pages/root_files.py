@@ -10,7 +10,7 @@ from django.http import FileResponse, HttpResponse
 from django.template.defaultfilters import filesizeformat
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, card, code, columns, counted, link, note, quiet, row, search, table, url, when
+from toolhub.admin.parts import badge, card, code, columns, link, note, quiet, row, search, table, url, when
 from toolhub.admin.registry import page
 from toolhub.admin.visits import Visit
 from toolhub.guards.sandbox.paths import shown
@@ -18,6 +18,7 @@ from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot
 from toolhub.services import root_files as service
 from toolhub.services.errors import Invalid
+from toolhub.spelling import counted
 from toolhub.web.forms import posting
 
 _FILE_INPUT = SafeString('<input class="th-input" type="file" name="files" aria-label="Files" multiple required>')

@@ -16,7 +16,6 @@ from toolhub.admin.parts import (
     button,
     card,
     code,
-    counted,
     facts,
     join,
     link,
@@ -37,6 +36,7 @@ from toolhub.services import catalogue
 from toolhub.services.changes import changing
 from toolhub.services.ownership import manages
 from toolhub.services.tool_digests import digest_of, require_unchanged
+from toolhub.spelling import counted
 
 _HELD_IN_A_PAGE = 20
 

@@ -9,10 +9,9 @@ from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
-from toolhub.kinds.files.replies import counted
 from toolhub.kinds.files.storing import Store
 from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
-from toolhub.spelling import quoted
+from toolhub.spelling import counted, quoted
 
 Checkpoint = Callable[[], None]
 #: The entries below a folder, by the prefix of the folder that holds each, outer ones first. Then by name.

@@ -13,9 +13,9 @@ from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import diffs, documents
 from toolhub.kinds.files.contents import Contents, Style, with_lf
 from toolhub.kinds.files.encoding import NotText, spellings
-from toolhub.kinds.files.replies import Reply, counted
+from toolhub.kinds.files.replies import Reply
 from toolhub.kinds.files.storing import Store
-from toolhub.spelling import quoted
+from toolhub.spelling import counted, quoted
 
 MAX_EDITED_BYTES = 200_000_000
 MAX_REPLACEMENTS = 100_000

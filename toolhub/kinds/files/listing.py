@@ -8,8 +8,9 @@ from toolhub.contracts import CallContext, Root, ToolError
 from toolhub.guards.sandbox.paths import MAX_DEPTH, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
-from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, some_of
+from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS
 from toolhub.kinds.files.selection import Glob, ignored_note
+from toolhub.spelling import some_of
 
 #: A caller that asks for thousands of entries gets room for them, up to what clients take in one message.
 _CHARACTERS_FOR_AN_ENTRY = 60

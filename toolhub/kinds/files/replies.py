@@ -20,11 +20,3 @@ class Reply:
 
     def text(self, *notes: str) -> str:
         return "\n".join([*self.lines, *(f"[{note}]" for note in notes if note)])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def some_of(names: list[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -17,9 +17,10 @@ from toolhub.kinds.files.index.messages import Answer
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
 from toolhub.kinds.files.index.pieces import Piece
 from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
-from toolhub.kinds.files.replies import Reply, counted, some_of
+from toolhub.kinds.files.replies import Reply
 from toolhub.kinds.files.selection import Glob, ignored_note
 from toolhub.kinds.files.text import Text, plain_text
+from toolhub.spelling import counted, some_of
 
 #: After this long on documents, a search passes over the rest of them.
 DOCUMENT_SECONDS = 30
