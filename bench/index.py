@@ -1,7 +1,7 @@
 """Indexed searches of a tree through the MCP endpoint, beside `rg` and Toolhub's own scan, each on all cores.
 
-Each query is timed the first time that it is asked, straight after `rg` has read the whole tree. It is
-compared with the better of two runs of `rg`, of which one has no watcher beside it.
+Each query is timed the first time that it is asked, straight after `rg` has read the whole tree, as is its scan.
+It is compared with the better of two runs of `rg`, of which one has no watcher beside it.
 """
 
 import argparse
@@ -89,10 +89,10 @@ def _compare(toolhub: Toolhub, home: Path, tree: Path, queries: list[tuple[str, 
         with _without_index(index):
             for query, timing in timings.items():
                 timing.rg = min(timing.rg_watched, _rg(tree, *query[1:])[0])
-            for query in queries if scans else []:
-                timings[query].scan, answer = host.search(*query[1:])
-                if answer != answers[query]:
-                    raise RuntimeError(f"The index changed the answer to {query}")
+                if scans:
+                    timing.scan, answer = host.search(*query[1:])
+                    if answer != answers[query]:
+                        raise RuntimeError(f"The index changed the answer to {query}")
             walked = host.call("list_files", glob="**/*crypt*.h", max_results=1000)
         if listed[1] != walked[1]:
             raise RuntimeError("The index changed a listing")
