@@ -156,11 +156,7 @@ def load_tenant(tenant_id: int) -> TenantSnapshot | None:
     # JSON stays text until an offer has to be made from it.
     grants = tenant.grants.annotate(**{name: Cast(path, TextField()) for name, path in _JSON_COLUMNS.items()})
     rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
-    sources = Source.objects.filter(pk__in={row.tool__source_id for row in rows})
-    snapshots = {
-        each.pk: source_snapshot(_with_config(each), tenant)
-        for each in sources.defer("config").prefetch_related("secrets")
-    }
+    snapshots = _source_snapshots({row.tool__source_id for row in rows}, tenant)
     digests = {pk: _digest((replace(each, config={}), tenant.approval)) for pk, each in snapshots.items()}
     offers: dict[str, Offer] = {}
     # A source may have been deleted between the two reads.
@@ -215,11 +211,23 @@ def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnaps
     )
 
 
+def _source_snapshots(ids: set[int], tenant: Tenant) -> dict[int, SourceSnapshot]:
+    """Read again if one changed meanwhile, or the secrets of one revision could go to the address of another."""
+    sources = Source.objects.filter(pk__in=ids)
+    while True:
+        read = sources.defer("config").prefetch_related("secrets")
+        snapshots = {each.pk: source_snapshot(_with_config(each), tenant) for each in read}
+        if dict(sources.values_list("pk", "revision")) == {pk: each.revision for pk, each in snapshots.items()}:
+            return snapshots
+
+
 def _with_config(source: Source) -> Source:
+    """With empty settings, if its revision has passed."""
     revision = (source.pk, source.revision)
     if (config := _configs.get(revision)) is None:
-        config = _configs[revision] = _Config(source.config)
-    source.config = config
+        for stored in Source.objects.filter(pk=source.pk, revision=source.revision).values_list("config", flat=True):
+            config = _configs[revision] = _Config(stored)
+    source.config = {} if config is None else config
     return source
 
 
