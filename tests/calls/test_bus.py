@@ -38,3 +38,23 @@ def test_installations_on_two_databases_of_one_redis_do_not_hear_each_other(redi
         return overheard
 
     assert asyncio.run(scenario()) == []
+
+
+@pytest.mark.once
+def test_a_message_that_a_listener_cannot_take_costs_no_other_and_is_not_logged(redis, caplog):
+    async def scenario():
+        sender, hearer, heard = Bus(redis.url), Bus(redis.url), []
+        tasks = [asyncio.create_task(each.keep_connected()) for each in (hearer, sender)]
+        hearer.listen("number", int)
+        hearer.listen("news", heard.append)
+        async with asyncio.timeout(10):
+            while not heard:
+                sender.relay("number", "private-words")
+                sender.relay("news")
+                await asyncio.sleep(0.02)
+        for task in tasks:
+            task.cancel()
+
+    asyncio.run(scenario())
+    assert "Dropped a message on 'number'" in caplog.text
+    assert "private-words" not in caplog.text

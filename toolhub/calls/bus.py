@@ -112,7 +112,11 @@ class Bus:
             if message["type"] == "message":
                 origin, batch = msgspec.json.decode(message["data"])
                 for topic, content in batch if origin != self._origin else ():
-                    self.deliver(topic, content)
+                    try:
+                        self.deliver(topic, content)
+                    except Exception as error:
+                        # As from another version, during an upgrade. Redis is not at fault, and the rest are good.
+                        logger.error("Dropped a message on '%s': %s", topic.partition(":")[0], type(error).__name__)
 
 
 def _cancelled() -> bool:
