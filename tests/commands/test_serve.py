@@ -1,8 +1,11 @@
 import stat
 
 import httpx2
+import pytest
 
+from tests.support.altered import serve_after
 from tests.support.clients import Endpoint
+from toolhub.models import Call
 
 
 def test_the_first_start_prints_working_credentials_and_the_second_does_not(fresh, tmp_path):
@@ -21,6 +24,7 @@ def test_the_first_start_prints_working_credentials_and_the_second_does_not(fres
         assert browser.get("/admin/").status_code == 200
         assert browser.get("/static/unfold/css/styles.css").status_code == 200
     first.stop()
+    assert first.popen.returncode == 0
 
     second = fresh.serve("--demo")
     assert password not in second.output
@@ -35,3 +39,24 @@ def test_a_taken_port_or_a_bad_setting_gets_one_clear_line(installation, server)
     assert "Choose another --host or --port" in installation.run("serve", "--port", port, check=False).stderr
     assert "TOOLHUB_PUBLIC_URL must" in installation.run("serve", check=False, TOOLHUB_PUBLIC_URL="example").stderr
     assert "needs Redis" in installation.run("serve", "--workers", "2", check=False, TOOLHUB_REDIS_URL="").stderr
+
+
+STUCK = """
+import asyncio, threading
+from toolhub.transport import router
+def wait_for_ever():
+    threading.Event().wait()
+router.EXIT_SECONDS = 0.5
+router.keep_house = lambda: asyncio.to_thread(wait_for_ever)
+"""
+
+
+@pytest.mark.once
+def test_a_thread_that_hangs_is_named_and_keeps_neither_the_log_nor_the_server(installation, make_tenant, connect):
+    server = serve_after(installation, STUCK)
+    host = connect(make_tenant(), via=server)
+    host.call("ping")
+    server.stop()
+    assert server.popen.returncode == 1
+    assert "in wait_for_ever" in server.output
+    assert Call.objects.get(tenant=host.tenant).tool == "basics/ping"
