@@ -55,6 +55,14 @@ def test_the_stream_ends_with_its_key(host, platform):
         assert list(stream.messages) == []
 
 
+def test_one_call_of_a_batch_can_be_cancelled(acme, journal):
+    with stream_of(acme) as stream:
+        stream.post(f"[{call('wait', 7, seconds=60)}]")
+        eventually(lambda: "started" in journal.read_text())
+        stream.post(line("notifications/cancelled", {"requestId": 7}))
+        eventually(lambda: "cancelled" in journal.read_text())
+
+
 def test_a_client_that_leaves_takes_its_calls_along(acme, journal):
     with stream_of(acme) as stream:
         stream.post(call("wait", seconds=60))

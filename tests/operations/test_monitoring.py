@@ -84,12 +84,21 @@ def test_traces_continue_the_callers_and_hold_no_arguments(installation, make_te
         host = connect(make_tenant(), via=server)
         host.post("tools/call", params, headers=parent)
         host.error("calculate", expression="1/0")
+        host.post("tools/call", {"name": "ping", "_meta": {"traceparent": f"00-{'c' * 32}-{'d' * 16}-01"}})
+        host.post("tools/call", {"name": "private-words", "_meta": {"traceparent": 7, "tracestate": []}})
         server.stop()
         collector.shutdown()
     batches = [batch for body in bodies for batch in ExportTraceServiceRequest.FromString(body).resource_spans]
     spans = [span for batch in batches for scope in batch.scope_spans for span in scope.spans]
-    assert {span.name for span in spans if span.trace_id.hex() == "a" * 32} == {"POST", "tools/call hello"}
-    assert [span.name for span in spans if span.status.code == span.status.STATUS_CODE_ERROR] == [
-        "tools/call calculate"
-    ]
+    by_header, by_meta = ({span.name: span for span in spans if span.trace_id.hex() == each * 32} for each in "ac")
+    assert by_header.keys() == {"POST", "tools/call hello", "execute_tool hello"}
+    assert by_meta.keys() == {"tools/call ping", "execute_tool ping"}
+    request = by_meta["tools/call ping"]
+    assert (request.parent_span_id.hex(), request.kind) == ("d" * 16, request.SPAN_KIND_SERVER)
+    assert [span.name for span in spans if span.span_id == request.links[0].span_id] == ["POST"]
+    assert {
+        span.name: next(each.value.string_value for each in span.attributes if each.key == "error.type")
+        for span in spans
+        if span.status.code == span.status.STATUS_CODE_ERROR
+    } == {"execute_tool calculate": "tool_error", "tools/call calculate": "tool_error", "tools/call": "-32602"}
     assert b"private-words" not in b"".join(bodies)

@@ -13,8 +13,10 @@ from mcp_types import version
 from mcp_types.methods import CLIENT_REQUESTS
 from pydantic import ValidationError
 
-from tests.support.clients import LEGACY, MODERN
+from tests.support.clients import LEGACY, MODERN, messages_of
+from tests.support.processes import eventually
 from toolhub.contracts import ProtocolError, protocol
+from toolhub.models import Job
 from toolhub.transport.dispatch import dispatch
 from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods import REQUESTS
@@ -22,6 +24,7 @@ from toolhub.transport.params import Params
 
 pytestmark = pytest.mark.once
 
+TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 EXAMPLES = {
     "initialize": {
         "protocolVersion": LEGACY,
@@ -78,9 +81,7 @@ def test_a_server_starts_without_the_sdk(fresh):
 @pytest.mark.parametrize("method", ["tools/list", "tasks/get"])
 def test_an_unknown_log_level_is_refused(host, method):
     params = {"taskId": "job_1", "_meta": {protocol.LOG_LEVEL_META_KEY: "loud"}}
-    response = host.speaking(MODERN).post(
-        method, params, capabilities={"extensions": {"io.modelcontextprotocol/tasks": {}}}
-    )
+    response = host.speaking(MODERN).post(method, params, capabilities=TASKS)
     assert (response.status_code, response.json()["error"]["code"]) == (400, -32602)
     assert "logLevel" in response.text
 
@@ -105,3 +106,43 @@ def test_an_older_servers_error_code_reaches_only_the_revisions_that_have_it(mon
             dispatch(Request(Mock(), Mock(), 1, "resources/read", {}, revision, revision == MODERN, None, Mock()))
         )
     assert raised.value.code == code
+
+
+def code_of(response):
+    return messages_of(response)[-1]["error"]["code"]
+
+
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+def test_a_progress_token_may_be_any_number(probe, revision):
+    host = probe(tools={"wait": {"does": "wait"}}).speaking(revision)
+    params = {"name": "wait", "arguments": {"seconds": 0}, "_meta": {"progressToken": 1.0}}
+    *progress, answer = messages_of(host.post("tools/call", params))
+    assert [each["params"]["progressToken"] for each in progress] == [1, 1]
+    assert not answer["result"]["isError"]
+
+
+@pytest.mark.parametrize("method", ["tools/list", "prompts/list", "resources/list", "resources/templates/list"])
+def test_a_cursor_that_was_never_given_is_refused(host, method):
+    assert code_of(host.post(method, {"cursor": "x"})) == -32602
+    assert host.result(method, {"cursor": ""}) == host.result(method, {"cursor": None})
+
+
+def test_notices_of_tasks_need_the_extension(host):
+    with host.speaking(MODERN).stream("subscriptions/listen", {"notifications": {"taskIds": ["a"]}}) as response:
+        assert response.status_code == 400
+        response.read()
+        assert code_of(response) == -32021
+
+
+def test_a_failed_task_has_no_retired_code(probe):
+    host = probe(tools={"echo": {"slow": True}}).speaking(MODERN)
+    task = {"taskId": host.result("tools/call", {"name": "echo"}, capabilities=TASKS)["taskId"]}
+    job = eventually(lambda: Job.objects.filter(state="done").first(), 30)
+    Job.objects.update(state="failed", result=job.result | {"error": {"code": -32042, "message": "Sign in."}})
+    assert host.result("tasks/get", task, capabilities=TASKS)["error"] == {"code": -32603, "message": "Sign in."}
+
+
+def test_a_source_that_fails_is_an_internal_error(probe):
+    host = probe(tools={"prompt:trip": {"role": "prompt"}})
+    assert code_of(host.post("prompts/get", {"name": "trip"})) == -32603
+    assert code_of(host.post("prompts/get", {"name": "other"})) == -32602

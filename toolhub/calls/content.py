@@ -17,7 +17,7 @@ from toolhub.calls.pipeline import call_tool, log_refusal, new_entry
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.snapshots import Offer
 from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
-from toolhub.contracts.protocol import INVALID_PARAMS
+from toolhub.contracts.protocol import INTERNAL_ERROR, INVALID_PARAMS
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
@@ -73,7 +73,7 @@ async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
     rests: list[Any] = []
     if cursor:
         first, *rests = _places_in(cursor, listers)
-        pages = [_answer_in(await page_of(*first))]
+        pages = [_answer_in(await page_of(*first), listers[first[0]])]
     else:
         # A source that fails is left out, and the log says why.
         results = await asyncio.gather(*(page_of(tool_id, "") for tool_id in listers))
@@ -119,12 +119,14 @@ async def consult(
     hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool = False
 ) -> JsonObject:
     """What `use` gets from the offer's source. `given` is for the log. A failure is a ProtocolError."""
-    return _answer_in(await _through_pipeline(hub, caller, offer, given, host, use, free=free))
+    return _answer_in(await _through_pipeline(hub, caller, offer, given, host, use, free=free), offer)
 
 
-def _answer_in(result: Result) -> JsonObject:
+def _answer_in(result: Result, offer: Offer) -> JsonObject:
     if result.is_error:
-        raise ProtocolError(**result.error or {"code": INVALID_PARAMS, "message": result.text})
+        # A server gives a code of its own for a bad request, so a failure without one is not the host's fault.
+        code = INVALID_PARAMS if get_kind(offer.source.kind).built_in else INTERNAL_ERROR
+        raise ProtocolError(**result.error or {"code": code, "message": result.text})
     return cast(JsonObject, result.structured)
 
 

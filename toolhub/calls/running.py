@@ -40,14 +40,14 @@ class AdmittedCall:
 
     async def run(self) -> tuple[Result, str]:
         """The result, without the source's secrets, and its outcome for the log."""
-        if not tracing.ENABLED:
+        if not tracing.ENABLED or self.instead:
             return await self._run()
         attributes = {
-            "mcp.method.name": "tools/call",
+            "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": self.offer.name,
             "toolhub.tenant": self.caller.tenant.slug,
         }
-        with tracing.span(f"tools/call {self.offer.name}", attributes) as span:
+        with tracing.span(f"execute_tool {self.offer.name}", attributes) as span:
             result, outcome = await self._run()
             span.set_attribute("toolhub.outcome", outcome)
             if result.is_error:

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from toolhub import __version__
-from toolhub.contracts import ToolError
+from toolhub.contracts import ProtocolError
+from toolhub.contracts.protocol import INTERNAL_ERROR
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
@@ -23,7 +24,8 @@ def tracer() -> "Tracer":
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
-        raise ToolError("Traces need the extra 'tracing'. Install it with: pip install 'toolhub[tracing]'") from None
+        problem = "Traces need the extra 'tracing'. Install it with: pip install 'toolhub[tracing]'"
+        raise ProtocolError(INTERNAL_ERROR, problem) from None
     # A provider of its own, so that libraries' spans, which may quote what they send, stay off.
     provider = TracerProvider(
         resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "toolhub")})

@@ -24,6 +24,7 @@ from toolhub.transport.messages import (
     is_response,
     request_id_of,
 )
+from toolhub.transport.methods.lifecycle import cancellation_topic
 from toolhub.transport.methods.subscriptions import tell_of_changes
 from toolhub.transport.revisions import revision_of
 
@@ -63,6 +64,9 @@ class Conversation:
             target = params.get("requestId") if type(params := message.get("params")) is dict else None
             if isinstance(target, int | str) and target in self._by_id:
                 self._by_id.pop(target).cancel()
+            elif isinstance(target, int | str) and self._standing.session:
+                # It may be one of a batch.
+                self._hub.bus.deliver(cancellation_topic(self._standing.session, target))
             return
         request_id = request_id_of(message)
         if len(self._tasks) >= self._max_running and not (type(message) is dict and is_response(message)):

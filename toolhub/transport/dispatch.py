@@ -10,22 +10,15 @@ from toolhub.calls.hub import Hub
 from toolhub.calls.pipeline import log_refusal, new_entry
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import JsonObject
-from toolhub.contracts.protocol import (
-    INTERNAL_ERROR,
-    INVALID_PARAMS,
-    METHOD_NOT_FOUND,
-    SERVER_INFO_META_KEY,
-)
+from toolhub.contracts.protocol import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
-from toolhub.transport.messages import Request, RpcError, as_rpc_error, invalid
+from toolhub.transport.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
 from toolhub.transport.methods import NOTIFICATIONS, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
 from toolhub.transport.params import Meta
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
-#: An older hosted server may answer with these, which 2026-07-28 forbids: no such resource, and open a URL first.
-_RETIRED_CODES = {-32002: INVALID_PARAMS, -32042: INTERNAL_ERROR}
 
 
 async def dispatch(request: Request) -> JsonObject | None:
@@ -55,7 +48,7 @@ async def dispatch(request: Request) -> JsonObject | None:
     except Exception as cause:
         failure = as_rpc_error(cause)
         if request.modern:
-            failure.code = _RETIRED_CODES.get(failure.code, failure.code)
+            failure.code = RETIRED_CODES.get(failure.code, failure.code)
         raise failure from None
     if request.modern:
         result.setdefault("resultType", "complete")

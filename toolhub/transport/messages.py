@@ -32,6 +32,10 @@ UNAUTHORIZED = 401
 RATE_LIMITED = 429
 UNAVAILABLE = 503
 
+RESOURCE_NOT_FOUND = -32002
+#: An older hosted server may answer with these, which 2026-07-28 forbids. The second asks to open a URL first.
+RETIRED_CODES = {RESOURCE_NOT_FOUND: INVALID_PARAMS, -32042: INTERNAL_ERROR}
+
 _LOG_LEVELS = get_args(LogLevel)
 logger = logging.getLogger(__name__)
 

@@ -27,7 +27,7 @@ class Capabilities(Params):
 
 
 class Meta(Params):
-    progress_token: int | str | None = None
+    progress_token: int | float | str | None = None
 
 
 class ModernMeta(Meta, kw_only=True):
@@ -100,6 +100,7 @@ class Filter(Params):
     prompts_list_changed: bool | None = None
     resources_list_changed: bool | None = None
     resource_subscriptions: list[str] | None = None
+    task_ids: list[str] | None = None
 
 
 class Listen(Params):

@@ -16,7 +16,7 @@ from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.calls.refusals import Unavailable
 from toolhub.contracts.protocol import INVALID_REQUEST
-from toolhub.transport import gate, incoming
+from toolhub.transport import gate, incoming, open_streams
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.dispatch import malformed
@@ -50,7 +50,9 @@ class Streams:
                 stream_id = found[1] if (found := _STREAM_ID.search(scope["query_string"].decode("latin-1"))) else ""
                 await self._pass_on(_topic(caller, stream_id), await self._read(caller, headers, receive))
                 await reply.finish(b"", 202)
-                return
+            else:
+                with open_streams.counted(self._hub, caller):
+                    await self._hold(caller, receive, send)
         except gate.Disconnected:
             return
         except Exception as cause:
@@ -59,8 +61,6 @@ class Streams:
                 [(b"allow", b"GET" if place == "sse" else b"POST")] if error.status == 405 else headers_of(error, scope)
             )
             await reply.finish(msgspec.json.encode(error.response(None)), error.status, extra)
-            return
-        await self._hold(caller, receive, send)
 
     async def _read(self, caller: Caller, headers: Headers, receive: Receive) -> Any:
         try:

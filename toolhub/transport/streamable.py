@@ -11,7 +11,7 @@ from toolhub.calls.addresses import challenge
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.contracts.protocol import HANDSHAKE_PROTOCOL_VERSIONS, INVALID_REQUEST
-from toolhub.transport import gate, incoming, sessions
+from toolhub.transport import gate, incoming, open_streams, sessions
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.messages import (
@@ -83,9 +83,13 @@ class Exchange:
             raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
         request = self._request({"jsonrpc": "2.0", "method": "GET"})
         assert request is not None
-        self._reply.begin(ends_with_client=True)
-        self._reply.open_stream()
-        await tell_of_changes(request, {})
+        with (
+            open_streams.counted(self._hub, self._caller),
+            open_streams.SessionStream(self._reply, request.session_id) as request.channel,
+        ):
+            self._reply.begin(ends_with_client=True)
+            self._reply.open_stream()
+            await tell_of_changes(request, {})
         await self._reply.finish(b"")
 
     def _named_revision(self) -> str:

@@ -5,7 +5,7 @@ from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.rounds import in_rounds
-from toolhub.transport.methods.table import answers, uncached
+from toolhub.transport.methods.table import answers, refuse_cursor, uncached
 from toolhub.transport.params import Complete, GetPrompt, Page, Resource
 
 
@@ -18,6 +18,7 @@ async def list_resources(request: Request) -> JsonObject:
 
 @answers("resources/templates/list", Page)
 async def list_templates(request: Request) -> JsonObject:
+    refuse_cursor(request)
     return uncached(request, {"resourceTemplates": await content.list_templates(request.hub, request.caller)})
 
 
@@ -37,6 +38,7 @@ async def read_resource(request: Request) -> JsonObject:
 
 @answers("prompts/list", Page)
 async def list_prompts(request: Request) -> JsonObject:
+    refuse_cursor(request)
     return uncached(request, {"prompts": content.prompt_list(request.caller)})
 
 

@@ -19,8 +19,10 @@ from toolhub.contracts.protocol import (
     INVALID_REQUEST,
     MODERN_PROTOCOL_VERSIONS,
 )
+from toolhub.transport import open_streams
 from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods.table import answers
+from toolhub.transport.methods.tasks import require_tasks
 from toolhub.transport.params import Listen, Resource
 
 #: For one stream or session.
@@ -41,13 +43,16 @@ async def listen(request: Request) -> JsonObject:
     if not request.channel.takes_stream:
         raise RpcError(INVALID_REQUEST, "A subscription is a stream. Accept text/event-stream.", status=406)
     meta, asked = {"_meta": {_SUBSCRIPTION_ID: request.id}}, request.params["notifications"]
+    if asked.get("taskIds"):
+        require_tasks(request)
     lists = [name for name in _LISTS if asked.get(f"{name}ListChanged")]
     agreed: JsonObject = {f"{name}ListChanged": True for name in lists}
     wanted = (asked.get("resourceSubscriptions") or [])[:MAX_SUBSCRIPTIONS]
-    if uris := [uri for uri in wanted if content.reader_of(request.caller, uri)]:
+    if uris := [uri for uri in wanted if len(uri) <= MAX_URI and content.reader_of(request.caller, uri)]:
         agreed["resourceSubscriptions"] = uris
-    request.notify("notifications/subscriptions/acknowledged", meta | {"notifications": agreed})
-    await tell_of_changes(request, meta, lists, uris)
+    with open_streams.counted(request.hub, request.caller):
+        request.notify("notifications/subscriptions/acknowledged", meta | {"notifications": agreed})
+        await tell_of_changes(request, meta, lists, uris)
     return meta
 
 

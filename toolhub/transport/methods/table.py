@@ -1,11 +1,14 @@
 """The one table of methods, and what their results share."""
 
+import functools
 from collections.abc import Awaitable, Callable, Sequence
 
+from toolhub.calls import tracing
 from toolhub.contracts import JsonObject
-from toolhub.contracts.protocol import KNOWN_PROTOCOL_VERSIONS
-from toolhub.transport.messages import Request
+from toolhub.contracts.protocol import INVALID_PARAMS, KNOWN_PROTOCOL_VERSIONS
+from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.params import Params
+from toolhub.transport.spans import in_span
 
 RequestHandler = Callable[[Request], Awaitable[JsonObject]]
 NotificationHandler = Callable[[Request], Awaitable[None]]
@@ -19,7 +22,8 @@ def answers(
     method: str, takes: type[Params] = Params, revisions: Sequence[str] = KNOWN_PROTOCOL_VERSIONS
 ) -> Callable[[RequestHandler], RequestHandler]:
     def register(handler: RequestHandler) -> RequestHandler:
-        REQUESTS.update({(method, each): (handler, takes) for each in revisions})
+        answer = functools.partial(in_span, handler) if tracing.ENABLED else handler
+        REQUESTS.update({(method, each): (answer, takes) for each in revisions})
         return handler
 
     return register
@@ -27,6 +31,12 @@ def answers(
 
 def hears(method: str) -> Callable[[NotificationHandler], NotificationHandler]:
     return lambda handler: NOTIFICATIONS.setdefault(method, handler)
+
+
+def refuse_cursor(request: Request) -> None:
+    """For a list that is always one page."""
+    if request.params.get("cursor"):
+        raise RpcError(INVALID_PARAMS, "This list is one page. Ask for it again without a cursor.")
 
 
 def uncached(request: Request, result: JsonObject) -> JsonObject:

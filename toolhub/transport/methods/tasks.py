@@ -13,7 +13,7 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.models import Job
 from toolhub.services.housekeeping import KEEP_JOBS
-from toolhub.transport.messages import TASKS_EXTENSION, Request, RpcError
+from toolhub.transport.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.methods.table import answers
 from toolhub.transport.params import Task
 
@@ -39,7 +39,8 @@ async def get_task(request: Request) -> JsonObject:
     if job.state == Job.State.DONE:
         task["result"] = on_the_wire(Result(**job.result), request.version) | {"resultType": "complete"}
     elif job.state == Job.State.FAILED:
-        task["error"] = job.result.get("error") or {"code": INTERNAL_ERROR, "message": task["statusMessage"]}
+        error = job.result.get("error") or {"code": INTERNAL_ERROR, "message": task["statusMessage"]}
+        task["error"] = error | {"code": RETIRED_CODES.get(error["code"], error["code"])}
     elif task["status"] == "input_required":
         task["inputRequests"] = job.questions
     return task

@@ -10,7 +10,7 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.rounds import in_rounds
-from toolhub.transport.methods.table import answers, uncached
+from toolhub.transport.methods.table import answers, refuse_cursor, uncached
 from toolhub.transport.methods.tasks import new_task
 from toolhub.transport.params import CallTool, Page
 
@@ -18,6 +18,7 @@ from toolhub.transport.params import CallTool, Page
 @answers("tools/list", Page)
 async def list_tools(request: Request) -> JsonObject:
     # One page, because some hosts read no more than the first.
+    refuse_cursor(request)
     return uncached(request, {"tools": await request.caller.derived(declarations)})
 
 

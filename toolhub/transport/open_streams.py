@@ -1,0 +1,61 @@
+"""Keeps count of the streams that wait for notices, on every transport."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.pipeline import log_refusal, new_entry
+from toolhub.calls.refusals import Refusal
+from toolhub.contracts import JsonObject
+from toolhub.models import Outcome
+from toolhub.transport.messages import Channel
+
+#: For one caller, in one process.
+MAX_STREAMS = 10_000
+_RETRY_SECONDS = 30
+_held: Counter[str] = Counter()
+#: By session, the newest last.
+_of_session: dict[str, list["SessionStream"]] = {}
+
+
+@contextmanager
+def counted(hub: Hub, caller: Caller) -> Iterator[None]:
+    """Raises Refusal when the caller has too many."""
+    holder = caller.principal.id
+    if _held[holder] >= MAX_STREAMS:
+        problem = f"This key has {MAX_STREAMS:,} streams open. Close some, or give hosts keys of their own."
+        refusal = Refusal(Outcome.LIMITED, problem, retry_after=_RETRY_SECONDS)
+        log_refusal(hub, new_entry(caller), refusal)
+        raise refusal
+    _held[holder] += 1
+    try:
+        yield
+    finally:
+        _held[holder] -= 1
+        if not _held[holder]:
+            del _held[holder]
+
+
+class SessionStream:
+    """A notice may go to only one stream of a session. The newest gets it, since an older one may be dead."""
+
+    takes_stream = True
+
+    def __init__(self, channel: Channel, session_id: str) -> None:
+        self._channel = channel
+        self._session_id = session_id
+
+    def __enter__(self) -> "SessionStream":
+        _of_session.setdefault(self._session_id, []).append(self)
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        _of_session[self._session_id].remove(self)
+        if not _of_session[self._session_id]:
+            del _of_session[self._session_id]
+
+    def push(self, message: JsonObject) -> None:
+        if not self._session_id or self in _of_session.get(self._session_id, [])[-1:]:
+            self._channel.push(message)
