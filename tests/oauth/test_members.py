@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
-from toolhub.models import ApiKey, Call, Invitation
+from toolhub.models import ApiKey, Call, Identity, Invitation
 from toolhub.services import accounts, keys, members
 from toolhub.services.errors import Forbidden
 
@@ -55,13 +55,19 @@ def test_opening_a_link_does_not_use_it(link, tenant, person):
     assert tenant.memberships.filter(user=guest.user).exists()
 
 
-@pytest.mark.parametrize("ending", ["expired", "withdrawn", "inviter demoted"])
-def test_an_invitation_ends(link, inviter, tenant, platform, client, ending):
+@pytest.mark.parametrize("ending", ["expired", "withdrawn", "inviter demoted", "inviter disabled", "password reset"])
+def test_an_invitation_ends(link, inviter, tenant, platform, person, client, ending):
     assert client.get(link).status_code == 200
     if ending == "expired":
         Invitation.objects.update(expires_at=timezone.now())
     elif ending == "withdrawn":
         inviter.post(f"/admin/toolhub/invitation/{Invitation.objects.get().pk}/delete/")
+    elif ending == "inviter disabled":
+        person(is_superuser=True)
+        for active in (False, True):
+            accounts.update_account(platform, inviter.user, platform_admin=False, active=active)
+    elif ending == "password reset":
+        accounts.reset_password(platform, inviter.user)
     else:
         members.set_role(platform, tenant.memberships.get(), "member")
     assert client.post(link, NEWCOMER).status_code == 404
@@ -76,6 +82,36 @@ def test_the_api_invites(tenant, platform, client):
     assert "thi_" not in api.get(place).text
     client.post(kept["link"], NEWCOMER)
     assert client.get("/admin/").status_code == 200
+
+
+@pytest.mark.parametrize("ending", ["revoked_at", "expires_at"])
+def test_an_invitation_ends_with_the_key_that_made_it(tenant, platform, client, ending):
+    issued = keys.create_key(platform, tenant, {}, provisioning=True)
+    api = Client(headers={"Authorization": f"Bearer {issued.token}"})
+    link = api.post(f"/api/v1/tenants/{tenant}/invitations/", {"role": "admin"}, "application/json").json()["link"]
+    assert client.get(link).status_code == 200
+    ApiKey.objects.update(**{ending: timezone.now()})
+    assert client.post(link, NEWCOMER).status_code == 404
+
+
+def test_a_reset_password_shuts_out_whoever_had_the_old_one(app, member, person, tenant):
+    own, host, colleagues = make_key(member, tenant), app.connect(), make_key(person(tenant), tenant)
+    Identity.objects.create(user=member.user, issuer="https://login.example", subject="intruder")
+    assert own.call("ping") == host.call("ping") == "pong"
+    person(is_superuser=True).post(f"/admin/auth/user/{member.user.pk}/password/")
+    eventually(lambda: own.try_call("ping").status_code == host.try_call("ping").status_code == 401)
+    assert app.refresh(host).json()["error"] == "invalid_grant"
+    assert not Identity.objects.exists()
+    assert colleagues.call("ping") == "pong"
+
+
+def test_changing_ones_own_password_keeps_ones_hosts(app, member):
+    member.user.set_password(PASSWORD)
+    member.user.save()
+    member.force_login(member.user)
+    host, new = app.connect(), {"password": PASSWORD * 2, "password_again": PASSWORD * 2}
+    assert "hosts still work" in member.post("/me/account/", new | {"present_password": PASSWORD}, follow=True).text
+    assert app.refresh(host).status_code == 200
 
 
 def test_a_member_is_kept_out_of_the_admin(member, tenant):

@@ -18,6 +18,8 @@ class Invitation(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     #: None when it was made with a provisioning key.
     inviter = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="+")
+    #: That provisioning key. Version 0.1.0 did not note it.
+    key = models.ForeignKey(ApiKey, models.CASCADE, null=True, blank=True, related_name="+")
     expires_at = models.DateTimeField()
 
     class Meta:

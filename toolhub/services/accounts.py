@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Q
 from django.utils.crypto import get_random_string
 
+from toolhub.models import Invitation
 from toolhub.services import keys
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
@@ -57,15 +58,25 @@ def is_taken(username: str) -> bool:
 
 
 def reset_password(actor: Actor, user: User, password: str = "") -> str:
-    """Set the given password, or make one. The account's sessions end, and its failed logins are forgotten."""
-    if actor.user_id != user.pk:
-        actor.require_platform("reset another person's password")
+    """Set the given password, or make one. Every way in that a holder of the old one could have made ends."""
+    actor.require_platform("reset a password")
     password = _set_password(user, password)
     with changing(actor) as change:
         user.save(update_fields=["password"])
         forget_failures(user.username)
-        change.record("reset", f"password of {user}", None)
+        _end_access(actor, user, "The account's password was reset.")
+        unlinked = user.identities.all().delete()[0]
+        change.record("reset", f"password of {user}", None, {"single_sign_on": [True, False]} if unlinked else None)
     return password
+
+
+def change_password(actor: Actor, user: User, password: str) -> None:
+    """For someone who has shown the present one. Their sessions end, and their keys and hosts stay."""
+    _set_password(user, password)
+    with changing(actor) as change:
+        user.save(update_fields=["password"])
+        forget_failures(user.username)
+        change.record("changed", f"password of {user}", None)
 
 
 def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bool) -> None:
@@ -77,8 +88,13 @@ def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bo
                 raise Invalid("This would leave no platform admin. Make another first.")
             change.record("changed", f"account {user}", None, details)
         if not active:
-            for key in keys.active(user.keys.all()):
-                keys.revoke_key(actor, key, reason="The account was disabled.")
+            _end_access(actor, user, "The account was disabled.")
+
+
+def _end_access(actor: Actor, user: User, reason: str) -> None:
+    for key in keys.active(user.keys.all()):
+        keys.revoke_key(actor, key, reason=reason)
+    Invitation.objects.filter(inviter=user).delete()
 
 
 def ensure_first_admin() -> str | None:

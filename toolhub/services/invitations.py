@@ -7,11 +7,12 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from toolhub.guards import tokens
-from toolhub.models import Door, Invitation, Membership, Tenant
-from toolhub.services import accounts, members
+from toolhub.models import ApiKey, Door, Invitation, Membership, Tenant
+from toolhub.services import accounts, keys, members
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid, NotFound
@@ -35,6 +36,7 @@ def invite(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> IssuedInvit
             role=new.role,
             digest=tokens.digest(code),
             inviter_id=actor.user_id,
+            key_id=actor.key_id,
             expires_at=timezone.now() + timedelta(days=new.days),
         )
         change.record("created", _subject(invitation), tenant, {"role": [None, new.role]})
@@ -49,11 +51,21 @@ def withdraw(actor: Actor, invitation: Invitation) -> None:
         invitation.delete()
 
 
+def usable() -> QuerySet[Invitation]:
+    """An invitation holds only while the person or the key that made it could still make it."""
+    admins = Membership.objects.filter(user=OuterRef("inviter"), tenant=OuterRef("tenant"), role=Membership.Role.ADMIN)
+    manages = Q(inviter__is_active=True) & (Q(inviter__is_superuser=True) | Exists(admins))
+    return Invitation.objects.filter(
+        Q(inviter=None) | manages,
+        Q(key=None) | Q(key__in=keys.active(ApiKey.objects.filter(provisioning=True))),
+        expires_at__gt=timezone.now(),
+        tenant__deleted_at=None,
+    )
+
+
 def find_invitation(code: str) -> Invitation:
-    """An invitation holds only while its inviter could still make it."""
-    open_ones = Invitation.objects.filter(expires_at__gt=timezone.now(), tenant__deleted_at=None)
-    found = open_ones.select_related("tenant", "inviter").filter(digest=tokens.digest(code)).first()
-    if found is None or (found.inviter and not _manages(found.inviter, found.tenant)):
+    found = usable().select_related("tenant").filter(digest=tokens.digest(code)).first()
+    if found is None:
         raise NotFound("This invitation has been used, withdrawn or has expired. Ask for a new one.")
     return found
 
@@ -76,11 +88,6 @@ def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
     with changing(Actor(user.username, Door.MEMBER)) as change:
         accounts.store_account(change, user)
         return accept(code, user)
-
-
-def _manages(user: User, tenant: Tenant) -> bool:
-    actor = Actor.of_user(user)
-    return user.is_active and (actor.platform or tenant.pk in actor.tenant_ids)
 
 
 def _subject(invitation: Invitation) -> str:

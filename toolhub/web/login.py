@@ -53,7 +53,7 @@ def password_form(visit: Visit, user: User) -> tuple[Form, bool]:
             raise Invalid("This is not your present password.", "present_password")
         logins.succeeded(*who)
         check_repeated(given.password, given.password_again)
-        accounts.reset_password(visit.actor, user, given.password)
+        accounts.change_password(visit.actor, user, given.password)
         update_session_auth_hash(visit.request, user)
 
     form = Form.of(_NewPassword, visit)

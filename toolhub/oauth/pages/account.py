@@ -76,7 +76,7 @@ def join_tenant(visit: Visit) -> HttpResponse:
 def account(visit: Visit) -> HttpResponse:
     form, changed = password_form(visit, visit.user)
     if changed:
-        return visit.done("Changed your password. Your other sessions have ended.")
+        return visit.done("Changed your password. Your other sessions have ended. Your keys and hosts still work.")
     password = visit.user.has_usable_password() and form.card("Change password", title="Password")
     return visit.show(visit.user.username, _identity(visit), password, narrow=True)
 
