@@ -21,6 +21,7 @@ from toolhub.models import Change, Credential, Source
 from toolhub.services import grants, keys, members, sources
 from toolhub.services.errors import Invalid
 from toolhub.services.secret_key import rotate_secret_key
+from toolhub.services.source_drafts import draft_source
 
 WHO = {"who": {"description": "Says who calls.", "path": "/who"}}
 #: An MCP server that tells its process, its home and its token, backwards so that it is not masked.
@@ -252,3 +253,23 @@ def test_rotating_the_secret_key_takes_credentials_along(make_crm, make_tenant, 
     assert rotate_secret_key(platform).unreadable == []
     ciphertext = Credential.objects.get().ciphertext
     assert (encryption.key_of(ciphertext), "token-of-ada" in encryption.decrypt(ciphertext)) == ("n" * 60, True)
+
+
+MAIL = {"kind": "email", "host": "127.0.0.1", "allow_private_network": True, "allowed_recipients": ["example.com"]}
+
+
+@pytest.mark.parametrize("sender", ["${member.FROM}", "Acme <${member.FROM}>"])
+@pytest.mark.parametrize("login", [{}, {"username": "tools", "password": "shared"}, {"password": "${member.PASSWORD}"}])
+def test_nobody_chooses_a_senders_address_without_a_login_of_their_own(platform, sender, login):
+    with pytest.raises(Invalid, match="send as anyone"):
+        draft_source(platform, "mail", MAIL | login | {"sender": sender})
+
+
+def test_a_member_may_give_the_name_beside_a_fixed_address(make_source, make_tenant, member_of):
+    source = make_source("mail", **MAIL, sender="${member.FROM} <tools@example.com>")
+    ada = member_of(make_tenant(tools=["mail/*"]))
+    assert "not one plain" in ada.give(source, FROM="<grace@example.com>").text
+    assert ada.give(source, FROM="Ada").status_code == 302
+    # As version 0.1.0 let it be saved.
+    Source.objects.filter(pk=source.pk).update(config=source.config | {"sender": "${member.FROM}"})
+    assert "send as anyone" in ada.give(source, FROM="grace@example.com").text

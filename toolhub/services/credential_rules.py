@@ -1,11 +1,14 @@
 """Whose credential a source's settings ask for, and which changes to them end everyone's."""
 
+import re
 from collections.abc import Collection
 
 from toolhub.contracts import Config, JsonObject, Mark
 from toolhub.guards import references
 from toolhub.guards.outbound.sign_in import SignInConfig
 from toolhub.services.errors import Invalid
+
+_FIXED_ADDRESS = re.compile(r"<[^<>$]+>\s*$")
 
 
 def signs_in(config: Config) -> str:
@@ -27,6 +30,18 @@ def check_references(config_type: type[Config], stored: JsonObject) -> None:
             raise Invalid("A source takes the secrets of tenants or those of members, not both.", use.field)
         if any(other.name == use.name and not other.whose for other in uses):
             raise Invalid(f"{use.name} is both the source's secret and a {use.whose}'s. Rename one.", use.field)
+        if use.field == "sender" and not _FIXED_ADDRESS.search(stored["sender"]):
+            _require_own_login(personal, stored)
+
+
+def _require_own_login(personal: Collection[references.Use], stored: JsonObject) -> None:
+    """Only the mail server can tell whether an address is someone's own, and it goes by their login."""
+    if not (stored.get("username") and any(use.field == "password" for use in personal)):
+        raise Invalid(
+            "Whoever chooses the sender's address without a login of their own could send as anyone. "
+            "An admin must fix the address, or ask each for their username and password too.",
+            "sender",
+        )
 
 
 def whose_credential(config: Config, stored: JsonObject) -> str:

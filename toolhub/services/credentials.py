@@ -15,6 +15,7 @@ from toolhub.kinds import get_kind
 from toolhub.models import Credential, Membership, Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, changing
+from toolhub.services.credential_rules import check_references
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.ownership import require_manager
@@ -117,6 +118,8 @@ def _record(change: Changing, action: str, slot: Slot) -> None:
 def _check(slot: Slot, values: Mapping[str, str]) -> None:
     source, names = slot.source, slot.names
     config_type = get_kind(source.kind).config_type
+    # The source may have been saved under older rules.
+    check_references(config_type, source.config)
     for name in values.keys() - set(names):
         raise Invalid(f"The source asks only for {', '.join(names)}.", "secrets", name)
     for name in names:
