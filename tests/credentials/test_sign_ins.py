@@ -3,11 +3,14 @@
 import itertools
 import json
 import re
+import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
+import trustme
+from asgiref.sync import async_to_sync
 from django.contrib.auth.models import User
 from django.db import OperationalError
 from playwright.sync_api import expect, sync_playwright
@@ -17,8 +20,11 @@ from tests.support.processes import eventually, program
 from tests.support.sign_in import query_of
 from tests.support.web import WebService, reply
 from toolhub.calls import sign_ins
+from toolhub.contracts import ToolError
 from toolhub.guards import encryption
+from toolhub.guards.outbound import discovery
 from toolhub.guards.outbound.grants import SignIn, renewed_by
+from toolhub.kinds import get_kind
 from toolhub.models import Credential
 from toolhub.services import credentials, keys, members, sources
 from toolhub.services.actors import Actor
@@ -33,6 +39,7 @@ class Protected:
         self.url = self.web.url
         self.access, self.refresh, self.grants, self.numbers = {}, {}, [], itertools.count()
         self.resource = {"resource": f"{self.url}/mcp", "authorization_servers": [self.url]}
+        self.whole = {}
         self.challenge = f'Bearer resource_metadata="{self.url}/resource", scope="read"'
         self.metadata = {
             f"{name}_endpoint": f"{self.url}/{name}"
@@ -43,6 +50,7 @@ class Protected:
     def answer(self, request):
         fixed = {
             "/resource": self.resource,
+            "/.well-known/oauth-protected-resource": self.whole,
             "/.well-known/oauth-authorization-server": self.metadata,
             "/registration": {"client_id": f"registered-{len(self.grants)}"},
         }
@@ -187,6 +195,30 @@ def test_only_the_scopes_that_the_mcp_server_names_are_asked_for(signed_in, memb
         ),
     ]:
         assert query_of(ada.wish(source, "sign in")).get("scope") == scope
+
+
+def test_one_path_cannot_ask_for_the_tokens_of_its_whole_site(signed_in, member_of, protected):
+    source, tenant = signed_in("member")
+    ada = member_of(tenant)
+    protected.resource["resource"] = protected.url
+    assert "another address" in ada.wish(source, "sign in").text
+    protected.whole = protected.resource
+    assert query_of(ada.wish(source, "sign in"))["resource"] == protected.url
+
+
+def test_only_a_private_server_is_signed_in_to_without_tls(protected):
+    config = get_kind("mcp").config_type(url=f"{protected.url}/mcp", oauth="platform")
+    with pytest.raises(ToolError, match="does not use https"):
+        async_to_sync(discovery.begin)(config, "", None)
+
+
+def test_metadata_of_an_https_server_is_not_read_without_tls(protected):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    reach = {"allow_private_network": True, "ca_certificate": authority.cert_pem.bytes().decode()}
+    with WebService(protected.mcp, tls=tls) as secure, pytest.raises(ToolError, match="does not use https"):
+        async_to_sync(discovery.begin)(get_kind("mcp").config_type(url=secure.url, oauth="member", **reach), "", None)
+    assert protected.web.requests == []
 
 
 @pytest.mark.parametrize("ending", ["remove", "leave", "replace", "move", "delete"])

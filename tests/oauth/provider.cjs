@@ -11,5 +11,9 @@ import(library).then(({ default: Provider }) => {
       claims: () => ({ sub, email: `${sub}@example.com`, email_verified: true }),
     }),
   });
+  provider.use(async (context, next) => {
+    await next();
+    if (context.path === "/me" && context.body.sub === "mixed-up") context.body.sub = "someone else";
+  });
   provider.listen(port, "127.0.0.1", () => console.log("listening"));
 });

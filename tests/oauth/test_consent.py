@@ -16,6 +16,11 @@ from toolhub.models import Consent
 from toolhub.services import logins
 
 WEB_CALLBACK = "https://notebook.example/callback"
+#: What ChatGPT's document says.
+EITHER_WAY = {
+    "token_endpoint_auth_method": "private_key_jwt",
+    "token_endpoint_auth_methods_supported": ["none", "private_key_jwt"],
+}
 
 
 def test_the_page_names_the_host_its_address_the_tenant_and_the_tools(server, tenant, member):
@@ -70,6 +75,7 @@ def test_only_the_code_flow_with_s256_is_served(app):
 def test_a_changed_redirect_address_gets_no_redirect(server, tenant, member):
     app = SigningIn(server, tenant, member, redirect_uris=[WEB_CALLBACK, CALLBACK])
     others = ["https://other.example/callback", "https://notebook.example:444/callback", "http://127.0.0.1:9/other"]
+    others.append("https://Notebook.example/callback")
     for address in (*others, f"{WEB_CALLBACK}/..", f"{WEB_CALLBACK}?a=1", "https://notebook.example:x/callback"):
         for response in (app.ask(redirect_uri=address), app.answer(redirect_uri=address)):
             assert (response.status_code, response.get("Location")) == (400, None)
@@ -171,6 +177,11 @@ def test_a_host_is_known_by_its_metadata_document(publisher, server, tenant, mem
     assert len(publisher.requests) == 1
 
 
+def test_a_host_that_prefers_to_sign_its_requests_may_offer_not_to(publisher, server, tenant, member):
+    publisher.document |= EITHER_WAY
+    assert SigningIn(server, tenant, member, publisher.client_id).connect().call("ping") == "pong"
+
+
 def test_no_database_connection_is_held_while_a_document_is_fetched(publisher, server, tenant, member):
     mine, held = connections["default"], []
     publisher.answer = lambda request: held.append(mine.connection) or reply(publisher.document)
@@ -196,11 +207,15 @@ def test_a_faulty_document_is_refused_with_the_reason(publisher, server, tenant,
         (reply(good | {"client_name": None}), "client_name"),
         (reply(good | {"redirect_uris": ["http://notebook.example/"]}), "Use https"),
         (reply(good | {"padding": "a" * 20_000}), "16 KiB"),
+        (reply(good | {"token_endpoint_auth_method": "private_key_jwt"}), "public client"),
+        (reply(good | EITHER_WAY | {"token_endpoint_auth_method": "client_secret_post"}), "shared secret"),
+        (reply(good | {"client_secret": "a"}), "shared secret"),
         (reply(b"<html>"), "JSON object"),
         (reply(status=302, location="/moved.json"), "status 302"),
     ]:
         publisher.answer = lambda request, answer=answer: answer
         assert reason in html.unescape(app.ask().text)
+    assert "with a path" in app.ask(client_id=f"{publisher.url}/a/..?b").text
     assert {each.target for each in publisher.requests} == {"/client.json"}
 
 

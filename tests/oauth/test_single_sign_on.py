@@ -71,6 +71,11 @@ def test_signing_on_grants_nothing_and_takes_over_no_account(toolhub, tenant, pl
     assert Browser(toolhub).sign_on("ada").status_code == 403
 
 
+def test_details_of_another_subject_name_no_account(toolhub, platform):
+    assert "did not succeed" in Browser(toolhub).sign_on("mixed-up").text
+    assert not Identity.objects.exists()
+
+
 def test_an_invited_person_signs_on_and_joins(toolhub, tenant, platform):
     path = httpx2.URL(invitations.invite(platform, tenant, {}).link).raw_path.decode()
     browser = Browser(toolhub)

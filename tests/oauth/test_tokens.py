@@ -1,4 +1,5 @@
 import itertools
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -12,7 +13,7 @@ from oauth2_provider.models import AccessToken, Application, Grant, RefreshToken
 
 from tests.support.clients import MODERN, Endpoint, events
 from tests.support.processes import eventually
-from tests.support.sign_in import SigningIn, http
+from tests.support.sign_in import VERIFIER, SigningIn, http
 from toolhub.guards import tokens
 from toolhub.models import ApiKey, Change, Consent, Door, Installation
 from toolhub.services import accounts, grants, keys, members
@@ -95,6 +96,7 @@ def test_a_client_with_a_secret_must_show_it(server, tenant, member):
         {"code_verifier": None},
         {"redirect_uri": "http://127.0.0.1:10/callback"},
         {"resource": "http://["},
+        {"code_verifier": ["w" * 50, VERIFIER]},
         {"client_id": "unknown"},
         {"client_id": "a\0"},
         {"grant_type": "password", "username": "person0", "password": ""},
@@ -136,6 +138,22 @@ def test_a_used_code_without_its_verifier_ends_nothing(app):
 
 def test_a_token_request_may_leave_out_the_redirect_address(app):
     assert app.redeem(app.code(redirect_uri="http://127.0.0.1:10/callback"), redirect_uri=None).status_code == 200
+
+
+def test_unknown_and_empty_parameters_are_ignored(app):
+    code = app.code(redirect_uri="")
+    assert app.redeem(code, refresh_token_instance="1", other=["a", "b"], resource="").status_code == 200
+
+
+def test_a_wrong_secret_is_challenged_in_the_scheme_that_sent_it(app):
+    for place in ("token", "revoke"):
+        response = app.post(place, ("a", "b"), client_id=None, grant_type="refresh_token", refresh_token="a", token="a")
+        assert (response.status_code, response.headers["www-authenticate"]) == (401, 'Basic realm="toolhub"')
+
+
+def test_an_errors_description_has_only_the_characters_that_oauth_allows(app):
+    described = app.redeem(app.code(), resource='é"\\').json()["error_description"]
+    assert re.fullmatch(r"[ !#-\[\]-~]+", described)
 
 
 def test_a_malformed_authorization_header_is_refused(app):
@@ -230,7 +248,8 @@ def test_a_members_tokens_and_keys_end_within_a_second_and_for_good(app, tenant,
 
 def test_a_host_signs_itself_out_and_no_other(app, server, tenant, member):
     host = app.connect()
-    SigningIn(server, tenant, member).post("revoke", token=host.token)
+    assert SigningIn(server, tenant, member).post("revoke", token=host.token).json()["error"] == "invalid_grant"
+    assert app.post("revoke", token="unknown").status_code == 200
     assert ApiKey.objects.get().status == "active"
     assert app.post("revoke", token=host.issued["refresh_token"]).status_code == 200
     eventually(lambda: refused(host))

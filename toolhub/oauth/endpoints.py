@@ -1,13 +1,15 @@
 """What hosts ask without a person: the metadata documents, registration, tokens and their revocation."""
 
 import functools
+import json
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
 from django.db import DataError
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 
@@ -21,6 +23,12 @@ from toolhub.services.errors import Invalid
 _View = Callable[..., HttpResponse]
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
 _AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
+_PARAMETERS = (
+    *("client_id", "client_secret", "grant_type", "resource", "scope"),
+    *("code", "code_verifier", "redirect_uri", "refresh_token", "token", "token_type_hint"),
+)
+#: RFC 6749, 5.2.
+_NOT_IN_A_DESCRIPTION = re.compile(r'[^ -~]|["\\]')
 
 
 def library() -> Any:
@@ -115,21 +123,38 @@ def token(request: HttpRequest) -> HttpResponse:
         consent = consent_of_token(request.POST.get("refresh_token", ""))
     # Two uses of one code or refresh token take turns, so the second is seen as a replay. A guess takes no lock.
     with changing(SYSTEM) if consent else nullcontext():
-        return _answer(lambda core: core.create_token_response(request))
+        return _answer(request, lambda core: core.create_token_response(request))
 
 
 @_endpoint("POST")
 def revoke(request: HttpRequest) -> HttpResponse:
-    return _answer(lambda core: core.create_revocation_response(request))
+    return _answer(request, lambda core: core.create_revocation_response(request))
 
 
-def _answer(ask: Callable[[Any], tuple[Any, dict[str, str], str, int]]) -> HttpResponse:
+def _answer(request: HttpRequest, ask: Callable[[Any], tuple[Any, dict[str, str], str, int]]) -> HttpResponse:
+    from oauthlib.oauth2.rfc6749.errors import OAuth2Error
+
+    # The library would take any other parameter for an attribute of its own request.
+    form = QueryDict(mutable=True)
+    for name in _PARAMETERS:
+        if values := [each for each in request.POST.getlist(name) if each]:
+            if len(values) > 1 and name != "resource":
+                return _error("invalid_request", f"Send {name} only once.")
+            form.setlist(name, values)
+    request.POST = form  # type: ignore[assignment]
     try:
         _, headers, body, status = ask(library())
+    except OAuth2Error as error:
+        body, status = error.json, error.status_code
     except (ValueError, DataError):
         return _error("invalid_request", "A parameter or the Authorization header is malformed.")
-    return HttpResponse(body, status=status, headers=headers)
+    if status == 200:
+        return HttpResponse(body, headers=headers)
+    refusal = json.loads(body)
+    challenge = {"WWW-Authenticate": 'Basic realm="toolhub"'} if status == 401 else {}
+    return _error(refusal["error"], refusal.get("error_description", ""), status, **challenge)
 
 
 def _error(code: str, description: str, status: int = 400, /, **headers: str) -> HttpResponse:
-    return JsonResponse({"error": code, "error_description": description}, status=status, headers=headers)
+    described = {"error_description": _NOT_IN_A_DESCRIPTION.sub("?", description)} if description else {}
+    return JsonResponse({"error": code, **described}, status=status, headers=headers)

@@ -1,13 +1,16 @@
 """Ties django-oauth-toolkit's codes and tokens to consents. Nothing is issued without one that stands."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from oauth2_provider.models import Application, Grant, RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.common import Request
+from oauthlib.oauth2.rfc6749.errors import InvalidGrantError
 
+from toolhub.calls.addresses import LOOPBACK
 from toolhub.guards import tokens
 from toolhub.services.consents import consent_of_code, consent_of_token, end_consent, scopes_of
 
@@ -27,6 +30,12 @@ class Validator(OAuth2Validator):
 
     def is_within_original_scope(self, *details: Any, **more: Any) -> bool:
         return True
+
+    def validate_redirect_uri(self, client_id: str, redirect_uri: str, request: Any) -> bool:
+        """The library lets the case of a host differ. Only the port on loopback may."""
+        if urlsplit(redirect_uri).hostname in LOOPBACK:
+            return bool(request.client.redirect_uri_allowed(redirect_uri))
+        return redirect_uri in request.client.redirect_uris.split()
 
     def validate_code(self, client_id: str, code: str, client: Application, request: Any) -> bool:
         # A used code lies in the browser's history, so only one that comes with its verifier shows a theft.
@@ -68,8 +77,11 @@ class Validator(OAuth2Validator):
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Request) -> None:
         consent = consent_of_token(token)
-        if consent and consent.client_id == request.client.client_id:
-            end_consent(consent, "The host signed out.")
+        if consent is None:
+            return
+        if consent.client_id != request.client.client_id:
+            raise InvalidGrantError("The token was issued to another client.")
+        end_consent(consent, "The host signed out.")
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
         """A secret is as random as a key. A password's slow hash would let strangers keep the server busy."""

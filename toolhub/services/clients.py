@@ -45,7 +45,9 @@ _BROWSER_SCHEMES = frozenset(
 )
 #: The characters of RFC 3986, without the mark of a fragment.
 _URI = re.compile(r"[a-z][a-z0-9+.-]*:/[\w.~:/?\[\]@!$&'()*+,;=%-]+", re.ASCII)
-_DOCUMENT_URL = re.compile(r"(?=.{1,255}$)https://[\w.:\[\]-]+(/(?!\.\.?(/|$))[\w.~@+=,-]*)+(\?[\w.~=&%-]+)?", re.ASCII)
+_DOCUMENT_URL = re.compile(
+    r"(?=.{1,255}$)https://[\w.:\[\]-]+(/(?!\.\.?([/?]|$))[\w.~@+=,-]*)+(\?[\w.~=&%-]+)?", re.ASCII
+)
 
 
 def check_redirect(uri: str) -> str:
@@ -120,7 +122,7 @@ def load_document(client_id: str) -> None:
     document = _json_object(reply.body)
     if document.get("client_id") != client_id:
         raise Invalid("It must be the document's own URL.", "client_id")
-    # A document is public and so holds no secret. PKCE ties a code to the client, whatever else that can do.
+    _check_public(document)
     metadata = parse(ClientMetadata, {**document, "token_endpoint_auth_method": "none"})
     if not metadata.client_name:
         raise Invalid("This field is required.", "client_name")
@@ -129,6 +131,20 @@ def load_document(client_id: str) -> None:
         "cimd_expires_at": timezone.now() + _keep_for(reply.header("cache-control").lower()),
     }
     Application.objects.update_or_create(client_id=client_id, defaults=fields)
+
+
+def _check_public(document: Mapping[str, Any]) -> None:
+    """A host that counts on proving who it is must not get tokens that work without the proof."""
+    method = document.get("token_endpoint_auth_method") or "none"
+    if str(method).startswith("client_secret") or document.keys() & {"client_secret", "client_secret_expires_at"}:
+        raise Invalid("Anyone can read it, so it cannot use a shared secret.")
+    offered = document.get("token_endpoint_auth_methods_supported")
+    if method != "none" and not (isinstance(offered, list) and "none" in offered):
+        raise Invalid(
+            "Toolhub serves such a host only as a public client. "
+            "Give 'none' here, or among token_endpoint_auth_methods_supported.",
+            "token_endpoint_auth_method",
+        )
 
 
 def documents_work() -> bool:

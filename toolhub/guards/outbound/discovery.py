@@ -46,13 +46,13 @@ async def begin(config: SignInConfig, callback: str, known: SignIn | None) -> At
     url = URL(config.model_dump()["url"])
     # The query may hold a secret of the source, and the browser will see the resource.
     resource = str(url.with_user(None).with_query(None).with_fragment(None))
+    needs_tls = url.scheme == "https" or not config.model_dump()["allow_private_network"]
+    _require_tls(needs_tls, url)
     with closing(client_for(config)) as client:
         challenge = await _challenge(client, str(url))
-        places = sdk.build_protected_resource_metadata_discovery_urls(challenge.get("resource_metadata"), resource)
-        protected = await _first(client, places, ProtectedResourceMetadata)
-        if protected and not check_resource_allowed(resource, str(protected.resource)):
-            raise ToolError("The server's OAuth metadata is for another address. Check the source's url.")
-        server = await _authorization_server(client, url, protected)
+        _require_tls(needs_tls, challenge.get("resource_metadata"))
+        protected = await _protected_resource(client, resource, challenge.get("resource_metadata"))
+        server = await _authorization_server(client, url, protected, needs_tls)
         sign_in = SignIn(
             token_url=str(server.token_endpoint),
             revocation_url=str(server.revocation_endpoint or ""),
@@ -133,8 +133,30 @@ async def _first(client: HttpClient, urls: Iterable[str], model: type[_M]) -> _M
     return None
 
 
+async def _protected_resource(client: HttpClient, url: str, named: str | None) -> ProtectedResourceMetadata | None:
+    """Many servers name their whole site as the resource. Then the site's own metadata counts (RFC 9728, 3.3)."""
+    places = sdk.build_protected_resource_metadata_discovery_urls
+    protected = await _first(client, places(named, url), ProtectedResourceMetadata)
+    if protected is None or _describes(protected, url):
+        return protected
+    if check_resource_allowed(url, wider := str(protected.resource)):
+        confirmed = await _first(client, places(None, wider), ProtectedResourceMetadata)
+        if confirmed and _describes(confirmed, wider):
+            return confirmed
+    raise ToolError("The server's OAuth metadata is for another address. Check the source's url.")
+
+
+def _describes(protected: ProtectedResourceMetadata, url: str) -> bool:
+    return str(protected.resource).rstrip("/") == url.rstrip("/")
+
+
+def _require_tls(needed: bool, *urls: object) -> None:
+    if needed and any(each and not str(each).lower().startswith("https:") for each in urls):
+        raise ToolError("The server or its sign-in server does not use https, so tokens would travel in the open.")
+
+
 async def _authorization_server(
-    client: HttpClient, url: URL, protected: ProtectedResourceMetadata | None
+    client: HttpClient, url: URL, protected: ProtectedResourceMetadata | None, needs_tls: bool
 ) -> OAuthMetadata:
     # Before the revision 2025-06-18, a server was its own authorization server.
     issuer = str(protected.authorization_servers[0] if protected else url.origin())
@@ -147,10 +169,7 @@ async def _authorization_server(
     if "S256" not in (server.code_challenge_methods_supported or ()):
         raise ToolError("The sign-in server does not offer PKCE with S256, which MCP requires.")
     endpoints = (server.issuer, server.authorization_endpoint, server.token_endpoint, server.registration_endpoint)
-    if url.scheme == "https" and any(
-        each and each.scheme != "https" for each in (*endpoints, server.revocation_endpoint)
-    ):
-        raise ToolError("The sign-in server does not use https, so tokens would travel in the open.")
+    _require_tls(needs_tls, *endpoints, server.revocation_endpoint)
     return server
 
 

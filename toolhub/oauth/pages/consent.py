@@ -64,6 +64,9 @@ def authorize(visit: Visit) -> HttpResponse:
 def _read_request(visit: Visit) -> _Asking:
     if (client_id := visit.request.GET.get("client_id", "")).startswith("https://"):
         _load_document(visit, client_id)
+    # A parameter with no value counts as left out, which the library does not know.
+    sent = visit.request.META.get("QUERY_STRING", "").split("&")
+    visit.request.META["QUERY_STRING"] = "&".join(each for each in sent if each.partition("=")[2])
     try:
         _, credentials = library().validate_authorization_request(visit.request)
     except FatalClientError as error:
