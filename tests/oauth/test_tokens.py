@@ -35,6 +35,12 @@ def test_discovery_is_alike_for_a_tenant_that_does_not_exist(server, tenant):
     assert len(answers) == 1
 
 
+def test_the_resource_keeps_a_final_slash_that_the_host_used(app):
+    described = http.get(app.url.replace("/t/", "/.well-known/oauth-protected-resource/t/") + "/").json()
+    assert described["resource"] == f"{app.url}/"
+    assert app.endpoint(app.redeem(app.code(resource=f"{app.url}/"), resource=f"{app.url}/")).call("ping") == "pong"
+
+
 def test_a_slug_stays_text_in_the_challenge(server):
     challenge = http.post(f"{server.url}/t/a%22%0d%0ab/mcp").headers["www-authenticate"]
     assert challenge.endswith('/t/a%22%0D%0Ab/mcp"')
