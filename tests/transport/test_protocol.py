@@ -146,3 +146,13 @@ def test_a_source_that_fails_is_an_internal_error(probe):
     host = probe(tools={"prompt:trip": {"role": "prompt"}})
     assert code_of(host.post("prompts/get", {"name": "trip"})) == -32603
     assert code_of(host.post("prompts/get", {"name": "other"})) == -32602
+
+
+def test_an_unknown_resource_has_the_code_of_each_revision(make_tenant, connect, tmp_path):
+    host = connect(make_tenant(tools=["files/*"], roots={"app": {"path": str(tmp_path)}}))
+    for revision in protocol.KNOWN_PROTOCOL_VERSIONS:
+        for uri in ("nowhere://a", "toolhub://files/app/missing.txt"):
+            code = code_of(host.speaking(revision).post("resources/read", {"uri": uri}))
+            assert code == (-32602 if revision == MODERN else -32002)
+    assert code_of(host.post("resources/subscribe", {"uri": "nowhere://a"})) == -32002
+    assert code_of(host.post("resources/read", {"uri": 7})) == -32602

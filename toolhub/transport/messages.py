@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, cast, get_args
 
@@ -58,6 +59,17 @@ class RpcError(Exception):
 
 def invalid(what: str, error: Exception, *, status: int = 200) -> RpcError:
     return RpcError(INVALID_PARAMS, f"Invalid {what}: {str(error)[:300]}.", status=status)
+
+
+@contextmanager
+def about_a_resource(request: "Request") -> Iterator[None]:
+    """Before 2026-07-28, an address that leads to nothing has a code of its own."""
+    try:
+        yield
+    except ProtocolError as error:
+        if error.code == INVALID_PARAMS and not request.modern:
+            error.code = RESOURCE_NOT_FOUND
+        raise
 
 
 def as_rpc_error(error: Exception) -> RpcError:

@@ -3,7 +3,7 @@
 from toolhub.calls import content
 from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
-from toolhub.transport.messages import Request
+from toolhub.transport.messages import Request, about_a_resource
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, refuse_cursor, uncached
 from toolhub.transport.params import Complete, GetPrompt, Page, Resource
@@ -25,7 +25,6 @@ async def list_templates(request: Request) -> JsonObject:
 @answers("resources/read", Resource)
 async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
-    offer = content.find_resource(hub, caller, uri)
 
     async def work(host: Host) -> JsonObject:
         read = await content.consult(
@@ -33,7 +32,9 @@ async def read_resource(request: Request) -> JsonObject:
         )
         return uncached(request, read)
 
-    return await in_rounds(request, offer, work)
+    with about_a_resource(request):
+        offer = content.find_resource(hub, caller, uri)
+        return await in_rounds(request, offer, work)
 
 
 @answers("prompts/list", Page)

@@ -20,7 +20,7 @@ from toolhub.contracts.protocol import (
     MODERN_PROTOCOL_VERSIONS,
 )
 from toolhub.transport import open_streams
-from toolhub.transport.messages import Request, RpcError
+from toolhub.transport.messages import Request, RpcError, about_a_resource
 from toolhub.transport.methods.table import answers
 from toolhub.transport.methods.tasks import require_tasks
 from toolhub.transport.params import Listen, Resource
@@ -59,7 +59,8 @@ async def listen(request: Request) -> JsonObject:
 @answers("resources/subscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def subscribe(request: Request) -> JsonObject:
     hub, uri = request.hub, request.params["uri"]
-    content.find_resource(hub, request.caller, uri)
+    with about_a_resource(request):
+        content.find_resource(hub, request.caller, uri)
     if not request.session_id:
         raise RpcError(INVALID_REQUEST, "A subscription needs a session. Send the Mcp-Session-Id of initialize.")
     if (
