@@ -36,6 +36,7 @@ def test_the_handshake_keeps_a_known_revision_and_counters_an_unknown_one(host):
 
 def test_the_url_is_served_with_a_last_slash_too(host):
     assert Endpoint(host.url + "/", host.token).call("ping") == "pong"
+    assert Endpoint(host.url + "/", "none").post("ping").headers["www-authenticate"].endswith('/mcp/"')
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])

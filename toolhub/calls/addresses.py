@@ -22,7 +22,7 @@ def slug_at(url: str) -> str | None:
 
 def challenge(host: str, path: str) -> str:
     """The WWW-Authenticate header from which a host learns how to sign in."""
-    metadata = f"{origin_for(host)}/.well-known/oauth-protected-resource{quote(path.rstrip('/'))}"
+    metadata = f"{origin_for(host)}/.well-known/oauth-protected-resource{quote(path)}"
     return f'Bearer realm="toolhub", scope="tools:read tools:write", resource_metadata="{metadata}"'
 
 
