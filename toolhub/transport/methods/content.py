@@ -3,6 +3,7 @@
 from toolhub.calls import content
 from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
+from toolhub.kinds import get_kind
 from toolhub.transport.messages import Request, about_a_resource
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, refuse_cursor, uncached
@@ -34,7 +35,9 @@ async def read_resource(request: Request) -> JsonObject:
 
     with about_a_resource(request):
         offer = content.find_resource(hub, caller, uri)
-        return await in_rounds(request, offer, work)
+        if get_kind(offer.source.kind).built_in:
+            return await work(request)
+    return await in_rounds(request, offer, work)
 
 
 @answers("prompts/list", Page)
