@@ -13,6 +13,7 @@ import pytest
 from tests.support.clients import Endpoint
 from tests.support.files import Folder, contents_of, make_files
 from toolhub.guards.sandbox import drafts
+from toolhub.guards.sandbox.paths import Place
 from toolhub.kinds.files.versions import Versions
 
 pytestmark = pytest.mark.once
@@ -219,3 +220,37 @@ def test_a_write_works_where_folders_cannot_be_synced(folder, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", fsync)
     assert "Created" in Folder(folder).call("write_file", path="new/f", content="x")
+
+
+@pytest.fixture(params=["by a rename", "by a link"])
+def either_way(request, monkeypatch):
+    """Not every system has a rename that refuses a name which is taken."""
+    if request.param == "by a link":
+        monkeypatch.setattr(drafts, "_renameat2", None, raising=False)
+
+
+@pytest.mark.parametrize("tool", ["move_file", "copy_file"])
+def test_a_file_that_another_program_makes_at_the_last_moment_stays(folder, monkeypatch, either_way, tool):
+    refresh, looks = Place.refresh, []
+
+    def look_and_be_overtaken(place):
+        refresh(place)
+        looks.append(place.name)
+        # A copy looks once more, when its draft is written.
+        if looks.count("new.txt") == (1 if tool == "move_file" else 2):
+            (folder / "new.txt").write_text("theirs")
+
+    before = contents_of(folder)
+    monkeypatch.setattr(Place, "refresh", look_and_be_overtaken)
+    assert "Another program" in Folder(folder).attempt(tool, source="a.txt", destination="new.txt")
+    assert contents_of(folder) == before | {"new.txt": b"theirs"}
+
+
+def test_files_links_and_folders_move_to_a_free_name(folder, either_way):
+    (folder / "link").symlink_to("a.txt")
+    for name in ("link", "a.txt", "src"):
+        Folder(folder).call("move_file", source=name, destination=f"moved/{name}")
+    assert os.listdir(folder) == ["moved"]
+    assert os.readlink(folder / "moved/link") == "a.txt"
+    assert (folder / "moved/a.txt").stat().st_nlink == 1
+    assert (folder / "moved/src/main.py").exists()

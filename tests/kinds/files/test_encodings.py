@@ -112,3 +112,12 @@ def test_an_escape_that_pythons_codec_cannot_take_spoils_only_its_own_file(folde
     make_files(folder, {"odd.txt": data, "plain.txt": "needle"})
     assert "plain.txt" in Folder(folder).call("search_in_files", keyword="needle")
     assert "damaged" in Folder(folder).attempt("edit_file", path="odd.txt", edits=[{"old_text": "a", "new_text": "b"}])
+
+
+def test_a_run_of_kanji_that_is_longer_than_a_block_is_read_to_its_end(folder):
+    run = "一月の報告書です" * (text.BLOCK_BYTES // 5)
+    make_files(folder, {"f": f"{run}終わり\nplain\n{run}最後\n".encode("iso2022_jp")})
+    files = Folder(folder)
+    assert files.call("search_in_files", keyword="最後").startswith("f:3: …")
+    assert files.call("read_file", path="f", start_line=3, start_column=len(run) - 1) == "3: です最後"
+    assert files.call("read_file", path="f", end_line=2, start_column=len(run) + 1) == "1: 終わり\n2: plain"

@@ -24,6 +24,9 @@ SETTLED_SECONDS = 2
 #: Machines that share a network mount may not share its locks, so each has its own.
 DRAFT = DRAFT_PATTERN.replace("*", f"{zlib.crc32(socket.gethostname().encode()):08x}")
 _PIECE_BYTES = 1 << 20
+_RENAME_NOREPLACE = 1
+_libc = ctypes.CDLL(None, use_errno=True)
+_renameat2 = getattr(_libc, "renameat2", None)
 
 
 @contextlib.contextmanager
@@ -127,11 +130,47 @@ def replacing(place: Place, pieces: Iterable[bytes], mode: int, like: int | None
         if before != (place.status and identity(place.status)):
             raise changed_meanwhile(place)
         yield
-        os.rename(DRAFT, place.name, src_dir_fd=place.parent, dst_dir_fd=place.parent)
+        rename(DRAFT, place.parent, place)
     except BaseException:
         clear_draft(place.parent)
         raise
     sync(place.parent)
+
+
+def rename(name: str, folder: int, place: Place) -> None:
+    """Move an entry to a place. If that was empty when last seen, what another program has put there since stays."""
+    try:
+        if place.status or not (_renamed_if_free(name, folder, place) or _relinked(name, folder, place)):
+            os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=place.parent)
+    except FileExistsError:
+        raise changed_meanwhile(place) from None
+
+
+def _renamed_if_free(name: str, folder: int, place: Place) -> bool:
+    """False where the system cannot, as on NFS and macOS."""
+    if not _renameat2:
+        return False
+    failed = _renameat2(folder, os.fsencode(name), place.parent, os.fsencode(place.name), _RENAME_NOREPLACE)
+    if failed and (number := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):
+        raise OSError(number, os.strerror(number))
+    return not failed
+
+
+def _relinked(name: str, folder: int, place: Place) -> bool:
+    """False where there can be no hard link. So it is with a folder, whose rename can replace only an empty one."""
+    try:
+        os.link(name, place.name, src_dir_fd=folder, dst_dir_fd=place.parent, follow_symlinks=False)
+    except FileExistsError:
+        raise
+    except OSError:
+        return False
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(name, dir_fd=folder)
+    except OSError:
+        os.unlink(place.name, dir_fd=place.parent)
+        raise
+    return True
 
 
 def sync(fd: int) -> None:
@@ -153,7 +192,7 @@ def sync_all(fd: int) -> None:
     """See all of a file's file system onto the disk, which for many files is far quicker than each in turn."""
     if sys.platform != "linux":
         os.sync()
-    elif ctypes.CDLL(None, use_errno=True).syncfs(fd):
+    elif _libc.syncfs(fd):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     sync(fd)
 

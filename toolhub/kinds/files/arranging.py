@@ -44,7 +44,7 @@ def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
         if new.status:
             store.versions.keep(new.parent, {new.name: new.path}, "overwritten")
         try:
-            os.rename(old.name, new.name, src_dir_fd=old.parent, dst_dir_fd=new.parent)
+            drafts.rename(old.name, old.parent, new)
         except OSError as error:
             if error.errno == errno.EXDEV:
                 raise ToolError("The two paths are on different disks. Use copy_file, then delete_file.") from None

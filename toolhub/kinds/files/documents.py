@@ -13,6 +13,8 @@ MAX_DOCUMENT_BYTES = 100_000_000
 MAX_TEXT_BYTES = 10_000_000
 MAX_MEMORY_BYTES = 1_000_000_000
 MAX_SECONDS = 20
+#: Among the reasons for which a search skips files, the one that holds for only the end of a file.
+CUT = "cut"
 _ENDINGS = (".pdf", ".docx", ".xlsx")
 _EXTRACTOR = str(Path(__file__).with_name("extractor.py"))
 _CACHE_BYTES = 20_000_000
@@ -27,7 +29,10 @@ def is_document(name: str) -> bool:
 
 
 def text_of(fd: int, status: os.stat_result, name: str) -> bytes:
-    """The text as UTF-8. The cache is reached only with the file open, so it shows no tenant another's."""
+    """The text as UTF-8. Past MAX_TEXT_BYTES comes only a line that says it was cut.
+
+    The cache is reached only with the file open, so it shows no tenant another's.
+    """
     if status.st_size > MAX_DOCUMENT_BYTES:
         raise NotText(f"A document is read up to {MAX_DOCUMENT_BYTES:,} bytes, and this one is larger.", "too large")
     key, settled = identity(status), is_settled(status)

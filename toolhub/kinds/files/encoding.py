@@ -56,6 +56,8 @@ class Encoding(NamedTuple):
     guessed: bool = False
     #: Another encoding that fits the bytes as well, and reads them differently.
     rival: str = ""
+    #: For an encoding that shifts, its decoder's state after the bytes that have been read.
+    state: int | None = None
 
     @property
     def is_wide(self) -> bool:
@@ -66,6 +68,11 @@ class Encoding(NamedTuple):
     def shifts(self) -> bool:
         """What a byte means depends on the last escape before it."""
         return self.name.startswith("iso2022")
+
+    @property
+    def is_skippable(self) -> bool:
+        """Whether lines can be counted and passed over without being decoded."""
+        return not (self.is_wide or self.shifts)
 
     @property
     def doubt(self) -> str:

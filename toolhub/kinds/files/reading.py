@@ -95,7 +95,7 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     except NotText:
         return {"content": "binary"}
     lines = Text(fd, place.existing(), place.name, context.checkpoint).count_lines()
-    name, mark, guessed, rival = encoding
+    name, mark, guessed, rival, _ = encoding
     return {"encoding": name + " with BOM" * bool(mark) + f" or {rival or 'another'}" * guessed, "lines": str(lines)}
 
 

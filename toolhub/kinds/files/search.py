@@ -104,13 +104,14 @@ class Findings:
 
     def skip(self, reasons: Skipped) -> None:
         """Those beyond the point that the search reached do not count."""
-        self.skipped |= {path: why for path, why in reasons.items() if not self._cut_in or path < self._cut_in}
+        reached = {path: why for path, why in reasons.items() if not self._cut_in or path < self._cut_in}
+        self.skipped = reached | self.skipped
 
     def text(self, if_nothing: str = "") -> str:
         by_reason = defaultdict(list)
         for path in sorted(self.skipped):
             by_reason[self.skipped[path]].append(path)
-        notes = [f"Skipped {counted(len(paths), 'file')} ({why}): {_named(paths)}." for why, paths in by_reason.items()]
+        notes = [f"Skipped {_what(len(paths), why)}: {_named(paths)}." for why, paths in by_reason.items()]
         if self._guessed:
             notes.append(
                 f"The encoding of {counted(len(self._guessed), 'file')} cannot be told, so letters beyond ASCII "
@@ -148,6 +149,8 @@ class Findings:
     def _search_whole(self, path: str, fd: int, status: os.stat_result) -> None:
         before, text = len(self._reply.lines), Text(fd, status, path, self._context.checkpoint)
         self._add(path, text, self._matcher.hits(text.blocks()))
+        if text.is_cut:
+            self.skipped[path] = documents.CUT
         if text.encoding.guessed and not "".join([self._query.keyword, *self._reply.lines[before:]]).isascii():
             self._guessed.append(path)
 
@@ -165,6 +168,12 @@ class Findings:
                 self._cut_in = path
                 return
             self._hits += number in hits
+
+
+def _what(count: int, why: str) -> str:
+    if why == documents.CUT:
+        return f"the text past {documents.MAX_TEXT_BYTES // 1_000_000} MB in {counted(count, 'document')}"
+    return f"{counted(count, 'file')} ({why})"
 
 
 def _named(paths: list[str]) -> str:

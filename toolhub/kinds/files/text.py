@@ -43,11 +43,13 @@ _START = Mark(1, 0, None)
 class Text:
     """The text of an open file. Lines end as in an editor, at LF, CRLF or CR; here all three read as LF."""
 
-    __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding")
+    __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding", "is_cut")
 
     def __init__(self, fd: int, status: os.stat_result, name: str, checkpoint: Callable[[], None]) -> None:
         #: As far as the file has been read.
         self.encoding = UTF_8
+        #: Whether this is only the first part of a document.
+        self.is_cut = False
         self._checkpoint = checkpoint
         self._read: Callable[[int, int], bytes] = functools.partial(os.pread, fd)
         self._size = status.st_size
@@ -55,6 +57,7 @@ class Text:
         if documents.is_document(name):
             data = documents.text_of(fd, status, name)
             self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
+            self.is_cut = len(data) > documents.MAX_TEXT_BYTES
         elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and is_settled(status):
             self._marks = _marks_of(identity(status))
 
@@ -65,7 +68,7 @@ class Text:
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
             last = offset + len(raw) >= self._size or len(raw) < BLOCK_BYTES
             # The first block, and the first beyond ASCII, have to be decoded: they tell the encoding.
-            countable = not last and from_line > line and (not encoding.is_wide if encoding else is_ascii_text(raw))
+            countable = not last and from_line > line and (encoding.is_skippable if encoding else is_ascii_text(raw))
             ends, used = _line_ends(raw) if offset and countable else (0, 0)
             if not 0 < ends < from_line - line:
                 if not encoding and _is_plain(raw) and raw[-1] != _ESCAPE:
@@ -144,16 +147,21 @@ def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> 
             return _decoded(raw[: BLOCK_BYTES // 2], None, first=False, last=False)
         known = encoding_of(raw) if first else encoding_without_mark(raw) or UTF_8
     encoding, mark, *_ = current = known or UTF_8
-    # The next block starts at the escape that says what its bytes mean, or that may turn out to.
+    # No escape is split: a decoder holds back only a few bytes, and the first escape tells the encoding.
     escape = raw.rfind(_ESCAPE, 0 if current.shifts else -1)
     if escape > 0 and not last and not current.is_wide:
         raw, last = raw[:escape], True
     decoder = codecs.getincrementaldecoder(encoding)("replace")
+    if current.state is not None:
+        decoder.setstate((b"", current.state))
     try:
         text = decoder.decode(raw.removeprefix(mark) if first else raw, last)
     except RuntimeError:
         raise damaged_escape() from None
-    used = len(raw) - len(decoder.getstate()[0])
+    pending, state = decoder.getstate()
+    used = len(raw) - len(pending)
+    if current.shifts:
+        known = current._replace(state=state)
     # Its LF may open the next block.
     if not last and text.endswith("\r"):
         text, used = text[:-1], used - len("\r".encode(encoding))

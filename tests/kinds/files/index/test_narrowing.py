@@ -221,3 +221,24 @@ def test_a_root_on_a_mount_that_changes_unseen_gets_no_index(tmp_path, monkeypat
     assert (kind in obstacle(root)) == refused
     monkeypatch.setattr("sys.platform", "darwin")
     assert "Only Linux" in obstacle(root)
+
+
+def test_a_search_names_a_document_whose_text_was_cut(indexed, folder):
+    document = docx.Document()
+    document.add_paragraph("the opening")
+    for _ in range(11):
+        document.element.body.sectPr.addprevious(
+            docx.oxml.parse_xml(f"<w:p {docx.oxml.ns.nsdecls('w')}><w:r><w:t>{'-' * 999_000}</w:t></w:r></w:p>")
+        )
+    document.add_paragraph("the ending")
+    document.save(folder / "long.docx")
+    root, note = indexed(), "[Skipped the text past 10 MB in 1 document: long.docx.]"
+    assert root.search("the ending") == f"No matches.\n{note}"
+    # A second build carries over what the first one learnt.
+    (folder / "later.txt").write_text("later")
+    root.build()
+    assert root.candidates("the ending") == []
+    assert root.search("the ending") == f"No matches.\n{note}"
+    assert root.search("the opening") == f"long.docx:1: the opening\n{note}"
+    assert note not in root.search("filler", max_hits=1)
+    assert root.search("the ending", glob="*.txt") == "No matches."

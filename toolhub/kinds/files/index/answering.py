@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable
 
+from toolhub.kinds.files.documents import CUT
 from toolhub.kinds.files.index.catalog import READ, Catalog
 from toolhub.kinds.files.index.messages import Answer, Question, Reading
 from toolhub.kinds.files.index.mirror import Mirror, end_of
@@ -89,7 +90,7 @@ class Answers:
     def _readings(
         self, question: Question, paths: list[str], need: Need | None
     ) -> tuple[dict[str, Reading], dict[str, str]]:
-        """What to read of those files that may match, and why others have no text."""
+        """What to read of those files that may match, and why any have text that is not searched."""
         mirror, reasons = self._mirror, self._catalog.reasons
         numbers = {
             path: mirror.number_of(path)
@@ -106,9 +107,10 @@ class Answers:
         for path, number in numbers.items():
             if number is None or number in doubted or (reason := reasons.get(number)) == READ:
                 readings[path] = None
-            elif reason:
+                continue
+            if reason:
                 textless[path] = reason
-            elif found is None or number in found:
+            if reason in (None, CUT) and (found is None or number in found):
                 readings[path] = self._reading(number, found[number] if found else None)
         return readings, textless
 

@@ -12,6 +12,7 @@ from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.guards.sandbox.paths import locate
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import candidates
+from toolhub.kinds.files.documents import CUT
 from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index import kernel
 from toolhub.kinds.files.index.catalog import READ, Catalog, postings_files, stamp
@@ -121,10 +122,10 @@ class _Build:
         self._new.numbers[key] = number
         if reason is not None:
             self._new.reasons[number] = reason
-        return reason is None
+        return reason in (None, CUT)
 
     def _read(self, number: int, path: str, fd: int, status: os.stat_result) -> str | None:
-        """None once the text is indexed, or else what a search is to do with the file."""
+        """None once all the text is indexed, or else what a search is to do with the file."""
         if status.st_size > min(MAX_FILE_BYTES, self._location.root.max_file_bytes or MAX_FILE_BYTES):
             return READ
         cutter = Cutter(fd, status.st_size)
@@ -135,7 +136,7 @@ class _Build:
             self._unwanted.append(number)
             return error.reason if isinstance(error, NotText) and error.reason in _LASTING_REASONS else READ
         self._describe(number, cutter.pieces, guessed=text.encoding.guessed)
-        return None
+        return CUT if text.is_cut else None
 
     def _describe(self, number: int, pieces: list[Piece] | None, *, guessed: bool) -> None:
         if guessed:

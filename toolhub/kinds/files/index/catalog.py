@@ -30,7 +30,7 @@ class Summary(msgspec.Struct):
 class Catalog(msgspec.Struct):
     #: The number under which each stamp's text is indexed.
     numbers: dict[bytes, int] = {}
-    #: For files without indexed text, why a search skips them, or READ.
+    #: For files without indexed text, why a search skips them, or READ. CUT for a document that is indexed in part.
     reasons: dict[int, str] = {}
     #: For files of several pieces, those; and None for a file that must be read from its start.
     pieces: dict[int, list[Piece] | None] = {}

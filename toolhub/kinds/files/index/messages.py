@@ -32,7 +32,7 @@ class Answer(NamedTuple):
     #: In path order, folders with names in them, or with None if they could not be entered.
     #: Without runs, the asker must walk.
     runs: list[tuple[str, dict[str, Reading] | None]] | None = None
-    #: Files that have not changed since they were found to have no text, each with the reason.
+    #: Files that have not changed since they were found to have no text, or to be cut, each with the reason.
     textless: Mapping[str, str] = {}
     #: Where the next page begins, if there is one.
     after: str = ""

@@ -50,7 +50,7 @@ class Mirror:
         self.trusted: dict[str, int] = {}
         self.by_number: dict[int, str] = {}
         self.fingerprints: dict[int, int] = {}
-        #: Of the files that were ever trusted, those without text, and the documents.
+        #: Of the files that were ever trusted, those whose text is missing or cut, and the documents.
         self.textless: list[str] = []
         self.documents: list[str] = []
         #: Files that the index does not cover, and that a build could read.
@@ -198,7 +198,7 @@ class Mirror:
         self.trusted[path], self.by_number[number] = number, path
         if number in self._catalog.reasons:
             self.textless.append(path)
-        elif is_document(path):
+        if is_document(path):
             self.documents.append(path)
 
     def _add_folder(self, parent: int, prefix: str, path: str, paths: list[str]) -> None:

@@ -51,7 +51,7 @@ class NarrowedWalk(Walk):
 
     def __init__(self, context: CallContext, place: Place, question: Question) -> None:
         super().__init__(place, context.checkpoint, gitignore=not question.include_ignored)
-        #: Files that were left out for having no text, with the reasons. It runs ahead of the walk.
+        #: Files whose text is missing or cut, with the reasons. It runs ahead of the walk.
         self.textless: dict[str, str] = {}
         self._location = location_of(context.principal.tenant_id, place.root)
         self._question = question
