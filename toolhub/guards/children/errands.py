@@ -8,21 +8,24 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import functools
 import os
 import select
 import socket
 import stat
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from toolhub.guards.children import landlock, seccomp
 
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _STILL_WAITS = 0xC0502100, 0xC0182101, 0x40082102
 _REQUEST, _RESPONSE = struct.Struct("=QI4xi12x6Q"), struct.Struct("=Qqi4x")
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _AT_FDCWD = -100
 _IN_DONT_FOLLOW = 0x2000000
 _PATH_MAX = 4096
+#: Raises if the thread that asked has gone. Its number, and so what was read from /proc, may then be another's.
+_Confirm = Callable[[], object]
 
 
 def serve(channel: socket.socket, access: landlock.Access) -> None:
@@ -30,18 +33,19 @@ def serve(channel: socket.socket, access: landlock.Access) -> None:
     for listener in socket.recv_fds(channel, 1, 1)[1]:
         waiting = select.poll()
         waiting.register(listener, select.POLLIN)
-        while waiting.poll()[0][1] & select.POLLIN:
+        while not waiting.poll()[0][1] & select.POLLHUP:
             # The thread that asked may be gone at any moment.
             with contextlib.suppress(OSError):
                 request_id, thread, number, *arguments = _REQUEST.unpack(
                     fcntl.ioctl(listener, _RECEIVE, bytes(_REQUEST.size))
                 )
+                confirm = functools.partial(fcntl.ioctl, listener, _STILL_WAITS, struct.pack("=Q", request_id))
                 value = error = 0
                 try:
                     if number == seccomp.number_of("inotify_add_watch"):
-                        value = _watch(thread, arguments, [*access["read"], *access["write"]])
+                        value = _watch(thread, arguments, [*access["read"], *access["write"]], confirm)
                     else:
-                        _change_mode(thread, number, arguments, access["write"])
+                        _change_mode(thread, number, arguments, access["write"], confirm)
                 except OSError as failure:
                     error = failure.errno or errno.EPERM
                 except OverflowError:
@@ -49,7 +53,9 @@ def serve(channel: socket.socket, access: landlock.Access) -> None:
                 fcntl.ioctl(listener, _SEND, _RESPONSE.pack(request_id, value, -error))
 
 
-def _change_mode(thread: int, number: int, arguments: Sequence[int], writable: Sequence[str]) -> None:
+def _change_mode(
+    thread: int, number: int, arguments: Sequence[int], writable: Sequence[str], confirm: _Confirm
+) -> None:
     if number == seccomp.number_of("fchmod"):
         path, mode = _place_of(thread, arguments[0]), arguments[1]
     else:
@@ -60,10 +66,11 @@ def _change_mode(thread: int, number: int, arguments: Sequence[int], writable: S
         # Under root, the keeper has rights that the child gave up.
         if stat.S_ISCHR(status.st_mode) or status.st_uid != os.geteuid():
             raise PermissionError(errno.EPERM, "")
+        confirm()
         os.chmod(opened, mode & 0o7777)
 
 
-def _watch(thread: int, arguments: Sequence[int], readable: Sequence[str]) -> int:
+def _watch(thread: int, arguments: Sequence[int], readable: Sequence[str], confirm: _Confirm) -> int:
     descriptor, address, events, *_ = arguments
     with open(f"/proc/{thread}/status", "rb") as status:
         process = next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
@@ -71,6 +78,7 @@ def _watch(thread: int, arguments: Sequence[int], readable: Sequence[str]) -> in
     with _opened_inside(readable, _path_at(thread, _AT_FDCWD, address), flags) as opened, contextlib.ExitStack() as end:
         end.callback(os.close, handle := landlock.call("syscall", _PIDFD_OPEN, process, 0))
         end.callback(os.close, watcher := landlock.call("syscall", _PIDFD_GETFD, handle, descriptor, 0))
+        confirm()
         return landlock.call("inotify_add_watch", watcher, opened, events & ~_IN_DONT_FOLLOW)
 
 
