@@ -94,3 +94,12 @@ def test_a_faulty_file_is_refused_with_its_line_and_cause(content, line, words, 
     with pytest.raises(DocumentError, match=words) as caught:
         read_document(content.encode() if isinstance(content, str) else content)
     assert caught.value.line == line
+
+
+def test_a_bare_tag_makes_text():
+    assert read_document(b"[! 12, ! true]").value == ["12", "true"]
+
+
+def test_a_pasted_line_separator_is_named():
+    with pytest.raises(DocumentError, match="line separator"):
+        read_document("instructions: |\n  Be brief.\u2028Be kind.\n".encode())

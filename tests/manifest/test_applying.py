@@ -206,3 +206,9 @@ def test_a_manifest_that_changes_nothing_makes_no_queries_for_each_tenant(apply)
         return len(made)
 
     assert queries(1) == queries(4)
+
+
+@pytest.mark.parametrize("entry", ["daily_quota: false", "roots: {notes: {quota_bytes: true}}"])
+def test_a_limit_is_not_a_switch(apply, entry):
+    with pytest.raises(CommandError, match="Give a number"):
+        apply(acme(entry))

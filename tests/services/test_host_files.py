@@ -271,3 +271,13 @@ def test_an_imported_server_cannot_read_another_tenants_root_in_its_mount(platfo
     host = connect(make_tenant(tools=["notes/*"]))
     assert host.call("read", path=str(tmp_path / "srv/shared/a")) == "shared x"
     assert host.error("read", path=str(tmp_path / "srv/theirs/a"))
+
+
+def test_a_default_is_only_for_a_variable_that_is_not_set(preview):
+    outcome = preview({"a": {"command": "npx", "args": ["a${SUFFIX:--beta}"]}}, variables={"SUFFIX": ""})["a"]
+    assert outcome.entry["args"] == ["a"]
+
+
+def test_a_list_that_allows_no_tools_is_not_dropped_in_silence(preview):
+    outcome = preview('[mcp_servers.a]\ncommand = "npx"\nenabled_tools = []')["a"]
+    assert "'enabled_tools' does not carry over" in outcome.notes[0]

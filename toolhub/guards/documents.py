@@ -39,6 +39,7 @@ _USUAL_FAULTS = {
     r"^```": "Remove the ``` lines around the text.",
     r"^\s*//": "Begin a comment with #, not //.",
     "\xa0": "Replace the no-break space on or before this line with a plain one.",
+    r"[\x85\u2028\u2029]": "Replace the invisible line separator on or before this line with a plain line break.",
     r"^ *\t": "Indent with spaces, not tabs.",
     r"""[\[{,][^"'\[{,]*\$\{""": 'Between brackets, put "${NAME}" in quotes.',
 }
@@ -263,7 +264,7 @@ class _Builder:
 def _kind(scalar: Any, tag: str) -> str:
     """Its type in the core schema, or nothing if its tag does not fit."""
     if not tag:
-        plain = _PLAIN.fullmatch(scalar.value) if scalar.implicit[0] else None
+        plain = _PLAIN.fullmatch(scalar.value) if scalar.implicit[0] and not scalar.tag else None
         return str(plain.lastgroup) if plain else "str"
     fits = tag in ("str", "null") or (tag in _CORE_SCHEMA and re.fullmatch(_CORE_SCHEMA[tag][0], scalar.value))
     return tag if fits else ""

@@ -96,7 +96,8 @@ def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
         entry.data["enabled"] = False
     unused = {name: getattr(server, name) for name in (_OF_URL if server.command else _OF_COMMAND)}
     for name, value in (unused | (server.model_extra or {})).items():
-        if name not in _NEEDLESS and value not in ("", [], {}):
+        # Even empty, a list of the only tools allowed says something.
+        if name == "enabled_tools" or (name not in _NEEDLESS and value not in ("", [], {})):
             instead = "".join(f" {advice}" for advice, names in _INSTEAD.items() if name in names)
             entry.notes.append(f"The field {quoted(name)} does not carry over.{instead}")
     if rewriter.missing:

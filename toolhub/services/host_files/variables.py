@@ -82,7 +82,7 @@ class Rewriter:
             return None, self._predefined[name]
         if scope == "input":
             name, default = _secret_name(name).upper(), self._input_defaults.get(name)
-        if self.has(name) and (self._variables[name] or default is None):
+        if self.has(name):
             return name, self._variables[name]
         if default is None:
             self.missing[name] = None

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     WithJsonSchema,
 )
@@ -30,6 +31,14 @@ def _storable(text: str) -> str:
     return text
 
 
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number, or leave the field out.")
+    return value
+
+
+#: Pydantic takes `false` for 0, so a quota that was meant to be off would refuse every call.
+NO_SWITCH = BeforeValidator(_no_switch)
 Text = Annotated[str, Field(max_length=20_000), AfterValidator(_storable)]
 Label = Annotated[str, Field(max_length=100), AfterValidator(_storable)]
 Pattern = Annotated[str, Field(min_length=1, max_length=260), AfterValidator(_storable)]

@@ -9,7 +9,17 @@ from pydantic import (
 )
 
 from toolhub.models.tenants import DEFAULT_RATE_LIMIT
-from toolhub.services.inputs.fields import Label, OptionalRateText, Pattern, RateText, RootName, Slug, Text, ToolName
+from toolhub.services.inputs.fields import (
+    NO_SWITCH,
+    Label,
+    OptionalRateText,
+    Pattern,
+    RateText,
+    RootName,
+    Slug,
+    Text,
+    ToolName,
+)
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.roots import RootSettings
 
@@ -21,7 +31,7 @@ class TenantSettings(Input):
     """Given to the model when a host connects."""
     rate_limit: RateText = DEFAULT_RATE_LIMIT
     """For each key, such as 600/minute."""
-    daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000)] | None = None
+    daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000), NO_SWITCH] | None = None
     """The most calls that all the tenant's keys may make in a day, which starts at midnight UTC."""
     tool_mode: Literal["list", "search"] = "list"
     """With `search`, hosts see only a few small tools that find and call the rest."""
@@ -79,5 +89,5 @@ class NewKey(Input):
 
 
 class Rotation(Input):
-    overlap_hours: Annotated[float, Field(ge=0, le=24 * 365)] = 24
+    overlap_hours: Annotated[float, Field(ge=0, le=24 * 365), NO_SWITCH] = 24
     """How long the old key goes on working."""
