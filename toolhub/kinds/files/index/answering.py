@@ -19,7 +19,7 @@ BEHIND_FILES = 200
 BEHIND_BYTES = 5_000_000
 #: The bytes of a file that was written since do not count: a log would outdate each build at once.
 _STILL_SECONDS = 60
-#: So many pieces are named at once. A commoner word tends to fill its reply from the first page,
+#: So many pieces are named at once. A commoner word tends to fill its reply from the first two pages,
 #: so it is looked up for later pages only, one at a time.
 _FEW = 5000
 #: A search is a job if it may read more than this of documents and changed files, or more pieces.
@@ -27,7 +27,7 @@ _FEW = 5000
 _QUICK_BYTES = 50_000_000
 _QUICK_PIECES = 200_000
 _PIECES_AT_ONCE = 8
-_FIRST_PAGE = 256
+_FIRST_PAGE = 64
 _LARGEST_PAGE = 4096
 _glob = functools.lru_cache(maxsize=16)(Glob)
 
@@ -54,7 +54,7 @@ class Answers:
         if question.estimate:
             return Answer(quick=self._is_quick(question, need), wants_build=behind)
         few = need and self._count(need) <= _FEW and len(mirror.unusual) <= _FEW
-        size = _LARGEST_PAGE if few else min(_FIRST_PAGE << question.page, _LARGEST_PAGE)
+        size = _LARGEST_PAGE if few else min(_FIRST_PAGE << 2 * question.page, _LARGEST_PAGE)
         pool = mirror.paths
         if need and few:
             pool = self._pool(question, self._found(need), _within(mirror.textless, question, size))
@@ -73,7 +73,12 @@ class Answers:
         mirror = self._mirror
         if not need or len(mirror.unusual) > _FEW or self._count(need) > (_FEW if question.regex else _QUICK_PIECES):
             return False
-        pool = self._pool(question, [], mirror.documents)
+        documents = mirror.documents
+        if self._count(need) > _FEW and not question.glob:
+            # So common a word fills its reply before it comes to any later document.
+            early = _within(mirror.paths, question, _LARGEST_PAGE)
+            documents = documents[: bisect.bisect_right(documents, early[-1])] if early else []
+        pool = self._pool(question, [], documents)
         readings, _ = self._readings(question, _globbed(_within(pool, question, len(pool)), question), need)
         return sum(mirror.cost_of(path) for path, reading in readings.items() if not reading) < _QUICK_BYTES
 
@@ -100,7 +105,7 @@ class Answers:
         found = None
         if need and self._count(need) <= _FEW:
             found = self._found(need)
-        elif need and question.page and numbers:
+        elif need and question.page > 1 and numbers:
             found = self._reader.find(need, self._count(need), among=list(filter(None, numbers.values())))
         readings: dict[str, Reading] = {}
         textless, doubted = {}, self._doubted(question)
