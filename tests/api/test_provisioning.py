@@ -255,3 +255,11 @@ def test_a_fault_in_a_tools_schema_is_placed(api):
     tools = {"echo": {"input_schema": {"type": "object", "properties": {"id": {"type": "str"}}}}}
     problems = api.refused("POST sources/", {"name": "crm", "kind": "probe", "tools": tools})
     assert "at 'properties.id.type': a type is string" in problems[""]
+
+
+def test_an_invitation_is_no_longer_listed_once_its_key_is_revoked(api, api_of, make_tenant):
+    path = f"tenants/{(tenant := make_tenant())}/invitations/"
+    api_of(tenant)(f"POST {path}", {"name": "newcomer"}, 201)
+    assert api.listed(path, "name") == ["newcomer"]
+    ApiKey.objects.filter(tenant=tenant).update(revoked_at=timezone.now())
+    assert api.listed(path, "name") == []

@@ -1,7 +1,6 @@
 """Invitations to a tenant."""
 
 from django.http import HttpResponse
-from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from toolhub.admin.parts import badge, block, button, card, note, row, shown_once, table, url, when
@@ -31,7 +30,7 @@ def withdraw_invitation(visit: Visit, invitation: Invitation) -> HttpResponse:
 
 
 def open_invitations(visit: Visit, tenant: Tenant) -> SafeString:
-    waiting = visit.rows(Invitation).filter(tenant=tenant, expires_at__gt=timezone.now())
+    waiting = visit.actor.restrict(invitations.usable()).filter(tenant=tenant)
     found, pager = visit.paged(waiting, parameter="invitations")
     rows = [
         [

@@ -103,7 +103,9 @@ def account(visit: Visit, user: User) -> HttpResponse:
     form = Form.of(_Standing, visit, {"platform_admin": user.is_superuser, "active": user.is_active})
     if form.submit(lambda data: service.update_account(visit.actor, user, **parse(_Standing, data).model_dump())):
         return visit.done("Saved the account.")
-    question = f"Give {user} a new password? Their sessions end."
+    question = (
+        f"Give {user} a new password? Their sessions, own keys, hosts, invitations and link to single sign-on end."
+    )
     reset = visit.action("Reset password", url("reset_password", user), confirm=question)
     about = card("", facts({"Last login": when(user.last_login), "Member of": _tenants_of(user)}))
     return visit.show(user.username, about, form.card("Save"), actions=[reset])

@@ -3,8 +3,6 @@
 from datetime import datetime
 from typing import Literal
 
-from django.utils import timezone
-
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, one, page
 from toolhub.contracts import JsonObject
@@ -29,7 +27,7 @@ class IssuedInvitationOut(InvitationOut):
 @operation("GET", "tenants/<tenant>/invitations/")
 def list_invitations(actor: Actor, tenant: Tenant, query: Paging) -> Page[InvitationOut]:
     """List the invitations that can still be used."""
-    return page(actor, tenant.invitations.filter(expires_at__gt=timezone.now()), query, InvitationOut.of)
+    return page(actor, invitations.usable().filter(tenant=tenant), query, InvitationOut.of)
 
 
 @operation("POST", "tenants/<tenant>/invitations/", body=NewInvitation, status=201)

@@ -112,7 +112,7 @@ def update_account(actor: Actor, username: str, data: JsonObject) -> AccountOut:
 
 @operation("POST", "accounts/<username>/reset-password/", body=NewPassword)
 def reset_password(actor: Actor, username: str, data: JsonObject) -> IssuedAccountOut:
-    """Give an account a new password, which ends its sessions."""
+    """Give an account a new password, which ends its sessions, own keys, hosts, invitations and single sign-on link."""
     user = _find_account(actor, username)
     password = accounts.reset_password(actor, user, parse(NewPassword, data).password)
     return IssuedAccountOut.of(_account(user), password=password)

@@ -21,7 +21,9 @@ class Command(ToolhubCommand):
         actions = parser.add_subparsers(dest="action", required=True)
         create = actions.add_parser("create", help="make a platform admin, and print the password")
         create.add_argument("--tenant", metavar="SLUG", help="make an admin of this tenant alone")
-        reset = actions.add_parser("reset-password", help="print a new password, and end the account's sessions")
+        reset = actions.add_parser(
+            "reset-password", help="print a new password, and end the account's sessions, own keys and hosts"
+        )
         for action in (create, reset):
             action.add_argument(
                 "username",
