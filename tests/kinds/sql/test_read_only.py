@@ -61,7 +61,10 @@ def test_sqlite_touches_no_other_file_and_keeps_no_setting(sqlite_shop, sql, tmp
 def test_postgres_keeps_nothing_of_a_call(postgres_shop, sql):
     host = sql(postgres_shop, max_connections=1)
     backend = host.rows("SELECT pg_backend_pid(), set_config('search_path', '', false), pg_advisory_lock(1)")[0][0]
-    host.error("run_query", sql="SELECT set_config('transaction_read_only', 'off', false)")
+    unlock = "SELECT set_config('transaction_read_only', 'off', false)"
+    for each in (unlock, f"EXPLAIN ANALYZE {unlock}"):
+        assert "before any query" in host.error("run_query", sql=each)
+    host.error("run_query", sql="SELECT 1 / (pg_try_advisory_lock(2)::int - 1)")
     # Some versions let these two write in a read-only transaction.
     host.try_call("run_query", sql="EXPLAIN ANALYZE CREATE TABLE made AS SELECT 1")
     host.try_call("run_query", sql="SELECT lo_create(0)")

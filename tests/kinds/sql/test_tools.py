@@ -85,6 +85,15 @@ def test_mysql_values_keep_their_meaning(mysql_shop, sql):
     assert '[12345678901234567890.10,"-30:00:01","\\\\x00ff",null]' in text
 
 
+def test_mysql_values_of_each_length_come_whole(mysql_shop, sql):
+    sizes = [0, 250, 251, 65_535, 65_536]
+    columns = ", ".join(f"repeat('x', {size}), NULL" for size in sizes)
+
+    [row] = sql(mysql_shop, max_bytes=200_000).rows(f"SELECT {columns}, 1.5e0, 'é'")
+
+    assert row == [*(each for size in sizes for each in ("x" * size, None)), 1.5, "é"]
+
+
 def test_an_argument_without_a_type_matches_only_what_equals_it(shop, sql):
     by_name = tool("SELECT id FROM customers WHERE name = :name LIMIT :count")
     host = sql(shop, tools={"by_name": by_name, "by_id": tool("SELECT name FROM customers WHERE id = :id")})

@@ -4,7 +4,7 @@
 import re
 import socket
 import ssl
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -19,7 +19,15 @@ from toolhub.kinds.sql.pages import Page
 from toolhub.kinds.sql.sessions import scalar
 from toolhub.kinds.sql.statements import Statement
 
+#: Makes a column's value of its text.
+Reader = Callable[[bytes], Any]
+
 _COM_RESET_CONNECTION = 0x1F
+#: A value's first byte is its size, if below this, which stands for NULL.
+_NULL = 251
+#: The other first bytes, with the length of the size that follows.
+_SIZE_BYTES = {252: 2, 253: 3, 254: 8}
+_MARIADB = re.compile(r"(\d+)\.(\d+)\.[\d-]+MariaDB")
 #: Numbers are converted. Other types stay as the server writes them.
 _CONVERSIONS: dict[Any, Any] = {
     **converters.encoders,
@@ -45,8 +53,10 @@ class _Connection(pymysql.Connection):
         page.columns = [column[0] for column in result.description or ()]
         if not read_only and not page.columns:
             page.changed = changed
+        readers = [_reader(*each) for each in result.converters] if page.columns else []
         try:
-            while (row := result._read_rowdata_packet_unbuffered()) is not None:
+            while readers and not result._check_packet_is_eof(packet := self._read_packet()):  # type: ignore[attr-defined]
+                row = _row(packet.get_all_data(), readers)
                 # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
                 was_full = page.full
                 if not page.add(row) and not to_the_end and (was_full or len(page) < page.max_rows):
@@ -102,6 +112,10 @@ class MysqlSession(NetworkSession):
 
     def log_in(self, connected: socket.socket) -> None:
         self._connection = self._connect(connected)
+        self._is_mariadb = bool(version := _MARIADB.search(self._connection.get_server_info()))
+        older = version and (int(version[1]), int(version[2])) < (11, 1)
+        # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
+        self._read_only = f"SESSION {'tx' if older else 'transaction'}_read_only = 1"
 
     def vet_account(self) -> None:
         if not self.config.free_query:
@@ -116,22 +130,25 @@ class MysqlSession(NetworkSession):
             raise privileged(READS_PASSWORDS, way_out)
 
     def start_transaction(self, statement: Statement) -> None:
-        # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
-        self._connection.query(f"SET SESSION TRANSACTION READ {'ONLY' if statement.read_only else 'WRITE'}")
+        """Only for a write, which could not be tried again if the connection proved dead later."""
+        if not statement.read_only:
+            self._connection.query("SET SESSION TRANSACTION READ WRITE")
 
     def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
         connection, text = self._connection, statement.text
         settings = ["NAMES utf8mb4", "autocommit = 0"]
-        if "MariaDB" in connection.get_server_info():
+        if self._is_mariadb:
             settings.append(f"max_statement_time = {self.backstop_seconds:f}")
         else:
             settings.append(f"max_execution_time = {self.backstop_seconds * 1000:.0f}")
         if statement.read_only:
-            settings.append(f"sql_select_limit = {page.max_rows + 1}")
+            settings += [self._read_only, f"sql_select_limit = {page.max_rows + 1}"]
         # The driver would paste the values into the statement. This way the server binds them.
         variables = {f"@toolhub{index}": _literal(scalar(each)) for index, each in enumerate(values)}
         connection.query("SET " + ", ".join([*settings, *map(" = ".join, variables.items())]))
-        if values:
+        if values and self._is_mariadb:
+            text = f"EXECUTE IMMEDIATE {connection.escape(text)} USING {', '.join(variables)}"
+        elif values:
             connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
             text = f"EXECUTE toolhub USING {', '.join(variables)}"
         texts = [each for each in map(scalar, values) if type(each) is str]
@@ -181,6 +198,29 @@ class MysqlSession(NetworkSession):
         )
         connection.connect(connected)
         return connection
+
+
+def _reader(encoding: str | None, convert: Any) -> Reader:
+    if convert is Decimal:
+        return lambda text: Decimal(text.decode())
+    return convert or (bytes.decode if encoding else bytes)
+
+
+def _row(data: bytes, readers: Sequence[Reader]) -> list[Any]:
+    """The driver's own reader takes several calls for each value."""
+    row: list[Any] = []
+    end = 0
+    for read in readers:
+        # Some SHOW statements of old servers leave the last columns out.
+        size = data[end] if end < len(data) else _NULL
+        end += 1
+        if size == _NULL:
+            row.append(None)
+            continue
+        if size > _NULL:
+            size = int.from_bytes(data[end : (end := end + _SIZE_BYTES[size])], "little")
+        row.append(read(data[end : (end := end + size)]))
+    return row
 
 
 def _literal(value: Any) -> str:

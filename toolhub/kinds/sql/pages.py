@@ -30,8 +30,8 @@ class Page:
         if self.full or len(self._rows) == self.max_rows:
             self.full = True
             return False
-        encoded, types = _encode(row), set(map(type, row))
-        if bytes in types or (float in types and b"null" in encoded):
+        encoded = _encode(row)
+        if bytes in map(type, row) or (b"null" in encoded and float in map(type, row)):
             encoded = _encode([_in_json(each) for each in row])
         self._room -= len(encoded) + 1
         self.full = self._room < 0

@@ -10,11 +10,11 @@ from pg8000.exceptions import DatabaseError, Error
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, privileged
 from toolhub.kinds.sql.pages import Page
-from toolhub.kinds.sql.postgres_wire import SYNC, Connection, command, query
+from toolhub.kinds.sql.postgres_wire import SYNC, Connection, command
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE
 from toolhub.kinds.sql.statements import Statement
 
-_RESET = query("ROLLBACK") + query("DISCARD ALL")
+_RESET = command("ROLLBACK") + command("DISCARD ALL") + SYNC
 # A query can take on any role of which its account is a member, so membership is what counts.
 _VETTING = f"""
     SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relname = '{OWN_TABLE}'),
@@ -74,13 +74,14 @@ class PostgresSession(NetworkSession):
             application_name="toolhub",
             startup_params={"client_encoding": "UTF8"},
         )
-        # After its first query, a transaction can no longer be made writable.
-        self._settings = (
-            "SELECT pg_catalog.set_config('standard_conforming_strings', 'on', true), "
-            f"pg_catalog.set_config('statement_timeout', '{self.backstop_seconds * 1000:.0f}', true)"
-        )
-        self._begin_reading = command("BEGIN READ ONLY") + command(self._settings)
-        self._reset_is_sent = False
+        settings = [
+            "SET LOCAL standard_conforming_strings = on",
+            f"SET LOCAL statement_timeout = {self.backstop_seconds * 1000:.0f}",
+        ]
+        self._begin_writing = "; ".join(["BEGIN", *settings])
+        # A statement cannot make this writable: the server refuses that once a query has begun.
+        self._begin_reading = b"".join(map(command, ["BEGIN READ ONLY", *settings]))
+        self._is_reset = False
 
     def vet_account(self) -> None:
         own, powerful, reads_passwords = self._connection.execute_simple(_VETTING).rows[0]
@@ -95,7 +96,7 @@ class PostgresSession(NetworkSession):
     def start_transaction(self, statement: Statement) -> None:
         """Only for a write, which could not be tried again if the connection proved dead later."""
         if not statement.read_only:
-            self._connection.execute_simple(f"BEGIN; {self._settings}")
+            self._connection.execute_simple(self._begin_writing)
 
     def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
         connection, wanted = self._connection, page.max_rows + 1
@@ -104,18 +105,17 @@ class PostgresSession(NetworkSession):
             page.changed = connection.receive(page, to_the_end=True)
             connection.execute_simple("COMMIT")
         else:
-            # One round trip. After an error the server skips to SYNC, so the read never runs without its BEGIN.
+            # One round trip. After an error the server skips the rest, so the read never runs without its BEGIN.
             read = command(statement.text, values, rows=wanted, described=True)
-            connection.send(self._begin_reading + read + SYNC + _RESET)
-            self._reset_is_sent = True
+            connection.send(self._begin_reading + read + _RESET)
             connection.receive(page)
+            self._is_reset = True
 
     def reset(self) -> None:
-        if not self._reset_is_sent:
+        if not self._is_reset:
             self._connection.send(_RESET)
-        self._reset_is_sent = False
-        for _ in range(2):
             self._connection.receive()
+        self._is_reset = False
 
     def cancel(self, second: socket.socket) -> None:
         second.sendall(self._connection.cancel_request())

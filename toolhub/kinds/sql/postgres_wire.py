@@ -23,6 +23,7 @@ Reader = Callable[[bytes], Any]
 
 SYNC: bytes = core.SYNC_MSG
 _CANCEL_REQUEST = struct.pack("!ii", 16, 80877102)
+_ACKNOWLEDGEMENTS = {core.PARSE_COMPLETE, core.BIND_COMPLETE}
 _HEAD = struct.Struct("!ci")
 _SIZE = struct.Struct("!i")
 
@@ -53,10 +54,6 @@ _READERS: dict[int, Reader] = {
 }
 
 
-def query(text: str) -> bytes:
-    return _message(core.QUERY, text.encode() + b"\0")
-
-
 def command(text: str, values: Sequence[Any] = (), *, rows: int = 0, described: bool = False) -> bytes:
     """In the extended protocol, which takes one statement only. It stops after `rows`, unless that is 0."""
     texts = [None if each is None else _as_text(each).encode() for each in values]
@@ -82,6 +79,8 @@ class Connection(core.CoreConnection):
         while code != core.READY_FOR_QUERY:
             code, size = _HEAD.unpack(read(5))
             data = read(size - 4)
+            if code in _ACKNOWLEDGEMENTS:
+                continue
             if code != core.DATA_ROW:
                 self.message_types[code](data, context)
                 if code == core.ROW_DESCRIPTION and page is not None:
