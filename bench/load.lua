@@ -21,8 +21,10 @@ function request()
 end
 
 function response(status, _, body)
-  local failed = body:find('"isError": ?true') or not body:find('"result"', 1, true)
-  if status ~= 200 or failed or not body:find(expected, 1, true) then faults = faults + 1 end
+  -- Plain searches: a pattern takes milliseconds over a large reply, and would hold the load back.
+  local function holds(text) return body:find(text, 1, true) end
+  local failed = holds('"isError":true') or holds('"isError": true') or not holds('"result"')
+  if status ~= 200 or failed or not holds(expected) then faults = faults + 1 end
 end
 
 function done(totals, latency)
