@@ -132,6 +132,13 @@ def test_a_silent_or_abandoned_call_is_cancelled_upstream(hosted):
     eventually(lambda: host.call("recall", name="cancelled") == "2")
 
 
+@pytest.mark.once
+def test_progress_extends_a_call_only_so_far(hosted):
+    host = hosted(timeout=1, max_timeout=1.5)
+    assert "did not finish within 1.5 seconds" in host.error("hang", busily=True)
+    eventually(lambda: host.call("recall", name="cancelled") == "1")
+
+
 def test_admins_see_a_server_fail_and_recover(hosted, platform, server):
     host = hosted()
     assert "status 3" in host.error("crash")

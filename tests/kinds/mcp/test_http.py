@@ -2,6 +2,8 @@
 
 import json
 import ssl
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -110,6 +112,11 @@ def test_events_are_the_same_wherever_the_stream_is_cut(texts, end, size):
     for start in range(0, len(stream), size):
         body.feed(head, stream[start : start + size])
     assert heard == [(b"x", f"{text}\n2".encode()) for text in texts]
+
+
+def test_the_settings_are_shown_without_the_sdk():
+    code = "import sys, toolhub.kinds.mcp as m; m.KIND.config_type.model_json_schema(); print('mcp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_lists_ask_nothing_of_a_server(upstream, make_source, make_tenant, connect):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from pathlib import Path
 
 from plain_mcp import Error, Server, form, send, text
@@ -32,10 +33,13 @@ async def recall(call, name):
     return text(str((memory | {"subscriptions": sorted(server.subscriptions)})[name]))
 
 
-@server.tool()
-async def hang(call):
+@server.tool(busily="boolean")
+async def hang(call, busily=False):
     memory["waiting"] += 1
     try:
+        while busily:
+            call.progress(time.monotonic(), None)
+            await asyncio.sleep(0.05)
         await asyncio.Event().wait()
     finally:
         memory["cancelled"] += 1

@@ -27,6 +27,9 @@ class Call:
     #: Runs out after `seconds` of the server's silence, but not while the host is being asked.
     clock: asyncio.Timeout
     seconds: float | None
+    #: The seconds that the server has left in all, as of when the clock was last wound.
+    left: float
+    wound_at: float = field(default_factory=time.monotonic)
     #: The tasks that wait for the host's input.
     asking: set[asyncio.Task[Any]] = field(default_factory=set)
     ended: bool = False
@@ -43,7 +46,12 @@ class Call:
 
     def wind_clock(self) -> None:
         if self.seconds and not (self.ended or self.clock.expired()):
-            self.clock.reschedule(None if self.asking else asyncio.get_running_loop().time() + self.seconds)
+            now = time.monotonic()
+            if self.clock.when() is not None:
+                self.left -= now - self.wound_at
+            self.wound_at = now
+            deadline = asyncio.get_running_loop().time() + min(self.seconds, self.left)
+            self.clock.reschedule(None if self.asking else deadline)
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         self.wind_clock()

@@ -21,6 +21,8 @@ class McpConfig(SignInConfig, ChildConfig):
     """Certificates, as PEM text, to trust beside the system's own."""
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     """For how many seconds the server may leave a call without an answer or progress."""
+    max_timeout: Annotated[float, Field(gt=0, le=86_400)] = 3600
+    """Up to how many seconds progress may extend a call."""
     trusted: bool = False
     """Take new and changed tools and prompts at once, and not only when an admin accepts them."""
 

@@ -179,6 +179,8 @@ class Streamable(_Http):
                 if not is_stream(reply):
                     _check_session(reply, headers, body)
                     hear(reply, b"message", bytes(body.rest))
+                    # A kept connection holds on to its last listener.
+                    body.rest.clear()
                     failure = failure if answered.done() else _refusal(reply)
             except Lost as error:
                 failure = error
@@ -211,7 +213,7 @@ class Streamable(_Http):
                     failures = 0
                 elif reply.status < 500 and reply.status not in (409, 429):
                     return
-            await asyncio.sleep(min(body.retry_seconds + failures**2, _LONGEST_PAUSE))
+            await asyncio.sleep(body.retry_seconds + min(failures**2, _LONGEST_PAUSE))
 
 
 class Sse(_Http):

@@ -43,7 +43,7 @@ class Link(ABC):
 
 
 def encode(message: types.JSONRPCMessage) -> bytes:
-    return message.model_dump_json(by_alias=True, exclude_unset=True).encode()
+    return types.jsonrpc_message_adapter.dump_json(message, by_alias=True, exclude_unset=True)
 
 
 def decode(data: bytes) -> types.JSONRPCMessage | None:

@@ -30,6 +30,7 @@ class Relay:
     def __init__(self, config: McpConfig, placement: Placement) -> None:
         self.server = Server(config, placement)
         self._timeout = config.timeout
+        self._max_timeout = max(config.max_timeout, config.timeout)
 
     async def catalogue(self) -> tuple[list[ToolSpec], list[str]]:
         return await listing.read(await self.server.connection(), self.server.redactor)
@@ -74,12 +75,15 @@ class Relay:
         server = self.server
         connection = await server.connection()
         seconds = None if context.host.patient else self._timeout
-        call = Call(context, server.redactor, asyncio.timeout(seconds), seconds)
+        call = Call(context, server.redactor, asyncio.timeout(seconds), seconds, self._max_timeout)
         try:
             async with call.clock:
                 answer = await work(connection, call)
         except TimeoutError:
-            raise ToolError(f"The server was silent for {seconds:g} seconds. It may have acted on the call.") from None
+            fault = f"was silent for {self._timeout:g}"
+            if call.left < self._timeout:
+                fault = f"did not finish within {self._max_timeout:g}"
+            raise ToolError(f"The server {fault} seconds. It may have acted on the call.") from None
         except SessionLost:
             await server.drop(connection)
             if again:
