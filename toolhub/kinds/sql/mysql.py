@@ -55,7 +55,7 @@ class _Connection(pymysql.Connection):
             page.changed = changed
         readers = [_reader(*each) for each in result.converters] if page.columns else []
         try:
-            while readers and not result._check_packet_is_eof(packet := self._read_packet()):  # type: ignore[attr-defined]
+            while readers and not result._check_packet_is_eof(packet := self._read_packet()):
                 row = _row(packet.get_all_data(), readers)
                 # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
                 was_full = page.full
