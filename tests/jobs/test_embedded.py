@@ -170,7 +170,8 @@ def test_a_result_is_kept_for_a_day(slow_tenant, connect):
 def test_a_graceful_stop_finishes_what_cannot_be_repeated_and_answers_its_callers(
     slow_tenant, connect, installation, journal, job_of
 ):
-    server = installation.serve()
+    # With Redis, a worker would run the job, and the server need not wait for it.
+    server = installation.serve(TOOLHUB_REDIS_URL="")
     host = connect(slow_tenant(), via=server)
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(job_of, host, "write", seconds=2, tag="w")
