@@ -1,5 +1,6 @@
 """Each sort of tool through each door, one call at a time, with 5 KB of text and with 50 KB. Medians in ms."""
 
+import argparse
 import contextlib
 import http.client
 import json
@@ -140,6 +141,7 @@ def median(door: Door, tool: str, arguments: dict, expect: str, runs: int) -> fl
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     texts = {f"/{size}": reply("\n".join(lines(size)).encode()) for size in SIZES}
     with contextlib.ExitStack() as stack:
         service = stack.enter_context(WebService(lambda asked: texts[asked.target]))

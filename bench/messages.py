@@ -1,5 +1,6 @@
 """One e-mail, Lark message or Elasticsearch request at a time, to mocks, at a usual size and at ten times it."""
 
+import argparse
 import statistics
 import time
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ CALLS = {
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with ExitStack() as stack:
         mail = Controller(object(), "127.0.0.1", free_port(), server_hostname="mail.test")
         mail.start()

@@ -1,5 +1,6 @@
 """The commands `tools`, `call` and `import`, from start to exit, at the usual size and at ten times it."""
 
+import argparse
 import json
 import tempfile
 import time
@@ -17,6 +18,7 @@ def timed(label: str, toolhub: Toolhub, *arguments: str, expect: str) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     tools = {f"tool_{number}": {"description": "Does little.", "path": "/"} for number in range(100)}
     source = {"kind": "http", "base_url": "https://unused.invalid", "tools": tools}
     sources = {f"s{number}": source | {"prefix": f"s{number}"} for number in range(10)}
