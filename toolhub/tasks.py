@@ -24,7 +24,7 @@ class _HubThread:
 
     async def _start(self) -> Hub:
         hub = await self._exits.enter_async_context(Hub.running())
-        hub.spawn(workers.keep_announcing(hub))
+        hub.start_loop(workers.keep_announcing, hub)
         return hub
 
     def stop(self) -> None:

@@ -6,7 +6,15 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from toolhub.contracts import Config, Kind, Mark, ToolError, ToolSpec
+from toolhub.contracts import Config, Kind, Mark, Result, ToolError, ToolSpec
+
+WRONG_ANSWERS = {
+    "none": None,
+    "dict": {"total": 3},
+    "text as content": Result("done"),
+    "number as text": Result([{"type": "text", "text": 3}]),
+    "no json": Result([], structured={"at": object()}),
+}
 
 
 class ProbeConfig(Config):
@@ -17,7 +25,7 @@ class ProbeConfig(Config):
     """A file to which the source appends what happens to it."""
     hold: bool = False
     tools: dict[str, dict] = {"echo": {}}
-    """Fields of each tool's ToolSpec, and `does`: echo, wait, leak, fail or crash."""
+    """ToolSpec fields, and `does`: echo, wait, leak, fail, crash, misanswer, "fail early" or "crash early"."""
 
     def holds_changes(self):
         return self.hold
@@ -38,8 +46,15 @@ class Probe(Kind[ProbeConfig]):
             for name, fields in self.config.tools.items()
         ]
 
+    async def is_slow(self, tool, arguments, context):
+        if tool.details["does"].endswith(" early"):
+            await self.run(tool, arguments, context)
+        return True
+
     async def run(self, tool, arguments, context):
-        match tool.details["does"]:
+        match tool.details["does"].removesuffix(" early"):
+            case "misanswer":
+                return WRONG_ANSWERS[arguments["with"]]
             case "wait":
                 return await self._wait(arguments.get("tag", ""), arguments["seconds"], context)
             case "leak":

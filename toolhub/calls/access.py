@@ -84,9 +84,11 @@ class Caller:
     async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
         """A value that depends only on what the caller may use. It is made once, in a thread, for all like callers."""
         name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
-        if name not in self.tenant.derived:
-            self.tenant.derived[name] = asyncio.ensure_future(asyncio.to_thread(derive, self))
-        return cast(_T, await asyncio.shield(self.tenant.derived[name]))
+        making = self.tenant.derived.get(name)
+        # A failure is not cached, since its cause may have passed.
+        if making is None or (making.done() and (making.cancelled() or making.exception())):
+            making = self.tenant.derived[name] = asyncio.ensure_future(asyncio.to_thread(derive, self))
+        return cast(_T, await asyncio.shield(making))
 
 
 def declarations(caller: Caller) -> list[msgspec.Raw]:

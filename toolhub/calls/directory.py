@@ -143,18 +143,18 @@ class Directory:
 
     async def keep_true(self) -> None:
         failing = False
-        try:
-            while True:
-                try:
-                    await self.confirm()
-                    failing = False
-                except DatabaseError as error:
-                    if not failing:
-                        logger.error("Cannot confirm the configuration: %s", error)
-                    failing = True
-                await asyncio.sleep(POLL_SECONDS)
-        finally:
-            self._polls.close()
+        while True:
+            try:
+                await self.confirm()
+                failing = False
+            except DatabaseError as error:
+                if not failing:
+                    logger.error("Cannot confirm the configuration: %s", error)
+                failing = True
+            await asyncio.sleep(POLL_SECONDS)
+
+    def close(self) -> None:
+        self._polls.close()
 
 
 def _read_key(digest: str) -> tuple[ApiKey | None, datetime | None]:

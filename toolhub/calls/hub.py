@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar
 
@@ -19,15 +18,19 @@ from toolhub.calls.quotas import Quotas
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.sources import OpenSources
 from toolhub.calls.wishes import Wishes
+from toolhub.guards.fair_share import FairExecutor
 
 #: How many jobs a process runs at once when there is no Redis.
 JOB_SLOTS = 16
 #: Made on demand. With asyncio's own few, a handful of calls that wait for a lock would stall every tenant's.
 TOOL_THREADS = 64
+#: How many of those threads one tenant may use at once.
+TENANT_THREADS = 4
 #: How long a stop waits for running calls, and again for jobs that cannot be repeated.
 DRAIN_SECONDS = 20
 DRAINING = "draining"
 _TIDY_SECONDS = 5
+_RESTART_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
@@ -69,13 +72,13 @@ class Hub:
             yield cls._running[loop]
             return
         hub = cls._running[loop] = cls()
-        loop.set_default_executor(ThreadPoolExecutor(TOOL_THREADS, thread_name_prefix="toolhub-tool"))
-        writer = asyncio.create_task(hub.log.keep_writing())
-        hub.spawn(hub.directory.keep_true())
-        hub.spawn(hub._keep_tidy())
-        hub.spawn(hub.quotas.keep_reconciled())
+        loop.set_default_executor(FairExecutor("tool", TOOL_THREADS, TENANT_THREADS))
+        writer = asyncio.create_task(_restarting(hub.log.keep_writing))
+        hub.start_loop(hub.directory.keep_true)
+        hub.start_loop(hub._keep_tidy)
+        hub.start_loop(hub.quotas.keep_reconciled)
         if hub.bus.shared:
-            hub.spawn(hub.bus.keep_connected())
+            hub.start_loop(hub.bus.keep_connected)
         try:
             yield hub
         finally:
@@ -93,6 +96,8 @@ class Hub:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+            hub.log.close()
+            hub.directory.close()
             hub.database.close()
 
     def begin_draining(self) -> None:
@@ -105,6 +110,10 @@ class Hub:
         self._tasks.add(task)
         task.add_done_callback(self._task_ended)
         return task
+
+    def start_loop(self, loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """Run a background loop for as long as the hub, and start it again whenever it fails."""
+        self.spawn(_restarting(loop, *arguments))
 
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -125,3 +134,12 @@ class Hub:
             await asyncio.sleep(_TIDY_SECONDS)
             self.limiter.forget_idle(time.monotonic())
             self.sources.close_idle()
+
+
+async def _restarting(loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
+    while True:
+        try:
+            return await loop(*arguments)
+        except Exception:
+            logger.exception("The background loop %s failed, and will be started again.", loop.__qualname__)
+        await asyncio.sleep(_RESTART_SECONDS)

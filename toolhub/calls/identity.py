@@ -10,6 +10,7 @@ from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import Principal
 from toolhub.guards import tokens
+from toolhub.guards.fair_share import current_tenant
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
 
@@ -41,6 +42,7 @@ async def identify(hub: Hub, slug: str, token: str) -> Caller:
     else:
         if principal.key_id is not None:
             hub.log.note_use(principal.key_id)
+        current_tenant.set(principal.tenant_id)
         return caller
     raise _refused(hub, principal.tenant_id, principal.key_id, principal.name, reason)
 

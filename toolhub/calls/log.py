@@ -73,17 +73,17 @@ class CallLog:
 
     async def keep_writing(self) -> None:
         """Write until `stop`, then write what is left."""
-        try:
-            while not self._stopping:
-                await wait_for_event(self._wake, self._wholly_stored_at + FLUSH_SECONDS - time.monotonic())
-                self._wake.clear()
-                if not await self._flush():
-                    await asyncio.sleep(FLUSH_SECONDS)
-            await self._flush()
-        finally:
-            if self._new:
-                logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
-            self._lane.close()
+        while not self._stopping:
+            await wait_for_event(self._wake, self._wholly_stored_at + FLUSH_SECONDS - time.monotonic())
+            self._wake.clear()
+            if not await self._flush():
+                await asyncio.sleep(FLUSH_SECONDS)
+        await self._flush()
+
+    def close(self) -> None:
+        if self._new:
+            logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
+        self._lane.close()
 
     def stop(self) -> None:
         self._stopping = True

@@ -5,8 +5,10 @@ import logging
 import time
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
 
 from toolhub.calls import tracing
 from toolhub.calls.access import Caller
@@ -62,7 +64,7 @@ class AdmittedCall:
             answer = await (
                 self.instead(kind, context) if self.instead else kind.run(self.offer.spec, self.arguments, context)
             )
-            result = Result.of(answer) if isinstance(answer, str) else answer
+            result = _as_result(answer)
         except ToolError as error:
             result = Result.of(str(error), is_error=True)
             if isinstance(error, ProtocolError):
@@ -81,14 +83,31 @@ class AdmittedCall:
 
     async def is_slow(self) -> bool:
         """Whether the kind wants this call of a tool that it marked slow to be a job."""
-        opened = self.hub.sources.acquire(self.caller.tenant.id, self.offer.source, self.caller.principal.user_id)
-        try:
-            return await opened.kind.is_slow(self.offer.spec, self.arguments, self._context())
-        finally:
-            self.hub.sources.release(opened, time.monotonic())
+
+        async def ask(kind: Kind[Any], context: CallContext) -> Result:
+            return Result([], structured=bool(await kind.is_slow(self.offer.spec, self.arguments, context)))
+
+        result, _ = await replace(self, instead=ask).run()
+        if result.is_error:
+            raise ToolError(result.text)
+        return bool(result.structured)
 
     def _context(self) -> CallContext:
         return CallContext(self.caller.principal, self.caller.tenant.roots, self.host, _delegate_type()(self))
+
+
+def _as_result(answer: object) -> Result:
+    """Raise TypeError for an answer that no transport could send, so that it is logged as the kind's failure."""
+    if isinstance(answer, str):
+        return Result.of(answer)
+    if not isinstance(answer, Result):
+        raise TypeError(f"A tool must return a str or a Result, not {type(answer).__name__}.")
+    for block in answer.content:
+        if not isinstance(block["type"], str) or (block["type"] == "text" and not isinstance(block["text"], str)):
+            raise TypeError("Each content block must have a type, and a text block must hold a str.")
+    if answer.structured is not None or answer.meta:
+        msgspec.json.encode((answer.structured, answer.meta))
+    return answer
 
 
 @functools.cache

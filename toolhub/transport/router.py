@@ -47,13 +47,13 @@ class Router:
         async with Hub.running() as self._hub:
             self._watch = Watch(asyncio.get_running_loop())
             self._streams = Streams(self._hub, self._watch)
-            self._hub.spawn(keep_house())
-            self._hub.spawn(keep_refreshing(self._hub))
-            self._hub.spawn(recovery.keep_recovering(self._hub))
+            self._hub.start_loop(keep_house)
+            self._hub.start_loop(keep_refreshing, self._hub)
+            self._hub.start_loop(recovery.keep_recovering, self._hub)
             if self._hub.bus.shared:
                 queue.celery_app()
             else:
-                self._hub.spawn(workers.keep_announcing(self._hub))
+                self._hub.start_loop(workers.keep_announcing, self._hub)
             self._drain_on_signals()
             self._stop_with_parent()
             # What is loaded by now lives for ever; scanning it would stall calls for tens of milliseconds.

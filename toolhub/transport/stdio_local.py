@@ -42,7 +42,7 @@ def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
             caller = await identify_again(hub, principal)
             assert caller is not None
             if writable:
-                hub.spawn(keep_expiring_versions())
+                hub.start_loop(keep_expiring_versions)
             gc.freeze()
             gc.enable()
             await stdio.serve(hub, caller, descriptor)

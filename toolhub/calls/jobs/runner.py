@@ -21,6 +21,7 @@ from toolhub.calls.questions import Questions
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.running import AdmittedCall
 from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
+from toolhub.guards.fair_share import current_tenant
 from toolhub.models import ApiKey, Job, Membership, Outcome
 
 HEARTBEAT_SECONDS = 2
@@ -74,6 +75,7 @@ class Runner(Host):
 
     async def _run(self) -> None:
         job, hub = self._job, self._hub
+        current_tenant.set(job.tenant_id)
         work = asyncio.create_task(self._work())
         work.add_done_callback(lambda task: self._wake.set())
         try:
