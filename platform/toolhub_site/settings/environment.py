@@ -93,9 +93,7 @@ def database(home: Path) -> dict[str, Any]:
             os.close(os.open(config["NAME"], os.O_CREAT | os.O_RDONLY, 0o600))
         except OSError as error:
             raise ImproperlyConfigured(f"Cannot open the database {config['NAME']}: {error.strerror}.") from None
-        # Without a limit, the journal keeps the size of the largest transaction there has been.
-        pragmas = "PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=64000000"
-        return config | {"OPTIONS": {"init_command": pragmas, "transaction_mode": "IMMEDIATE", "timeout": 20}}
+        return config | {"ENGINE": "toolhub_site.sqlite", "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20}}
     options = config.get("OPTIONS", {})
     if config.get("ENGINE") == "django.db.backends.postgresql" and (config["NAME"] or "service" in options):
         pool = {"min_size": 1, "max_size": int(number("TOOLHUB_DATABASE_POOL", 10, least=1)), "timeout": 10}
