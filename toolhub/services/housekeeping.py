@@ -8,13 +8,14 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.jobs import workers
-from toolhub.kinds.files.versions import expire_versions
-from toolhub.models import Call, Credential, Job, QuotaUse, Source, Tenant, Usage
+from toolhub.kinds.files import versions
+from toolhub.models import Call, Credential, Job, QuotaUse, SandboxRoot, Source, Tenant, Usage
 from toolhub.services.consents import expire_sign_ins
 from toolhub.services.indexes import tend_indexes
 from toolhub.services.tenants import purge_deleted_tenants
@@ -42,6 +43,13 @@ def expire_usage() -> bool:
 def expire_jobs() -> bool:
     before = timezone.now() - KEEP_JOBS
     return _delete_some(Job.objects.filter(created_at__lt=before, ended_at__lt=before))
+
+
+def expire_versions() -> None:
+    quotas = {(each.tenant_id, each.pk): each.as_root().quota_bytes for each in SandboxRoot.objects.all()}
+    # Going through the folders may take long, and needs no connection.
+    connection.close()
+    versions.expire_versions(quotas)
 
 
 def expire_quota_counts() -> bool:

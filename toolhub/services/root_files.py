@@ -80,7 +80,7 @@ def restore(actor: Actor, root: SandboxRoot, version_id: str) -> Version:
         if root.path and not root.writable:
             actor.require_platform("restore a file in a read-only folder of the server")
         if (version := store.versions.get(version_id)) is None:
-            raise NotFound(f"There is no such version. Versions are kept for {KEEP_DAYS} days.")
+            raise NotFound(f"There is no such version. Versions are kept for up to {KEEP_DAYS} days.")
         store.restore(version.id, version.path)
     _record(actor, root, "restored", version.path)
     return version

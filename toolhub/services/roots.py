@@ -10,7 +10,8 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 
-from toolhub.kinds.files.versions import Versions
+from toolhub.guards.sandbox.drafts import make_own_folder
+from toolhub.kinds.files.versions import KEEP_DAYS, Versions, count_removed_roots
 from toolhub.models import Door, SandboxRoot, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
@@ -34,6 +35,12 @@ def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Sandbo
             actor.require_platform("add a root to a tenant whose storage a platform admin has limited")
         if len(others) >= MAX_OWN_ROOTS:
             actor.require_platform(f"give a tenant more than {MAX_OWN_ROOTS} roots")
+        # Otherwise filling, removing and adding roots would store versions without end.
+        if len(others) + count_removed_roots(tenant.pk, [each.pk for each in others]) >= MAX_OWN_ROOTS:
+            actor.require_platform(
+                f"give a tenant more than {MAX_OWN_ROOTS} roots, counting removed ones for the {KEEP_DAYS} days "
+                "that their versions are kept"
+            )
         root = SandboxRoot(tenant=tenant, name=new.name, from_manifest=actor.door == Door.MANIFEST)
         change.record("created", _subject(root), tenant, _save(actor, root, new))
     return root
@@ -87,7 +94,7 @@ def _save(actor: Actor, root: SandboxRoot, wanted: RootSettings) -> dict[str, li
         _refuse_overlap(root.tenant, Path(path), wanted.writable)
     details = assign(root, RootSettings.values_of(wanted) | {"path": path})
     if not root.path:
-        transaction.on_commit(lambda: root.folder.mkdir(mode=0o700, parents=True, exist_ok=True))
+        transaction.on_commit(partial(make_own_folder, root.folder))
     return details
 
 

@@ -142,12 +142,12 @@ def test_a_removed_managed_root_is_kept_as_long_as_versions_are(platform, make_t
     assert [each.read_text() for each in store.glob("*-removed/d/a")] == ["kept"]
     monkeypatch.setattr(versions, "KEEP_DAYS", 0)
     versions.expire_versions()
-    assert not any(store.iterdir())
+    assert not store.exists()
 
 
 def test_a_quota_is_kept_without_measuring_the_root_for_each_write(folder, monkeypatch):
     monkeypatch.setattr(quota, "_TRUSTED_TIMES", 10**9)
-    monkeypatch.setattr(quota, "used_bytes", measure := Mock(wraps=quota.used_bytes))
+    monkeypatch.setattr(quota, "measure", measure := Mock(wraps=quota.measure))
     root = Folder(folder, quota_bytes=1000)
     for number in range(9):
         root.call("write_file", path=f"d/{number}", content="x" * 100)

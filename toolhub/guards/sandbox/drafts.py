@@ -11,6 +11,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.paths import READ, Place, open_folder
@@ -75,6 +76,14 @@ def make_folder(name: str, parent: int) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def make_own_folder(folder: Path) -> None:
+    """Make a private folder of Toolhub's own, with its parents, and see their names onto the disk."""
+    if not folder.is_dir():
+        make_own_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
 
 
 def pieces_of(fd: int, size: int) -> Iterator[bytes]:
@@ -186,6 +195,14 @@ def sync(fd: int) -> None:
         # Some network and shared mounts cannot sync a folder.
         if error.errno != errno.EINVAL:
             raise
+
+
+def sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        sync(fd)
+    finally:
+        os.close(fd)
 
 
 def sync_all(fd: int) -> None:

@@ -3,12 +3,13 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
+from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.storing import Store
 from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
 from toolhub.spelling import counted, quoted
@@ -23,10 +24,13 @@ MAX_BYTES = 1_000_000_000
 
 
 def make_folder(store: Store, path: str) -> str:
-    with locate(store.root, path, making="folder") as place, drafts.parents_made(place):
-        if not place.status and drafts.make_folder(place.name, place.parent):
-            drafts.sync(place.parent)
-            return f"Created {shown(place.prefix)}"
+    with locate(store.root, path, making="folder") as place, store.quota_held(), store.parents_made(place):
+        place.refresh()
+        if not place.status:
+            with store.counting(Space.of_folders(1)):
+                if drafts.make_folder(place.name, place.parent):
+                    drafts.sync(place.parent)
+                    return f"Created {shown(place.prefix)}"
         place.refresh()
         if not place.is_folder:
             raise ToolError(f"{quoted(path)} is a file. Choose another name for the folder.")
@@ -34,7 +38,6 @@ def make_folder(store: Store, path: str) -> str:
 
 
 def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, overwrite: bool) -> str:
-    """It does not wait for the disk: after a power cut, the file is whole under one name or the other."""
     with _ends(store, source, destination, follow=False) as (old, new), store.holding(old, new):
         old.existing()
         _require_free(old, new, overwrite)
@@ -44,11 +47,16 @@ def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
         if new.status:
             store.versions.keep(new.parent, {new.name: new.path}, "overwritten")
         try:
-            drafts.rename(old.name, old.parent, new)
+            with store.counting(Space() - Space.of_file(new.status.st_size) if new.status else Space()):
+                drafts.rename(old.name, old.parent, new)
         except OSError as error:
             if error.errno == errno.EXDEV:
                 raise ToolError("The two paths are on different disks. Use copy_file, then delete_file.") from None
             raise
+        # The new name goes onto the disk first, so that a power cut in between cannot lose both.
+        drafts.sync(new.parent)
+        if old.parts[:-1] != new.parts[:-1]:
+            drafts.sync(old.parent)
         return f"Moved {shown(old.path)} to {shown(new.path)}."
 
 
@@ -56,7 +64,9 @@ def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
     with _ends(store, source, destination, follow=True) as (old, new):
         if old.is_folder:
             _require_free(old, new, overwrite)
-            count = _copy_folder(checkpoint, store, old, new)
+            # The lock comes first, so that no tool makes a file larger after it has been counted.
+            with store.quota_held():
+                count = _copy_folder(checkpoint, store, old, new)
             return f"Copied {shown(old.prefix)} to {shown(new.prefix)} with {counted(count, 'item')}."
         with store.holding(new):
             _require_free(old, new, overwrite)
@@ -66,8 +76,9 @@ def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
 
 
 def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> str:
-    with locate(store.root, path, follow=False) as place:
-        place.existing()
+    with locate(store.root, path, follow=False) as place, store.quota_held():
+        place.refresh()
+        status = place.existing()
         if not place.parts:
             raise ToolError("The root itself cannot be deleted. Give a path inside it.")
         inventory = _inventory(checkpoint, place) if place.is_folder else {}
@@ -76,11 +87,18 @@ def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> 
         for prefix, entries in reversed(inventory.items()):
             checkpoint()
             with _folder_at(store, prefix) as folder:
-                _remove(store, folder, prefix, entries)
-        _remove(store, place.parent, place.path.removesuffix(place.name), [place.name + "/" * place.is_folder])
+                _remove(store, folder, prefix, entries, synced=False)
+        if inventory:
+            store.versions.sync()
+        top = {place.name + "/" * place.is_folder: status}
+        _remove(store, place.parent, place.path.removesuffix(place.name), top, synced=True)
         drafts.sync(place.parent)
         inside = f" with {counted(count, 'item')}" if count else ""
-        return f"Deleted {shown(place.path)}{inside}. Deleted files are kept for {KEEP_DAYS} days."
+        done = f"Deleted {shown(place.path)}{inside}."
+        sizes = (each.st_size for entries in inventory.values() for name, each in entries.items() if name[-1] != "/")
+        if not store.versions.has_room_for(sizes):
+            return f"{done} The root's versions have no room for so many files, so only some can be restored."
+        return f"{done} Deleted files are kept for up to {KEEP_DAYS} days."
 
 
 @contextlib.contextmanager
@@ -155,15 +173,14 @@ def _folder_at(store: Store, prefix: str) -> Iterator[int]:
 
 
 def _copy_folder(checkpoint: Checkpoint, store: Store, old: Place, new: Place) -> int:
-    inventory, size, done = _inventory(checkpoint, old), 0, 0
+    inventory, space, done = _inventory(checkpoint, old), Space.of_folders(1), 0
     targets = {prefix: new.prefix + prefix.removeprefix(old.prefix) for prefix in inventory}
     for prefix, entries in inventory.items():
         _require_allowed(new, targets[prefix], list(entries))
         sizes = [status.st_size for name, status in entries.items() if name[-1] != "/"]
         old.require_size(max(sizes, default=0))
-        size += sum(sizes)
-    with store.quota_held(), drafts.parents_made(new):
-        store.take_room(size)
+        space += _space_of(entries)
+    with store.parents_made(new), store.counting(space):
         _copy_entry(old.parent, f"{old.name}/", old.existing(), new.parent, new.name)
         try:
             for prefix, entries in inventory.items():
@@ -186,14 +203,19 @@ def _copy_entry(source: int, name: str, status: os.stat_result, target: int, new
         drafts.copy_entry(name, source, new_name, target, synced=False)
 
 
-def _remove(store: Store, folder: int, prefix: str, names: Collection[str]) -> None:
+def _space_of(entries: Mapping[str, os.stat_result]) -> Space:
+    return sum((Space.of_entry(name, status.st_size) for name, status in entries.items()), Space())
+
+
+def _remove(store: Store, folder: int, prefix: str, entries: Mapping[str, os.stat_result], *, synced: bool) -> None:
     """Remove files, links and empty folders of one folder."""
-    for name in (each[:-1] for each in names if each[-1] == "/"):
-        with _folder_at(store, f"{prefix}{name}/") as inner, drafts.locked(inner):
-            drafts.clear_draft(inner)
-            os.rmdir(name, dir_fd=folder)
-    if paths := {name: prefix + name for name in names if name[-1] != "/"}:
-        with drafts.locked(folder):
-            store.versions.keep(folder, paths, "deleted")
-            for name in paths:
-                os.unlink(name, dir_fd=folder)
+    with store.counting(Space() - _space_of(entries)):
+        for name in (each[:-1] for each in entries if each[-1] == "/"):
+            with _folder_at(store, f"{prefix}{name}/") as inner, drafts.locked(inner):
+                drafts.clear_draft(inner)
+                os.rmdir(name, dir_fd=folder)
+        if paths := {name: prefix + name for name in entries if name[-1] != "/"}:
+            with drafts.locked(folder):
+                store.versions.keep(folder, paths, "deleted", synced=synced)
+                for name in paths:
+                    os.unlink(name, dir_fd=folder)

@@ -9,6 +9,7 @@ from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate
 from toolhub.kinds.files import quota
+from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.versions import Versions
 from toolhub.spelling import quoted
 
@@ -18,7 +19,7 @@ class Store:
 
     def __init__(self, tenant_id: int, root: Root) -> None:
         self.root = root
-        self.versions = Versions(tenant_id, root.id)
+        self.versions = Versions(tenant_id, root.id, root.quota_bytes)
 
     @contextlib.contextmanager
     def quota_held(self) -> Iterator[None]:
@@ -36,10 +37,18 @@ class Store:
         """
         with self.quota_held(), contextlib.ExitStack() as held:
             for place in places:
-                held.enter_context(drafts.parents_made(place))
+                held.enter_context(self.parents_made(place))
             held.enter_context(drafts.locked(*(place.parent for place in places)))
             for place in places:
                 place.refresh()
+            yield
+
+    @contextlib.contextmanager
+    def parents_made(self, place: Place) -> Iterator[None]:
+        """With the quota held, make the folders above a place if they fit."""
+        with contextlib.ExitStack() as made:
+            with self.counting(Space.of_folders(max(0, len(place.parts) - len(place.folders)))):
+                made.enter_context(drafts.parents_made(place))
             yield
 
     @contextlib.contextmanager
@@ -55,30 +64,32 @@ class Store:
     ) -> None:
         """Put a file in a held place. `action` labels the version kept, and is None when nothing is lost."""
         place.require_size(size)
-        old, old_size = None, 0
+        old, old_space = None, Space()
         if place.status:
             seen = drafts.identity(place.status)
-            old, old_size = place.open_file(), place.status.st_size
+            old, old_space = place.open_file(), Space.of_file(place.status.st_size)
             if seen != drafts.identity(place.status):
                 raise drafts.changed_meanwhile(place)
             if not place.status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
                 raise ToolError(f"{quoted(place.given)} is marked read-only, so it is left as it is.")
-        self.take_room(size - old_size)
-        with drafts.replacing(place, pieces, mode, old):
+        with self.counting(Space.of_file(size) - old_space), drafts.replacing(place, pieces, mode, old):
             if old is not None and action:
                 self.versions.keep(place.parent, {place.name: place.path}, action)
 
-    def take_room(self, growth: int) -> None:
-        """With the quota held, refuse growth that does not fit, or count it."""
-        if self.root.quota_bytes and growth > 0:
-            quota.take_room(self.root, self.root.quota_bytes, growth, self.versions.folder / "tally")
+    def counting(self, change: Space) -> contextlib.AbstractContextManager[None]:
+        """With the quota held, refuse a change that does not fit, or count it. The block makes the change."""
+        if not self.root.quota_bytes or change == Space():
+            return contextlib.nullcontext()
+        return quota.changing(self.root, self.root.quota_bytes, change, self.versions.folder / "tally")
 
     def restore(self, id_: str, path: str) -> None:
         """Put a version back. What it replaces becomes a version in turn."""
         kept = self.versions.folder / id_
         if kept.is_symlink():
             with locate(self.root, path, follow=False, making="file") as place, self.holding(place):
-                os.symlink(os.readlink(kept), place.name, dir_fd=place.parent)
+                with self.counting(Space.of_file(kept.lstat().st_size)):
+                    os.symlink(os.readlink(kept), place.name, dir_fd=place.parent)
+                drafts.sync(place.parent)
             return
         with self.file(path) as place, kept.open("rb") as file:
             status = os.fstat(file.fileno())

@@ -3,13 +3,16 @@
 import contextlib
 import datetime
 import functools
+import heapq
+import logging
 import os
 import re
 import secrets
 import shutil
 import stat
+import struct
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,17 +21,23 @@ from django.conf import settings
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import READ_FOLDER, shown
+from toolhub.kinds.files.space import BLOCK_BYTES, SPARE_BYTES, Space
 from toolhub.spelling import quoted
 
 KEEP_DAYS = 30
 MAX_VERSION_BYTES = 1_000_000_000
-#: Past either of these, a root's oldest versions go early.
+#: Past any of these, a root's oldest versions go early.
+TIMES_QUOTA = 5
 MAX_BYTES = 5_000_000_000
 MAX_COUNT = 250_000
-_TRIM_EVERY_BYTES = 250_000_000
+#: The versions may fill this share of their disk space. The rest is for the folder that names them, and its tallies.
+_USABLE = 0.95
+#: A write that finds the versions full trims them to this share, so that few writes need to list them.
+_AFTER_TRIM = 0.9
+#: It holds the Space that the versions take.
+_TALLY = struct.Struct("<qqq")
 _ID = re.compile(r"(?P<time>\d{19})-[0-9a-f]{8}-(?P<action>[a-z]+)")
-
-_kept_since_trim: dict[Path, int] = {}
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,51 +54,113 @@ class Version:
 class Versions:
     """One root's versions. Each is a file named by its id, beside `<id>.path`, a link that spells its path."""
 
-    def __init__(self, tenant_id: int, root_id: int) -> None:
+    def __init__(self, tenant_id: int, root_id: int, quota: int | None = None) -> None:
         self.folder = _folder_of(tenant_id, root_id)
+        most = min(MAX_BYTES, TIMES_QUOTA * quota) if quota else MAX_BYTES
+        self._limit = Space(most, int(max(most, SPARE_BYTES) * _USABLE), MAX_COUNT)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
         try:
             fd = os.open(self.folder, READ_FOLDER)
         except FileNotFoundError:
-            _top().mkdir(mode=0o700, exist_ok=True)
-            self.folder.mkdir(parents=True, exist_ok=True)
+            drafts.make_own_folder(self.folder)
             fd = os.open(self.folder, READ_FOLDER)
         try:
             yield fd
         finally:
             os.close(fd)
 
-    def keep(self, folder: int, paths: Mapping[str, str], action: str) -> None:
-        """Keep files or links of one folder that are about to be replaced or removed. `paths` are by name."""
-        alone, copied, kept = len(paths) == 1, False, _kept_since_trim.get(self.folder, 0)
-        with self.opened() as store:
+    def keep(self, folder: int, paths: Mapping[str, str], action: str, *, synced: bool = True) -> None:
+        """Keep files or links of one folder that are about to be replaced or removed. `paths` are by name.
+
+        The oldest versions make room first. Without `synced`, the caller must call `sync` before it reports success.
+        """
+        alone, copied = len(paths) == 1, False
+        with self.opened() as store, self._tally() as tally:
+            stored = os.pread(tally, _TALLY.size, 0)
+            used = Space(*_TALLY.unpack(stored)) if len(stored) == _TALLY.size else self._trim(self._limit)
             for name, path in paths.items():
                 status, id_ = os.stat(name, dir_fd=folder, follow_symlinks=False), _new_id(action)
                 require_keepable(path, status)
+                space = _space_of(status.st_size)
+                if not (used + space).fits(self._limit):
+                    used = self._trim(_share(self._limit, _AFTER_TRIM) - space)
+                # It is counted first, so that a failure leaves the tally too high. The next trim corrects that.
+                _write_tally(tally, used := used + space)
                 # A link is made in one step, where a small file would need its own wait for the disk.
                 os.symlink(path, f"{id_}.path", dir_fd=store)
                 if not _linked(folder, name, status, store, id_):
                     drafts.copy_entry(name, folder, id_, store, synced=alone)
                     copied = True
-                kept += max(status.st_size, MAX_BYTES // MAX_COUNT)
-            if copied:
-                (drafts.sync if alone else drafts.sync_all)(store)
-        _kept_since_trim[self.folder] = kept
-        # Housekeeping alone would let a burst of changes fill the disk.
-        if kept > _TRIM_EVERY_BYTES:
-            _trim(self.folder)
+            if copied and not alone:
+                drafts.sync_all(store)
+            elif copied or synced:
+                drafts.sync(store)
+
+    def sync(self) -> None:
+        with self.opened() as store:
+            drafts.sync(store)
+
+    def has_room_for(self, sizes: Iterable[int]) -> bool:
+        """Whether files of these sizes can be kept together, without the last pushing out the first."""
+        space = sum(map(_space_of, sizes), Space())
+        return space.entries <= 1 or space.fits(_share(self._limit, _AFTER_TRIM))
 
     def keep_folder(self, folder: Path, name: str) -> None:
         """Take in the folder of a managed root that was removed, so that it expires as a version does."""
-        with self.opened() as store, contextlib.suppress(FileNotFoundError):
+        with self.opened() as store, contextlib.suppress(FileNotFoundError), drafts.locked(store):
+            if not _ids(self.folder) and not any(folder.iterdir()):
+                folder.rmdir()
+                shutil.rmtree(self.folder)
+                return
             os.symlink(name, f"{(id_ := _new_id('removed'))}.path", dir_fd=store)
             os.rename(folder, id_, dst_dir_fd=store)
+            drafts.sync(store)
+            drafts.sync_folder(folder.parent)
+
+    def expire(self) -> None:
+        """Remove the versions that are too old, and the oldest of those that no longer fit."""
+        with self._tally() as tally:
+            _write_tally(tally, self._trim(self._limit, spared=1))
+
+    @contextlib.contextmanager
+    def _tally(self) -> Iterator[int]:
+        """Open and lock the tally. Writers take this lock last, and also in a root that has no quota."""
+        fd = os.open(self.folder / "versions-tally", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            with drafts.locked(fd):
+                yield fd
+        finally:
+            os.close(fd)
+
+    def _trim(self, limit: Space, spared: int = 0) -> Space:
+        """Remove the oldest versions until the rest fit, and measure those. The newest `spared` go only by age."""
+        ids, sizes, used = _ids(self.folder), {}, Space()
+        for id_ in ids:
+            try:
+                sizes[id_] = os.lstat(f"{self.folder}/{id_}").st_size
+            except FileNotFoundError:
+                sizes[id_] = 0
+            used += _space_of(sizes[id_])
+        # Sorting them all would hold the interpreter lock for a tenth of a second.
+        heapq.heapify(ids)
+        too_old = f"{time.time_ns() - KEEP_DAYS * 86_400 * 10**9:019}"
+        while ids and (ids[0] < too_old or (len(ids) > spared and not used.fits(limit))):
+            id_ = heapq.heappop(ids)
+            if id_.endswith("-removed"):
+                # A removed root gets no later version, so nothing else is left.
+                shutil.rmtree(self.folder)
+                return Space()
+            for name in (id_, f"{id_}.path"):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(f"{self.folder}/{name}")
+            used -= _space_of(sizes[id_])
+        return used
 
     def newest_first(self, text: str = "") -> "Listed":
         """Those whose path holds the text, in any case."""
-        ids, text = _ids(self.folder), text.casefold()
+        ids, text = sorted(_ids(self.folder), reverse=True), text.casefold()
         return Listed(self, [each for each in ids if text in self._path_of(each).casefold()] if text else ids)
 
     def _path_of(self, id_: str) -> str:
@@ -133,10 +204,20 @@ def require_keepable(path: str, status: os.stat_result) -> None:
         )
 
 
-def expire_versions() -> None:
-    """Remove versions older than KEEP_DAYS, and the oldest of any root that has too many."""
-    for folder in _top().glob("*/*"):
-        _trim(folder)
+def expire_versions(quotas: Mapping[tuple[int, int], int | None] | None = None) -> None:
+    """Remove versions older than KEEP_DAYS, and those past a quota that was lowered. `quotas` go by tenant and root."""
+    for folder in _top().glob("[0-9]*/[0-9]*"):
+        try:
+            ids = int(folder.parent.name), int(folder.name)
+            Versions(*ids, (quotas or {}).get(ids)).expire()
+        except (OSError, ToolError, ValueError) as error:
+            logger.error("Cannot expire the versions in %s, and will try again: %s", folder, error)
+
+
+def count_removed_roots(tenant_id: int, present: Collection[int]) -> int:
+    """How many of a tenant's removed roots still have files or versions on the disk."""
+    others = (each for each in _top().glob(f"{tenant_id}/*") if each.name not in map(str, present))
+    return sum(any(each.glob("*-removed")) for each in others)
 
 
 @functools.lru_cache(maxsize=256)
@@ -154,20 +235,22 @@ def _new_id(action: str) -> str:
 
 def _ids(folder: Path) -> list[str]:
     names = os.listdir(folder) if folder.is_dir() else []
-    return sorted((name.removesuffix(".path") for name in names if name.endswith(".path")), reverse=True)
+    return [name.removesuffix(".path") for name in names if name.endswith(".path")]
 
 
-def _trim(folder: Path) -> None:
-    _kept_since_trim[folder] = 0
-    oldest, room = f"{time.time_ns() - KEEP_DAYS * 86_400 * 10**9:019}", MAX_BYTES
-    for count, id_ in enumerate(_ids(folder), 1):
-        with contextlib.suppress(FileNotFoundError):
-            room -= os.lstat(f"{folder}/{id_}").st_size
-        if id_ < oldest or room < 0 or count > MAX_COUNT:
-            if id_.endswith("-removed"):
-                shutil.rmtree(folder / id_, ignore_errors=True)
-            (folder / id_).unlink(missing_ok=True)
-            (folder / f"{id_}.path").unlink(missing_ok=True)
+def _space_of(size: int) -> Space:
+    """A version takes its file, and a block for the link that spells its path."""
+    return Space.of_file(size) + Space(disk=BLOCK_BYTES)
+
+
+def _share(space: Space, share: float) -> Space:
+    return Space(int(space.size * share), int(space.disk * share), int(space.entries * share))
+
+
+def _write_tally(fd: int, used: Space) -> None:
+    # A full disk must not refuse a deletion. Without a tally, the versions are measured each time.
+    with contextlib.suppress(OSError):
+        os.pwrite(fd, _TALLY.pack(used.size, used.disk, used.entries), 0)
 
 
 def _linked(folder: int, name: str, status: os.stat_result, store: int, id_: str) -> bool:
