@@ -1,13 +1,14 @@
-"""Runs database work off the event loop, on a fixed number of threads."""
+"""Runs database work off the event loop, on a fixed number of threads that tenants share fairly."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import OperationalError, connection
+
+from toolhub.guards.fair_share import FairExecutor
 
 #: How long a call waits for the database. Hosts give up after a minute.
 PATIENCE_SECONDS = 15
@@ -17,23 +18,29 @@ _T = TypeVar("_T")
 
 
 class DatabaseLane:
-    """Threads of its own, so that one sort of work never queues behind another.
+    """Threads of its own, so that one sort of work never queues behind another. A tenant gets at most half of them.
 
     Past `patience` seconds, work fails with OperationalError. A database that hangs keeps the thread, but when it
     comes back the transaction is rolled back, so that what was reported as failed does not happen after all.
     """
 
     def __init__(self, name: str, threads: int = 1, patience: float = math.inf) -> None:
-        self._executor = ThreadPoolExecutor(threads, thread_name_prefix=f"toolhub-{name}")
+        self._executor = FairExecutor(name, threads, share=max(1, threads // 2))
         self._patience = patience
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         deadline = time.monotonic() + self._patience
 
-        def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
-            answer = execute(*statement)
+        def check_deadline() -> None:
             if time.monotonic() > deadline:
                 raise OperationalError(_TOO_SLOW)
+
+        def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
+            check_deadline()
+            answer = execute(*statement)
+            # Only an atomic block can undo a late statement. SQLite's BEGIN comes before the block is entered.
+            if connection.in_atomic_block:
+                check_deadline()
             return answer
 
         def run_and_release() -> _T:
@@ -41,9 +48,7 @@ class DatabaseLane:
                 with connection.execute_wrapper(in_time):
                     return work(*args, **kwargs)
             finally:
-                # Closing hands a PostgreSQL connection back to the pool. SQLite's is cheaper kept open.
-                if connection.vendor != "sqlite" or connection.errors_occurred:
-                    connection.close()
+                _release_connection()
 
         running = asyncio.get_running_loop().run_in_executor(self._executor, run_and_release)
         try:
@@ -55,6 +60,14 @@ class DatabaseLane:
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _release_connection() -> None:
+    """Closing rolls back, and hands a PostgreSQL connection back to the pool. An idle SQLite connection stays open."""
+    if connection.connection is None:
+        return
+    if connection.vendor != "sqlite" or connection.errors_occurred or connection.connection.in_transaction:
+        connection.close()
 
 
 def close_database() -> None:

@@ -1,0 +1,70 @@
+"""The threads that do a process's database work."""
+
+import asyncio
+import threading
+
+import pytest
+from django.db import OperationalError, connection, transaction
+
+from toolhub.calls.database import DatabaseLane
+from toolhub.guards.fair_share import current_tenant
+from toolhub.models import Installation
+
+
+@pytest.fixture
+def lane(platform):
+    lane = DatabaseLane("test", threads=2, patience=0.1)
+    yield lane
+    lane.close()
+
+
+def mark(text):
+    with transaction.atomic():
+        Installation.objects.update(home_id=text)
+
+
+def test_work_that_gets_the_lock_too_late_neither_happens_nor_keeps_it(lane):
+    ended = threading.Event()
+
+    def late():
+        try:
+            mark("late")
+        finally:
+            ended.set()
+
+    with transaction.atomic():
+        mark("first")
+        with pytest.raises(OperationalError):
+            asyncio.run(lane.run(late))
+    assert ended.wait(30)
+    assert Installation.objects.get().home_id == "first"
+    mark("next")
+
+
+def test_a_transaction_that_work_leaves_open_is_rolled_back(platform):
+    def careless():
+        connection.cursor().execute("BEGIN")
+        Installation.objects.update(home_id="careless")
+
+    lane = DatabaseLane("test")
+    asyncio.run(lane.run(careless))
+    assert asyncio.run(lane.run(Installation.objects.get)).home_id != "careless"
+    mark("next")
+    lane.close()
+
+
+def test_one_tenants_backlog_leaves_threads_for_another():
+    lane, release = DatabaseLane("test", threads=4, patience=10), threading.Event()
+
+    async def scenario():
+        current_tenant.set(1)
+        backlog = asyncio.gather(*(lane.run(release.wait, 30) for _ in range(50)))
+        await asyncio.sleep(0)
+        current_tenant.set(2)
+        answer = await lane.run(release.is_set)
+        release.set()
+        await backlog
+        return answer
+
+    assert asyncio.run(scenario()) is False
+    lane.close()
