@@ -2,28 +2,44 @@
 
 import difflib
 import heapq
-import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
-_LONGEST_NAME = 200
-#: difflib takes a second over many thousand names, so it gets those that share the most pairs of letters.
-_COMPARED = 100
+LONGEST_NAME = 200
+#: The time that difflib takes grows with the cube of a name's length, so it compares only the ends of a few names.
+_COMPARED_NAMES = 5
+_COMPARED_CHARACTERS = 40
+_SHORTLIST = 50
 
 
 def skeleton(name: str) -> str:
     """The name without case or separators, so that `dryRun` equals `dry_run`."""
-    return re.sub(r"[-_ ]", "", name).casefold()
+    return name.replace("_", "").replace("-", "").replace(" ", "").casefold()
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a space before it, that names the near miss; empty when there is none."""
-    wanted, names = skeleton(name[:_LONGEST_NAME]), list(known)
-    if len(names) > _COMPARED:
-        pairs = re.compile("|".join(re.escape(wanted[at : at + 2]) for at in range(len(wanted))))
-        names = heapq.nlargest(_COMPARED, names, key=lambda each: 4 * len(pairs.findall(each.lower())) - len(each))
-    by_skeleton = {skeleton(each): each for each in names}
-    nearest = difflib.get_close_matches(wanted, by_skeleton, n=1, cutoff=0.7)
-    return f" Did you mean '{by_skeleton[nearest[0]]}'?" if nearest else ""
+    wanted = skeleton(name[:LONGEST_NAME])
+    by_skeleton = {skeleton(each): each for each in known}
+    pairs = set(pairwise(wanted))
+    shortlist = heapq.nlargest(
+        _SHORTLIST,
+        by_skeleton,
+        key=lambda each: (each == wanted, 4 * len(pairs.intersection(pairwise(each))) - len(each)),
+    )
+    closest = heapq.nlargest(_COMPARED_NAMES, shortlist, key=lambda each: _matcher(each, wanted).quick_ratio())
+    scores = {each: _matcher(each, wanted).ratio() for each in closest}
+    nearest = max(scores, key=scores.__getitem__, default="")
+    return f" Did you mean '{by_skeleton[nearest]}'?" if scores.get(nearest, 0) >= 0.7 else ""
+
+
+def did_you_mean_line(name: str, lines: str) -> str:
+    """The same, for names that stand one on each line."""
+    return did_you_mean(name, lines.splitlines())
+
+
+def _matcher(known: str, wanted: str) -> difflib.SequenceMatcher[str]:
+    return difflib.SequenceMatcher(None, known[-_COMPARED_CHARACTERS:], wanted[-_COMPARED_CHARACTERS:])
 
 
 def quoted(text: str, limit: int = 80) -> str:

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.calls.arguments import ArgumentRules, compile_schema
-from toolhub.calls.declarations import published_schema
+from toolhub.calls.arguments import ArgumentRules
+from toolhub.calls.publishing import published_schema
 from toolhub.contracts import ToolError
+from toolhub.guards.compute.pool import with_own_pool
+from toolhub.guards.compute.schemas import compile_schema
 from toolhub.services import grants
 
 SCHEMA = {
@@ -33,6 +35,10 @@ SCHEMA = {
 @pytest.fixture
 def echo(probe):
     return probe(tools={"echo": {"input_schema": SCHEMA}})
+
+
+def applied(schema, arguments):
+    return with_own_pool(lambda pool: ArgumentRules(schema, {}).apply(arguments, pool))
 
 
 def received(host, **arguments):
@@ -137,7 +143,7 @@ def test_valid_arguments_pass_unchanged_and_nothing_invalid_passes(inner, value)
     assert jsonschema_rs.meta.is_valid(published_schema(schema))
     was_valid = jsonschema_rs.is_valid(schema, {"v": value})
     try:
-        arguments = ArgumentRules(schema, {}).apply({"v": value})
+        arguments = applied(schema, {"v": value})
     except ToolError:
         assert not was_valid
     else:
@@ -236,7 +242,7 @@ def test_beside_a_look_ahead_a_pattern_still_means_what_it_does_in_javascript(pa
 
 
 def test_names_that_meet_a_pattern_that_looks_ahead_are_bounded():
-    rules = ArgumentRules({"patternProperties": {"(?=.*\\d)\\w": {"type": "integer"}}}, {})
-    assert rules.apply({"a1": 1}) == {"a1": 1}
+    schema = {"patternProperties": {"(?=.*\\d)\\w": {"type": "integer"}}}
+    assert applied(schema, {"a1": 1}) == {"a1": 1}
     with pytest.raises(ToolError, match="take too long"):
-        rules.apply({"a" * 1_000_000: 1})
+        applied(schema, {"a" * 1_000_000: 1})

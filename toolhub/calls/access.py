@@ -10,13 +10,17 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from toolhub import spelling
 from toolhub.calls.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_offers
 from toolhub.calls.snapshots import Offer, TenantSnapshot
-from toolhub.contracts import Principal
+from toolhub.contracts import OverBudget, Principal
+from toolhub.guards.compute.pool import ComputePool
 from toolhub.models import Tool
 
 _T = TypeVar("_T")
 _ACTIVE = Tool.State.ACTIVE.value
+#: A search for a near miss takes about a millisecond among this much text.
+_INLINE_NAME_CHARACTERS = 4000
 
 
 @functools.lru_cache(maxsize=4096)
@@ -61,16 +65,15 @@ class Caller:
 
     def offers(self, role: str = "tool") -> list[Offer]:
         """The granted tools, or prompts, that this caller may use."""
-        return [each for each in self.tenant.offers.values() if each.spec.role == role and self.why_not(each) is None]
+        offers = self.tenant.prompts if role == "prompt" else self.tenant.offers.values()
+        return [each for each in offers if each.spec.role == role and self.why_not(each) is None]
 
     def resource_offers(self) -> list[Offer]:
         """Those that open resources. A resource would get round fixed arguments and approvals."""
         return [
             each
-            for each in self.tenant.offers.values()
-            if (each.spec.lists_resources or each.spec.reads_resources)
-            and not (each.fixed_arguments or each.approval)
-            and self.why_not(each) is None
+            for each in self.tenant.with_resources
+            if not (each.fixed_arguments or each.approval) and self.why_not(each) is None
         ]
 
     def listed(self) -> list[Offer]:
@@ -81,6 +84,16 @@ class Caller:
             offers = [own[name] for name in SEARCH_TOOLS] + [offer for offer in offers if offer.pinned]
         return offers + for_jobs
 
+    async def did_you_mean(self, name: str, pool: ComputePool) -> str:
+        """A sentence that names the usable tool which the caller probably meant, or nothing."""
+        names = await self.derived(_tool_names)
+        if len(names) <= _INLINE_NAME_CHARACTERS:
+            return spelling.did_you_mean_line(name, names)
+        try:
+            return await pool.run(spelling.did_you_mean_line, name[: spelling.LONGEST_NAME], names)
+        except OverBudget:
+            return ""
+
     async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
         """A value that depends only on what the caller may use. It is made once, in a thread, for all like callers."""
         name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
@@ -89,6 +102,11 @@ class Caller:
         if making is None or (making.done() and (making.cancelled() or making.exception())):
             making = self.tenant.derived[name] = asyncio.ensure_future(asyncio.to_thread(derive, self))
         return cast(_T, await asyncio.shield(making))
+
+
+def _tool_names(caller: Caller) -> str:
+    """One string is far quicker to send to a compute process than thousands."""
+    return "\n".join(each.name for each in caller.offers())
 
 
 def declarations(caller: Caller) -> list[msgspec.Raw]:

@@ -1,7 +1,8 @@
 """What a running tool may ask of Toolhub, with its caller's own rights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from django.conf import settings
 
@@ -14,6 +15,7 @@ from toolhub.calls.running import AdmittedCall
 from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
 
 MAX_NESTING = 3
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True)
@@ -27,6 +29,9 @@ class CallDelegate:
     async def cancel_job(self, job_id: str) -> bool:
         await waiting.find_job(self.call.hub, self.call.caller.principal, job_id)
         return await waiting.cancel(self.call.hub, job_id, "its caller")
+
+    async def compute(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        return await self.call.hub.compute.run(function, *arguments)
 
     async def tool_cards(self) -> Sequence[ToolCard]:
         return await self.call.caller.derived(cards_of)
@@ -43,8 +48,8 @@ class CallDelegate:
                 raise ToolError("The caller's access has ended.")
             if any(each.offer.read_only for each in chain):
                 caller = replace(caller, principal=replace(caller.principal, read_only=True))
-            if "/" in name:
-                name = next((each.name for each in caller.tenant.offers.values() if each.path == name), name)
+            if "/" in name and (offer := caller.tenant.by_path.get(name)):
+                name = offer.name
             result = await call_tool(self.call.hub, caller, name, arguments, Host(), parent=self.call)
         except (Refusal, Unavailable) as refusal:
             raise ToolError(str(refusal)) from None

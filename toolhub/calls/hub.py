@@ -18,6 +18,7 @@ from toolhub.calls.quotas import Quotas
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.sources import OpenSources
 from toolhub.calls.wishes import Wishes
+from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.fair_share import FairExecutor
 
 #: How many jobs a process runs at once when there is no Redis.
@@ -51,6 +52,7 @@ class Hub:
         self.wishes = Wishes(self.bus)
         self.log = CallLog()
         self.sources = OpenSources(self.bus, self.database)
+        self.compute = ComputePool()
         #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.
         self.draining = False
         self.job_slots = asyncio.Semaphore(JOB_SLOTS)
@@ -96,6 +98,7 @@ class Hub:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+            hub.compute.close()
             hub.log.close()
             hub.directory.close()
             hub.database.close()

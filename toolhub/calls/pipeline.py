@@ -18,7 +18,7 @@ from toolhub.calls.running import AdmittedCall
 from toolhub.calls.snapshots import Offer
 from toolhub.contracts import CallContext, Host, JsonObject, Kind, Result, ToolError
 from toolhub.models import Outcome
-from toolhub.spelling import did_you_mean, quoted
+from toolhub.spelling import quoted
 
 _STARTED = Outcome.STARTED.value
 
@@ -48,10 +48,11 @@ async def call_tool(
     try:
         _take(hub, caller.principal.id, tenant.rate, began, "This key's")
         if name in DOORS:
-            offer, given = _through_door(caller, _usable(caller, name, offer), given, entry)
-        else:
-            offer = _usable(caller, name, offer, any_role=instead is not None)
-        call = AdmittedCall(hub, caller, offer, given if instead else offer.rules.apply(given), host, instead, parent)
+            offer, given = await _through_door(hub, caller, name, offer, given, entry)
+        elif offer is None or _why_unusable(caller, offer, any_role=instead is not None):
+            raise await _unknown_tool(hub, caller, name, offer, any_role=instead is not None)
+        arguments = given if instead else await offer.rules.apply(given, hub.compute)
+        call = AdmittedCall(hub, caller, offer, arguments, host, instead, parent)
         if offer.rate:
             _take(hub, f"grant:{tenant.id}:{offer.tool_id}", offer.rate, began, "This tool's")
         # Toolhub's own tools are free, so that the last job of a day can still be collected.
@@ -104,13 +105,18 @@ async def _run_and_log(call: AdmittedCall, given: JsonObject, entry: Entry, bega
             (log.amend if stored_first else log.add)(entry)
 
 
-def _through_door(caller: Caller, door: Offer, given: JsonObject, entry: Entry) -> tuple[Offer, JsonObject]:
+async def _through_door(
+    hub: Hub, caller: Caller, name: str, door: Offer | None, given: JsonObject, entry: Entry
+) -> tuple[Offer, JsonObject]:
     """The tool that `call_tool` or its read-only twin names, and its arguments. The log shows that tool."""
-    through = door.rules.apply(given)
+    if door is None or _why_unusable(caller, door):
+        raise await _unknown_tool(hub, caller, name, door)
+    through = await door.rules.apply(given, hub.compute)
     name, arguments = through["name"], through.get("arguments", {})
     offer = caller.tenant.offers.get(name)
     _describe(entry, name, offer, arguments)
-    offer = _usable(caller, name, offer)
+    if offer is None or _why_unusable(caller, offer):
+        raise await _unknown_tool(hub, caller, name, offer)
     if door.read_only and not offer.read_only:
         raise ToolError(f"The tool {quoted(name)} can change things. Use call_tool for it.")
     return offer, arguments
@@ -138,13 +144,14 @@ def _take(hub: Hub, bucket: str, rate: Rate, now: float, whose: str) -> None:
         raise Refusal(Outcome.LIMITED, message, reason=reason, retry_after=wait)
 
 
-def _usable(caller: Caller, name: str, offer: Offer | None, *, any_role: bool = False) -> Offer:
+def _why_unusable(caller: Caller, offer: Offer | None, *, any_role: bool = False) -> str | None:
+    if offer is None or (offer.spec.role != "tool" and not any_role):
+        return "The tenant has no tool of this name."
+    return caller.why_not(offer)
+
+
+async def _unknown_tool(hub: Hub, caller: Caller, name: str, offer: Offer | None, *, any_role: bool = False) -> Refusal:
     """A tool that the caller may not use is answered exactly as one that does not exist."""
-    if offer and offer.spec.role != "tool" and not any_role:
-        offer = None
-    reason = "The tenant has no tool of this name." if offer is None else caller.why_not(offer)
-    if offer is None or reason:
-        advice = " Use search_tools to find one." if caller.searches else " List the tools to see their names."
-        hint = did_you_mean(name, (each.name for each in caller.offers())) or advice
-        raise Refusal(Outcome.DENIED, f"Unknown tool {quoted(name)}.{hint}", reason=reason or "")
-    return offer
+    advice = " Use search_tools to find one." if caller.searches else " List the tools to see their names."
+    message = f"Unknown tool {quoted(name)}.{await caller.did_you_mean(name, hub.compute) or advice}"
+    return Refusal(Outcome.DENIED, message, reason=_why_unusable(caller, offer, any_role=any_role) or "")

@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from toolhub.contracts import JsonObject
 from toolhub.spelling import skeleton
 
+#: A compute process loads this module, and would start slowly if it imported `toolhub.contracts`.
+JsonObject = dict[str, Any]
 ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 TYPE_NAMES = {
     type(None): "null",
@@ -70,6 +71,14 @@ class Shape:
     @cached_property
     def types(self) -> frozenset[str]:
         return self._types_of(self._schema, {})
+
+    @cached_property
+    def choices(self) -> list[Any]:
+        """The only values that the schema allows. The list is empty unless every branch names its own."""
+        leaves = [part for part in self.parts if part.keys().isdisjoint(("$ref", "allOf", "anyOf", "oneOf"))]
+        if not all("enum" in part or "const" in part for part in leaves):
+            return []
+        return [each for part in leaves for each in part.get("enum", [part.get("const")])]
 
     @cached_property
     def parts(self) -> list[JsonObject]:

@@ -19,6 +19,8 @@ from toolhub.calls.limits import Rate
 from toolhub.contracts import JsonObject, Root, ToolSpec
 from toolhub.models import Credential, Source, Tenant, Tool
 
+_MIRRORED = b'"x-mcp-header"'
+
 
 @dataclass(frozen=True, slots=True)
 class CredentialSnapshot:
@@ -101,7 +103,8 @@ class Offer:
     @functools.cached_property
     def mirrors_arguments(self) -> bool:
         """Whether the declaration asks hosts to repeat some arguments as HTTP headers."""
-        return b'"x-mcp-header"' in self.declaration
+        # The event loop asks this, so the declaration is made only when it could say so.
+        return _MIRRORED in msgspec.json.encode(self.spec.input_schema) and _MIRRORED in self.declaration
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -122,6 +125,20 @@ class TenantSnapshot:
     offers: Mapping[str, Offer]
     #: Values derived from this snapshot, which end with it.
     derived: dict[Any, Any] = field(default_factory=dict)
+
+    # These spare a request the walk over thousands of tools.
+
+    @functools.cached_property
+    def by_path(self) -> Mapping[str, Offer]:
+        return {each.path: each for each in self.offers.values()}
+
+    @functools.cached_property
+    def prompts(self) -> Sequence[Offer]:
+        return [each for each in self.offers.values() if each.spec.role == "prompt"]
+
+    @functools.cached_property
+    def with_resources(self) -> Sequence[Offer]:
+        return [each for each in self.offers.values() if each.spec.lists_resources or each.spec.reads_resources]
 
 
 class _Config(dict[str, Any]):

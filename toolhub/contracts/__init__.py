@@ -3,7 +3,7 @@
 from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
 from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse
 from toolhub.contracts.kinds import Kind, Overseer, Placement, Token
-from toolhub.contracts.tools import PROMPT, JsonObject, ProtocolError, ToolError, ToolSpec
+from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ToolError, ToolSpec
 
 __all__ = [
     "INPUT_CAPABILITIES",
@@ -16,6 +16,7 @@ __all__ = [
     "JsonObject",
     "Kind",
     "Mark",
+    "OverBudget",
     "Overseer",
     "Placement",
     "Principal",

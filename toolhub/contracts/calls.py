@@ -134,6 +134,12 @@ class Delegate(Protocol):
     async def call_tool(self, name: str, arguments: JsonObject) -> Result:
         """Call another tool, by its name or as `source/tool`. It is logged under this call."""
 
+    async def compute(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        """Run a module-level function of JSON values in a child process, with a budget of time and memory.
+
+        A ValueError of the function is raised as ToolError, and an exhausted budget as OverBudget.
+        """
+
     async def tool_cards(self) -> Sequence[ToolCard]:
         """The tools that the caller may use."""
 

@@ -13,6 +13,10 @@ class ToolError(Exception):
     """A failure whose message is fit to show: it says what was wrong and what to do next."""
 
 
+class OverBudget(ToolError):
+    """Work in a compute process was stopped, because it needed too much time or memory."""
+
+
 class ProtocolError(ToolError):
     """A failure that reaches the host as a JSON-RPC error, and not as a result."""
 

@@ -9,10 +9,10 @@ from django.db.models import Count, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
 from toolhub.calls import bulk
-from toolhub.calls.arguments import compile_schema, mend
+from toolhub.calls.arguments import check_fixed
 from toolhub.calls.own_tools import RESERVED_NAMES
-from toolhub.calls.shapes import Shape
-from toolhub.contracts import JsonObject, ToolError
+from toolhub.contracts import JsonObject
+from toolhub.guards.compute.pool import with_own_pool
 from toolhub.models import Door, Grant, Source, Tenant, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
@@ -152,18 +152,9 @@ def _set_terms(actor: Actor, grant: Grant, data: Mapping[str, Any]) -> None:
 
 
 def _checked_fixed_arguments(schema: JsonObject, given: JsonObject) -> JsonObject:
-    properties = Shape(schema, schema).properties
-    fixed = {}
-    for name, value in given.items():
-        if name not in properties:
-            raise Invalid(f"The tool has no such argument.{did_you_mean(name, properties)}", name)
-        try:
-            fixed[name] = mend(value, properties[name])
-        except ToolError as error:
-            raise Invalid(str(error), name) from None
-    for problem in compile_schema(schema).iter_errors(fixed):
-        if problem.instance_path:
-            raise Invalid(f"The tool would refuse this: {problem.message}.", *problem.instance_path)
+    fixed, problem, place = with_own_pool(lambda pool: check_fixed(schema, given, pool))
+    if problem:
+        raise Invalid(problem, *place)
     return fixed
 
 

@@ -1,6 +1,7 @@
 """Checks a source's settings and loads its tools. Nothing is written, and no transaction is held."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -8,11 +9,12 @@ from typing import Any, TypeVar
 from asgiref.sync import async_to_sync
 from django.db import connection
 
-from toolhub.calls.arguments import compile_schema
+from toolhub.calls.arguments import schema_problem
 from toolhub.calls.sign_ins import StoredToken
 from toolhub.calls.snapshots import source_snapshot
 from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
+from toolhub.guards.compute.pool import ComputePool, with_own_pool
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant
@@ -178,19 +180,17 @@ def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
         if tool.name in names or not 0 < len(tool.name) <= 200 or "\0" in tool.name:
             raise Invalid(f"The tool {quoted(tool.name)} needs a name of its own, of 1 to 200 characters.")
         names.add(tool.name)
-        try:
-            compile_schema(tool.input_schema)
-        except ValueError as error:
-            raise Invalid(f"The input schema of the tool {quoted(tool.name)} is not valid{_fault(error)}.") from None
+    with_own_pool(lambda pool: _check_schemas(tools, pool))
     return tools
 
 
-def _fault(error: ValueError) -> str:
-    path = getattr(error, "instance_path", ())
-    reason = str(error).partition("\n")[0]
-    if path and path[-1] == "type":
-        reason = "a type is string, integer, number, boolean, array, object or null"
-    return f" at {quoted('.'.join(map(str, path)), 200)}: {reason}" if path else f": {reason}"
+async def _check_schemas(tools: Sequence[ToolSpec], pool: ComputePool) -> None:
+    deadline = time.monotonic() + LOAD_SECONDS
+    for tool in tools:
+        if problem := await schema_problem(tool.input_schema, pool):
+            raise Invalid(f"The input schema of the tool {quoted(tool.name)} {problem}.")
+        if time.monotonic() > deadline:
+            raise Invalid(f"The input schemas take more than {LOAD_SECONDS} seconds to compile. Make them simpler.")
 
 
 def check_connection(draft: SourceDraft) -> str:

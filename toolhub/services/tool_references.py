@@ -8,6 +8,7 @@ from toolhub.calls.arguments import ArgumentRules
 from toolhub.calls.jobs.approvals import notice_arguments
 from toolhub.calls.own_tools import RESERVED_NAMES
 from toolhub.contracts import ToolError, ToolUse
+from toolhub.guards.compute.pool import with_own_pool
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.errors import Invalid, at
@@ -42,6 +43,7 @@ def check_approvals(tenant: Tenant) -> None:
             raise Invalid("Name one tool, with no *.")
     try:
         sample = notice_arguments(tenant.notice_arguments, "A call waits.", tenant.url)
-        ArgumentRules(tools[0].spec.input_schema, {}).apply(sample)
+        rules = ArgumentRules(tools[0].spec.input_schema, {})
+        with_own_pool(lambda pool: rules.apply(sample, pool))
     except ToolError as error:
         raise Invalid(str(error), "notice_arguments") from None

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolhub.calls.arguments import compile_schema
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import ToolError
+from toolhub.guards.compute.schemas import compile_schema
 from toolhub.guards.documents import read_document
 from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route

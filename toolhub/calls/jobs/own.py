@@ -46,7 +46,7 @@ async def admit(hub: Hub, job: Job, host: Host) -> AdmittedCall:
         raise ToolError("Its tenant or its tool is gone or disabled.")
     caller = Caller(_principal(tenant.id), tenant)
     if not job.host["chore"]:
-        return AdmittedCall(hub, caller, offer, offer.rules.apply(job.arguments), host)
+        return AdmittedCall(hub, caller, offer, await offer.rules.apply(job.arguments, hub.compute), host)
 
     async def run_chore(kind: Kind[Any], context: CallContext) -> Result:
         return Result.of(await kind.run_chore(offer.name, job.arguments, context))

@@ -135,12 +135,13 @@ class Runner(Host):
         principal = rows.principal_of(job)
         stands = bool(principal.digest) or await self._hub.database.run(_still_manages, principal)
         caller = await identify_again(self._hub, principal) if stands else None
-        offer = next((each for each in caller.offers() if each.path == job.tool), None) if caller else None
-        if caller is None or offer is None or (job.read_only and not offer.read_only):
+        offer = caller.tenant.by_path.get(job.tool) if caller else None
+        if caller is None or offer is None or caller.why_not(offer) or (job.read_only and not offer.read_only):
             raise ToolError("Its caller may no longer use the tool.")
         if offer.approval and not job.approved_by:
             raise ToolError("The tool now needs approval. Call it again to ask for that.")
-        return AdmittedCall(self._hub, caller, offer, offer.rules.apply(job.arguments), self, log_id=job.call_id)
+        arguments = await offer.rules.apply(job.arguments, self._hub.compute)
+        return AdmittedCall(self._hub, caller, offer, arguments, self, log_id=job.call_id)
 
     async def _store(self, state: str, result: Result, outcome: str) -> None:
         for _ in range(_STORE_SECONDS):
