@@ -4,7 +4,11 @@ BIN := .venv/bin
 NPM_PACKAGES := @openai/codex@0.177.4 oidc-provider@9.16.1 $(addprefix @modelcontextprotocol/, conformance@0.2.0-alpha.12 \
 	inspector@2.12.0 server-everything@2026.8.31 server-filesystem@2026.8.31 server-memory@2026.8.31)
 
-.PHONY: run test test-cluster conformance lint bench lock docs
+.PHONY: run test test-cluster test-latest conformance lint bench lock docs
+.DEFAULT_GOAL := run
+
+# The tests start their servers, workers and commands from the wheel, installed without the test tools.
+test test-cluster conformance: export TOOLHUB_TEST_INSTALL = pinned
 
 run: .venv/.runtime
 	@$(BIN)/toolhub serve --demo $(ARGS)
@@ -15,6 +19,11 @@ test: .venv/.dev
 # The same tests on PostgreSQL and Redis, with a Celery worker.
 test-cluster: .venv/.dev
 	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -n 3 -m "not once" $(ARGS)
+
+# A new install, with the versions that pip resolves today.
+test-latest: .venv/.dev
+	rm -rf build/installs/latest
+	TOOLHUB_TEST_INSTALL=latest $(BIN)/pytest $(or $(ARGS),tests/operations/test_install.py -k "not extra_alone")
 
 conformance: .venv/.dev build/node_modules
 	$(BIN)/python -m tests.conformance

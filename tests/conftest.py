@@ -11,6 +11,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.clients import Endpoint
+from tests.support.environments import install_wheel
 from tests.support.processes import Installation
 from tests.support.servers import Postgres, Redis
 from toolhub.models import Door
@@ -25,6 +26,12 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 _slugs = (f"t{number}" for number in itertools.count(1))
+
+
+def pytest_configure(config):
+    """The workers of a parallel run use what their parent has installed."""
+    if not hasattr(config, "workerinput"):
+        install_wheel()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,6 +15,7 @@ import aiohttp
 import yaml
 from aiohttp import web
 
+from tests.support.environments import install_wheel
 from tests.support.processes import PROJECT, Installation
 
 REVISIONS = ("2026-07-28", "2025-11-25")
@@ -105,6 +106,7 @@ def score(title, scenarios, output):
 def main():
     if not (SUITE.exists() and NODE.exists()):
         sys.exit("The suite or Node 22 is missing from build/. Run: make conformance")
+    install_wheel()
     scores = []
     with tempfile.TemporaryDirectory(prefix="toolhub-conformance-") as folder:
         installation = Installation(TOOLHUB_HOME=os.path.join(folder, "home"))

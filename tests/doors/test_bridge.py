@@ -1,11 +1,11 @@
 import json
 import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.environments import PYTHON
 from tests.support.servers import free_port
 from tests.support.stdio import HANDSHAKE, LineHost, call, line, text
 from toolhub.services import keys
@@ -49,7 +49,7 @@ def test_the_bridge_runs_without_the_modules_that_windows_lacks(host, laptop):
         "import asyncio, sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'grp', 'resource', 'termios', "
         "'uvloop', 'toolhub_site.settings'])); from toolhub_site.cli import main; main()"
     )
-    command = [sys.executable, "-c", program, "stdio", "--url", host.url, "--key", host.token]
+    command = [PYTHON, "-Pc", program, "stdio", "--url", host.url, "--key", host.token]
     output = subprocess.check_output(command, env=laptop.environment, input=call("ping"), text=True)
     assert text(json.loads(output)) == "pong"
 

@@ -2,11 +2,12 @@
 
 import json
 import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+
+from tests.support.environments import PYTHON
 
 pytestmark = pytest.mark.once
 
@@ -49,6 +50,7 @@ def results_in(request):
 
 @pytest.fixture
 def chat(acme, laptop):
+    laptop.with_extra("chat")
     with HTTPServer(("127.0.0.1", 0), ScriptedModel) as model:
         threading.Thread(target=model.serve_forever, args=[0.02], daemon=True).start()
 
@@ -117,5 +119,5 @@ def test_a_turn_that_overflows_the_context_is_forgotten_and_a_cut_answer_is_name
 
 def test_says_how_to_install_the_extra(laptop):
     program = "import sys; sys.modules['openai'] = None; from toolhub_site.cli import main; main()"
-    command = [sys.executable, "-c", program, "chat", "--command", "unused"]
+    command = [PYTHON, "-Pc", program, "chat", "--command", "unused"]
     assert "'toolhub[chat]'" in subprocess.run(command, env=laptop.environment, capture_output=True, text=True).stderr

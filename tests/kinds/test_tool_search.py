@@ -102,14 +102,14 @@ def test_the_semantic_extra_finds_a_tool_that_shares_no_word(searching, connect,
             hf_hub_download("Xenova/all-MiniLM-L6-v2", file, etag_timeout=10)
     except OSError as error:
         pytest.skip(f"The embedding model cannot be had: {error}")
-    host = connect(searching, via=installation.serve(TOOLHUB_EMBEDDING_MODEL=""))
+    host = connect(searching, via=installation.with_extra("semantic").serve(TOOLHUB_EMBEDDING_MODEL=""))
     assert found(host, "should I take an umbrella", limit=1) == ["getWeatherForecast"]
     assert found(host, "订会议室", limit=1) == ["book_room"]
 
 
 @pytest.mark.once
 def test_a_model_that_cannot_be_loaded_leaves_the_words(searching, connect, installation, tmp_path):
-    server = installation.serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
+    server = installation.with_extra("semantic").serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
     assert found(connect(searching, via=server), "rain") == ["getWeatherForecast"]
     assert "ranks by words alone" in server.output
 
@@ -125,7 +125,7 @@ def test_a_missing_extra_is_named_by_the_admin_and_the_doctor(searching, admin_c
 @pytest.mark.once
 def test_searches_that_wait_for_the_model_hold_up_no_other_call(searching, connect, installation, tmp_path):
     os.mkfifo(tmp_path / "tokenizer.json")
-    server = installation.serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
+    server = installation.with_extra("semantic").serve(TOOLHUB_EMBEDDING_MODEL=str(tmp_path))
     host = connect(searching, via=server)
     with ThreadPoolExecutor(40) as pool:
         searches = [pool.submit(found, host, "rain") for _ in range(40)]

@@ -31,7 +31,7 @@ def toolhub(shared_variables):
         TOOLHUB_OIDC_CLIENT_ID="toolhub",
         TOOLHUB_OIDC_CLIENT_SECRET="provider-secret",
     )
-    server = installation.serve()
+    server = installation.with_extra("sso").serve()
     command = [node, Path(__file__).with_name("provider.cjs"), library, str(port), f"{server.url}/me/sso/done/"]
     installation.processes.append(Process(command, os.environ))
     try:
@@ -107,6 +107,7 @@ def test_a_session_is_kept_long_only_once_someone_has_signed_on(toolhub, platfor
 
 
 def test_a_provider_that_is_down_is_a_plain_message(installation):
+    installation.with_extra("sso")
     server = installation.serve(TOOLHUB_OIDC_ISSUER=f"http://127.0.0.1:{free_port()}", TOOLHUB_OIDC_CLIENT_ID="toolhub")
     assert "did not succeed" in Browser(server).get("/me/sso/").text
     assert "Single sign-on failed" in server.output

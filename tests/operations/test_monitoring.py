@@ -78,6 +78,7 @@ def test_traces_continue_the_callers_and_hold_no_arguments(installation, make_te
 
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
+        installation.with_extra("tracing")
         server = installation.serve(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.server_port}")
         params = {"name": "hello", "arguments": {"name": "private-words"}}
         parent = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}

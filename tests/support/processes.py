@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,8 +11,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
-PROJECT = Path(__file__).parents[2]
-TOOLHUB = str(Path(sys.executable).with_name("toolhub"))
+from tests.support.environments import PROJECT, PYTHON, python_with
+
+TOOLHUB = str(Path(PYTHON).with_name("toolhub"))
 
 
 def eventually(check, seconds=10):
@@ -41,16 +41,22 @@ class Installation:
         self.environment = inherited | {"PYTHONPATH": str(PROJECT / "tests/plugin")}
         self.environment |= {name: str(value) for name, value in variables.items()}
         self.processes = []
+        self.toolhub = TOOLHUB
+
+    def with_extra(self, name):
+        """Later commands run where this extra, and no other, is installed."""
+        self.toolhub = str(Path(python_with(name)).with_name("toolhub"))
+        return self
 
     def run(self, *arguments, check=True, input=None, **variables):
-        command = [TOOLHUB, *map(str, arguments)]
+        command = [self.toolhub, *map(str, arguments)]
         done = subprocess.run(command, env=self.environment | variables, input=input, capture_output=True, text=True)
         assert not check or done.returncode == 0, done.stderr
         assert "Traceback" not in done.stderr
         return done
 
     def start(self, *arguments, **variables):
-        self.processes.append(Process([TOOLHUB, *map(str, arguments)], self.environment | variables))
+        self.processes.append(Process([self.toolhub, *map(str, arguments)], self.environment | variables))
         return self.processes[-1]
 
     def serve(self, *arguments, **variables):
