@@ -13,6 +13,7 @@ import trustme
 
 from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
+from toolhub.guards.fair_share import current_tenant, using
 from toolhub.guards.outbound import addresses, client
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.service import Service
@@ -104,6 +105,44 @@ async def test_a_name_that_hangs_holds_up_no_other(monkeypatch):
         assert await addresses.resolve("quick.test", 1, allow_private=True) == ["127.0.0.1"]
     release.set()
     await stuck
+
+
+async def test_a_tenants_hanging_names_hold_up_no_other_tenant_and_are_dropped_when_cancelled(monkeypatch):
+    release, asked = threading.Event(), []
+
+    def lookup(host, port, **options):
+        asked.append(host)
+        assert host == "quick.test" or release.wait(60)
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    with using(current_tenant, 1):
+        names = [*(f"{number}.test" for number in range(300)), "quick.test"]
+        stuck = asyncio.gather(*(addresses.resolve(name, 1, allow_private=True) for name in names))
+    await asyncio.sleep(0)
+    async with asyncio.timeout(20):
+        assert await addresses.resolve("quick.test", 1, allow_private=True) == ["127.0.0.1"]
+    stuck.cancel()
+    await asyncio.gather(stuck, return_exceptions=True)
+    release.set()
+    with using(current_tenant, 1):
+        await addresses.resolve("last.test", 1, allow_private=True)
+    assert len(asked) <= 32 + 2
+
+
+async def test_costly_replies_on_many_connections_all_arrive_whole(web, service):
+    chunks = reply(b"1\r\na\r\n" * 50_000 + b"0\r\n\r\n", content_length=None, transfer_encoding="chunked")
+    packed = reply(gzip.compress(b"b" * 500_000), content_encoding="gzip")
+    web.answer = lambda request: chunks if request.target == "/chunks" else packed
+    api = service()
+    replies = await asyncio.gather(*(api.request("GET", path) for path in ["/chunks", "/packed"] * 5))
+    assert [each.body for each in replies] == [b"a" * 50_000, b"b" * 500_000] * 5
+
+
+async def test_endless_headers_are_refused(web, service):
+    web.answer = lambda request: b"HTTP/1.1 200 OK\r\n" + b"www-authenticate: Basic\r\n" * 100_000
+    with pytest.raises(ToolError, match="headers are larger"):
+        await service().request("GET", "/")
 
 
 @pytest.mark.parametrize("host", ["inner.test", "127.0.0.2"])

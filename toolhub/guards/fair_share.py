@@ -1,66 +1,99 @@
 """Shares a pool of threads between tenants, so that one tenant's backlog never stands before another's work."""
 
+import contextlib
 import functools
+import sys
 import threading
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 #: The id of the tenant for which this task works, or 0 for Toolhub's own work. Tasks that it starts inherit it.
 current_tenant: ContextVar[int] = ContextVar("current_tenant", default=0)
+#: A tenant has a share of threads in each lane. Work that may be slow names one, and so leaves the default lane free.
+current_lane: ContextVar[str] = ContextVar("current_lane", default="")
+#: After each system call, a thread waits this long for each thread that computes. A call makes dozens of system
+#: calls, so with Python's default of 5 ms, a few threads that compute delay it by half a second.
+_SWITCH_SECONDS = 0.0001
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-class FairExecutor(ThreadPoolExecutor):
-    """A thread pool in which each tenant uses at most `share` threads, and tenants take turns when all are busy.
+@contextlib.contextmanager
+def using(variable: ContextVar[_T], value: _T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
-    Work beyond a tenant's share waits in that tenant's own queue. It holds no thread there, and can be cancelled.
+
+class FairExecutor(ThreadPoolExecutor):
+    """A thread pool in which each tenant uses at most `share` threads a lane, and all take turns when it is busy.
+
+    Work beyond a share waits in a queue of its own. It holds no thread there, and can be cancelled.
     """
 
     def __init__(self, name: str, threads: int, share: int) -> None:
         super().__init__(threads, thread_name_prefix=f"toolhub-{name}")
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._share = share
         self._queues_lock = threading.Lock()
-        self._queues: dict[int, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
-        self._turns: Counter[int] = Counter()
+        self._queues: dict[Hashable, OrderedDict[Future[Any], Callable[[], Any]]] = {}
+        self._turns: Counter[Hashable] = Counter()
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
-        tenant, future = current_tenant.get(), Future[_T]()
+        return self.submit_for((current_tenant.get(), current_lane.get()), functools.partial(fn, *args, **kwargs))
+
+    def submit_for(self, owner: Hashable, work: Callable[[], _T]) -> Future[_T]:
+        """Run work within the share of `owner`, whatever the current tenant and lane."""
+        future = Future[_T]()
+        future.add_done_callback(functools.partial(self._forget, owner))
         with self._queues_lock:
-            self._queues.setdefault(tenant, deque()).append((future, functools.partial(fn, *args, **kwargs)))
-            if self._turns[tenant] < self._share:
-                super().submit(self._take_turn, tenant)
-                self._turns[tenant] += 1
+            self._queues.setdefault(owner, OrderedDict())[future] = work
+            if self._turns[owner] < self._share:
+                super().submit(self._take_turn, owner)
+                self._turns[owner] += 1
         return future
 
+    def works_for(self, owner: Hashable) -> bool:
+        return owner in self._turns
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Work that still waits in a tenant's queue is always cancelled."""
+        """Work that still waits in a queue is always cancelled."""
         with self._queues_lock:
             queues, self._queues = self._queues, {}
         for queue in queues.values():
-            for future, _ in queue:
+            for future in queue:
                 future.cancel()
         super().shutdown(wait, cancel_futures=cancel_futures)
 
-    def _take_turn(self, tenant: int) -> None:
-        """Run the tenant's oldest work. If it has more, it then goes to the back of the pool's line."""
+    def _forget(self, owner: Hashable, future: Future[Any]) -> None:
+        """Cancelled work leaves its queue at once, or calls that are cancelled behind slow ones would fill memory."""
+        if future.cancelled():
+            with self._queues_lock:
+                if queue := self._queues.get(owner):
+                    queue.pop(future, None)
+
+    def _take_turn(self, owner: Hashable) -> None:
+        """Run the owner's oldest work. If it has more, it then goes to the back of the pool's line."""
         with self._queues_lock:
-            queue = self._queues.get(tenant)
-            oldest = queue.popleft() if queue else None
+            queue = self._queues.get(owner)
+            oldest = queue.popitem(last=False) if queue else None
         if oldest:
             _run(*oldest)
         with self._queues_lock:
-            if self._queues.get(tenant):
-                super().submit(self._take_turn, tenant)
+            if self._queues.get(owner):
+                super().submit(self._take_turn, owner)
                 return
-            self._queues.pop(tenant, None)
-            self._turns[tenant] -= 1
-            if not self._turns[tenant]:
-                del self._turns[tenant]
+            self._queues.pop(owner, None)
+            self._turns[owner] -= 1
+            if not self._turns[owner]:
+                del self._turns[owner]
 
 
 def _run(future: Future[_T], work: Callable[[], _T]) -> None:

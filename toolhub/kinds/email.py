@@ -90,6 +90,7 @@ class Email(Kind[EmailConfig]):
     def __init__(self, config: EmailConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._places = asyncio.Semaphore(_CONNECTIONS)
+        self._tls: ssl.SSLContext | None = None
         self._sender = _mailbox(config.sender)
         self._domain = self._sender[1].partition("@")[2]
 
@@ -177,7 +178,7 @@ class Email(Kind[EmailConfig]):
         config = self.config
         security = {"auto": "tls" if config.port == 465 else "starttls"}.get(config.security, config.security)
         async with asyncio.timeout(config.timeout_seconds), self._places:
-            context = await asyncio.to_thread(tls_context, config.ca_certificate)
+            self._tls = self._tls or await asyncio.to_thread(tls_context, config.ca_certificate)
             connected = await addresses.connect(config.host, config.port, allow_private=config.allow_private_network)
             if security == "none" and addresses.is_public(connected.getpeername()[0]):
                 connected.close()
@@ -188,7 +189,7 @@ class Email(Kind[EmailConfig]):
                 local_hostname=self._domain,
                 use_tls=security == "tls",
                 start_tls=security == "starttls",
-                tls_context=context,
+                tls_context=self._tls,
                 username=config.username or None,
                 password=config.password or None,
                 timeout=None,

@@ -1,9 +1,12 @@
 """Decides which addresses a source may reach, and connects to exactly the address that was checked."""
 
 import asyncio
+import functools
 import os
 import socket
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +14,7 @@ from urllib.parse import urlsplit
 import aiohappyeyeballs
 
 from toolhub.contracts import ToolError
+from toolhub.guards.fair_share import FairExecutor, current_tenant
 from toolhub.spelling import quoted
 
 #: How long one address has to answer before the next is tried beside it.
@@ -19,9 +23,18 @@ _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 #: Called global by some versions of Python, yet each leads to a cloud's own services. The second is Azure's.
 _PLATFORM_RANGES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
-# A lookup cannot be cancelled. With threads of their own, stuck ones hold up no other work.
-_threads = ThreadPoolExecutor(128, "lookup")
-_lookups: dict[tuple[str, int], Future[Any]] = {}
+
+
+@dataclass
+class _Lookup:
+    future: Future[Any]
+    waiters: int = 0
+
+
+# A lookup that has begun cannot be cancelled. With threads of their own, stuck ones hold up no other work.
+_threads = FairExecutor("lookup", threads=128, share=32)
+_lookups: dict[tuple[int, str, int], _Lookup] = {}
+_lookups_lock = threading.Lock()
 
 
 class Unreachable(ToolError):
@@ -49,19 +62,30 @@ def is_plainly_private(address: str) -> bool:
     return not is_public(str(found[0][4][0]))
 
 
-def _lookup(host: str, port: int) -> Future[Any]:
-    """Calls that wait for one name share a thread, so a name that hangs cannot take them all."""
-    lookup = _lookups.get((host, port))
-    if lookup is None or lookup.done():
-        lookup = _lookups[host, port] = _threads.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
-        lookup.add_done_callback(lambda _: _lookups.pop((host, port), None))
-    return lookup
+async def _look_up(host: str, port: int) -> Any:
+    """A tenant's calls that wait for one name share a thread, so a name that hangs cannot take all of its share."""
+    tenant = current_tenant.get()
+    key = tenant, host, port
+    with _lookups_lock:
+        lookup = _lookups.get(key)
+        if lookup is None or lookup.future.done():
+            work = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+            lookup = _lookups[key] = _Lookup(_threads.submit_for(tenant, work))
+            lookup.future.add_done_callback(lambda _: _lookups.pop(key, None))
+        lookup.waiters += 1
+    try:
+        return await asyncio.shield(asyncio.wrap_future(lookup.future))
+    finally:
+        with _lookups_lock:
+            lookup.waiters -= 1
+            if not lookup.waiters:
+                lookup.future.cancel()
 
 
 async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
     """The host's IP addresses, all checked. Connect to one of these: a second lookup may answer otherwise."""
     try:
-        found = await asyncio.shield(asyncio.wrap_future(_lookup(host, port)))
+        found = await _look_up(host, port)
     except (OSError, UnicodeError):
         raise Unreachable(f"The host {quoted(host)} was not found. Check the source's address.") from None
     addresses = list(dict.fromkeys(str(each[4][0]) for each in found))

@@ -1,6 +1,7 @@
 """The HTTP client: kept connections to checked addresses, within limits of time and size, with no cookies."""
 
 import asyncio
+import contextlib
 import functools
 import gzip
 import io
@@ -21,6 +22,7 @@ from toolhub.contracts import ToolError
 from toolhub.guards.outbound.addresses import connect
 from toolhub.guards.outbound.exchange import Connection, Dropped, Listener, Reply, too_large
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
+from toolhub.guards.outbound.throttle import Throttle
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.spelling import quoted
 
@@ -30,8 +32,8 @@ MAX_REDIRECTS = 5
 _IDLE_SECONDS = 30
 #: What is never sent twice stays under the five seconds after which uvicorn and Node close a quiet connection.
 _ONCE_IDLE_SECONDS = 4
-#: A larger body is unpacked in a thread.
-_INLINE_PACKED_BYTES = 8000
+#: A body that is larger than this, before or after, is unpacked in a thread.
+_INLINE_BYTES = 64 * 1024
 #: The pause before each further try, where the service names none.
 _PAUSES = (0.1, 0.5)
 _LONGEST_PAUSE = 2
@@ -63,6 +65,9 @@ class HttpClient:
         self._redirects = _REDIRECTS if follow_redirects else frozenset()
         self._idle: dict[Origin, deque[Connection]] = {}
         self._places = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._throttle = Throttle()
+        #: The client keeps its own, since other tenants' certificates can push it out of the shared cache.
+        self._tls: ssl.SSLContext | None = None
         self._header_lines = functools.lru_cache(maxsize=4)(_header_lines)
 
     async def request(
@@ -175,8 +180,7 @@ class HttpClient:
             finally:
                 self._keep(origin, connection)
         if reply.body and b"content-encoding" in reply.headers:
-            unpack = functools.partial(_unpacked, reply, self._config.max_reply_bytes)
-            reply.body = unpack() if len(reply.body) < _INLINE_PACKED_BYTES else await asyncio.to_thread(unpack)
+            reply.body = await _unpacked(reply, self._config.max_reply_bytes)
         return reply
 
     def _kept(self, origin: Origin, seconds: float) -> Connection | None:
@@ -202,11 +206,13 @@ class HttpClient:
 
     async def _open(self, origin: Origin) -> Connection:
         config, host = self._config, quoted(origin.host)
-        context = await asyncio.to_thread(tls_context, config.ca_certificate) if origin.secure else None
+        if origin.secure and not self._tls:
+            self._tls = await asyncio.to_thread(tls_context, config.ca_certificate)
+        context = self._tls if origin.secure else None
         connected = await connect(origin.host, origin.port, allow_private=config.allow_private_network)
         try:
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(config.max_reply_bytes),
+                lambda: Connection(config.max_reply_bytes, self._throttle),
                 sock=connected,
                 ssl=context,
                 server_hostname=origin.host.rstrip(".") if context else None,
@@ -242,12 +248,17 @@ def _encoded(method: str, target: str, header_lines: str, body: bytes | None) ->
     return f"{line} HTTP/1.1\r\n{header_lines}\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
 
 
-def _unpacked(reply: Reply, max_bytes: int) -> bytes:
+async def _unpacked(reply: Reply, max_bytes: int) -> bytes:
     # Servers also write "none" or a character set here.
     if not re.search("gzip|deflate|br|zstd|compress", reply.header("content-encoding").lower()):
         return reply.body
+    with contextlib.suppress(zlib.error):
+        unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        body = unpacker.decompress(reply.body[:_INLINE_BYTES], min(_INLINE_BYTES, max_bytes))
+        if unpacker.eof and not unpacker.unused_data and len(reply.body) <= _INLINE_BYTES:
+            return body
     try:
-        body = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(max_bytes + 1)
+        body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read, max_bytes + 1)
     except (OSError, EOFError, zlib.error):
         raise ToolError("The service's reply is not compressed as it says, or not with gzip.") from None
     if len(body) > max_bytes:

@@ -5,6 +5,7 @@ an admin has trusted. aiohttp keeps every promise of the guard, but makes a whol
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
@@ -12,9 +13,12 @@ from typing import cast
 import httptools
 
 from toolhub.contracts import ToolError
+from toolhub.guards.outbound.throttle import Throttle
 
 #: Room on the wire for the head and for chunk sizes, beyond the limit on the body.
 _FRAMING_BYTES = 256 * 1024
+#: Parsing fewer bytes than this is too quick to be worth timing.
+_TIMED_BYTES = 2048
 #: The headers in use whose lines add up to one list (RFC 9110, 5.3). Of any other, the last line counts.
 _LISTS = (b"www-authenticate", b"content-encoding")
 
@@ -48,11 +52,12 @@ def too_large(max_bytes: int) -> ToolError:
 class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, throttle: Throttle) -> None:
         self.reusable = False
         self.idle_since = 0.0
         self._loop = asyncio.get_running_loop()
         self._max_bytes = max_bytes
+        self._throttle = throttle
         self._parser = httptools.HttpResponseParser(self)
         # Small devices end lines with LF alone, which RFC 9112 lets a recipient accept. A folded header it must accept.
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_headers=True)
@@ -80,8 +85,16 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._throttle.transports.add(self._transport)
 
     def data_received(self, data: bytes) -> None:
+        if len(data) < _TIMED_BYTES:
+            return self._parse(data)
+        began = time.perf_counter()
+        self._parse(data)
+        return self._throttle.charge(time.perf_counter() - began)
+
+    def _parse(self, data: bytes) -> None:
         self._received += len(data)
         try:
             if self._received > 2 * self._max_bytes + _FRAMING_BYTES:
@@ -92,11 +105,14 @@ class Connection(asyncio.Protocol):
             self._fail(ToolError("The service's reply is not valid HTTP. Check the scheme and port of its address."))
         if len(self._body) > self._max_bytes:
             self._fail(too_large(self._max_bytes))
+        elif self._waiter and not self._in_body and self._received > _FRAMING_BYTES:
+            self._fail(ToolError(f"The service's headers are larger than {_FRAMING_BYTES:,} bytes."))
 
     def eof_received(self) -> None:
         self.reusable = False
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._throttle.transports.discard(self._transport)
         framed = b"content-length" in self._headers or b"transfer-encoding" in self._headers
         if self._in_body and not framed and error is None:
             self._finish(keep=False)
