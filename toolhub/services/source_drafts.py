@@ -15,6 +15,7 @@ from toolhub.calls.snapshots import source_snapshot
 from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.compute.pool import ComputePool, with_own_pool
+from toolhub.guards.fair_share import current_lane, current_tenant, using
 from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant
@@ -213,7 +214,9 @@ def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) ->
     if not connection.in_atomic_block:
         connection.close()
     try:
-        return async_to_sync(open_use_close)()
+        # A manifest's new tenant has no id yet, and only a platform admin can add one.
+        with using(current_tenant, (draft.tenant and draft.tenant.pk) or 0), using(current_lane, "loading"):
+            return async_to_sync(open_use_close)()
     except ToolError as error:
         raise Invalid(draft.redacted(str(error))) from None
     except TimeoutError:

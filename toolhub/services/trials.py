@@ -14,6 +14,7 @@ from toolhub.calls.pipeline import call_tool
 from toolhub.calls.refusals import Refusal, Unavailable
 from toolhub.calls.snapshots import TenantSnapshot
 from toolhub.contracts import Host, JsonObject, Principal, Result
+from toolhub.guards.fair_share import current_tenant, using
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, NotFound
@@ -34,7 +35,7 @@ def snapshot_of(actor: Actor, tenant: Tenant) -> TenantSnapshot:
         async with Hub.running() as hub:
             return await hub.directory.tenant(tenant.pk, at_least=tenant.version)
 
-    if snapshot := _in_the_hub(find):
+    if snapshot := _in_the_hub(tenant, find):
         return snapshot
     raise NotFound("The tenant is deleted.")
 
@@ -69,13 +70,14 @@ def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> 
             result = await call_tool(hub, caller, name, arguments, Host())
             return Trial(result, (time.monotonic() - began) * 1000)
 
-    return _in_the_hub(run)
+    return _in_the_hub(tenant, run)
 
 
-def _in_the_hub(work: Callable[[], Awaitable[_T]]) -> _T:
+def _in_the_hub(tenant: Tenant, work: Callable[[], Awaitable[_T]]) -> _T:
     # The hub takes its connections from the same pool.
     connection.close()
     try:
-        return async_to_sync(work)()
+        with using(current_tenant, tenant.pk):
+            return async_to_sync(work)()
     except (Refusal, Unavailable) as refusal:
         raise Invalid(str(refusal)) from None

@@ -6,6 +6,7 @@ from toolhub.contracts import CallContext, JsonObject, ToolError, ToolSpec
 from toolhub.kinds.files import resources, search
 from toolhub.kinds.files.index import upkeep
 from toolhub.kinds.files.roots import root_named
+from toolhub.kinds.files.threads import Lane, run_read
 from toolhub.kinds.files.tools import tools
 from toolhub.toolset import BuiltIn
 
@@ -16,7 +17,7 @@ class Files(BuiltIn):
 
     async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
         root = root_named(context, arguments.get("root"))
-        estimate = await context.in_thread(search.estimate, context, root, arguments)
+        estimate = await Lane.WALKS.run(context, search.estimate, context, root, arguments)
         if estimate.wants_build:
             await upkeep.ask_for_build(context, root)
         return not estimate.quick
@@ -27,7 +28,7 @@ class Files(BuiltIn):
     async def resource_page(
         self, tool: ToolSpec, context: CallContext, cursor: str
     ) -> tuple[Sequence[JsonObject], str]:
-        return await context.in_thread(resources.page, context, cursor)
+        return await Lane.WALKS.run(context, resources.page, context, cursor)
 
     async def list_resource_templates(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return resources.templates(context)
@@ -40,12 +41,12 @@ class Files(BuiltIn):
     async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
         if tool.lists_resources:
             raise ToolError("This is a template. Fill in a root and a path.")
-        return {"contents": await context.in_thread(resources.read, context, uri)}
+        return {"contents": await run_read(context, resources.read, context, uri)}
 
     async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
         if not tool.lists_resources:
             return await super().complete(tool, params, context)
-        return {"completion": await context.in_thread(resources.completion, context, params)}
+        return {"completion": await Lane.WALKS.run(context, resources.completion, context, params)}
 
 
 KIND = Files

@@ -1,73 +1,120 @@
 """Reads PDF, DOCX and XLSX files as text, and makes large images smaller, in a process that can be stopped."""
 
+import contextlib
+import functools
 import os
+import signal
 import subprocess
 import sys
-import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextvars import ContextVar
 from pathlib import Path
 
+from toolhub.guards.fair_share import FairExecutor, current_tenant
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files.encoding import NotText
+from toolhub.kinds.files.text_cache import TextCache
 
 MAX_DOCUMENT_BYTES = 100_000_000
 MAX_TEXT_BYTES = 10_000_000
 MAX_MEMORY_BYTES = 1_000_000_000
+#: This counts processor time. A child has a low priority, so on a busy machine it may take longer by the clock.
 MAX_SECONDS = 20
+_CLOCK_FACTOR = 3
+MAX_CHILDREN = 4
+TENANT_CHILDREN = 2
 #: Among the reasons for which a search skips files, the one that holds for only the end of a file.
 CUT = "cut"
 _ENDINGS = (".pdf", ".docx", ".xlsx")
 _EXTRACTOR = str(Path(__file__).with_name("extractor.py"))
 _CACHE_BYTES = 20_000_000
+#: Children yield the processor to calls, and a tenant's backlog yields to another tenant's single document.
+_NICENESS, _BACKLOG_NICENESS = 4, 12
+_POLL_SECONDS = 0.02
 
-_turns = threading.Semaphore(2)
-_cache: dict[tuple[int, ...], bytes] = {}
-_cache_lock = threading.Lock()
+#: While this is false, a read that needs a child process raises WouldWait.
+may_wait: ContextVar[bool] = ContextVar("may_wait", default=True)
+_children = FairExecutor("document", MAX_CHILDREN, TENANT_CHILDREN)
+_cache = TextCache(_CACHE_BYTES)
+_Checkpoint = Callable[[], None]
+
+
+class WouldWait(Exception):
+    """The read needs a child process, and this thread must not wait for one."""
 
 
 def is_document(name: str) -> bool:
     return name.lower().endswith(_ENDINGS)
 
 
-def text_of(fd: int, status: os.stat_result, name: str) -> bytes:
-    """The text as UTF-8. Past MAX_TEXT_BYTES comes only a line that says it was cut.
-
-    The cache is reached only with the file open, so it shows no tenant another's.
-    """
+def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint) -> bytes:
+    """The text as UTF-8. Past MAX_TEXT_BYTES comes only a line that says it was cut."""
     if status.st_size > MAX_DOCUMENT_BYTES:
         raise NotText(f"A document is read up to {MAX_DOCUMENT_BYTES:,} bytes, and this one is larger.", "too large")
-    key, settled = identity(status), is_settled(status)
-    if (text := _cache.get(key)) is not None:
+    tenant, key, settled = current_tenant.get(), identity(status), is_settled(status)
+
+    def extract_once(niceness: int) -> bytes:
+        # Another call may have read the same document while this one waited for its turn.
+        text = _cache.get(tenant, key) or _extract(fd, name.lower().rpartition(".")[2], checkpoint, niceness)
+        if settled:
+            _cache.put(tenant, key, text)
         return text
-    text = _extract(fd, name.lower().rpartition(".")[2])
-    if settled:
-        with _cache_lock:
-            _cache[key] = text
-            while len(_cache) > 1000 or sum(map(len, _cache.values())) > _CACHE_BYTES:
-                del _cache[next(iter(_cache))]
-    return text
+
+    return _cache.get(tenant, key) or _in_turn(extract_once, checkpoint)
 
 
-def smaller_image(fd: int) -> bytes:
+def smaller_image(fd: int, checkpoint: _Checkpoint) -> bytes:
     """As a JPEG."""
-    return _extract(fd, "image")
+    return _in_turn(functools.partial(_extract, fd, "image", checkpoint), checkpoint)
 
 
-def _extract(fd: int, kind: str) -> bytes:
-    command = [sys.executable, "-I", _EXTRACTOR, kind, *map(str, (MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS))]
-    os.lseek(fd, 0, os.SEEK_SET)
+def _in_turn(extract: Callable[[int], bytes], checkpoint: _Checkpoint) -> bytes:
+    """Wait for one of the tenant's child processes. Once `extract` has begun, it watches for cancellation itself."""
+    if not may_wait.get():
+        raise WouldWait
+    tenant = current_tenant.get()
+    niceness = _BACKLOG_NICENESS if _children.works_for(tenant) else _NICENESS
+    turn = _children.submit_for(tenant, functools.partial(extract, niceness))
     try:
-        with _turns:
-            done = subprocess.run(
-                command, stdin=fd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}, timeout=MAX_SECONDS
-            )
-    except subprocess.TimeoutExpired:
-        raise NotText(f"Reading this {kind.upper()} file was stopped after {MAX_SECONDS} s.", "too slow") from None
-    if done.returncode:
+        while not wait([turn], _POLL_SECONDS).done:
+            checkpoint()
+    finally:
+        # The caller closes the file next, and another file could then take its descriptor's number.
+        if not turn.cancel():
+            wait([turn])
+    return turn.result()
+
+
+def _extract(fd: int, kind: str, checkpoint: _Checkpoint, niceness: int) -> bytes:
+    checkpoint()
+    limits = MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS, niceness
+    command = [sys.executable, "-I", _EXTRACTOR, kind, *map(str, limits)]
+    os.lseek(fd, 0, os.SEEK_SET)
+    with subprocess.Popen(command, stdin=fd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}) as child:
+        try:
+            output = _output_of(child, checkpoint)
+        finally:
+            child.kill()
+    if output is None or child.returncode == -signal.SIGXCPU:
+        raise NotText(f"Reading this {kind.upper()} file was stopped after {MAX_SECONDS} s.", "too slow")
+    if child.returncode:
         raise NotText(
             f"This file cannot be read as {kind.upper()}: it is damaged, has a password, "
             f"or needs more than {MAX_MEMORY_BYTES // 1_000_000:,} MB of memory.",
             "unreadable",
         )
-    if not done.stdout.strip():
+    if not output.strip():
         raise NotText(f"This {kind.upper()} file holds no text. It may be scanned images.", "no text")
-    return done.stdout
+    return output
+
+
+def _output_of(child: subprocess.Popen[bytes], checkpoint: _Checkpoint) -> bytes | None:
+    """None when the child does not end in time."""
+    deadline = time.monotonic() + MAX_SECONDS * _CLOCK_FACTOR
+    while time.monotonic() < deadline:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.communicate(timeout=_POLL_SECONDS)[0]
+        checkpoint()
+    return None

@@ -5,6 +5,7 @@ It imports nothing of Toolhub's.
 
 import contextlib
 import io
+import os
 import resource
 import sys
 from collections.abc import Iterator
@@ -111,16 +112,17 @@ def _smaller(file: io.BytesIO) -> bytes:
     return copy.getvalue()
 
 
-def main(kind: str, text_bytes: int, memory_bytes: int, seconds: int) -> None:
+def main(kind: str, text_bytes: int, memory_bytes: int, seconds: int, niceness: int) -> None:
+    os.nice(niceness)
     # The limit on processor time ends it even if Toolhub is gone.
-    for limit, value in (
-        (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_CPU, seconds + 1),
-        (resource.RLIMIT_AS, memory_bytes),
+    for limit, values in (
+        (resource.RLIMIT_CORE, (0, 0)),
+        (resource.RLIMIT_CPU, (seconds, seconds + 1)),
+        (resource.RLIMIT_AS, (memory_bytes, memory_bytes)),
     ):
         # macOS has no limit on address space.
         with contextlib.suppress(ValueError):
-            resource.setrlimit(limit, (value, value))
+            resource.setrlimit(limit, values)
     file, room = io.BytesIO(sys.stdin.buffer.read()), text_bytes
     if kind == "image":
         sys.stdout.buffer.write(_smaller(file))

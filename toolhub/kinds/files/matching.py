@@ -10,6 +10,7 @@ import re2
 import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.contracts import ToolError
+from toolhub.guards.pacing import paced
 from toolhub.kinds.files.encoding import spellings
 
 SHOWN_AROUND_MATCH = 200
@@ -18,6 +19,12 @@ _MAX_LINE_BYTES = 8_000_000
 _OVERLAP_BYTES = 16_000
 _SMALL_LETTERS = bytes(range(256)).lower()
 _BEYOND_A_LINE = re.compile(rb"\\Q.*?(?:\\E|$)|\\.|\(\?[imsU]*-[isU]*m")
+#: Compiling keeps the interpreter's lock, and takes time in the square of an expression's repeats. These limits keep
+#: it to about 50 ms. A Unicode class makes a large program at a cost that is only linear, so it is counted apart.
+_MAX_OUTLINE_BYTES = 160 * 1024
+_MAX_PROGRAM_BYTES = 768 * 1024
+_MAX_UNICODE_CLASSES = 50
+_ESCAPE = re.compile(rb"(?P<unicode_class>\\[pP](?:\{\^?\w*\}|\w))|\\.")
 _Find = Callable[[bytes, bytes, int], int]
 
 
@@ -95,17 +102,44 @@ class Matcher:
 
 
 def _compiled(expression: bytes, case_sensitive: bool) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    options.never_nl = options.never_capture = True
-    options.case_sensitive = case_sensitive
+    expression = b"(?m)" + _BEYOND_A_LINE.sub(_within_a_line, expression)
+    outline = _ESCAPE.sub(lambda escape: rb"\d" if escape["unicode_class"] else escape[0], expression)
+    if (
+        sum(map(bool, _ESCAPE.findall(expression))) > _MAX_UNICODE_CLASSES
+        or _is_larger(outline, case_sensitive, _MAX_OUTLINE_BYTES)
+        or _is_larger(expression, case_sensitive, _MAX_PROGRAM_BYTES)
+    ):
+        raise ToolError(
+            r"The regular expression is too large. Use * or + in place of counts such as {0,1000}, or fewer \p classes."
+        )
     try:
-        return re2.compile(b"(?m)" + _BEYOND_A_LINE.sub(_within_a_line, expression), options)
+        return _compile(expression, case_sensitive, re2.Options().max_mem)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").replace("(?m)", "")[:200]
         raise ToolError(
             f"The regular expression is not valid: {reason}. The syntax is RE2, without look-around or back-references."
         ) from None
+
+
+def _is_larger(expression: bytes, case_sensitive: bool, max_bytes: int) -> bool:
+    try:
+        _compile(expression, case_sensitive, max_bytes)
+    except re2.error as error:
+        return bool(error.args[0].startswith(b"pattern too large"))
+    return False
+
+
+def _compile(expression: bytes, case_sensitive: bool, max_bytes: int) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = options.never_capture = True
+    options.case_sensitive = case_sensitive
+    options.max_mem = max_bytes
+    with paced():
+        compiled = re2.compile(expression, options)
+        # The library would keep the last 128 expressions of all tenants, each with up to 8 MB.
+        re2.purge()
+    return compiled
 
 
 def _within_a_line(token: re.Match[bytes]) -> bytes:

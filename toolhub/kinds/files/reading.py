@@ -7,6 +7,7 @@ import os
 import stat
 
 from toolhub.contracts import CallContext, Result, Root, ToolError
+from toolhub.guards.pacing import paced
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.encoding import NotText, encoding_of
@@ -38,7 +39,7 @@ def read_file(
         raise ToolError("end_line is before start_line. Give an end_line at or after it.")
     with locate(root, path) as place:
         if media_type := media_type_of(place.name):
-            return _media(place, media_type)
+            return _media(context, place, media_type)
         text = text_at(context, place)
         if tail:
             end = text.count_lines()
@@ -83,6 +84,11 @@ def media_type_of(name: str) -> str | None:
     return MEDIA_TYPES.get(os.path.splitext(name)[1][1:].lower())
 
 
+def in_base64(data: bytes) -> str:
+    with paced():
+        return base64.b64encode(data).decode()
+
+
 def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     if documents.is_document(place.name):
         return {"content": "document"}
@@ -99,18 +105,18 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     return {"encoding": name + " with BOM" * bool(mark) + f" or {rival or 'another'}" * guessed, "lines": str(lines)}
 
 
-def _media(place: Place, media_type: str) -> Result:
+def _media(context: CallContext, place: Place, media_type: str) -> Result:
     fd, size = place.open_file(), place.existing().st_size
     kind, notes = media_type.partition("/")[0], []
     most = documents.MAX_DOCUMENT_BYTES if kind == "image" else MAX_MEDIA_BYTES
     if not 0 < size <= most:
         raise ToolError(f"{quoted(place.given)} has {size:,} bytes. An {kind} file may have 1 to {most:,}.")
     if size > MAX_MEDIA_BYTES:
-        data, media_type = documents.smaller_image(fd), "image/jpeg"
+        data, media_type = documents.smaller_image(fd, context.checkpoint), "image/jpeg"
         notes = Result.of(f"[The file has {size:,} bytes, so this is a smaller copy.]").content
     else:
         data = os.pread(fd, size, 0)
-    return Result([{"type": kind, "data": base64.b64encode(data).decode(), "mimeType": media_type}, *notes])
+    return Result([{"type": kind, "data": in_base64(data), "mimeType": media_type}, *notes])
 
 
 def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -> str:

@@ -1,6 +1,5 @@
 """A tenant's files as MCP resources. Their addresses name a root, never a path of the server."""
 
-import base64
 import contextlib
 import itertools
 import mimetypes
@@ -14,7 +13,7 @@ from toolhub.guards.sandbox.patterns import folded
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.encoding import UTF_8, Encoding, NotText, encoding_of
-from toolhub.kinds.files.reading import MAX_MEDIA_BYTES, media_type_of
+from toolhub.kinds.files.reading import MAX_MEDIA_BYTES, in_base64, media_type_of
 from toolhub.kinds.files.roots import root_named
 
 PREFIX = "toolhub://files/"
@@ -52,7 +51,7 @@ def read(context: CallContext, uri: str) -> list[JsonObject]:
     with locate(root_named(context, root), path) as place:
         fd, status, name = place.open_file(), place.existing(), place.name
         if documents.is_document(name):
-            return _text(uri, documents.text_of(fd, status, name), UTF_8, "text/plain")
+            return _text(uri, documents.text_of(fd, status, name, context.checkpoint), UTF_8, "text/plain")
         if status.st_size > MAX_MEDIA_BYTES:
             raise _too_large()
         data = os.pread(fd, status.st_size, 0)
@@ -61,7 +60,7 @@ def read(context: CallContext, uri: str) -> list[JsonObject]:
     if not media_type:
         with contextlib.suppress(NotText):
             return _text(uri, data, encoding_of(data), guess if guess.startswith("text/") else "text/plain")
-    blob = base64.b64encode(data).decode()
+    blob = in_base64(data)
     return [{"uri": uri, "mimeType": media_type or guess or "application/octet-stream", "blob": blob}]
 
 

@@ -3,11 +3,14 @@
 import re
 
 from toolhub.contracts import ToolError
+from toolhub.guards.pacing import paced
 from toolhub.guards.sandbox.patterns import Patterns
 from toolhub.guards.sandbox.walking import Walk
 
 IGNORED_NOTE = "Files that .gitignore names were left out. Set include_ignored to see them too."
 _MAX_ALTERNATIVES = 100
+#: Compiling keeps the interpreter's lock, and this much takes up to 30 ms.
+_MAX_EXPANDED_CHARACTERS = 10_000
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 
 
@@ -22,7 +25,9 @@ class Glob:
         self._negated = pattern.startswith("!")
         try:
             # The backslash keeps a leading # from making a comment.
-            self._patterns = Patterns(re.sub("^#", r"\\#", each) for each in _expanded(pattern.removeprefix("!")))
+            lines = [re.sub("^#", r"\\#", each) for each in _expanded(pattern.removeprefix("!"))]
+            with paced():
+                self._patterns = Patterns(lines)
         except ValueError as error:
             raise ToolError(str(error)) from None
 
@@ -47,4 +52,6 @@ def _expanded(pattern: str) -> list[str]:
             done.append(pattern)
         if len(done) + len(pending) > _MAX_ALTERNATIVES:
             raise ValueError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Give fewer.")
+    if sum(map(len, done)) > _MAX_EXPANDED_CHARACTERS:
+        raise ValueError(f"The glob's alternatives add up to over {_MAX_EXPANDED_CHARACTERS:,} characters. Give fewer.")
     return done

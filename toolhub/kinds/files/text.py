@@ -55,7 +55,7 @@ class Text:
         self._size = status.st_size
         self._marks = {1: _START}
         if documents.is_document(name):
-            data = documents.text_of(fd, status, name)
+            data = documents.text_of(fd, status, name, checkpoint)
             self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
             self.is_cut = len(data) > documents.MAX_TEXT_BYTES
         elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and is_settled(status):

@@ -8,6 +8,7 @@ from toolhub.contracts import CallContext, Result, Root
 from toolhub.guards.sandbox.paths import MAX_DEPTH
 from toolhub.kinds.files import arranging, editing, listing, reading, search
 from toolhub.kinds.files.roots import root_named, store_named
+from toolhub.kinds.files.threads import Lane, run_read
 from toolhub.toolset import Toolset
 
 tools = Toolset()
@@ -63,7 +64,7 @@ async def list_files(
         sizes=sizes,
         include_ignored=include_ignored,
     )
-    return await context.in_thread(listing.list_files, context, root_named(context, root), path, wanted)
+    return await Lane.WALKS.run(context, listing.list_files, context, root_named(context, root), path, wanted)
 
 
 @tools.tool(read_only=True, reads_resources=True)
@@ -77,8 +78,8 @@ async def read_file(
     root: RootName = None,
 ) -> Result | str:
     """Read text, PDF, DOCX or XLSX as numbered lines ('12: text'), or an image or audio file."""
-    return await context.in_thread(
-        reading.read_file, context, root_named(context, root), path, start_line, end_line, tail, start_column
+    return await run_read(
+        context, reading.read_file, context, root_named(context, root), path, start_line, end_line, tail, start_column
     )
 
 
@@ -89,7 +90,7 @@ async def read_files(
     root: RootName = None,
 ) -> Result:
     """Read the first 200 lines of several text files."""
-    return await context.in_thread(reading.read_files, context, root_named(context, root), paths)
+    return await run_read(context, reading.read_files, context, root_named(context, root), paths)
 
 
 @tools.tool(read_only=True)
@@ -121,7 +122,8 @@ async def search_in_files(
         max_hits=max_hits,
         include_ignored=include_ignored,
     )
-    return await call.in_thread(search.search, call, root_named(call, root), path, query)
+    lane = Lane.SCANS if call.host.patient else Lane.WALKS
+    return await lane.run(call, search.search, call, root_named(call, root), path, query)
 
 
 @tools.tool(needs_writable_root=True)
@@ -133,8 +135,8 @@ async def write_file(
     root: RootName = None,
 ) -> str:
     """Create a text file, with its folders, or replace all of one. To change a part, use edit_file."""
-    return await context.in_thread(
-        editing.append if append else editing.write, store_named(context, root), path, content
+    return await Lane.CHANGES.run(
+        context, editing.append if append else editing.write, store_named(context, root), path, content
     )
 
 
@@ -148,13 +150,13 @@ async def edit_file(
 ) -> str:
     """Replace exact text, and show a diff. Edits apply in order, all or none. Each old_text must match once,
     unless replace_all."""
-    return await context.in_thread(editing.edit, context, store_named(context, root), path, edits, dry_run)
+    return await Lane.CHANGES.run(context, editing.edit, context, store_named(context, root), path, edits, dry_run)
 
 
 @tools.tool(needs_writable_root=True, destructive=False, idempotent=True)
 async def make_folder(context: CallContext, path: FilePath, root: RootName = None) -> str:
     """Make a folder, with its parents."""
-    return await context.in_thread(arranging.make_folder, store_named(context, root), path)
+    return await Lane.CHANGES.run(context, arranging.make_folder, store_named(context, root), path)
 
 
 @tools.tool(needs_writable_root=True)
@@ -162,8 +164,8 @@ async def move_file(
     context: CallContext, source: str, destination: str, overwrite: Overwrite = False, root: RootName = None
 ) -> str:
     """Move or rename a file or folder. The destination is its whole new path."""
-    return await context.in_thread(
-        arranging.move, context.checkpoint, store_named(context, root), source, destination, overwrite
+    return await Lane.CHANGES.run(
+        context, arranging.move, context.checkpoint, store_named(context, root), source, destination, overwrite
     )
 
 
@@ -172,8 +174,8 @@ async def copy_file(
     context: CallContext, source: str, destination: str, overwrite: Overwrite = False, root: RootName = None
 ) -> str:
     """Copy a file or folder. The destination is the copy's whole path."""
-    return await context.in_thread(
-        arranging.copy, context.checkpoint, store_named(context, root), source, destination, overwrite
+    return await Lane.CHANGES.run(
+        context, arranging.copy, context.checkpoint, store_named(context, root), source, destination, overwrite
     )
 
 
@@ -185,4 +187,6 @@ async def delete_file(
     root: RootName = None,
 ) -> str:
     """Delete a file or folder."""
-    return await context.in_thread(arranging.delete, context.checkpoint, store_named(context, root), path, recursive)
+    return await Lane.CHANGES.run(
+        context, arranging.delete, context.checkpoint, store_named(context, root), path, recursive
+    )

@@ -21,8 +21,8 @@ from toolhub.spelling import quoted
 _SESSIONS = {"sqlite": "sqlite:SqliteSession", "postgres": "postgres:PostgresSession", "mysql": "mysql:MysqlSession"}
 _PRODUCTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL or MariaDB"}
 _TRIAL_SECONDS = 3
-#: A longer statement would hold the event loop for over a millisecond.
-_PARSED_AT_ONCE = 2000
+#: A longer statement is parsed in a thread, since a hundred calls may arrive in one turn of the event loop.
+_PARSED_AT_ONCE = 300
 
 
 class Sql(Kind[SqlConfig]):

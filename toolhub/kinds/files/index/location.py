@@ -93,6 +93,11 @@ def location_of(tenant_id: int, root: Root) -> Location:
     )
 
 
+def tenant_folder(index_folder: Path) -> Path:
+    """The folder that holds this index and all others of its tenant."""
+    return index_folder.parent.parent
+
+
 def stored() -> list[Path]:
     """The folder of every index."""
     return list(_all().glob("[0-9]*/[0-9]*/*"))

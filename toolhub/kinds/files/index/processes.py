@@ -7,15 +7,16 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
 from toolhub.contracts import Root
-from toolhub.kinds.files.index.location import Location
+from toolhub.kinds.files.index.location import Location, tenant_folder
 
-#: One process starts no more than these. Further roots are scanned until a watcher has gone idle.
+#: One process starts no more than these. Further roots are scanned until a watcher has gone idle or given way.
 MAX_WATCHERS = 8
 _RESTART_SECONDS = 2
 
@@ -64,6 +65,19 @@ def start_watcher(location: Location) -> None:
             if child.poll() is not None and time.monotonic() - started_at > _RESTART_SECONDS:
                 child.communicate()
                 del _watchers[folder]
-        may_start = location.folder not in _watchers and len(_watchers) < MAX_WATCHERS
-        if may_start and not location.is_locked(location.watcher):
+        if location.folder not in _watchers and not location.is_locked(location.watcher) and _make_room(location):
             _watchers[location.folder] = start("watch", location), time.monotonic()
+
+
+def _make_room(location: Location) -> bool:
+    """With every place taken, a tenant that has at least two watchers more than this one gives up its oldest."""
+    if len(_watchers) < MAX_WATCHERS:
+        return True
+    counts = Counter(map(tenant_folder, _watchers))
+    largest, count = counts.most_common(1)[0]
+    if count < counts[tenant_folder(location.folder)] + 2:
+        return False
+    child, _ = _watchers.pop(next(folder for folder in _watchers if tenant_folder(folder) == largest))
+    child.kill()
+    child.communicate()
+    return True

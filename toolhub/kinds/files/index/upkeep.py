@@ -7,6 +7,7 @@ from pathlib import Path
 from toolhub.contracts import CallContext, Root, ToolError
 from toolhub.kinds.files.index import catalog, processes
 from toolhub.kinds.files.index.location import Location, is_large, location_of, obstacle
+from toolhub.kinds.files.threads import Lane
 
 #: A root's need of a build is weighed, and a build asked for, no more often than this.
 _ASK_SECONDS = 60
@@ -22,7 +23,7 @@ async def ask_for_build(context: CallContext, root: Root) -> None:
     if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
         return
     _asked_at[key] = now
-    if await context.in_thread(deserves_index, location):
+    if await Lane.WALKS.run(context, deserves_index, location):
         await context.toolhub.start_chore("index", {"root": root.name})
 
 
