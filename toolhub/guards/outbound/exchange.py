@@ -90,9 +90,9 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if len(data) < _TIMED_BYTES:
             return self._parse(data)
-        began = time.perf_counter()
+        began = time.thread_time()
         self._parse(data)
-        return self._throttle.charge(time.perf_counter() - began)
+        return self._throttle.charge(time.thread_time() - began)
 
     def _parse(self, data: bytes) -> None:
         self._received += len(data)

@@ -6,7 +6,11 @@ _TURN_SECONDS = 0.002
 
 
 class Throttle:
-    """The loop reads all that is ready on every socket in one turn, and a service decides how much that is."""
+    """The loop reads all that is ready on every socket in one turn, and a service decides how much that is.
+
+    So the client's sockets rest for as long as they were read. The loop may need many turns for other work:
+    it accepts only one connection in each.
+    """
 
     def __init__(self) -> None:
         self.transports: set[asyncio.Transport] = set()
@@ -15,11 +19,11 @@ class Throttle:
     def charge(self, seconds: float) -> None:
         self._spent += seconds
         if self._spent > _TURN_SECONDS:
-            self._spent = 0
+            rest, self._spent = self._spent, 0
             reading = [each for each in self.transports if not each.is_closing()]
             for transport in reading:
                 transport.pause_reading()
-            asyncio.get_running_loop().call_soon(_resume, reading)
+            asyncio.get_running_loop().call_later(rest, _resume, reading)
 
 
 def _resume(transports: list[asyncio.Transport]) -> None:
