@@ -77,7 +77,7 @@ def measure(toolhub: Toolhub, stack: ExitStack, size: int) -> None:
     with timed(f"Running {size * JOBS_OF_A_TENANT:,} queued jobs"):
         eventually(Job.objects.filter(tool="basics/ping", state="done").exists)
         print(f"Meanwhile, another tenant's job: {median_ms(lambda: host.call('hello', name='a'), 9):.0f} ms")
-        print(f"Meanwhile, a sweep: {median_ms(lambda: recovery._sweep(judge_workers=True), 3):.0f} ms")
+        print(f"Meanwhile, a sweep: {median_ms(lambda: recovery.Sweeper().sweep(), 3):.0f} ms")
         while Job.objects.filter(state__in=Job.UNFINISHED).exists():
             time.sleep(0.1)
     assert not Job.objects.filter(state="failed").exists()

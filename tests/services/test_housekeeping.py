@@ -1,8 +1,43 @@
+import asyncio
+import threading
 import time
+
+import pytest
 
 from toolhub.calls.log_rows import Entry, store
 from toolhub.models import Call, Usage
 from toolhub.services import housekeeping
+
+
+@pytest.mark.anyio
+async def test_a_chore_that_hangs_fails_or_never_ends_delays_no_other(monkeypatch):
+    released, rounds, loop = threading.Event(), asyncio.Queue(), asyncio.get_running_loop()
+
+    def hang():
+        released.wait()
+
+    def fail():
+        loop.call_soon_threadsafe(rounds.put_nowait, "failed")
+        raise OSError
+
+    def go_on():
+        return True
+
+    def succeed():
+        loop.call_soon_threadsafe(rounds.put_nowait, "succeeded")
+
+    monkeypatch.setattr(housekeeping, "CHORES", [hang, go_on, fail, succeed])
+    monkeypatch.setattr(housekeeping, "EVERY_SECONDS", 0.05)
+    keeping, seen = asyncio.create_task(housekeeping.keep_house()), []
+    try:
+        async with asyncio.timeout(30):
+            while min(seen.count("failed"), seen.count("succeeded")) < 2:
+                seen.append(await rounds.get())
+        assert not keeping.done()
+    finally:
+        released.set()
+        keeping.cancel()
+        await asyncio.wait([keeping])
 
 
 def test_old_calls_and_sums_go_a_step_at_a_time(make_tenant, monkeypatch):

@@ -24,6 +24,15 @@ class Job(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    class Delivery(models.TextChoices):
+        """How the result reaches the caller, which decides how long it is kept."""
+
+        #: The request that started the job waits for the result, or nobody does.
+        IN_REQUEST = "request"
+        #: The caller was given the job's id, and has yet to fetch the result.
+        PROMISED = "promised"
+        COLLECTED = "collected"
+
     UNFINISHED = (State.WAITING, State.QUEUED, State.RUNNING)
 
     id = models.CharField(primary_key=True, max_length=32, default=new_job_id)
@@ -49,12 +58,17 @@ class Job(models.Model):
     preview = models.TextField(blank=True)
     approved_by = models.TextField(blank=True)
     result = JsonText(null=True, blank=True)
+    #: The stored result's size. It is null until the job ends.
+    result_bytes = models.PositiveIntegerField(null=True, blank=True)
+    delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.PROMISED)
     attempts = models.PositiveSmallIntegerField(default=0)
     worker = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     deadline = models.DateTimeField()
+    #: When the deadline was last set, which tells whether that was before a jump of the clock.
+    deadline_set_at = models.DateTimeField(null=True, blank=True)
     #: When it was last sent to the queue or, while it runs, when its worker last gave a sign of life.
     seen_at = models.DateTimeField()
     #: Not stored. Claiming a job reads it, and access is checked against a snapshot no older.
@@ -68,6 +82,7 @@ class Job(models.Model):
             # The sweep of each second would otherwise read past the arguments of every unfinished job.
             models.Index(fields=["state", "deadline"], name="job_by_deadline"),
             models.Index(fields=["created_at"], name="job_by_time"),
+            models.Index(fields=["tenant", "delivery", "ended_at", "result_bytes"], name="job_by_delivery"),
         ]
 
     def __str__(self) -> str:

@@ -23,15 +23,22 @@ from toolhub.services.usage import KEPT_DAYS
 
 EVERY_SECONDS = 600
 KEEP_JOBS = timedelta(days=1)
-#: SQLite's writers wait by polling, up to a tenth of a second apart, so the log's gets its turn only in a pause.
-_ROWS_IN_A_STEP, _PAUSE_SECONDS = 1000, 0.15
+#: A step deletes this many rows in one transaction. A job's row may hold a large result.
+_ROWS_IN_A_STEP, _JOBS_IN_A_STEP = 5000, 200
+#: SQLite's writers wait by polling, at intervals that grow with the wait from 25 ms to 100 ms. The pause after a step
+#: is as long as the step, within these bounds, so that the log's writer always gets its turn.
+_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS = 0.03, 0.11
+#: Chores start this far apart, so that quick ones share a thread and a connection.
+_APART_SECONDS = 0.2
 logger = logging.getLogger(__name__)
 
 
 def expire_calls() -> bool:
     """Remove calls older than TOOLHUB_LOG_DAYS; 0 keeps them for ever."""
     days = settings.TOOLHUB_LOG_DAYS
-    return days > 0 and _delete_some(Call.objects.filter(at__lt=timezone.now() - timedelta(days=days)))
+    # In the index's order, so that PostgreSQL does not scan past the rows that earlier steps deleted.
+    old = Call.objects.filter(at__lt=timezone.now() - timedelta(days=days)).order_by("at")
+    return days > 0 and _delete_some(old)
 
 
 def expire_usage() -> bool:
@@ -42,7 +49,9 @@ def expire_usage() -> bool:
 
 def expire_jobs() -> bool:
     before = timezone.now() - KEEP_JOBS
-    return _delete_some(Job.objects.filter(created_at__lt=before, ended_at__lt=before))
+    return _delete_some(
+        Job.objects.filter(created_at__lt=before, ended_at__lt=before).order_by("created_at"), _JOBS_IN_A_STEP
+    )
 
 
 def expire_versions() -> None:
@@ -62,8 +71,8 @@ def remove_unused_child_folders() -> None:
     remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential)))
 
 
-def _delete_some(rows: QuerySet[Any]) -> bool:
-    return bool(rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:_ROWS_IN_A_STEP]).delete()[0])
+def _delete_some(rows: QuerySet[Any], most: int | None = None) -> bool:
+    return bool(rows.model.objects.filter(pk__in=rows.values("pk")[: most or _ROWS_IN_A_STEP]).delete()[0])
 
 
 #: One that answers True has more to do.
@@ -82,15 +91,30 @@ CHORES: list[Callable[[], object]] = [
 
 
 async def keep_house() -> None:
-    lane = DatabaseLane("housekeeping")
+    """Each chore has its own schedule and, while it runs, its own thread, so that none waits for another."""
+    lane = DatabaseLane("housekeeping", threads=len(CHORES))
     try:
-        while True:
+        async with asyncio.TaskGroup() as group:
             for chore in CHORES:
-                try:
-                    while await lane.run(chore) is True:  # noqa: ASYNC110 - a pause, not a wait
-                        await asyncio.sleep(_PAUSE_SECONDS)
-                except Exception:
-                    logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
-            await asyncio.sleep(EVERY_SECONDS)
+                group.create_task(_repeat(lane, chore))
+                await asyncio.sleep(_APART_SECONDS)
     finally:
         lane.close()
+
+
+async def _repeat(lane: DatabaseLane, chore: Callable[[], object]) -> None:
+    while True:
+        try:
+            await run_to_end(lane, chore)
+        except Exception:
+            logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+async def run_to_end(lane: DatabaseLane, chore: Callable[[], object]) -> None:
+    """Run a chore step by step, with a pause for other writers after each."""
+    while True:
+        began = time.monotonic()
+        if await lane.run(chore) is not True:
+            return
+        await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS))

@@ -14,6 +14,8 @@ from toolhub.calls.bus import REDIS_SECONDS
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import rows, workers
 from toolhub.calls.jobs.runner import Runner
+from toolhub.calls.jobs.waiting import job_topic
+from toolhub.calls.refusals import Refusal
 
 TASK = "toolhub.run_job"
 # Threads of their own, since a Redis that hangs holds each of them until its time-out.
@@ -54,9 +56,15 @@ async def execute(hub: Hub, job_id: str) -> None:
     # After a database error the job is still queued or loses its claim, and recovery takes it up.
     with contextlib.suppress(DatabaseError):
         async with hub.job_slots:
-            job = None if hub.draining else await hub.database.run(rows.claim, job_id, workers.THIS.name)
-            if job is None:
-                return
-            await asyncio.wait([Runner(hub, job).start()])
+            try:
+                job = None if hub.draining else await hub.database.run(rows.claim, job_id, workers.THIS.name)
+            except Refusal:
+                hub.bus.publish(job_topic(job_id))
+                job = await hub.database.run(rows.find, job_id)
+            else:
+                if job:
+                    await asyncio.wait([Runner(hub, job).start()])
+        if job is None:
+            return
         for following in await hub.database.run(rows.next_in_line, job.tenant_id):
             await send(hub, following)

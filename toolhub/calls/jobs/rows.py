@@ -7,15 +7,17 @@ every job waits for are written out, because the ORM takes longer to build them 
 import math
 import time
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField, Value
 from django.db.models.functions import Now
 
 from toolhub.calls import excerpts, log_rows
+from toolhub.calls.jobs import retention
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import JsonObject, Principal, Result
@@ -32,6 +34,12 @@ _WITHOUT_INPUT = ", ".join(each.attname for each in Job._meta.fields if each.nam
 State = Job.State
 
 
+def now() -> datetime:
+    """The database's time."""
+    value = _column(f"SELECT {_NOW[connection.vendor]}")[0]
+    return datetime.fromisoformat(value).replace(tzinfo=UTC) if isinstance(value, str) else value
+
+
 def create(job: Job, entry: Entry) -> bool:
     """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
@@ -43,10 +51,13 @@ def create(job: Job, entry: Entry) -> bool:
             raise Refusal(
                 Outcome.LIMITED, f"The tenant has {most} {what}. Wait for some, or cancel them.", retry_after=5
             )
+        retention.require_room(job)
+        if job.delivery == Job.Delivery.IN_REQUEST:
+            retention.trim_answered(job.tenant_id)
         if entry.id is None:
             log_rows.store([entry], (), ())
         assert entry.id is not None
-        job.call_id, job.seen_at = entry.id, Now()
+        job.call_id, job.seen_at, job.deadline_set_at = entry.id, Now(), Now()
         job.deadline = Now() + timedelta(hours=settings.TOOLHUB_APPROVAL_HOURS) if held else _run_deadline()
         job.save(force_insert=True)
     return ahead < settings.TOOLHUB_TENANT_JOBS or job.pk in next_in_line(job.tenant_id)
@@ -58,8 +69,10 @@ def create_once(job: Job, entry: Entry, along: Sequence[tuple[Job, Entry]] = ())
         _take_turn(job.tenant_id)
         if twin := _twin_of(job):
             return twin
-        for each in (*along, (job, entry)):
-            create(*each)
+        for each, its_entry in (*along, (job, entry)):
+            # The others are Toolhub's own jobs, whose results nobody collects.
+            each.delivery = Job.Delivery.PROMISED if each.state == State.WAITING else Job.Delivery.IN_REQUEST
+            create(each, its_entry)
     return None
 
 
@@ -95,9 +108,8 @@ def _undecided(job: Job) -> QuerySet[Job]:
 
 def approve(job: Job, by: str) -> bool:
     """False when the job no longer waits."""
-    return bool(
-        _undecided(job).update(state=State.QUEUED, approved_by=by, deadline=_run_deadline(), seen_at=Now() - _LONG_AGO)
-    )
+    times = {"deadline": _run_deadline(), "deadline_set_at": Now(), "seen_at": Now() - _LONG_AGO}
+    return bool(_undecided(job).update(state=State.QUEUED, approved_by=by, **times))
 
 
 def refuse(job: Job, reason: str) -> bool:
@@ -117,11 +129,18 @@ def claim(job_id: str, worker: str) -> Job | None:
     """Start a queued job. None when it is not queued, is overdue, or its tenant has no free slot.
 
     A tenant runs only a few jobs at once, so that its backlog never stands in another's way.
+    If the tenant has no room for the result, the job fails and this raises Refusal.
     """
     job = find(job_id, "*, (SELECT version FROM toolhub_tenant WHERE id = tenant_id) AS tenant_version")
     now = _NOW[connection.vendor]
     if job is None or job.state != State.QUEUED:
         return None
+    if job.delivery == Job.Delivery.PROMISED:
+        try:
+            retention.require_room(job)
+        except Refusal as refusal:
+            fail(job, unfinished(job_id).filter(state=State.QUEUED), str(refusal), Outcome.LIMITED.value)
+            raise
     with transaction.atomic(), connection.cursor() as cursor:
         # Otherwise several workers would all find one slot free.
         _take_turn(job.tenant_id)
@@ -172,14 +191,15 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         "error": result.error,
     }
     problem = excerpts.of_error(result.text, job.arguments) if result.is_error else ""
+    encoded = msgspec.json.encode(stored)
+    kept = {"result": Value(encoded.decode(), TextField()), "result_bytes": len(encoded), "ended_at": Now()}
     with transaction.atomic():
-        if not row.update(
-            state=state, result=stored, arguments=None, preview="", questions={}, answers={}, ended_at=Now()
-        ):
+        if not row.update(state=state, arguments=None, preview="", questions={}, answers={}, **kept):
             return False
         began = job.created_at.timestamp()
         entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
-        entry.duration_ms = (time.time() - began) * 1000
+        # The clock may have been set back meanwhile.
+        entry.duration_ms = max(0, time.time() - began) * 1000
         approval = f"Approved by {job.approved_by}. " if job.approved_by else ""
         entry.message = (approval + problem).strip()
         log_rows.store((), [entry], ())
@@ -197,6 +217,8 @@ def cancel(job_id: str, by: str) -> bool:
         if job is None:
             return False
         result = Result.of(f"The job was cancelled by {by}.{_effects(job)}", is_error=True)
+        if job.delivery == Job.Delivery.PROMISED:
+            retention.mark_collected(job)
         return end(job, unfinished(job_id), State.CANCELLED, result, Outcome.CANCELLED.value)
 
 

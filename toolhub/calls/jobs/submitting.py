@@ -1,6 +1,7 @@
 """Turns an admitted call into a job, and waits a while for it."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Awaitable, Callable
@@ -10,7 +11,7 @@ from django.db import Error as DatabaseError
 from django.utils import timezone
 
 from toolhub.calls.hub import Hub
-from toolhub.calls.jobs import own, queue, rows, waiting, workers
+from toolhub.calls.jobs import own, queue, retention, rows, waiting, workers
 from toolhub.calls.jobs.runner import Runner
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal, Unavailable
@@ -23,6 +24,8 @@ _NO_QUEUE = (
     "This tool runs on a worker, and Toolhub cannot reach its job queue (Redis). "
     "The call did not run. Try again shortly."
 )
+#: How long a server keeps trying to note that a job's id was given out, while the database is away.
+_PROMISE_SECONDS = 120
 logger = logging.getLogger(__name__)
 
 
@@ -33,13 +36,19 @@ async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: 
         hub.log.add_refusal(entry)
         return Result.of(_NO_QUEUE, is_error=True)
     with waiting.Follower(hub, call.caller.principal, job_id, call.host) as follower:
-        submission = asyncio.ensure_future(_submit(call, job_id, given, entry))
+        job = new_job(call, job_id, given, entry)
+        job.delivery = Job.Delivery.PROMISED if wait == 0 else Job.Delivery.IN_REQUEST
+        submission = asyncio.ensure_future(_submit(hub, job, entry))
         try:
             await asyncio.shield(submission)
             if wait == 0:
                 return waiting.goes_on(job_id, "accepted")
             follower.hear([0, None, f"Started the job {job_id}"])
-            return await follower.result(settings.TOOLHUB_JOB_WAIT if wait is None else wait)
+            result = await follower.result(settings.TOOLHUB_JOB_WAIT if wait is None else wait)
+            if result.job_id:
+                # The caller must get the id even while the database is away.
+                await asyncio.wait([hub.spawn(_promise(hub, job_id))], timeout=1)
+            return result
         except asyncio.CancelledError:
             hub.spawn(_cancel_once_stored(call, job_id, submission))
             raise
@@ -86,15 +95,22 @@ def new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) ->
     )
 
 
-async def _submit(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> None:
-    hub = call.hub
+async def _promise(hub: Hub, job_id: str) -> None:
+    for _ in range(_PROMISE_SECONDS):
+        with contextlib.suppress(DatabaseError):
+            await hub.database.run(retention.promise, job_id)
+            return
+        await asyncio.sleep(1)
+
+
+async def _submit(hub: Hub, job: Job, entry: Entry) -> None:
     try:
-        due = await hub.database.run(rows.create, new_job(call, job_id, given, entry), entry)
+        due = await hub.database.run(rows.create, job, entry)
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
-    if due and not await queue.send(hub, job_id):
-        await hub.database.run(_fail_unless_started, job_id)
-        hub.bus.deliver(waiting.job_topic(job_id))
+    if due and not await queue.send(hub, job.pk):
+        await hub.database.run(_fail_unless_started, job.pk)
+        hub.bus.deliver(waiting.job_topic(job.pk))
 
 
 def _fail_unless_started(job_id: str) -> None:
@@ -106,4 +122,5 @@ def _fail_unless_started(job_id: str) -> None:
 
 async def _cancel_once_stored(call: AdmittedCall, job_id: str, submission: asyncio.Future[None]) -> None:
     await asyncio.gather(submission, return_exceptions=True)
-    await waiting.cancel(call.hub, job_id, "its caller")
+    if not await waiting.cancel(call.hub, job_id, "its caller"):
+        await call.hub.database.run(retention.erase_result, job_id)

@@ -1,15 +1,16 @@
 """Follows a job on behalf of its caller."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.db import Error as DatabaseError
 
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import DRAINING, Hub
-from toolhub.calls.jobs import rows, workers
+from toolhub.calls.jobs import retention, rows, workers
 from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
 from toolhub.models import Job
 from toolhub.spelling import quoted
@@ -24,13 +25,26 @@ def job_topic(job_id: str) -> str:
 
 
 async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
-    """The principal's own job. Raises ToolError."""
+    """The principal's own job. If it has ended, its result counts as collected. Raises ToolError."""
+    job = await _own_job(hub, principal, job_id)
+    if job.finished and job.delivery != Job.Delivery.COLLECTED:
+        hub.spawn(_tidy(hub, retention.mark_collected, job))
+    return job
+
+
+async def _tidy(hub: Hub, work: Callable[..., None], *arguments: object) -> None:
+    """A result that is kept too long harms no caller, and expires after a day."""
+    with contextlib.suppress(DatabaseError):
+        await hub.database.run(work, *arguments)
+
+
+async def _own_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     try:
         job = await hub.database.run(rows.find, job_id.strip().replace("\0", "?"))
     except DatabaseError:
         raise ToolError("Toolhub cannot reach its database just now. Try again shortly.") from None
     if job is None or (job.tenant_id, job.principal["id"]) != (principal.tenant_id, principal.id):
-        raise ToolError(f"There is no job {quoted(job_id)} of yours. A result is kept for a day.")
+        raise ToolError(f"There is no job {quoted(job_id)} of yours. A result is kept for up to a day.")
     return job
 
 
@@ -77,9 +91,13 @@ class Follower:
             self._host.progress(*progress)
 
     async def result(self, seconds: float, *, look_first: bool = False) -> Result:
-        """The job's result or, after this long, word that it goes on."""
+        """The job's result or, after this long, word that it goes on.
+
+        `look_first` is for a caller who comes back with the job's id. Without it, the caller has just started the job.
+        """
+        find = find_job if look_first else _own_job
         deadline = time.monotonic() + seconds
-        if look_first and (job := await find_job(self._hub, self._principal, self._job_id)).finished:
+        if look_first and (job := await find(self._hub, self._principal, self._job_id)).finished:
             return Result(**job.result)
         while True:
             last = self._hub.draining or time.monotonic() >= deadline
@@ -87,8 +105,10 @@ class Follower:
                 await wait_for_event(self._changed, min(LOOK_SECONDS, deadline - time.monotonic()))
                 self._changed.clear()
             try:
-                job = await find_job(self._hub, self._principal, self._job_id)
+                job = await find(self._hub, self._principal, self._job_id)
                 if job.finished:
+                    if not look_first and (job.result_bytes or 0) > retention.SMALL_BYTES:
+                        self._hub.spawn(_tidy(self._hub, retention.erase_result, job.pk))
                     return Result(**job.result)
                 if job.questions and not self._hub.draining:
                     await self._pass_on(job.questions)

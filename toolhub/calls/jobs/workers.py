@@ -14,8 +14,8 @@ from django.db.models.functions import Now
 from toolhub.calls.hub import JOB_SLOTS, Hub
 from toolhub.models import Worker
 
-_ANNOUNCE_SECONDS = 5
-_SILENCE = timedelta(seconds=3 * _ANNOUNCE_SECONDS)
+_ANNOUNCE_SECONDS = 3
+_SILENCE = timedelta(seconds=10)
 
 
 @dataclass
@@ -29,11 +29,12 @@ THIS = Identity(f"{socket.gethostname()}:{os.getpid()}", JOB_SLOTS)
 
 
 def alive() -> QuerySet[Worker]:
-    return Worker.objects.filter(seen_at__gt=Now() - _SILENCE)
+    """After a jump of the clock in either direction, a worker is alive again from its next announcement."""
+    return Worker.objects.filter(seen_at__range=(Now() - _SILENCE, Now() + _SILENCE))
 
 
 def forget_silent() -> None:
-    Worker.objects.filter(seen_at__lt=Now() - _SILENCE).delete()
+    Worker.objects.exclude(seen_at__range=(Now() - _SILENCE, Now() + _SILENCE)).delete()
 
 
 async def keep_announcing(hub: Hub) -> None:
