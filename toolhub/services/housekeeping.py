@@ -26,7 +26,7 @@ KEEP_JOBS = timedelta(days=1)
 #: A step deletes this many rows in one transaction. A job's row may hold a large result.
 _ROWS_IN_A_STEP, _JOBS_IN_A_STEP = 5000, 200
 #: SQLite's writers wait by polling, at intervals that grow with the wait from 25 ms to 100 ms. The pause after a step
-#: is as long as the step, within these bounds, so that the log's writer always gets its turn.
+#: is half as long as the step, within these bounds, so that the log's writer always gets its turn.
 _LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS = 0.03, 0.11
 #: Chores start this far apart, so that quick ones share a thread and a connection.
 _APART_SECONDS = 0.2
@@ -117,4 +117,4 @@ async def run_to_end(lane: DatabaseLane, chore: Callable[[], object]) -> None:
         began = time.monotonic()
         if await lane.run(chore) is not True:
             return
-        await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS))
+        await asyncio.sleep(min(max((time.monotonic() - began) / 2, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS))
