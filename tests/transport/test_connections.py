@@ -93,6 +93,53 @@ def test_a_request_that_stalls_loses_its_connection_but_a_slow_answer_does_not(m
     assert b"late" in answered
 
 
+def test_a_reader_that_stalls_loses_its_connection_but_a_slow_one_does_not(monkeypatch):
+    monkeypatch.setattr(connections, "LOOK_SECONDS", 0.5)
+    size, ended = 8 * MIB, {}
+
+    async def large(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % size)]})
+        for _ in range(size // 2**16):
+            await send({"type": "http.response.body", "body": bytes(2**16), "more_body": True})
+        await send({"type": "http.response.body"})
+        ended[scope["path"]].set()
+
+    async def bytes_read(port, path):
+        ended[path] = asyncio.Event()
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        count = 0
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            writer.write(head(path, "Connection: close"))
+            if path == "/stalled":
+                await asyncio.wait_for(ended[path].wait(), 30)
+            while data := await reader.read(2**16):
+                count += len(data)
+                await asyncio.sleep(0.015)
+        return count
+
+    async def scenario():
+        server = uvicorn.Server(uvicorn.Config(large, http=connections.Connection, lifespan="off", log_config=None))
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            serving, port = asyncio.create_task(server.serve([listener])), listener.getsockname()[1]
+            counts = await asyncio.gather(bytes_read(port, "/stalled"), bytes_read(port, "/slow"))
+            server.should_exit = True
+            await serving
+        return counts
+
+    stalled, slow = asyncio.run(scenario())
+    assert stalled < size < slow
+
+
+def test_a_long_pipeline_is_answered_in_part_and_then_closed(server):
+    def answers_to(count):
+        with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), timeout=30) as connection:
+            connection.sendall(head("/t/none/mcp") * (count - 1) + head("/t/none/mcp", "Connection: close"))
+            return connection.makefile("rb").read().count(b"HTTP/1.1 401")
+
+    assert answers_to(100) == 100
+    assert connections.MAX_PIPELINED <= answers_to(500) < 500
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows another process's limits")
 def test_the_server_may_hold_more_connections_than_a_shell_allows(installation):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import nullcontext
 from unittest.mock import AsyncMock, Mock
 
 import mcp_types
@@ -17,6 +18,7 @@ from tests.support.clients import LEGACY, MODERN, messages_of
 from tests.support.processes import eventually
 from toolhub.contracts import ProtocolError, protocol
 from toolhub.models import Job
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
 from toolhub.transport.messages import Request, RpcError
 from toolhub.transport.methods import REQUESTS
@@ -103,7 +105,10 @@ def test_an_older_servers_error_code_reaches_only_the_revisions_that_have_it(mon
     monkeypatch.setitem(REQUESTS, ("resources/read", revision), (failing, Params))
     with pytest.raises(RpcError) as raised:
         asyncio.run(
-            dispatch(Request(Mock(), Mock(), 1, "resources/read", {}, revision, revision == MODERN, None, Mock()))
+            dispatch(
+                Request(Mock(), Mock(), 1, "resources/read", {}, revision, revision == MODERN, None, Mock()),
+                Allowance(nullcontext()),
+            )
         )
     assert raised.value.code == code
 

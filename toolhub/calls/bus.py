@@ -30,15 +30,16 @@ class Bus:
         self.healthy = True
         self._url = redis_url
         self._origin = secrets.token_hex(8)
-        self._listeners: dict[str, list[Listener]] = {}
+        #: A topic's listeners are the keys of a dict, so that one of thousands can leave without a search.
+        self._listeners: dict[str, dict[Listener, None]] = {}
         self._unsent: list[tuple[str, Any]] = []
         self._wake = asyncio.Event()
 
     def listen(self, topic: str, listener: Listener) -> None:
-        self._listeners.setdefault(topic, []).append(listener)
+        self._listeners.setdefault(topic, {})[listener] = None
 
     def leave(self, topic: str, listener: Listener) -> None:
-        self._listeners[topic].remove(listener)
+        del self._listeners[topic][listener]
         if not self._listeners[topic]:
             del self._listeners[topic]
 
@@ -52,7 +53,7 @@ class Bus:
 
     def deliver(self, topic: str, message: Any = None) -> None:
         """To this process."""
-        for listener in self._listeners.get(topic, [])[:]:
+        for listener in list(self._listeners.get(topic, ())):
             listener(message)
 
     def relay(self, topic: str, message: Any = None) -> None:

@@ -10,9 +10,9 @@ MAX_WISHES_OF_A_CALLER = 2000
 _TOPIC = "wishes"
 
 
-def wish_topic(principal_id: str) -> str:
-    """Tells this process's streams that a session of the caller has changed its subscriptions."""
-    return f"wishes:{principal_id}"
+def wish_topic(principal_id: str, session_id: str) -> str:
+    """Tells this process's streams that their session has changed its subscriptions."""
+    return f"wishes:{principal_id}:{session_id}"
 
 
 class Wishes:
@@ -50,4 +50,4 @@ class Wishes:
         if self._count > MAX_WISHES:
             self._count -= len(self._wishes.pop(next(iter(self._wishes))))
         if uri:
-            self._bus.deliver(wish_topic(principal_id))
+            self._bus.deliver(wish_topic(principal_id, session_id))

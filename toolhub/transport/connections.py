@@ -1,74 +1,97 @@
-"""uvicorn's HTTP connection, with the limits that it lacks: it keeps headers of any size, and waits for ever."""
+"""uvicorn's HTTP connection, with the limits that it lacks on headers, pipelining, and clients that stall.
+
+uvicorn takes a protocol class as its `http` setting, but does not document the one that this extends. Beyond the
+callbacks of asyncio and httptools, it uses `cycle`, `pipeline`, `flow`, `timeout_keep_alive_task`, `shutdown` and
+`send_400_response`.
+"""
 
 import asyncio
-from typing import Any
+import socket
+from time import perf_counter
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 2**10
-#: A request that makes no headway between two looks loses its connection.
+#: The connection is closed after it has answered this many that waited at once, and the client sends the rest again.
+MAX_PIPELINED = 128
+#: A request or a reply that makes no progress between two checks loses its connection.
 LOOK_SECONDS = 30
+#: The parser is fed this much at a time, so that it can be stopped in a long run of pipelined requests.
+_FEED_BYTES = 2**13
+#: A connection whose input took longer to parse, as a body of tiny chunks does, is not read for as long again.
+_PARSE_SECONDS = 0.002
+#: The kernel would take megabytes, and a slow reader's progress would not show until it had read them.
+_UNSENT_KERNEL_BYTES = 2**17
 
 
 class Connection(HttpToolsProtocol):
-    #: Bytes since the last whole head or piece of a body.
+    #: The bytes received since the last whole head or piece of a body.
     _unparsed = 0
-    _stalled = False
+    _request_stalled = False
+    _pipeline_full = False
+    #: The size of the write buffer at the last check, or 0 if it has drained since.
+    _unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._next_look = self.loop.call_later(LOOK_SECONDS, self._look)
+        connected = transport.get_extra_info("socket")
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_KERNEL_BYTES)
+        self._next_check = self.loop.call_later(LOOK_SECONDS, self._check_progress)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._next_look.cancel()
+        self._next_check.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unparsed += len(data)
-        HttpToolsProtocol.data_received(self, data)
-        if self._unparsed > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The URL and headers are larger than {MAX_HEAD_BYTES // 2**10} KiB.")
+        if len(data) > _FEED_BYTES:
+            self._feed_in_pieces(data)
+        elif not self._pipeline_full:
+            self._unparsed += len(data)
+            HttpToolsProtocol.data_received(self, data)
+            if self._unparsed > MAX_HEAD_BYTES and not self.transport.is_closing():
+                self.send_400_response(f"The URL and headers are larger than {MAX_HEAD_BYTES // 2**10} KiB.")
+
+    def _feed_in_pieces(self, data: bytes) -> None:
+        began = perf_counter()
+        for start in range(0, len(data), _FEED_BYTES):
+            self.data_received(data[start : start + _FEED_BYTES])
+            if self.transport.is_closing():
+                return
+        if (seconds := perf_counter() - began) > _PARSE_SECONDS and not self.flow.read_paused:
+            self.flow.pause_reading()
+            self.loop.call_later(seconds, self._read_on)
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def on_headers_complete(self) -> None:
-        self._unparsed, self._stalled = 0, False
+        self._unparsed, self._request_stalled = 0, False
+        if len(self.pipeline) >= MAX_PIPELINED and not self._pipeline_full:
+            self._pipeline_full = True
+            self.shutdown()
         HttpToolsProtocol.on_headers_complete(self)
-        if self.scope["method"] == "POST" and not self.expect_100_continue:
-            self.cycle.transport = _HeadWithBody(self.cycle)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
-        # The rest of a body that was refused is no headway.
-        self._stalled &= self.cycle.response_complete
+        # The rest of a body that was refused is no progress.
+        self._request_stalled &= self.cycle.response_complete
         HttpToolsProtocol.on_body(self, body)
 
-    def _look(self) -> None:
-        answering = self.cycle is not None and not (self.cycle.more_body or self.cycle.response_complete)
-        # While it is idle after a response, uvicorn's own timer runs.
-        if answering or self.pipeline or self.timeout_keep_alive_task:
-            self._stalled = False
-        elif self._stalled:
-            self.transport.close()
+    def resume_writing(self) -> None:
+        self._unsent = 0
+        super().resume_writing()
+
+    def _check_progress(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        reader_stalled, self._unsent = 0 < self._unsent <= unsent, unsent
+        cycle = self.cycle
+        # An idle connection is left to uvicorn's own timer, which runs from a response until the next byte comes.
+        idle = self.timeout_keep_alive_task is not None
+        answering = cycle is not None and not (cycle.more_body or cycle.response_complete)
+        awaits_input = not (idle or answering or self.pipeline or unsent)
+        if reader_stalled or (awaits_input and self._request_stalled):
+            self.transport.abort()
         else:
-            self._stalled = True
-        self._next_look = self.loop.call_later(LOOK_SECONDS, self._look)
-
-
-class _HeadWithBody:
-    """Sends a response's head with the start of its body. A packet of its own would add a tenth to a call's cost."""
-
-    __slots__ = ("_cycle", "_head", "_transport")
-
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        self._cycle = cycle
-        self._transport = cycle.transport
-        self._head = b""
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            self._cycle.transport = self._transport
-            self._transport.writelines((self._head, data))
-        else:
-            self._head = data
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+            self._request_stalled = awaits_input
+            self._next_check = self.loop.call_later(LOOK_SECONDS, self._check_progress)

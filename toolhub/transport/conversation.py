@@ -12,7 +12,10 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import DRAIN_SECONDS, Hub
 from toolhub.calls.identity import identify_again
 from toolhub.contracts import JsonObject
+from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.json_values import counts_by_piece
 from toolhub.transport import incoming
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
 from toolhub.transport.messages import (
     RATE_LIMITED,
@@ -34,8 +37,16 @@ class Conversation:
 
     takes_stream = True
 
-    def __init__(self, hub: Hub, caller: Caller, write: Callable[[bytes], None], max_running: float = math.inf) -> None:
+    def __init__(
+        self,
+        hub: Hub,
+        caller: Caller,
+        allowance: Allowance,
+        write: Callable[[bytes], None],
+        max_running: float = math.inf,
+    ) -> None:
         self._hub = hub
+        self._allowance = allowance
         self._write = write
         self._max_running = max_running
         self._loop = asyncio.get_running_loop()
@@ -54,11 +65,14 @@ class Conversation:
 
     def hear_line(self, line: bytes) -> None:
         try:
+            if len(line) > incoming.MAX_VALUES:
+                incoming.check_values(self._hub, self._standing.caller, sum(counts_by_piece(line)))
             self.hear(incoming.decode(self._hub, self._standing.caller, line))
         except RpcError as error:
             self.push(error.response(None))
 
-    def hear(self, message: Any) -> None:
+    def hear(self, message: Any) -> asyncio.Task[None] | None:
+        """The task that answers the message, if it needs one."""
         # Here a notification cancels in every revision, since a request has no connection of its own to close.
         if type(message) is dict and message.get("method") == "notifications/cancelled" and "id" not in message:
             target = params.get("requestId") if type(params := message.get("params")) is dict else None
@@ -67,18 +81,19 @@ class Conversation:
             elif isinstance(target, int | str) and self._standing.session:
                 # It may be one of a batch.
                 self._hub.bus.deliver(cancellation_topic(self._standing.session, target))
-            return
+            return None
         request_id = request_id_of(message)
         if len(self._tasks) >= self._max_running and not (type(message) is dict and is_response(message)):
             if request_id is not None:
                 problem = f"{self._max_running} requests are running on this connection. Wait for some to end."
                 self.push(RpcError(RATE_LIMITED, problem).response(request_id))
-            return
+            return None
         task = self._loop.create_task(self._answer(message, request_id))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         if request_id is not None and "method" in message:
             self._by_id[request_id] = task
+        return task
 
     def push(self, message: JsonObject) -> None:
         self._pushed.append(msgspec.json.encode(message))
@@ -112,8 +127,7 @@ class Conversation:
         try:
             if type(message) is dict and message.get("method") == "subscriptions/listen":
                 self._subscriptions.add(task)
-            response = await self._response_to(message)
-            encoded = msgspec.json.encode(response) if response else None
+            encoded = await self._response_to(message)
         except Exception as error:
             encoded = msgspec.json.encode(as_rpc_error(error).response(request_id))
         finally:
@@ -125,8 +139,11 @@ class Conversation:
             self._write_pushed()
             self._write(encoded)
 
-    async def _response_to(self, message: Any) -> JsonObject | list[JsonObject] | None:
-        hub, standing = self._hub, self._standing
+    async def _response_to(self, message: Any) -> bytes:
+        hub, standing, allowance = self._hub, self._standing, self._allowance
+        current_tenant.set(standing.caller.tenant.id)
+        if allowance.share.must_wait():
+            await allowance.share.turn()
         caller = await identify_again(hub, standing.caller.principal)
         if caller is None:
             raise RpcError(UNAUTHORIZED, "The key has expired, or was revoked or suspended.")
@@ -134,17 +151,18 @@ class Conversation:
             return await incoming.answer_batch(
                 hub,
                 caller,
+                allowance,
                 message,
                 standing.version,
                 lambda each: incoming.request_of(hub, caller, each, self, standing.session),
             )
         request = incoming.request_of(hub, caller, message, self, standing.session)
         if request is None:
-            return None
-        response = await dispatch(request)
+            return b""
+        response = await dispatch(request, allowance)
         if request.method == "initialize" and request.session:
             standing.session, standing.version = request.session, request.session.version
-        return response
+        return msgspec.json.encode(response) if response else b""
 
 
 class _AfterHandshake:

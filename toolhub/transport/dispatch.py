@@ -1,6 +1,7 @@
 """Answers one request from the method table, whichever transport brought it."""
 
 import asyncio
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -13,15 +14,17 @@ from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
 from toolhub.transport.methods import NOTIFICATIONS, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
 from toolhub.transport.params import Meta
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
+_IDLE = nullcontext()
 
 
-async def dispatch(request: Request) -> JsonObject | None:
+async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
     """The response; None for a notification, or a request that the host cancelled. Raises RpcError."""
     if request.id is None:
         if hear := NOTIFICATIONS.get(request.method):
@@ -37,14 +40,17 @@ async def dispatch(request: Request) -> JsonObject | None:
             msgspec.convert(meta, Meta)
     except msgspec.ValidationError as error:
         raise malformed(request.hub, request.caller, invalid("params", error)) from None
+    allowance.backlog.check_room()
     try:
-        if request.session is None:
-            result = await answer(request)
-        else:
-            with _Cancellable(request.hub, cancellation_topic(request.session, request.id)) as scope:
+        # A subscription only waits, so other tenants need not give way to it.
+        with _IDLE if request.method == "subscriptions/listen" else allowance.share:
+            if request.session is None:
                 result = await answer(request)
-            if scope.cancelled:
-                return None
+            else:
+                with _Cancellable(request.hub, cancellation_topic(request.session, request.id)) as scope:
+                    result = await answer(request)
+                if scope.cancelled:
+                    return None
     except Exception as cause:
         failure = as_rpc_error(cause)
         if request.modern:

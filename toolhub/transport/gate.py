@@ -7,15 +7,10 @@ from django.conf import settings
 from django.http.request import MediaType, split_domain_port, validate_host
 
 from toolhub.contracts.protocol import INVALID_REQUEST
-from toolhub.transport.asgi_types import Headers, Receive
+from toolhub.transport.asgi_types import Headers
 from toolhub.transport.messages import RpcError
 
-MAX_BODY_BYTES = 16 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
-class Disconnected(Exception):
-    """The client left before its request was whole."""
 
 
 def check_host_and_origin(headers: Headers) -> None:
@@ -60,21 +55,3 @@ def accepted_forms(accept: bytes) -> tuple[bool, bool]:
         return next((each.quality > 0 for each in matching), False)
 
     return takes("application", "json"), takes("text", "event-stream")
-
-
-async def read_body(headers: Headers, receive: Receive) -> bytes:
-    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
-        raise RpcError(INVALID_REQUEST, "Send the header 'Content-Type: application/json'.", status=415)
-    chunks: list[bytes] = []
-    size = 0
-    declared = int(headers.get(b"content-length", 0))
-    while declared <= MAX_BODY_BYTES and size <= MAX_BODY_BYTES:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise Disconnected
-        chunks.append(message["body"])
-        size += len(message["body"])
-        if not message.get("more_body") and size <= MAX_BODY_BYTES:
-            return b"".join(chunks)
-    problem = f"The request is larger than {MAX_BODY_BYTES // 2**20} MiB. Send less at a time."
-    raise RpcError(INVALID_REQUEST, problem, status=413)

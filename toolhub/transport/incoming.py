@@ -7,8 +7,8 @@ import msgspec
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import INVALID_REQUEST, MODERN_PROTOCOL_VERSIONS, PARSE_ERROR
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.messages import (
     Channel,
@@ -19,38 +19,32 @@ from toolhub.transport.messages import (
     request_id_of,
     response_topic,
 )
+from toolhub.transport.outbox import Outbox
 from toolhub.transport.revisions import check_modern, revision_of
 from toolhub.transport.sessions import Session
 
 MAX_BATCH = 100
-#: Of commas and opening brackets. Decoded, each may cost 200 bytes, so the size of a message alone bounds too little.
-MAX_MARKS = 1_000_000
+#: Once a batch's responses are this large, the rest of it is not run.
+MAX_BATCH_BYTES = 32 * 2**20
+#: Decoding cannot give way to other tenants, so this is only a little more than a tool's arguments may hold.
+MAX_VALUES = 300_000
 #: The revisions in which a body may be an array of messages.
 _BATCHING = ("2024-11-05", "2025-03-26")
 
 
-def decode(hub: Hub, caller: Caller, body: bytes) -> Any:
-    if len(body) > 2 * MAX_MARKS and _holds_too_many_values(body):
-        problem = f"The message holds more than about {MAX_MARKS:,} values. Send fewer at a time."
+def check_values(hub: Hub, caller: Caller, count: int) -> None:
+    if count > MAX_VALUES:
+        problem = f"The message holds more than about {MAX_VALUES:,} values. Send fewer at a time."
         raise malformed(hub, caller, RpcError(INVALID_REQUEST, problem, status=413))
+
+
+def decode(hub: Hub, caller: Caller, body: bytes) -> Any:
     try:
         return msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         detail = error if isinstance(error, msgspec.DecodeError) else "it must be UTF-8, and not nest so deep"
         problem = f"The body cannot be read as JSON: {detail}."
         raise malformed(hub, caller, RpcError(PARSE_ERROR, problem, status=400)) from None
-
-
-def _holds_too_many_values(body: bytes) -> bool:
-    """Marks inside strings do not count, so the text of a large JSON or CSV file is one value."""
-    if _marks(body) <= MAX_MARKS:
-        return False
-    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 2 * MAX_MARKS)
-    return len(pieces) > 2 * MAX_MARKS or _marks(b"".join(pieces[::2])) > MAX_MARKS
-
-
-def _marks(text: bytes) -> int:
-    return len(text) - len(text.translate(None, b",[{"))
 
 
 def request_of(
@@ -79,16 +73,37 @@ def request_of(
 
 
 async def answer_batch(
-    hub: Hub, caller: Caller, messages: list[Any], version: str, make_request: Callable[[Any], Request | None]
-) -> list[JsonObject]:
+    hub: Hub,
+    caller: Caller,
+    allowance: Allowance,
+    messages: list[Any],
+    version: str,
+    make_request: Callable[[Any], Request | None],
+) -> bytes:
+    """The encoded array of responses, or nothing if there are none."""
     if version not in _BATCHING or not 0 < len(messages) <= MAX_BATCH:
         problem = f"Send one message at a time. Only revision 2025-03-26 has batches, of 1 to {MAX_BATCH}."
         raise malformed(hub, caller, RpcError(INVALID_REQUEST, problem, status=400))
-    responses: list[JsonObject] = []
-    for message in messages:
-        try:
-            if (request := make_request(message)) and (response := await dispatch(request)):
-                responses.append(response)
-        except RpcError as error:
-            responses.append(error.response(request_id_of(message)))
-    return responses
+    responses = Outbox(allowance.backlog)
+
+    def add(response: object) -> None:
+        if response:
+            responses.add((b"," if responses.size else b"[") + msgspec.json.encode(response))
+
+    try:
+        for message in messages:
+            await allowance.share.turn()
+            try:
+                if request := make_request(message):
+                    if responses.size > MAX_BATCH_BYTES and request.id is not None:
+                        problem = f"It was not run: the batch's responses are past {MAX_BATCH_BYTES >> 20} MiB."
+                        raise RpcError(INVALID_REQUEST, f"{problem} Send it again by itself.")
+                    add(await dispatch(request, allowance))
+            except RpcError as error:
+                add(error.response(request_id_of(message)))
+        if responses.size:
+            responses.add(b"]")
+        await allowance.share.turn()
+        return responses.take(responses.size)
+    finally:
+        responses.clear()

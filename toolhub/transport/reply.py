@@ -3,12 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
 from toolhub.calls.bus import wait_for_event
 from toolhub.contracts import JsonObject
+from toolhub.guards.turns import Share
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.asgi_types import Receive, Send
+from toolhub.transport.messages import RpcError
+from toolhub.transport.outbox import Outbox
 
 KEEP_ALIVE_SECONDS = 15
 WATCH_SECONDS = 0.05
@@ -20,8 +25,10 @@ STREAM_HEADERS = [
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
-#: A client that stops reading loses its oldest notifications, never the result.
-_MAX_QUEUED = 10_000
+#: A client that leaves this much unread loses further notifications, but not the result.
+MAX_UNREAD_NOTIFICATIONS = 16 * 2**20
+#: A body up to this size goes straight to its connection.
+_SMALL_BYTES = 2**16
 
 HeaderList = Sequence[tuple[bytes, bytes]]
 
@@ -43,7 +50,8 @@ class Watch:
     def _attend_all(self) -> None:
         self._armed = False
         while self.unattended:
-            self.unattended.pop().attend()
+            reply = self.unattended.pop()
+            reply.allowance.share.call_in_turn(reply.attend)
 
 
 class Reply:
@@ -54,14 +62,18 @@ class Reply:
     _request_task: asyncio.Task[object] | None = None
     _writer: asyncio.Task[None] | None = None
     _watcher: asyncio.Task[None] | None = None
+    _outbox: Outbox | None = None
     _streaming = False
     _ended = False
 
-    def __init__(self, receive: Receive, send: Send, watch: Watch) -> None:
+    def __init__(self, receive: Receive, send: Send, watch: Watch, allowance: Allowance) -> None:
+        #: It is the strangers' until the caller is known.
+        self.allowance = allowance
         self._receive = receive
         self._send = send
         self._watch = watch
-        self._queue: deque[bytes] = deque(maxlen=_MAX_QUEUED)
+        #: Events on their way to the outbox, from any thread, each with whether it may be dropped.
+        self._pushed: deque[tuple[bytes, bool]] = deque()
 
     def begin(self, *, ends_with_client: bool) -> None:
         """The request is read, and work on it starts."""
@@ -71,17 +83,18 @@ class Reply:
 
     def open_stream(self) -> None:
         """Answer with a stream at once, before there is anything to say on it."""
-        self._queue.append(KEEP_ALIVE)
+        self._pushed.append((KEEP_ALIVE, True))
         self.attend()
 
     def push(self, message: JsonObject) -> None:
         if self.takes_stream and not self._ended:
-            self._queue.append(message_event(msgspec.json.encode(message)))
+            self._pushed.append((message_event(msgspec.json.encode(message)), "id" not in message))
             self._watch.loop.call_soon_threadsafe(self.attend)
 
     def attend(self) -> None:
         if self._ended:
             return
+        self._queue_pushed()
         if self._writer is None:
             self._wake = asyncio.Event()
             self._writer = asyncio.create_task(self._keep_writing())
@@ -89,8 +102,41 @@ class Reply:
                 self._watcher = asyncio.create_task(self._cancel_on_disconnect(self._request_task))
         self._wake.set()
 
-    def end(self) -> None:
-        """Let the tasks go. `finish` does this itself."""
+    def close(self) -> None:
+        """Free what the reply holds, whether or not it was finished."""
+        if not self._ended:
+            self._end()
+        if self._outbox:
+            self._outbox.clear()
+
+    async def finish(self, body: bytes, status: int = 200, headers: HeaderList = ()) -> None:
+        """Raises RpcError, before any of it is sent, when there is no room for the body."""
+        self._end()
+        if self._pushed:
+            self._queue_pushed()
+        as_stream = self._outbox is not None or (status == 200 and not (self.takes_json and body))
+        if as_stream:
+            self._queue(message_event(body) if body else b"")
+        else:
+            headers = [(b"content-length", b"%d" % len(body)), *headers]
+            if body:
+                headers.append(_JSON)
+            if len(body) <= _SMALL_BYTES:
+                await self._send({"type": "http.response.start", "status": status, "headers": headers})
+                await self._send({"type": "http.response.body", "body": body})
+                return
+            self._queue(body)
+        del body
+        if self._writer:
+            await self._writer
+        if as_stream:
+            await self._start_stream(headers)
+        else:
+            await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        assert self._outbox
+        await send_all(self._outbox, self._send, self.allowance.share, last=True)
+
+    def _end(self) -> None:
         self._ended = True
         self._watch.unattended.discard(self)
         if self._writer:
@@ -98,41 +144,51 @@ class Reply:
         if self._watcher:
             self._watcher.cancel()
 
-    async def finish(self, body: bytes, status: int = 200, headers: HeaderList = ()) -> None:
-        self.end()
-        if self._writer:
-            await self._writer
-        if self._streaming or self._queue or (status == 200 and not (self.takes_json and body)):
-            if body:
-                self._queue.append(message_event(body))
-            await self._stream(headers, more=False)
-            return
-        headers = [(b"content-length", b"%d" % len(body)), *headers]
-        if body:
-            headers.append(_JSON)
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        await self._send({"type": "http.response.body", "body": body})
+    def _queue(self, data: bytes) -> None:
+        outbox = self._outbox or Outbox(self.allowance.backlog)
+        outbox.add(data)
+        self._outbox = outbox
+
+    def _queue_pushed(self) -> None:
+        while self._pushed:
+            event, droppable = self._pushed.popleft()
+            if not (droppable and self._outbox and self._outbox.size > MAX_UNREAD_NOTIFICATIONS):
+                with suppress(RpcError):
+                    self._queue(event)
 
     async def _keep_writing(self) -> None:
         while self.takes_stream and not self._ended:
             if not await wait_for_event(self._wake, KEEP_ALIVE_SECONDS):
-                self._queue.append(KEEP_ALIVE)
+                self._pushed.append((KEEP_ALIVE, True))
+                self._queue_pushed()
             self._wake.clear()
-            if self._queue and not self._ended:
-                await self._stream((), more=True)
+            if self._outbox and self._outbox.size and not self._ended:
+                await self._start_stream(())
+                await send_all(self._outbox, self._send, self.allowance.share, last=False)
 
-    async def _stream(self, headers: HeaderList, *, more: bool) -> None:
+    async def _start_stream(self, headers: HeaderList) -> None:
         if not self._streaming:
             self._streaming = True
             await self._send({"type": "http.response.start", "status": 200, "headers": [*STREAM_HEADERS, *headers]})
-        body = b"".join([self._queue.popleft() for _ in range(len(self._queue))])
-        await self._send({"type": "http.response.body", "body": body, "more_body": more})
 
     async def _cancel_on_disconnect(self, task: asyncio.Task[object]) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        await self.allowance.share.turn()
         self.abandoned = True
         task.cancel()
+
+
+async def send_all(outbox: Outbox, send: Send, share: Share, *, last: bool) -> None:
+    """Empty the outbox, as fast as the client reads and the tenant's turns allow. With `last`, end the response."""
+    while True:
+        if share.must_wait():
+            await share.turn()
+        piece = outbox.take()
+        more = bool(outbox.size)
+        await send({"type": "http.response.body", "body": piece, "more_body": more or not last})
+        if not more:
+            return
 
 
 def message_event(data: bytes) -> bytes:

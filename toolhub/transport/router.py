@@ -12,8 +12,10 @@ from typing import Any
 
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import queue, recovery, workers
+from toolhub.guards.turns import Turns, current_turns
 from toolhub.services.housekeeping import keep_house
 from toolhub.services.refreshing import keep_refreshing
+from toolhub.transport.allowances import Allowances
 from toolhub.transport.asgi_types import Application, Receive, Scope, Send
 from toolhub.transport.reply import Watch
 from toolhub.transport.sse import Streams
@@ -26,6 +28,8 @@ _OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")
 
 class Router:
     _hub: Hub
+    _turns: Turns
+    _allowances: Allowances
     _watch: Watch
     _streams: Streams
 
@@ -36,17 +40,22 @@ class Router:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
         elif match := _ENDPOINT.fullmatch(scope["path"]):
-            await Exchange(self._hub, self._watch, scope, receive, send).serve(match[1])
+            current_turns.set(self._turns)
+            await Exchange(self._hub, self._allowances, self._watch, scope, receive, send).serve(match[1])
         elif match := _OLDER_ENDPOINT.fullmatch(scope["path"]):
+            current_turns.set(self._turns)
             await self._streams.serve(match[1], match[2], scope, receive, send)
         else:
             await self._django(scope, receive, send)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
+        self._turns = Turns()
+        self._allowances = Allowances(self._turns)
+        current_turns.set(self._turns)
         async with Hub.running() as self._hub:
             self._watch = Watch(asyncio.get_running_loop())
-            self._streams = Streams(self._hub, self._watch)
+            self._streams = Streams(self._hub, self._allowances, self._watch)
             self._hub.start_loop(keep_house)
             self._hub.start_loop(keep_refreshing, self._hub)
             self._hub.start_loop(recovery.keep_recovering, self._hub)

@@ -16,63 +16,77 @@ from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.calls.refusals import Unavailable
 from toolhub.contracts.protocol import INVALID_REQUEST
-from toolhub.transport import gate, incoming, open_streams
-from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
+from toolhub.transport import gate, intake, open_streams
+from toolhub.transport.allowances import Allowance, Allowances
+from toolhub.transport.asgi_types import Receive, Scope, Send
 from toolhub.transport.conversation import Conversation
-from toolhub.transport.dispatch import malformed
 from toolhub.transport.messages import RpcError, as_rpc_error
-from toolhub.transport.reply import KEEP_ALIVE, KEEP_ALIVE_SECONDS, STREAM_HEADERS, Reply, Watch, message_event
+from toolhub.transport.outbox import Outbox
+from toolhub.transport.reply import (
+    KEEP_ALIVE,
+    KEEP_ALIVE_SECONDS,
+    STREAM_HEADERS,
+    Reply,
+    Watch,
+    message_event,
+    send_all,
+)
 from toolhub.transport.streamable import headers_of
 
 MAX_RUNNING = 1000
-#: A stream is closed when its client leaves this much unread, since a result must not be dropped quietly.
-MAX_UNREAD_BYTES = 64 * 2**20
 _STREAM_ID = re.compile(r"(?:^|&)session_id=([^&]{1,100})")
 
 
 class Streams:
     """The streams that this process holds."""
 
-    def __init__(self, hub: Hub, watch: Watch) -> None:
+    def __init__(self, hub: Hub, allowances: Allowances, watch: Watch) -> None:
         self._hub = hub
+        self._allowances = allowances
         self._watch = watch
         self._open: dict[str, Conversation] = {}
 
     async def serve(self, slug: str, place: str, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, reply = dict(scope["headers"]), Reply(receive, send, self._watch)
+        headers, reply = dict(scope["headers"]), Reply(receive, send, self._watch, self._allowances[0])
         try:
             gate.check_host_and_origin(headers)
             caller = await identify(self._hub, slug, gate.bearer_token(headers))
+            allowance = reply.allowance = self._allowances[caller.tenant.id]
             if scope["method"] != ("GET" if place == "sse" else "POST"):
                 problem = f"This is the older SSE transport. Streamable HTTP is at /t/{slug}/mcp."
                 raise RpcError(INVALID_REQUEST, problem, status=405)
             if place == "messages":
                 stream_id = found[1] if (found := _STREAM_ID.search(scope["query_string"].decode("latin-1"))) else ""
-                await self._pass_on(_topic(caller, stream_id), await self._read(caller, headers, receive))
+                message, weight = await intake.read_message(self._hub, caller, allowance, headers, receive)
+                answering = None
+                try:
+                    answering = await self._pass_on(_topic(caller, stream_id), message)
+                finally:
+                    if answering:
+                        answering.add_done_callback(lambda task: allowance.running.give_back(weight))
+                    else:
+                        allowance.running.give_back(weight)
                 await reply.finish(b"", 202)
             else:
+                await allowance.share.turn()
                 with open_streams.counted(self._hub, caller):
-                    await self._hold(caller, receive, send)
-        except gate.Disconnected:
+                    await self._hold(caller, allowance, receive, send)
+        except intake.Disconnected:
             return
         except Exception as cause:
             error = as_rpc_error(cause)
             extra = (
                 [(b"allow", b"GET" if place == "sse" else b"POST")] if error.status == 405 else headers_of(error, scope)
             )
+            await reply.allowance.share.turn()
             await reply.finish(msgspec.json.encode(error.response(None)), error.status, extra)
+        finally:
+            reply.close()
 
-    async def _read(self, caller: Caller, headers: Headers, receive: Receive) -> Any:
-        try:
-            body = await gate.read_body(headers, receive)
-        except RpcError as error:
-            raise malformed(self._hub, caller, error) from None
-        return incoming.decode(self._hub, caller, body)
-
-    async def _pass_on(self, topic: str, message: Any) -> None:
+    async def _pass_on(self, topic: str, message: Any) -> asyncio.Task[None] | None:
+        """The task that answers the message, if there is one in this process."""
         if conversation := self._open.get(topic):
-            conversation.hear(message)
-            return
+            return conversation.hear(message)
         bus = self._hub.bus
         if bus.shared:
             receipt, taken = f"receipt:{secrets.token_hex(8)}", asyncio.Event()
@@ -80,16 +94,16 @@ class Streams:
                 # As text, so that no message can be too deep for the batch that carries it.
                 bus.relay(topic, [receipt, msgspec.json.encode(message).decode()])
                 if await wait_for_event(taken, REDIS_SECONDS):
-                    return
+                    return None
             if not bus.healthy:
                 raise Unavailable("Another replica may hold this stream, and Redis is out of reach. Try again shortly.")
         raise RpcError(INVALID_REQUEST, "This key has no such stream open. Connect again.", status=404)
 
-    async def _hold(self, caller: Caller, receive: Receive, send: Send) -> None:
+    async def _hold(self, caller: Caller, allowance: Allowance, receive: Receive, send: Send) -> None:
         stream_id, bus = secrets.token_urlsafe(16), self._hub.bus
-        topic, outbox = _topic(caller, stream_id), _Outbox(send)
+        topic, writer = _topic(caller, stream_id), _Writer(send, allowance)
         conversation = Conversation(
-            self._hub, caller, lambda data: outbox.add(message_event(data)), max_running=MAX_RUNNING
+            self._hub, caller, allowance, lambda data: writer.add(message_event(data)), max_running=MAX_RUNNING
         )
 
         def hear_relayed(relayed: list[str]) -> None:
@@ -99,16 +113,17 @@ class Streams:
         async def converse() -> None:
             await conversation.tell_of_changes()
             await conversation.finish()
-            outbox.close()
+            writer.finish()
 
         async def until_client_leaves() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
+            await allowance.share.turn()
 
-        outbox.add(f"event: endpoint\ndata: /t/{caller.tenant.slug}/messages?session_id={stream_id}\n\n".encode())
+        writer.add(f"event: endpoint\ndata: /t/{caller.tenant.slug}/messages?session_id={stream_id}\n\n".encode())
         self._open[topic] = conversation
         conversing = self._hub.spawn(converse())
-        ends = [self._hub.spawn(each) for each in (outbox.keep_sending(), outbox.keep_alive(), until_client_leaves())]
+        ends = [self._hub.spawn(each) for each in (writer.keep_sending(), writer.keep_alive(), until_client_leaves())]
         try:
             with bus.listening(topic, hear_relayed):
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -117,6 +132,7 @@ class Streams:
             for task in (conversing, *ends):
                 task.cancel()
             conversation.abandon()
+            writer.close()
 
 
 def _topic(caller: Caller, stream_id: str) -> str:
@@ -124,38 +140,45 @@ def _topic(caller: Caller, stream_id: str) -> str:
     return f"sse:{caller.principal.id}:{stream_id}"
 
 
-class _Outbox:
-    def __init__(self, send: Send) -> None:
+class _Writer:
+    """Writes a stream's events. The stream ends when one finds no room, since a result must not vanish quietly."""
+
+    def __init__(self, send: Send, allowance: Allowance) -> None:
         self._send = send
-        self._unsent: list[bytes] = []
-        self._size = 0
+        self._share = allowance.share
+        self._outbox = Outbox(allowance.backlog)
         self._wake = asyncio.Event()
-        self._overflowed = asyncio.Event()
-        self._open = True
+        self._closed = asyncio.Event()
+        self._finished = False
 
     def add(self, event: bytes) -> None:
-        if self._size > MAX_UNREAD_BYTES:
-            self._overflowed.set()
-        else:
-            self._unsent.append(event)
-            self._size += len(event)
-            self._wake.set()
-
-    def close(self) -> None:
-        self._open = False
+        if self._finished or self._closed.is_set():
+            return
+        try:
+            self._outbox.add(event)
+        except RpcError:
+            self._closed.set()
         self._wake.set()
 
+    def finish(self) -> None:
+        """End the stream once all that was added is sent."""
+        self._finished = True
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._outbox.clear()
+
     async def keep_alive(self) -> None:
-        """Until the client leaves too much unread."""
-        while not await wait_for_event(self._overflowed, KEEP_ALIVE_SECONDS):
+        """Until an event finds no room."""
+        while not await wait_for_event(self._closed, KEEP_ALIVE_SECONDS):
             self.add(KEEP_ALIVE)
 
     async def keep_sending(self) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
-        more = True
-        while more:
+        last = False
+        while not last:
             await self._wake.wait()
             self._wake.clear()
-            body, more = b"".join(self._unsent), self._open
-            self._unsent, self._size = [], 0
-            await self._send({"type": "http.response.body", "body": body, "more_body": more})
+            last = self._finished
+            await send_all(self._outbox, self._send, self._share, last=last)

@@ -13,6 +13,8 @@ from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
 from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines
 from toolhub.contracts.protocol import INVALID_REQUEST
+from toolhub.guards.turns import share_of
+from toolhub.transport.allowances import Allowance
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.messages import RpcError
 
@@ -34,7 +36,7 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
         # to the kernel, only to fault it in again for the next.
         bytes(8 * _PIPE_BYTES)
     output = _Output(descriptor, task)
-    conversation = Conversation(hub, caller, output.write)
+    conversation = Conversation(hub, caller, Allowance(share_of(caller.tenant.id)), output.write)
 
     def hear(line: bytes | None) -> None:
         if line is None:

@@ -11,7 +11,8 @@ from toolhub.calls.addresses import challenge
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.contracts.protocol import HANDSHAKE_PROTOCOL_VERSIONS, INVALID_REQUEST
-from toolhub.transport import gate, incoming, open_streams, sessions
+from toolhub.transport import gate, incoming, intake, open_streams, sessions
+from toolhub.transport.allowances import Allowance, Allowances
 from toolhub.transport.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.messages import (
@@ -30,57 +31,65 @@ class Exchange:
 
     _body: Any = None
     _session: sessions.Session | None = None
+    #: What a large request holds of its tenant's budget.
+    _weight = 0
     _caller: Caller
+    _allowance: Allowance
 
-    def __init__(self, hub: Hub, watch: Watch, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(
+        self, hub: Hub, allowances: Allowances, watch: Watch, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         self._hub = hub
+        self._allowances = allowances
         self._scope = scope
         self._receive = receive
         self._headers: Headers = dict(scope["headers"])
-        self._reply = Reply(receive, send, watch)
+        self._reply = Reply(receive, send, watch, allowances[0])
 
     async def serve(self, slug: str) -> None:
         reply = self._reply
         try:
             gate.check_host_and_origin(self._headers)
             self._caller = await identify(self._hub, slug, gate.bearer_token(self._headers))
+            self._allowance = reply.allowance = self._allowances[self._caller.tenant.id]
             reply.takes_json, reply.takes_stream = gate.accepted_forms(self._headers.get(b"accept", b""))
             if session_id := self._headers.get(b"mcp-session-id"):
                 self._session = sessions.decode(session_id, self._caller.principal.id)
             if self._scope["method"] == "POST":
-                await self._read()
+                if not (reply.takes_json or reply.takes_stream):
+                    problem = "Accept application/json or text/event-stream."
+                    raise malformed(self._hub, self._caller, RpcError(INVALID_REQUEST, problem, status=406))
+                self._body, self._weight = await intake.read_message(
+                    self._hub, self._caller, self._allowance, self._headers, self._receive
+                )
                 await (self._answer_batch() if type(self._body) is list else self._answer_one())
             else:
                 await self._stream_changes()
-        except gate.Disconnected:
+        except intake.Disconnected:
             pass
         except asyncio.CancelledError:
             if not reply.abandoned:
                 raise
         except Exception as cause:
             error = as_rpc_error(cause)
+            # A flood of requests that are refused takes turns too.
+            await reply.allowance.share.turn()
             await reply.finish(
                 msgspec.json.encode(error.response(request_id_of(self._body))),
                 error.status,
                 headers_of(error, self._scope),
             )
         finally:
-            reply.end()
-
-    async def _read(self) -> None:
-        try:
-            if not (self._reply.takes_json or self._reply.takes_stream):
-                raise RpcError(INVALID_REQUEST, "Accept application/json or text/event-stream.", status=406)
-            body = await gate.read_body(self._headers, self._receive)
-        except RpcError as error:
-            raise malformed(self._hub, self._caller, error) from None
-        self._body = incoming.decode(self._hub, self._caller, body)
+            reply.close()
+            if self._weight:
+                self._allowance.running.give_back(self._weight)
 
     async def _stream_changes(self) -> None:
         """The GET stream of the revisions with a handshake."""
         wants_stream = self._scope["method"] == "GET" and b"text/event-stream" in self._headers.get(b"accept", b"")
         if not wants_stream or self._named_revision() not in ("", *HANDSHAKE_PROTOCOL_VERSIONS):
             raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
+        await self._allowance.share.turn()
         request = self._request({"jsonrpc": "2.0", "method": "GET"})
         assert request is not None
         with (
@@ -107,7 +116,7 @@ class Exchange:
         request = self._request(self._body)
         # Before 2026-07-28, a lost connection does not mean that the host gave up.
         self._reply.begin(ends_with_client=request is not None and request.modern)
-        response = await dispatch(request) if request else None
+        response = await dispatch(request, self._allowance) if request else None
         if request is None or response is None:
             cancelled = request is not None and request.id is not None
             await self._reply.finish(b"", 200 if cancelled and self._reply.takes_stream else 202)
@@ -115,13 +124,18 @@ class Exchange:
         headers: HeaderList = ()
         if request.session is not None and request.session is not self._session:
             headers = [(b"mcp-session-id", sessions.encode(request.session, self._caller.principal.id).encode())]
-        await self._reply.finish(msgspec.json.encode(response), 200, headers)
+        finishing = self._reply.finish(msgspec.json.encode(response), 200, headers)
+        # While a slow client reads, only the outbox may hold the response.
+        del response
+        await finishing
 
     async def _answer_batch(self) -> None:
         version = revision_of({}, self._named_revision(), self._session)
         self._reply.begin(ends_with_client=False)
-        responses = await incoming.answer_batch(self._hub, self._caller, self._body, version, self._request)
-        await (self._reply.finish(msgspec.json.encode(responses)) if responses else self._reply.finish(b"", 202))
+        body = await incoming.answer_batch(self._hub, self._caller, self._allowance, self._body, version, self._request)
+        finishing = self._reply.finish(body, 200 if body else 202)
+        del body
+        await finishing
 
 
 def headers_of(error: RpcError, scope: Scope) -> HeaderList:

@@ -19,6 +19,7 @@ from toolhub.contracts.protocol import (
     INVALID_REQUEST,
     MODERN_PROTOCOL_VERSIONS,
 )
+from toolhub.guards.turns import share_of
 from toolhub.transport import open_streams
 from toolhub.transport.messages import Request, RpcError, about_a_resource
 from toolhub.transport.methods.table import answers
@@ -85,20 +86,26 @@ async def tell_of_changes(
 ) -> None:
     """Until the caller's access ends or the server stops."""
     hub, caller = request.hub, request.caller
-    wake = asyncio.Event()
+    wake, share, waking = asyncio.Event(), share_of(caller.tenant.id), False
     known = {name: await caller.derived(_LISTS[name]) for name in lists}
 
     def hear(message: object) -> None:
-        wake.set()
+        """One message may be for thousands of streams, so they wake a few at a time."""
+        nonlocal waking
+        if not waking:
+            waking = True
+            share.call_in_turn(wake.set)
 
     with (
         hub.bus.listening(tenant_topic(caller.tenant.id), hear),
-        hub.bus.listening(wish_topic(caller.principal.id), hear),
+        hub.bus.listening(wish_topic(caller.principal.id, request.session_id), hear),
         hub.bus.listening(DRAINING, hear),
         content.Watches(hub, functools.partial(_tell_of_update, request, params)) as watches,
     ):
         while not hub.draining:
             wake.clear()
+            waking = False
+            await share.turn()
             try:
                 current = await identify_again(hub, caller.principal)
             except Unavailable:
