@@ -23,7 +23,7 @@ from toolhub.guards.children.stderr import Tail
 #: In one Toolhub process.
 MAX_CHILDREN = 100
 MAX_CHILDREN_OF_TENANT = 25
-#: What `Child.stdout.readline` accepts.
+#: The longest message that a server may send.
 MAX_LINE_BYTES = 64 << 20
 LONGEST_BACK_OFF = 60
 #: A child that lived this long has wiped out its earlier failures.
@@ -33,6 +33,8 @@ ROOTS_SECONDS = 2
 #: For a server to save its state and exit, between the end of its input and SIGTERM.
 LEAVING_SECONDS = 1
 
+#: Once twice this much of a child's output is unread, the child has to wait.
+_BUFFERED_BYTES = 2**17
 #: They name public files, without which nothing installs behind a proxy that has its own authority.
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
 _RUN_KEEPER = (
@@ -222,7 +224,7 @@ async def _spawn(plan: keeper.Plan) -> asyncio.subprocess.Process:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
-                limit=MAX_LINE_BYTES,
+                limit=_BUFFERED_BYTES,
                 pass_fds=[reading],
                 env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
                 start_new_session=True,

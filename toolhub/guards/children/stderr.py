@@ -9,6 +9,8 @@ from toolhub.guards.masking import Redactor, mask_likely_secrets
 
 KEPT_BYTES = 16_384
 STORE_SECONDS = 0.5
+#: The pause between two reads holds a flood to about ten megabytes a second.
+_READ_SECONDS = 0.03
 
 
 class Tail:
@@ -47,9 +49,10 @@ class Tail:
                 await asyncio.wait([reading], timeout=STORE_SECONDS)
 
         async def read() -> None:
-            while data := await stream.read(65_536):
+            while data := await stream.read(2**20):
                 self.add(data)
                 changed.set()
+                await asyncio.sleep(_READ_SECONDS)
             changed.set()
 
         reading = asyncio.ensure_future(read())

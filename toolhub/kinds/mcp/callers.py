@@ -12,6 +12,8 @@ from toolhub.guards.masking import Redactor
 
 #: A server may go on with a call that was given up. For this long, what it asks may still be meant for that caller.
 ABANDONED_SECONDS = 600
+#: Of one call, at one time.
+MAX_QUESTIONS = 100
 _CAPABILITIES = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 
 #: On Streamable HTTP, the SDK handles what comes on a request's own stream in the context that sent the request.
@@ -63,6 +65,8 @@ class Call:
     async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
         for request in requests.values():
             _check_supported(request, self.context.host.capabilities)
+        if len(self.asking) >= MAX_QUESTIONS:
+            raise ToolError(f"{MAX_QUESTIONS} requests for input are open already. Wait for their answers.")
         task = asyncio.current_task()
         assert task is not None
         self.asking.add(task)

@@ -1,7 +1,6 @@
 """One connection to a server of either era: its handshake, and the messages that pass in both directions."""
 
 import asyncio
-import contextvars
 import logging
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -19,7 +18,7 @@ from toolhub import __version__
 from toolhub.contracts import JsonObject, ProtocolError, ToolError
 from toolhub.kinds.mcp.callers import Call, Callers
 from toolhub.kinds.mcp.failures import Lost, SessionLost, Unsupported, lost
-from toolhub.kinds.mcp.links import Link
+from toolhub.kinds.mcp.links import Link, background_context
 
 TASKS = "io.modelcontextprotocol/tasks"
 #: What Toolhub can pass on to a host that supports it.
@@ -55,11 +54,12 @@ class Connection:
         self.has_headers = link.has_headers
         self.callers = Callers()
         self.failure = Lost("The connection to the server ended. It may have acted on the call.")
+        self.share = link.share
         self._hear = hear
         self._linked = asyncio.get_running_loop().create_future()
         self._scope = anyio.CancelScope()
         self._background: set[asyncio.Task[None]] = set()
-        self.running = asyncio.create_task(self._run(link), context=contextvars.Context())
+        self.running = asyncio.create_task(self._run(link), context=background_context())
 
     async def _run(self, link: Link) -> None:
         try:
@@ -78,7 +78,7 @@ class Connection:
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run something for no caller, and for no longer than the connection."""
-        task = asyncio.create_task(work, context=contextvars.Context())
+        task = asyncio.create_task(work, context=background_context())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
 
@@ -189,6 +189,7 @@ class Connection:
             raise refusal(types.INTERNAL_ERROR, f"The server refused {method}: {error.message}") from None
 
     async def _on_request(self, context: object, method: str, params: Mapping[str, Any] | None) -> JsonObject:
+        self.share.must_wait()
         if method == "ping":
             return {}
         if (call := self.callers.addressee()) is None:
@@ -201,6 +202,8 @@ class Connection:
             raise MCPError(types.INVALID_REQUEST, str(error)) from None
 
     async def _on_notification(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
+        # This charges the tenant for the task. It does not wait, or a log message could come after its result.
+        self.share.must_wait()
         if method != "notifications/message":
             self._hear(method, dict(params or {}))
         elif params and (call := self.callers.addressee()):

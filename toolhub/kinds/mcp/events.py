@@ -1,7 +1,8 @@
 """Reads the body of a server's HTTP reply: events as they come, anything else whole."""
 
+import asyncio
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
 from toolhub.guards.outbound.exchange import Reply
@@ -10,6 +11,10 @@ from toolhub.kinds.mcp.links import TOO_LARGE
 
 #: Gets the reply's head, and an event's name and data.
 Hear = Callable[[Reply, bytes, bytes], None]
+#: A usual reply has no more lines than this, and is parsed as it arrives.
+_LINES_AT_ONCE = 32
+_PIECE_BYTES = 2**11
+TOO_FAST = "The server sends events much faster than Toolhub can take them. It may have acted on the call."
 
 
 class Body:
@@ -71,6 +76,55 @@ class Body:
         elif not field and not self._data:
             # Comments keep a quiet stream alive, for any length of time.
             self._size = 0
+
+
+class PacedBody:
+    """Feeds a Body from a buffer, a piece at a time, so that a flood of events cannot hold the event loop."""
+
+    def __init__(self, body: Body, pace: Callable[[], Awaitable[None]]) -> None:
+        self._body = body
+        self._pace = pace
+        self._lines = 0
+        self._unparsed = bytearray()
+        self._parsing: asyncio.Task[None] | None = None
+        self._failure: Lost | None = None
+
+    def feed(self, head: Reply, chunk: bytes) -> None:
+        if self._lines <= _LINES_AT_ONCE and is_stream(head):
+            self._lines += chunk.count(b"\n") + chunk.count(b"\r")
+        if self._lines <= _LINES_AT_ONCE:
+            self._body.feed(head, chunk)
+            return
+        if len(self._unparsed) > MAX_LINE_BYTES:
+            self._unparsed.clear()
+            self._failure = Lost(TOO_FAST)
+        if self._failure:
+            raise self._failure
+        self._unparsed += chunk
+        self._parsing = self._parsing or asyncio.create_task(self._parse(head))
+
+    async def finish(self) -> None:
+        """Wait until all that came is parsed."""
+        if self._parsing:
+            await self._parsing
+        if self._failure:
+            raise self._failure
+
+    def stop(self) -> None:
+        if self._parsing:
+            self._parsing.cancel()
+
+    async def _parse(self, head: Reply) -> None:
+        try:
+            while self._unparsed:
+                await self._pace()
+                piece = bytes(self._unparsed[:_PIECE_BYTES])
+                del self._unparsed[:_PIECE_BYTES]
+                self._body.feed(head, piece)
+        except Lost as error:
+            self._failure = error
+        finally:
+            self._parsing = None
 
 
 def is_stream(head: Reply) -> bool:

@@ -19,10 +19,11 @@ from toolhub.contracts import Placement, ToolError
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import Dropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig
+from toolhub.guards.turns import Share
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.events import Body, Hear, is_stream
+from toolhub.kinds.mcp.events import Body, Hear, PacedBody, is_stream
 from toolhub.kinds.mcp.failures import NOT_MCP, Barred, Lost, SessionLost
-from toolhub.kinds.mcp.links import Link, decode, encode
+from toolhub.kinds.mcp.links import MAX_UNDELIVERED, Link, decode, encode, is_response
 
 #: How long the end of a stream may lag behind its last message, for its connection to be used again.
 _LINGER_SECONDS = 0.1
@@ -41,7 +42,8 @@ class _Http(Link):
     #: The SDK handles the message that it last took in this context, which tells whose call it belongs to.
     last_context: contextvars.Context | None = None
 
-    def __init__(self, config: McpConfig, placement: Placement) -> None:
+    def __init__(self, config: McpConfig, placement: Placement, share: Share) -> None:
+        self.share = share
         self._url = url = URL(config.url)
         self._origin = Origin.of(url)
         self._target = url.raw_path_qs
@@ -56,6 +58,7 @@ class _Http(Link):
         self._inbox: asyncio.Queue[tuple[types.JSONRPCMessage | ToolError, contextvars.Context | None]]
         self._inbox = asyncio.Queue()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._undelivered = 0
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -65,11 +68,32 @@ class _Http(Link):
         finally:
             self._client.close()
 
-    async def __anext__(self) -> SessionMessage:
+    async def receive(self) -> types.JSONRPCMessage:
         message, self.last_context = await self._inbox.get()
+        self._inbox.task_done()
         if isinstance(message, ToolError):
             raise message
-        return SessionMessage(message)
+        await self.share.turn()
+        return message
+
+    async def _pace(self) -> None:
+        """Return when more of a stream may be parsed."""
+        await self._inbox.join()
+        await self.share.turn()
+
+    async def _stream(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: Body) -> Reply:
+        paced = PacedBody(body, self._pace)
+        try:
+            reply = await self._client.stream(method, self._origin, self._target, headers, sent, paced.feed)
+        except Dropped:
+            # What came before the connection ended still counts.
+            await paced.finish()
+            raise
+        else:
+            await paced.finish()
+            return reply
+        finally:
+            paced.stop()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -90,7 +114,7 @@ class _Http(Link):
                 if token:
                     bearer = await token.get(refused=bearer)
                     headers["authorization"] = f"Bearer {bearer}"
-                reply = await self._client.stream(method, self._origin, self._target, headers, sent, body.feed)
+                reply = await self._stream(method, headers, sent, body)
             except Dropped:
                 raise Lost(_CUT_SHORT) from None
             except ToolError as error:
@@ -109,9 +133,16 @@ class _Http(Link):
 
     async def _deliver(self, message: types.JSONRPCMessage, headers: Mapping[str, str]) -> None:
         """Send a notification or a response. Nobody waits to be told of its failure."""
-        with suppress(ToolError, TimeoutError):
-            async with asyncio.timeout(_DELIVERY_SECONDS):
-                await self._exchange("POST", _POST | dict(headers), encode(message), Body(self._hear))
+        answers = is_response(message)
+        if answers and self._undelivered >= MAX_UNDELIVERED:
+            return
+        self._undelivered += answers
+        try:
+            with suppress(ToolError, TimeoutError):
+                async with asyncio.timeout(_DELIVERY_SECONDS):
+                    await self._exchange("POST", _POST | dict(headers), encode(message), Body(self._hear))
+        finally:
+            self._undelivered -= answers
 
 
 class Streamable(_Http):

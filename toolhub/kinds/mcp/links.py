@@ -1,6 +1,9 @@
 """What a way to a server is to the SDK, which speaks JSON-RPC on it."""
 
+import asyncio
+import contextvars
 import json
+import re
 from abc import ABC, abstractmethod
 from typing import Self
 
@@ -10,14 +13,22 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
+from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.turns import Share, current_turns
 
 TOO_LARGE = f"The server sent a message larger than {MAX_LINE_BYTES >> 20} MB."
+#: Past this many answers that the server has yet to take, its further requests go unanswered.
+MAX_UNDELIVERED = 100
+_MESSAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}\{")
 
 
 class Link(ABC):
     """Both of the SDK's streams. Any failure, and the end of the messages too, is a ToolError."""
 
     has_headers = False
+    #: The tenant's share of the event loop, from which all that the server sends is paid.
+    share: Share
+    _last_was_response = True
 
     @abstractmethod
     async def open(self) -> None: ...
@@ -30,7 +41,15 @@ class Link(ABC):
     async def send(self, item: SessionMessage) -> None: ...
 
     @abstractmethod
-    async def __anext__(self) -> SessionMessage: ...
+    async def receive(self) -> types.JSONRPCMessage: ...
+
+    async def __anext__(self) -> SessionMessage:
+        if not self._last_was_response:
+            # The SDK starts tasks for any other message, and they must run before more pile up.
+            await asyncio.sleep(0)
+        message = await self.receive()
+        self._last_was_response = is_response(message)
+        return SessionMessage(message)
 
     def __aiter__(self) -> Self:
         return self
@@ -42,12 +61,26 @@ class Link(ABC):
         return
 
 
+def background_context() -> contextvars.Context:
+    """A context for a task that outlives the present call. It keeps only whose shares of threads and loop to use."""
+    context = contextvars.Context()
+    context.run(current_tenant.set, current_tenant.get())
+    context.run(current_turns.set, current_turns.get())
+    return context
+
+
+def is_response(message: types.JSONRPCMessage) -> bool:
+    return isinstance(message, types.JSONRPCResponse | types.JSONRPCError)
+
+
 def encode(message: types.JSONRPCMessage) -> bytes:
     return types.jsonrpc_message_adapter.dump_json(message, by_alias=True, exclude_unset=True)
 
 
-def decode(data: bytes) -> types.JSONRPCMessage | None:
+def decode(data: bytes | bytearray) -> types.JSONRPCMessage | None:
     """None for what is no message. A response that cannot be read still ends its request, as an error."""
+    if not _MESSAGE_START.match(data):
+        return None
     try:
         # pydantic's own reader takes six times as long over a large result.
         return types.jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False)

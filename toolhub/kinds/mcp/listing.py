@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import jsonschema_rs
@@ -27,9 +28,10 @@ async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpe
     notes: list[str] = []
     entries = partial(_entries, connection, redactor, notes)
     specs: dict[str, ToolSpec] = {}
-    tools = [_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool)]
-    prompts = [_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt)]
-    for spec in tools + prompts:
+    tools = (_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool))
+    prompts = (_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt))
+    for spec in chain(tools, prompts):
+        await connection.share.turn()
         taken = spec.name in specs or spec.name == RESOURCES
         if problem := "its name is taken" if taken else _problem(spec, connection):
             notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
@@ -47,7 +49,9 @@ async def _entries(
     if len(listed) > MAX_ENTRIES:
         notes.append(f"Only the first {MAX_ENTRIES:,} of {field} were taken.")
     kept = []
-    for each in redactor.json(listed[:MAX_ENTRIES]):
+    for entry in listed[:MAX_ENTRIES]:
+        await connection.share.turn()
+        each = redactor.json(entry)
         try:
             form.model_validate(each, by_name=False)
             kept.append({name: value for name, value in each.items() if value is not None})

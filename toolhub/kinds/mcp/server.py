@@ -1,19 +1,19 @@
 """Keeps one tenant connected to a server: finds its transport, connects again, and hears its notices."""
 
 import asyncio
-import contextvars
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from toolhub.contracts import JsonObject, Placement, ToolError
 from toolhub.guards.children.launching import Launcher
 from toolhub.guards.masking import Redactor
+from toolhub.guards.turns import share_of
 from toolhub.kinds.mcp import listing
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.connection import Connection
 from toolhub.kinds.mcp.failures import Barred, Lost, lost
 from toolhub.kinds.mcp.http import Sse, Streamable
-from toolhub.kinds.mcp.links import Link
+from toolhub.kinds.mcp.links import Link, background_context
 from toolhub.kinds.mcp.stdio import Stdio
 
 #: `npx` and `uvx` install a server as they start it.
@@ -50,7 +50,7 @@ class Server:
         if self._connection and not self._connection.running.done():
             return self._connection
         if self._connecting is None or self._connecting.done():
-            self._connecting = asyncio.create_task(self._connect(), context=contextvars.Context())
+            self._connecting = asyncio.create_task(self._connect(), context=background_context())
             # Whoever waited may have left, and then nobody else would look at a failure.
             self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._connecting)
@@ -73,13 +73,13 @@ class Server:
             self._placement.overseer.note_health(self.redactor.text(problem))
 
     async def _connect(self) -> Connection:
-        config = self._config
+        config, share = self._config, share_of(self._placement.tenant_id)
         ways: list[tuple[Link, bool]]
         if config.command:
             # Some older servers exit on a method that they do not know, so the second start asks none.
-            ways = [(Stdio(self._launcher), True), (Stdio(self._launcher), False)]
+            ways = [(Stdio(self._launcher, share), True), (Stdio(self._launcher, share), False)]
         else:
-            ways = [(Streamable(config, self._placement), True), (Sse(config, self._placement), False)]
+            ways = [(Streamable(config, self._placement, share), True), (Sse(config, self._placement, share), False)]
         failure: Lost | None = None
         for link, probe in ways:
             try:
@@ -134,7 +134,7 @@ class Server:
     async def watch(self, uri: str, changed: Callable[[], None]) -> None:
         """Until cancelled. All who watch one resource share one subscription."""
         if uri not in self._watchers:
-            self._watches[uri] = asyncio.create_task(self._keep_subscribed(uri), context=contextvars.Context())
+            self._watches[uri] = asyncio.create_task(self._keep_subscribed(uri), context=background_context())
         self._watchers.setdefault(uri, []).append(changed)
         try:
             await asyncio.wait([self._watches[uri]])
