@@ -11,6 +11,7 @@ from toolhub.contracts import ToolError
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.services import grants
+from toolhub.services.errors import Invalid
 
 SCHEMA = {
     "type": "object",
@@ -246,3 +247,92 @@ def test_names_that_meet_a_pattern_that_looks_ahead_are_bounded():
     assert applied(schema, {"a1": 1}) == {"a1": 1}
     with pytest.raises(ToolError, match="take too long"):
         applied(schema, {"a" * 1_000_000: 1})
+
+
+def doubling(levels, last):
+    parts = {f"p{n}": {"allOf": [{"$ref": f"#/$defs/p{n + 1}"}] * 2} for n in range(levels)}
+    return {"properties": {"v": {"$ref": "#/$defs/p0"}}, "$defs": parts | {f"p{levels}": last}}
+
+
+def test_a_recursive_union_is_validated_at_any_depth_and_its_errors_name_the_place(probe):
+    operators = ["not", "abs", "neg", "upper", "lower", "trim"]
+    branches = [
+        {"type": "object", "properties": {"arg": {"$ref": "#/$defs/e"}, "op": {"const": op}}, "required": ["op", "arg"]}
+        for op in operators
+    ]
+    schema = {"properties": {"e": {"$ref": "#/$defs/e"}}, "$defs": {"e": {"oneOf": [*branches, {"type": "string"}]}}}
+    host = probe(tools={"echo": {"input_schema": schema}})
+
+    def nested(value):
+        for _ in range(20):
+            value = {"op": "trim", "arg": value}
+        return value
+
+    assert received(host, e=nested("x")) == {"e": nested("x")}
+    assert f"'e{'.arg' * 20}': the value is not of type object or string" in host.error("echo", e=nested(1))
+    assert "the value is not one of not, abs," in host.error("echo", e=nested({"op": "nut", "arg": "x"}))
+    assert "'e': the value is not valid under any" in host.error("echo", e={"op": "not"})
+
+
+def test_a_chain_of_references_that_doubles_is_answered(probe):
+    host = probe(tools={"echo": {"input_schema": doubling(40, {"type": "integer"})}})
+    assert host.error("echo", v="x").startswith(("Invalid arguments: 'v'", "The arguments take too long"))
+
+
+def test_large_arguments_are_coerced_and_fixed_as_small_ones_are(probe, platform, connect):
+    tenant = probe(tools={"echo": {"input_schema": SCHEMA}}).tenant
+    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), {"fixed_arguments": {"count": "3"}})
+    host, ids = connect(tenant), list(range(5000))
+    assert received(host, ids=json.dumps(ids), filter=None) == {"ids": ids, "count": 3}
+    assert type(received(host, ids=[*ids, 5.0])["ids"][-1]) is int
+    assert "Unknown argument 'count'" in host.error("echo", ids=ids, count=1)
+
+
+def test_a_schema_that_is_too_large_is_refused_when_it_is_saved(probe):
+    with pytest.raises(Invalid, match="'echo' is larger than 2,000,000 bytes"):
+        probe(tools={"echo": {"input_schema": {"properties": {"v": {"enum": list(range(400_000))}}}}})
+
+
+def runs_inline(schema, arguments):
+    class NoPool:
+        async def run(self, *arguments):
+            raise LookupError
+
+    try:
+        with_own_pool(lambda pool: ArgumentRules(schema, {}).apply(arguments, NoPool()))
+    except (ToolError, LookupError) as error:
+        return isinstance(error, ToolError)
+    return True
+
+
+def test_ordinary_calls_need_no_child_process():
+    address = {"type": "object", "properties": {"zip": {"type": "string", "pattern": "^\\d{5}$"}}, "required": ["zip"]}
+    properties = {
+        "address": {"anyOf": [{"$ref": "#/$defs/Address"}, {"type": "null"}]},
+        "tags": {"type": "array", "items": {"enum": ["a", "b"]}, "uniqueItems": True},
+        "when": {"type": "string", "format": "date-time"},
+    }
+    schema = {"properties": properties, "$defs": {"Address": address}}
+    assert runs_inline(schema, {"address": {"zip": "12345"}, "tags": '["a"]', "when": "2020-01-01T00:00:00Z"})
+    assert runs_inline(schema, {"address": {"zip": 1}, "tags": ["c"]})
+    assert runs_inline({"properties": {"content": {"type": "string"}}}, {"content": "x" * 1_000_000})
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (doubling(12, {"type": "integer"}), 1),
+        ({"properties": {"v": {"items": {"$ref": "#"}}}}, []),
+        ({"properties": {"v": {"$dynamicRef": "#"}}}, 1),
+        ({"properties": {"v": {"enum": list(range(10_000))}}}, 1),
+        ({"properties": {"v": {"items": {"enum": list(range(1000))}}}}, [999] * 1000),
+        ({"properties": {"v": {"uniqueItems": True}}}, [{"a": n} for n in range(500)]),
+        ({"properties": {"v": {"pattern": "a[ab]{300}c"}}}, "ab" * 5000),
+        ({"properties": {"v": {"pattern": "(?i:\\p{Any})"}}}, "a"),
+        ({"properties": {"v": {"type": "array"}}}, json.dumps([1] * 100_000)),
+        ({"properties": {"v": {"items": {"required": list("abcdefghij")}}}}, [{}] * 1000),
+    ],
+    ids=lambda each: str(each)[:40],
+)
+def test_work_without_a_small_bound_leaves_the_event_loop(schema, value):
+    assert not runs_inline(schema, {"v": value})

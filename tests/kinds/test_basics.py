@@ -1,12 +1,10 @@
-import contextlib
 import operator
 from fractions import Fraction
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.contracts import ToolError
-from toolhub.kinds.basics.arithmetic import evaluate
+from toolhub.guards.compute.arithmetic import evaluate
 
 
 def test_hello_greets(host):
@@ -72,8 +70,19 @@ def test_what_cannot_be_calculated_is_a_tool_error(host):
 
 @given(st.text("0123456789.e+-*/%^() ", max_size=30))
 def test_any_text_gives_a_number_or_a_tool_error(text):
-    with contextlib.suppress(ToolError):
-        assert Fraction(evaluate(text)) is not None
+    try:
+        answer = evaluate(text)
+    except ValueError as error:
+        # Python's own messages do not end in a full stop.
+        assert str(error).endswith(".")  # noqa: PT017
+    else:
+        assert Fraction(answer) is not None
+
+
+def test_a_long_calculation_is_finished_off_the_event_loop(make_tenant, connect):
+    host, roots = connect(make_tenant(tools=["basics/*"])), "+".join(["32^.2"] * 150)
+    assert host.call("calculate", expression=roots) == "300"
+    assert "Division by zero" in host.error("calculate", expression=f"{roots} + 1/0")
 
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}

@@ -15,6 +15,8 @@ MAX_MESSAGE = 500
 _MAX_ITEMS = 20
 _MAX_DEPTH = 3
 _LONGEST_SECRET = 5000
+#: An error is masked by reading this many characters of the arguments' names and secrets at most.
+_SEARCHED_CHARACTERS = 20_000
 #: Masking looks this far past a cut, so that it knows a secret which the cut would split.
 _LOOK_AHEAD = 200
 
@@ -29,38 +31,58 @@ def of_text(text: str, limit: int = MAX_MESSAGE) -> str:
 
 def of_error(text: str, arguments: Any) -> str:
     """A tool's error may repeat what it was given, so the arguments that are masked are masked here too."""
-    secrets = islice(_secrets_in(arguments, _MAX_DEPTH), _MAX_ITEMS)
-    return of_text(Redactor(secrets).text(text[: MAX_MESSAGE + _MAX_ITEMS * _LONGEST_SECRET]))
+    secrets, room = [], _SEARCHED_CHARACTERS
+    for name, value in _named_texts(arguments, _MAX_DEPTH):
+        room -= len(name) + 10
+        if is_secret_name(name):
+            secrets.append(value[:_LONGEST_SECRET])
+            room -= len(secrets[-1])
+        if room < 0:
+            return "The message is left out, because the arguments are too large to search for secrets."
+    return of_text(Redactor(secrets[:_MAX_ITEMS]).head(text, MAX_MESSAGE + _LONGEST_SECRET))
 
 
-def _secrets_in(value: Any, depth: int) -> Iterator[str]:
+def _named_texts(value: Any, depth: int) -> Iterator[tuple[str, str]]:
     if type(value) is dict and depth:
         for name, each in islice(value.items(), _MAX_ITEMS):
-            if type(each) is str and _name(name[: MAX_VALUE + _LOOK_AHEAD])[1]:
-                yield each[:_LONGEST_SECRET]
-            yield from _secrets_in(each, depth - 1)
+            if type(each) is str:
+                yield name[: MAX_VALUE + _LOOK_AHEAD], each
+            else:
+                yield from _named_texts(each, depth - 1)
     elif type(value) is list and depth:
         for each in value[:_MAX_ITEMS]:
-            yield from _secrets_in(each, depth - 1)
+            yield from _named_texts(each, depth - 1)
 
 
 def of_arguments(arguments: Any) -> str:
-    text = msgspec.json.encode(_shortened(arguments, _MAX_DEPTH)).decode()
+    text = msgspec.json.encode(_shortened(arguments, _MAX_DEPTH, MAX_ARGUMENTS)[0]).decode()
     return text if len(text) <= MAX_ARGUMENTS else text[:MAX_ARGUMENTS] + "…"
 
 
-def _shortened(value: Any, depth: int) -> Any:
+def _shortened(value: Any, depth: int, room: int) -> tuple[Any, int]:
+    """A masked copy, and the room that is left. Masking is slow, so the copy ends once it has used up its room."""
     if type(value) is str:
-        return of_text(value, MAX_VALUE)
+        shown = of_text(value, MAX_VALUE)
+        # Text that masking has made short pays for some of what was read.
+        return shown, room - max(len(shown), min(len(value), MAX_VALUE) // 8) - 2
     if type(value) is dict and depth:
-        shortened = {}
+        entries = {}
         for name, each in islice(value.items(), _MAX_ITEMS):
+            if room < 0:
+                break
             shown, secret = _name(name[: MAX_VALUE + _LOOK_AHEAD])
-            shortened[shown] = MASK if secret else _shortened(each, depth - 1)
-        return shortened
+            room -= max(len(shown), min(len(name), MAX_VALUE) // 8) + 3
+            entries[shown], room = (MASK, room) if secret else _shortened(each, depth - 1, room)
+        return entries, room - 2
     if type(value) is list and depth:
-        return [_shortened(each, depth - 1) for each in value[:_MAX_ITEMS]] + ["…"] * (len(value) > _MAX_ITEMS)
-    return "…" if type(value) in (dict, list) else value
+        items = []
+        for each in value[:_MAX_ITEMS]:
+            if room < 0:
+                break
+            item, room = _shortened(each, depth - 1, room)
+            items.append(item)
+        return items + ["…"] * (len(value) > len(items)), room - 2
+    return "…" if type(value) in (dict, list) else value, room - 1
 
 
 @functools.lru_cache(maxsize=4096)

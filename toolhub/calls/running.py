@@ -1,5 +1,6 @@
 """Runs one admitted call in its source, in a request or in a job."""
 
+import asyncio
 import functools
 import logging
 import time
@@ -77,8 +78,9 @@ class AdmittedCall:
         finally:
             if opened:
                 self.hub.sources.release(opened, time.monotonic())
-        if opened and opened.redactor:
-            result = opened.redactor.result(result)
+        if opened and (redactor := opened.redactor):
+            cheap = redactor.is_cheap(result)
+            result = redactor.result(result) if cheap else await asyncio.to_thread(redactor.result, result)
         return result, _ERROR if result.is_error else _OK
 
     async def is_slow(self) -> bool:

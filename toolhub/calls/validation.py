@@ -128,9 +128,9 @@ def _check_size(arguments: JsonObject) -> None:
 def _misfit(value: Any, shape: Shape, path: _Path) -> str | None:
     """Name the first value whose type or text no branch of the schema allows. It takes one pass over the value."""
     if TYPE_NAMES.get(type(value)) not in shape.types:
-        return f"{quoted(_dotted(path))}: the value is not of type {' or '.join(sorted(shape.types))}"
+        return f"{quoted(_dotted(path), 200)}: the value is not of type {' or '.join(sorted(shape.types))}"
     if type(value) is str and shape.choices and value not in shape.choices:
-        return f"{quoted(_dotted(path))}: the value is not one of {some_of(shape.choices)}"[:_MAX_PROBLEM_LENGTH]
+        return f"{quoted(_dotted(path), 200)}: the value is not one of {some_of(shape.choices)}"[:_MAX_PROBLEM_LENGTH]
     inner: Iterable[tuple[str | int, Any, Shape | None]] = ()
     if type(value) is dict:
         inner = ((name, each, shape.properties.get(name)) for name, each in value.items())

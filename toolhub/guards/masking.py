@@ -14,10 +14,14 @@ import re2
 
 from toolhub.contracts import JsonObject, Result
 from toolhub.guards import tokens
+from toolhub.guards.compute.sizes import measure
 
 MASK = "***"
 #: A shorter value, such as a port given as `${PORT}`, would match ordinary text and corrupt results.
 SHORTEST_MASKED = 6
+#: Each form of each secret is sought in every character, and visiting a value costs as much as twenty of those.
+_INLINE_SCANS = 2_000_000
+_INLINE_VALUES = 3000
 _WITHHELD = "[Binary data was withheld, because it holds one of the source's secrets.]"
 
 _SECRET_WORDS = (
@@ -78,6 +82,24 @@ class Redactor:
         for form in self._forms:
             text = text.replace(form, MASK)
         return text
+
+    def head(self, text: str, length: int) -> str:
+        """The masked start of a text. A secret that a cut at `length` would split is masked whole."""
+        ends = (
+            at + len(form)
+            for form in self._forms
+            if (at := text.rfind(form, max(length - len(form) + 1, 0), length + len(form) - 1)) >= 0
+        )
+        return self.text(text[: max(ends, default=length)])
+
+    def is_cheap(self, result: Result) -> bool:
+        """Whether masking this result takes a few milliseconds at most."""
+        try:
+            size = measure([result.content, result.structured, result.meta], _INLINE_VALUES)
+        except TypeError:
+            # A name in a kind's own dict is not text.
+            return False
+        return size is not None and (len(self._forms) + 10) * (size[0] * 20 + size[1]) <= _INLINE_SCANS
 
     def json(self, value: Any) -> Any:
         if isinstance(value, str):

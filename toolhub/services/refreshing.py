@@ -19,7 +19,7 @@ from toolhub.services import catalogue
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
 from toolhub.services.errors import ServiceError
-from toolhub.services.source_drafts import LOAD_SECONDS
+from toolhub.services.source_drafts import LOAD_SECONDS, check_schemas
 
 REFRESH_AFTER = timedelta(hours=1)
 _LOOK_SECONDS = 60
@@ -68,7 +68,7 @@ class _Refresher:
         """
         database = self._hub.database
         if seen is None:
-            return await database.run(_store, source, await self._load(source))
+            return await self._check_and_store(source, await self._load(source))
         stored, shared = await database.run(_stored, source)
         differing = {each.role for each in seen if catalogue.definition_of(each) != stored.pop(each.name, None)}
         differing |= {each.get("role", "tool") for each in stored.values()}
@@ -78,8 +78,12 @@ class _Refresher:
             resources = [each for each in await self._load(source) if each.role == "resources"]
             seen = [each for each in seen if each.role != "resources"] + resources
         if differing:
-            await database.run(_store, source, seen)
+            await self._check_and_store(source, seen)
         return None
+
+    async def _check_and_store(self, source: SourceSnapshot, tools: Sequence[ToolSpec]) -> None:
+        await check_schemas(tools, self._hub.compute)
+        await self._hub.database.run(_store, source, tools)
 
     async def _load(self, source: SourceSnapshot) -> Sequence[ToolSpec]:
         async with self._places:

@@ -181,13 +181,15 @@ def load_tools(draft: SourceDraft) -> Sequence[ToolSpec]:
         if tool.name in names or not 0 < len(tool.name) <= 200 or "\0" in tool.name:
             raise Invalid(f"The tool {quoted(tool.name)} needs a name of its own, of 1 to 200 characters.")
         names.add(tool.name)
-    with_own_pool(lambda pool: _check_schemas(tools, pool))
+    with_own_pool(lambda pool: check_schemas(tools, pool))
     return tools
 
 
-async def _check_schemas(tools: Sequence[ToolSpec], pool: ComputePool) -> None:
+async def check_schemas(tools: Sequence[ToolSpec], pool: ComputePool) -> None:
+    """Refuse tools whose schemas are not valid, or too costly to compile and publish."""
     deadline = time.monotonic() + LOAD_SECONDS
     for tool in tools:
+        await asyncio.sleep(0)
         if problem := await schema_problem(tool.input_schema, pool):
             raise Invalid(f"The input schema of the tool {quoted(tool.name)} {problem}.")
         if time.monotonic() > deadline:

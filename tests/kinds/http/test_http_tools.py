@@ -183,6 +183,14 @@ def test_a_selection_that_does_not_fit_the_reply_is_named(web, api):
     assert "'select' does not fit" in api(select="ceil(n)").error("tool")
 
 
+def test_a_selection_that_doubles_is_stopped_and_a_large_reply_is_still_trimmed(web, api):
+    web.answer = lambda request: reply({"a": "x"})
+    doubling = "length(" + "to_string([" * 40 + "@" + "])" * 40 + ")"
+    assert "takes too much time or memory" in api(name="doubling", select=doubling).error("tool")
+    web.answer = lambda request: reply({"items": [{"id": number} for number in range(50_000)]})
+    assert api(select="items[?id > `49997`].id").call("tool") == "[49998,49999]"
+
+
 def test_a_private_address_is_refused_by_default(web, api):
     assert "allow_private_network" in api({"allow_private_network": False}).error("tool")
     assert web.requests == []
@@ -209,7 +217,6 @@ def test_a_slow_service_holds_up_no_other_tenant(web, api, make_tenant, connect)
         ({"input_schema": {"id": TEXT}}, 'under "properties"'),
         ({"input_schema": TEXT}, 'under "properties"'),
         ({"select": "items[."}, "not a JMESPath"),
-        ({"select": " | ".join(["[@, @]"] * 30)}, "multiply"),
         ({"source": {"base_url": "a.test"}}, "whole URL"),
         ({"source": {"username": "a", "headers": {"Authorization": "b"}}}, "only one"),
     ],

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 from pathlib import Path
@@ -9,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolhub.calls.declarations import published_schema
-from toolhub.contracts import ToolError
+from toolhub.contracts import Placement, ToolError
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.guards.documents import read_document
+from toolhub.kinds import openapi
 from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route
 from toolhub.kinds.openapi import importing
@@ -124,9 +126,15 @@ def test_references_cannot_make_a_small_document_endless_work(monkeypatch):
     monkeypatch.setattr(importing, "MAX_ARGUMENTS_IN_ALL", 10)
     with pytest.raises(ToolError, match="more than 10 arguments"):
         load(4)
-    monkeypatch.setattr(importing, "MAX_SECONDS", -1)
+
+
+def test_an_import_is_stopped_when_its_time_is_up(monkeypatch):
+    item = {"get": {"parameters": [{"in": "query", "name": f"p{n}"} for n in range(1000)]}}
+    document = {"openapi": "3.1.0", "item": item, "paths": {f"/{n}": {"$ref": "#/item"} for n in range(400)}}
+    config = CONFIG.model_copy(update={"document": "", "document_text": json.dumps(document)})
+    monkeypatch.setattr(openapi, "MAX_SECONDS", 0.01)
     with pytest.raises(ToolError, match="too long"):
-        load(1)
+        asyncio.run(openapi.OpenApi(config, Placement(source_name="shop")).list_tools())
 
 
 def test_a_dense_document_is_refused_unread():

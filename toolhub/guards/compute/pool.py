@@ -18,6 +18,7 @@ from toolhub.guards.compute import worker
 from toolhub.guards.fair_share import current_tenant
 
 MAX_PROCESSES = 8
+MEMORY_BYTES = 512 * 2**20
 #: This is processor time, so a busy machine does not change the outcome.
 BUDGET_SECONDS = 2.0
 IDLE_SECONDS = 60.0
@@ -33,7 +34,8 @@ class ComputePool:
     killed never makes it wait for a new one. When all processes are busy, tenants take turns.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int = MEMORY_BYTES) -> None:
+        self._memory_bytes = memory_bytes
         self._slots = asyncio.Semaphore(MAX_PROCESSES)
         self._turns: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
         self._busy: set[_Child] = set()
@@ -80,11 +82,11 @@ class ComputePool:
         elif len(self._busy) + len(self._idle) >= MAX_PROCESSES:
             child = self._take(next(iter(self._idle)))
         else:
-            return _Child()
+            return _Child(self._memory_bytes)
         if child.process.poll() is None:
             return child
         child.kill()
-        return _Child()
+        return _Child(self._memory_bytes)
 
     def _take(self, tenant: int) -> "_Child":
         child, timer = self._idle.pop(tenant)
@@ -107,13 +109,13 @@ def with_own_pool(work: Callable[[ComputePool], Awaitable[_T]]) -> _T:
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
             # Popen uses vfork. With uvloop's subprocesses, the loop would wait while the server's memory is mapped.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", worker.__name__],
+                [sys.executable, "-P", "-m", worker.__name__, str(memory_bytes)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 # A library that runs out of memory may print the value that it was working on.

@@ -12,7 +12,6 @@ import sys
 import traceback
 from typing import Any
 
-MEMORY_BYTES = 512 * 2**20
 #: Each message is preceded by its length.
 HEADER = struct.Struct("!Q")
 RETURNED, REFUSED, FAILED = range(3)
@@ -23,13 +22,13 @@ def encode(message: object) -> bytes:
     return marshal.dumps(message, 2)
 
 
-def main() -> None:
+def main(memory_bytes: int) -> None:
     # On a busy machine, the server's event loop goes first.
     os.nice(10)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The limit is refused on macOS, and where a lower one is already set.
     with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     with socket.socket(fileno=sys.stdin.fileno()).makefile("rwb") as parent:
         while header := parent.read(HEADER.size):
             reply = _answer(*marshal.loads(parent.read(*HEADER.unpack(header))))
@@ -55,4 +54,4 @@ def _answer(module: str, name: str, arguments: tuple[Any, ...], seconds: float) 
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

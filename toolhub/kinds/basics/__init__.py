@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from toolhub.contracts import CallContext, ToolError
-from toolhub.kinds.basics import arithmetic
+from toolhub.guards.compute import arithmetic
 from toolhub.toolset import BuiltIn, Toolset
 
 tools = Toolset()
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_INLINE_SECONDS = 0.001
 
 
 @tools.tool(read_only=True)
@@ -37,10 +38,19 @@ async def calculate(
     """Exact arithmetic. Give either operation with x and y, or an expression such as '(2 + 3) * 4'.
     Answers the number alone."""
     if expression and operation is None and x is None and y is None:
-        return arithmetic.evaluate(expression)
+        return await _evaluate(context, expression)
     if not expression and operation is not None and x is not None and y is not None:
-        return arithmetic.evaluate(f"({x}) {_SYMBOLS[operation]} ({y})")
+        return await _evaluate(context, f"({x}) {_SYMBOLS[operation]} ({y})")
     raise ToolError("Give either 'operation' with both 'x' and 'y', or 'expression' alone.")
+
+
+async def _evaluate(context: CallContext, expression: str) -> str:
+    try:
+        return arithmetic.evaluate(expression, _INLINE_SECONDS)
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+    except TimeoutError:
+        return await context.toolhub.compute(arithmetic.evaluate, expression)
 
 
 class Basics(BuiltIn):

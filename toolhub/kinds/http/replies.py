@@ -16,6 +16,8 @@ from toolhub.guards.outbound.settings import login_advice
 from toolhub.kinds.http.selection import select
 
 _ERROR_CHARACTERS = 2000
+#: Only this much of an error page is read, since a regular expression holds the GIL until it is done.
+_PAGE_CHARACTERS = 100_000
 #: Models take no other pictures. SVG is text.
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _TEXT_TYPE = re.compile(r"^text/|[/+](json|xml)$")
@@ -34,9 +36,14 @@ class Replies:
         self._advice = {401: f" {login_advice(placement)}", 429: " Wait before you call again."}
 
     async def result(self, reply: Reply, context: CallContext, expression: str = "") -> Result:
-        if len(reply.body) > _INLINE_BYTES:
-            return await context.in_thread(self._result, reply, expression)
-        return self._result(reply, expression)
+        text = await context.in_thread(self._read, reply) if len(reply.body) > _INLINE_BYTES else self._read(reply)
+        if isinstance(text, Result):
+            return text
+        if expression:
+            text = await select(expression, text, context)
+        if len(text) > max(self._max_characters, _INLINE_BYTES):
+            return Result.of(await context.in_thread(self._bounded, text, self._max_characters))
+        return Result.of(self._bounded(text, self._max_characters))
 
     def failure(self, reply: Reply) -> str:
         message = f"{_status(reply)}.{self._advice.get(reply.status, '')}"
@@ -48,10 +55,12 @@ class Replies:
         media_type, encoding = _content_type(reply.headers.get(b"content-type", b""))
         text = webencodings.decode(reply.body, encoding)[0]
         if "html" in media_type:
-            text = " ".join(html.unescape(_MARKUP.sub(" ", text)).split())
+            page = self._redactor.head(text, _PAGE_CHARACTERS)
+            text = " ".join(html.unescape(_MARKUP.sub(" ", page)).split())
         return message if "\0" in text else f"{message}\n{self._bounded(text, _ERROR_CHARACTERS)}".rstrip()
 
-    def _result(self, reply: Reply, expression: str) -> Result:
+    def _read(self, reply: Reply) -> Result | str:
+        """The text of a reply that succeeded, or the result for any other."""
         if reply.status >= 300:
             return Result.of(self.failure(reply), is_error=True)
         if not reply.body:
@@ -65,7 +74,7 @@ class Replies:
         if media_type == "application/pdf" or ("\0" in text and not _TEXT_TYPE.search(media_type)):
             resource = {"uri": "toolhub:reply", "mimeType": media_type or "application/octet-stream"}
             return Result([{"type": "resource", "resource": resource | {"blob": _base64(reply)}}])
-        return Result.of(self._bounded(select(expression, text) if expression else text, self._max_characters))
+        return text
 
     def _bounded(self, text: str, limit: int) -> str:
         if len(text) > limit:
@@ -73,8 +82,8 @@ class Replies:
                 text = msgspec.json.format(text, indent=-1)
         if len(text) <= limit:
             return text
-        # Masked first, since half a secret would no longer be recognised.
-        kept = self._redactor.text(text)[:limit]
+        # Masking makes text shorter, so more is read than is kept.
+        kept = self._redactor.head(text, 2 * limit)[:limit]
         return f"{kept}\n[Cut after {limit:,} of {len(text):,} characters. Ask for less, with a filter or a page.]"
 
 

@@ -1,29 +1,19 @@
-"""Trims a JSON reply with a JMESPath expression."""
+"""The setting `select`, a JMESPath expression that trims a JSON reply."""
 
-import json
-import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, Field
 
-from toolhub.contracts import ToolError
-
-_MAX_COPIES = 256
-_CHAINS = {"pipe", "subexpression", "index_expression", "projection", "value_projection", "filter_projection"}
-
-
-def _copies(node: Any) -> int:
-    """How many copies of its input an expression could make: `[@, @] | [@, @]` makes four."""
-    counts = [_copies(each) for each in node["children"] if isinstance(each, dict)]
-    return math.prod(counts) if node["type"] in _CHAINS or node.get("value") == "map" else sum(counts) or 1
+from toolhub.contracts import CallContext, OverBudget, ToolError
+from toolhub.guards.compute import selecting
 
 
 def _expression(text: str) -> str:
     try:
-        if text and _copies(jmespath.compile(text).parsed) > _MAX_COPIES:
-            raise ValueError("This expression could multiply the reply's size. Make it simpler")
+        if text:
+            jmespath.compile(text)
     except (JMESPathError, RecursionError):
         raise ValueError("This is not a JMESPath expression, such as items[].{id: id, name: name}") from None
     return text
@@ -32,18 +22,15 @@ def _expression(text: str) -> str:
 Selection = Annotated[str, Field(max_length=1000), AfterValidator(_expression)]
 
 
-def select(expression: str, text: str) -> str:
-    """A reply that is not JSON is delivered whole."""
+async def select(expression: str, text: str, context: CallContext) -> str:
+    """Select on the event loop if that takes few steps, and otherwise in the compute pool."""
     try:
-        # Services write NaN and half an emoji. A strict parser would let such a reply through untrimmed.
-        value = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        return text
-    try:
-        chosen = jmespath.search(expression, value)
-    except (TypeError, ValueError, ArithmeticError):
+        chosen = selecting.select_if_cheap(expression, text)
+        return await context.toolhub.compute(selecting.select, expression, text) if chosen is None else chosen
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+    except OverBudget:
         raise ToolError(
-            "The request succeeded, but the tool's 'select' does not fit the reply. Tell an admin."
+            "The request succeeded, but the tool's 'select' takes too much time or memory on this reply. "
+            "Ask for less, or tell an admin."
         ) from None
-    text = chosen if isinstance(chosen, str) else json.dumps(chosen, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="replace").decode()

@@ -1,20 +1,26 @@
 """The kind `openapi`: a tool for each operation of a Swagger 2.0 or OpenAPI 3 document."""
 
 import asyncio
+import contextlib
+import pickle
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from yarl import URL
 
-from toolhub.contracts import Placement, ToolError, ToolSpec
+from toolhub.contracts import OverBudget, Placement, ToolError, ToolSpec
+from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.outbound.client import Origin
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import OutboundConfig, ServiceConfig
 from toolhub.kinds.http.calling import RoutedKind
 from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES, OpenApiConfig
 
+MAX_SECONDS = 100
 _MAX_TAGS_NAMED = 100
+_IMPORT_MEMORY_BYTES = 2 * 2**30
 
 
 class OpenApi(RoutedKind[OpenApiConfig]):
@@ -26,14 +32,21 @@ class OpenApi(RoutedKind[OpenApiConfig]):
 
     async def list_tools(self) -> Sequence[ToolSpec]:
         # A process that only serves calls never needs the parser.
-        from toolhub.kinds.openapi.importing import import_tools
+        from toolhub.kinds.openapi.importing import import_encoded
 
         config = self.config
         content = config.document_text.encode()
         if config.document:
             content = await (self._download() if config.document_is_url else asyncio.to_thread(_read, config.document))
-        tools, self.notes = await asyncio.to_thread(import_tools, content, config)
-        return tools
+        # Parsing a document and compiling its patterns hold the GIL. Sources are also loaded where no hub runs.
+        with contextlib.closing(ComputePool(_IMPORT_MEMORY_BYTES)) as pool:
+            try:
+                encoded, self.notes = await pool.run(import_encoded, content, pickle.dumps(config), seconds=MAX_SECONDS)
+            except OverBudget:
+                raise ToolError(
+                    "The document takes too long or too much memory to import. Pick fewer operations, by tags."
+                ) from None
+        return await asyncio.to_thread(lambda: [ToolSpec(**msgspec.json.decode(each)) for each in encoded])
 
     async def check(self) -> str:
         """Also names the tags and methods, so that an admin can pick among them before saving."""

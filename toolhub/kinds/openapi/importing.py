@@ -1,7 +1,7 @@
 """Makes tools of the operations that a source picks from its document."""
 
 import hashlib
-import time
+import pickle
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -18,12 +18,11 @@ from toolhub.kinds.http import routes
 from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
 from toolhub.kinds.openapi.operations import Conversion, Operation, safe_name
 from toolhub.kinds.openapi.reading import parse_document
-from toolhub.kinds.openapi.references import Unusable, deadline, followed
+from toolhub.kinds.openapi.references import Unusable, followed
 from toolhub.spelling import did_you_mean, quoted
 
 MAX_OPERATIONS = 20_000
 MAX_ARGUMENTS_IN_ALL = 500_000
-MAX_SECONDS = 100
 _MAX_NAME = 190
 _MAX_NOTES = 50
 #: What reading a part of the wrong shape raises, such as a list where a mapping belongs.
@@ -32,11 +31,16 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 
 def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
     """The tools, and notes on what was skipped or is still needed."""
-    before = deadline.set(time.monotonic() + MAX_SECONDS)
+    return _import(parse_document(content), config)
+
+
+def import_encoded(content: bytes, pickled_config: bytes) -> tuple[list[bytes], list[str]]:
+    """The same for a compute process. Each tool is JSON of its own, so that the server decodes them in short steps."""
     try:
-        return _import(parse_document(content), config)
-    finally:
-        deadline.reset(before)
+        tools, notes = import_tools(content, pickle.loads(pickled_config))
+    except ToolError as error:
+        raise ValueError(str(error)) from None
+    return [msgspec.json.encode(each) for each in tools], notes
 
 
 def _import(document: JsonObject, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:

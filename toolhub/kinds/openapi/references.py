@@ -1,17 +1,12 @@
 """Follows `$ref` within one document. A reference to a file or URL is never followed."""
 
-import math
-import time
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
-from toolhub.contracts import JsonObject, ToolError
+from toolhub.contracts import JsonObject
 from toolhub.spelling import quoted
 
 _MAX_HOPS = 20
-#: References let a small document stand for any amount of work, and a thread cannot be stopped from outside.
-deadline = ContextVar("deadline", default=math.inf)
 
 
 class Unusable(Exception):
@@ -20,8 +15,6 @@ class Unusable(Exception):
 
 def followed(document: JsonObject, node: Any) -> JsonObject:
     """The object that a node stands for, with what is written beside each `$ref` on top."""
-    if time.monotonic() > deadline.get():
-        raise ToolError("The document takes too long to import. Pick fewer operations, by tags or methods.")
     for _ in range(_MAX_HOPS):
         if not isinstance(node, dict):
             return {}

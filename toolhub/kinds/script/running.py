@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ LIMITS: "ResourceLimits" = {
     "max_recursion_depth": 200,
     "max_suspensions": 20 * MAX_CALLS,
 }
+_NICENESS = 10
+#: Copying a value of this size takes about a millisecond.
+_INLINE_ROOM = 5000
 #: How many scripts stand above the running call.
 _depth = ContextVar("script_depth", default=0)
 
@@ -70,7 +74,7 @@ class Interpreter:
                     code, inputs=variables, external_lookup={"call": calls.call}, print_callback=printed
                 )
                 await calls.finish()
-            answer = printed.output.rstrip("\n") if value is None else _as_json(value, MAX_ANSWER, "Its answer")
+            answer = printed.output.rstrip("\n") if value is None else await _as_json(value, MAX_ANSWER, "Its answer")
             return answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
         except TimeoutError:
             problem = f"The script was stopped after {seconds:g} seconds."
@@ -85,7 +89,9 @@ class Interpreter:
     async def _feed(self, code: str, **options: Any) -> Any:
         from pydantic_monty import AsyncMonty
 
-        if (depth := _depth.get()) not in self._pools:
+        opening = self._pools.get(depth := _depth.get())
+        # A failure is not cached, since its cause may have passed.
+        if opening is None or (opening.done() and (opening.cancelled() or opening.exception())):
             pool = AsyncMonty(
                 min_processes=0,
                 max_processes=MAX_SCRIPTS_AT_ONCE,
@@ -96,6 +102,10 @@ class Interpreter:
         pool = await asyncio.shield(self._pools[depth])
         # Monty would cut a sleep short at ten seconds, without a word.
         async with pool.checkout(limits=LIMITS, os_policy={"sleep_system_max": math.inf}) as session:
+            if pid := session.worker_pid:
+                # On a busy machine, the event loop goes first. The process may have ended, or be lower already.
+                with contextlib.suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
             return await session.feed_run(code, **options)
 
     async def close(self) -> None:
@@ -117,9 +127,9 @@ class _Calls:
         """What a script knows as `call`. A failure is a RuntimeError, which the script may catch."""
         if not isinstance(tool, str) or not isinstance(given, dict | None):
             raise TypeError('Write a call as: await call("tool", name=value)')
+        arguments = await _as_json((given or {}) | named, MAX_ARGUMENTS, "The arguments")
         if self._stopped or len(self._steps) >= MAX_CALLS:
             raise RuntimeError(f"A script may make at most {MAX_CALLS} calls.")
-        arguments = _as_json((given or {}) | named, MAX_ARGUMENTS, "The arguments")
         step = _Step(tool[:100])
         self._steps.append(step)
         number = len(self._steps)
@@ -167,7 +177,15 @@ def _described(error: "MontyError", line_offset: int = 0) -> str:
     return f"{f'line {frames[-1].line + line_offset}' if frames else 'a limit'}: {str(error)[:2000]}"
 
 
-def _as_json(value: Any, room: int, what: str) -> Any:
+async def _as_json(value: Any, room: int, what: str) -> Any:
+    """Copy a small value on the event loop, and any other in a thread."""
+    try:
+        return _copy_as_json(value, _INLINE_ROOM, what)
+    except ValueError:
+        return await asyncio.to_thread(_copy_as_json, value, room, what)
+
+
+def _copy_as_json(value: Any, room: int, what: str) -> Any:
     """A JSON value. It is measured as it is copied, since a small value can hold one list a billion times."""
 
     def copy(each: Any, depth: int) -> Any:

@@ -65,12 +65,14 @@ class Search(Kind[Config]):
         ranking = await self._ranking_of(cards)
         if ranking.meaning:
             await ranking.meaning.wait()
-        best = await context.in_thread(ranking.best, arguments["query"], arguments.get("limit", DEFAULT_LIMIT))
-        return msgspec.json.encode([cards[index].describe() for index in best]).decode()
+        return await context.in_thread(_answer, ranking, cards, arguments)
 
     async def _ranking_of(self, cards: Sequence[ToolCard]) -> "Ranking":
         texts = tuple(card.text for card in cards)
-        ranking = self._rankings.pop(texts, None) or asyncio.ensure_future(asyncio.to_thread(self._rank, cards))
+        ranking = self._rankings.pop(texts, None)
+        # A failure is not cached, since its cause may have passed.
+        if ranking is None or (ranking.done() and (ranking.cancelled() or ranking.exception())):
+            ranking = asyncio.ensure_future(asyncio.to_thread(self._rank, cards))
         self._rankings[texts] = ranking
         if len(self._rankings) > _RANKINGS:
             del self._rankings[next(iter(self._rankings))]
@@ -80,6 +82,11 @@ class Search(Kind[Config]):
         from toolhub.kinds.search.ranking import Ranking
 
         return Ranking(cards, self.placement.tenant_id or 0, by_meaning=not why_words_alone())
+
+
+def _answer(ranking: "Ranking", cards: Sequence[ToolCard], arguments: JsonObject) -> str:
+    best = ranking.best(arguments["query"], arguments.get("limit", DEFAULT_LIMIT))
+    return msgspec.json.encode([cards[index].describe() for index in best]).decode()
 
 
 KIND = Search

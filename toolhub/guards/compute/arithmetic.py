@@ -1,14 +1,15 @@
 """Evaluates arithmetic on exact fractions, so that 0.1 + 0.2 is 0.3 and 1 / 3 * 3 is 1."""
 
 import decimal
+import math
 import operator
 import re
+import time
 import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from toolhub.contracts import ToolError
 from toolhub.spelling import quoted
 
 MAX_LENGTH = 1000
@@ -31,12 +32,12 @@ _POWERS = ("**", "^")
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
     if base < 0 and exponent.denominator != 1:
-        raise ToolError("A negative number has no real fractional power.")
+        raise ValueError("A negative number has no real fractional power.")
     size = max(abs(base.numerator), base.denominator).bit_length() - 1
     if not size or (exponent.denominator == 1 and size * abs(exponent) <= _LARGEST.bit_length()):
         return base**exponent.numerator
     if abs(exponent) > 10**SHOWN_DIGITS:
-        raise ToolError(_TOO_LARGE)
+        raise ValueError(_TOO_LARGE)
     # The further digits absorb the rounding of both numbers, so that 8 ** (1 / 3) is 2.
     with decimal.localcontext(prec=2 * KEPT_DIGITS):
         power = _as_decimal(base) ** _as_decimal(exponent)
@@ -56,58 +57,61 @@ _OPERATORS: dict[str, tuple[int, Callable[[Fraction, Fraction], Any]]] = {
 }
 
 
-def evaluate(expression: str) -> str:
+def evaluate(expression: str, seconds: float = math.inf) -> str:
+    """Raises ValueError, or TimeoutError after that much processor time. No single step takes a millisecond."""
     if len(expression) > MAX_LENGTH:
-        raise ToolError(f"The expression is longer than {MAX_LENGTH} characters. Split it into steps.")
+        raise ValueError(f"The expression is longer than {MAX_LENGTH} characters. Split it into steps.")
     # Only full-width forms are folded: the rest of NFKC would turn 2² into 22.
     plain = re.sub("[！-～]", lambda match: unicodedata.normalize("NFKC", match[0]), expression)
     tokens = [match[0] for match in _TOKEN.finditer(plain.translate(_TYPOGRAPHIC))][::-1]
     try:
         with decimal.localcontext(_ROUNDING) as rounding:
-            value = _expression(tokens, precedence=1, nesting=0)
+            value = _expression(tokens, precedence=1, nesting=0, deadline=time.thread_time() + seconds)
     except ZeroDivisionError:
-        raise ToolError("Division by zero. Use a divisor other than 0.") from None
+        raise ValueError("Division by zero. Use a divisor other than 0.") from None
     except (decimal.Overflow, decimal.Subnormal):
-        raise ToolError(_TOO_LARGE) from None
+        raise ValueError(_TOO_LARGE) from None
     if tokens:
         raise _unexpected(tokens[-1])
     return _written(value, exact=not rounding.flags[decimal.Inexact])
 
 
-def _expression(tokens: list[str], precedence: int, nesting: int) -> Fraction:
+def _expression(tokens: list[str], precedence: int, nesting: int, deadline: float) -> Fraction:
     if nesting > MAX_NESTING:
-        raise ToolError(f"The expression nests more than {MAX_NESTING} deep. Split it into steps.")
-    value = _operand(tokens, nesting)
+        raise ValueError(f"The expression nests more than {MAX_NESTING} deep. Split it into steps.")
+    value = _operand(tokens, nesting, deadline)
     while tokens and tokens[-1] in _OPERATORS and _OPERATORS[tokens[-1]][0] >= precedence:
         symbol = tokens.pop()
         binding, apply = _OPERATORS[symbol]
-        right = _expression(tokens, binding if symbol in _POWERS else binding + 1, nesting + 1)
+        right = _expression(tokens, binding if symbol in _POWERS else binding + 1, nesting + 1, deadline)
+        if time.thread_time() > deadline:
+            raise TimeoutError
         value = _bounded(Fraction(apply(value, right)))
     return value
 
 
-def _operand(tokens: list[str], nesting: int) -> Fraction:
+def _operand(tokens: list[str], nesting: int, deadline: float) -> Fraction:
     if not tokens:
-        raise ToolError("The expression ends where a number should follow.")
+        raise ValueError("The expression ends where a number should follow.")
     token = tokens.pop()
     if token in ("+", "-"):
-        return _expression(tokens, 3, nesting + 1) * (-1 if token == "-" else 1)
+        return _expression(tokens, 3, nesting + 1, deadline) * (-1 if token == "-" else 1)
     if token == "(":
-        value = _expression(tokens, 1, nesting + 1)
+        value = _expression(tokens, 1, nesting + 1, deadline)
         if not tokens:
-            raise ToolError("A bracket is not closed.")
+            raise ValueError("A bracket is not closed.")
         if (closing := tokens.pop()) != ")":
             raise _unexpected(closing)
         return value
     if not (number := _NUMBER.fullmatch(token)):
         raise _unexpected(token)
     if abs(int(number[1] or 0)) > MAX_DIGITS:
-        raise ToolError(_TOO_LARGE)
+        raise ValueError(_TOO_LARGE)
     return _bounded(Fraction(token))
 
 
-def _unexpected(token: str) -> ToolError:
-    return ToolError(f"Unexpected {quoted(token)}. Use only numbers such as 1234.5, + - * / // % ** and brackets.")
+def _unexpected(token: str) -> ValueError:
+    return ValueError(f"Unexpected {quoted(token)}. Use only numbers such as 1234.5, + - * / // % ** and brackets.")
 
 
 def _bounded(value: Fraction) -> Fraction:
