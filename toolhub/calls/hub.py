@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -31,8 +30,6 @@ TENANT_THREADS = 4
 #: How long a stop waits for running calls, and again for jobs that cannot be repeated.
 DRAIN_SECONDS = 20
 DRAINING = "draining"
-#: How long a busy thread keeps the GIL from the loop. One request needs it several times, and Python's 5 ms add up.
-_SWITCH_SECONDS = 0.0005
 _TIDY_SECONDS = 5
 _RESTART_SECONDS = 1
 logger = logging.getLogger(__name__)
@@ -78,7 +75,6 @@ class Hub:
             return
         hub = cls._running[loop] = cls()
         loop.set_default_executor(FairExecutor("tool", TOOL_THREADS, TENANT_THREADS))
-        sys.setswitchinterval(_SWITCH_SECONDS)
         writer = asyncio.create_task(_restarting(hub.log.keep_writing))
         hub.start_loop(hub.directory.keep_true)
         hub.start_loop(hub._keep_tidy)

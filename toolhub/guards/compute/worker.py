@@ -24,7 +24,7 @@ def encode(message: object) -> bytes:
 
 def main(memory_bytes: int) -> None:
     # On a busy machine, the server's event loop goes first.
-    os.nice(10)
+    os.nice(5)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The limit is refused on macOS, and where a lower one is already set.
     with contextlib.suppress(ValueError):

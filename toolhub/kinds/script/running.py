@@ -31,7 +31,7 @@ LIMITS: "ResourceLimits" = {
     "max_recursion_depth": 200,
     "max_suspensions": 20 * MAX_CALLS,
 }
-_NICENESS = 10
+_NICENESS = 5
 #: Copying a value of this size takes about a millisecond.
 _INLINE_ROOM = 5000
 #: How many scripts stand above the running call.
