@@ -58,6 +58,14 @@ def texts(root: Path) -> None:
         (root / f"{number}.txt").write_text("a needle in a line of an ordinary length, more or less\n" * 200)
 
 
+def bulk(root: Path) -> None:
+    (root / "flat").mkdir()
+    for number in range(20_000):
+        (root / f"flat/{number}.txt").touch()
+    (root / "long.txt").write_text("a short line\n" * 2_000_000)
+    (root / "gbk.txt").write_text("这是一行普通的中文文字。\n" * 30_000, encoding="gbk")
+
+
 def web(**tool: object) -> dict:
     return {
         "kind": "http",
@@ -98,6 +106,7 @@ MANY_TOOLS = {
 HOSTED = {"kind": "mcp", "command": sys.executable, "args": [str(PEER)], "mounts": [str(PEER.parent)]}
 REMOTE = {"kind": "mcp", "url": f"{PEER_URL}/mcp", "allow_private_network": True}
 COSTLY = call("calculate", expression="+".join(["7^.3"] * 200))
+SLOW_SEARCH = call("search_in_files", path="long.txt", regex=True, keyword=r"(\w+\s*){1,20}z")
 READ_IMAGE = call("read_file", path="a.png")
 ANSWERED, FAILED, EITHER = '"isError":false', '"isError":true', '"isError":'
 FLOODS = {
@@ -140,6 +149,11 @@ CASES = {
     "names-listed": Case(send(rpc("tools/list"), "get_report", connections=20), MANY_TOOLS),
     "pdfs-read": Case(send(next_pdf, "Report", connections=80), files=pdfs, memory_mb=500),
     "pdfs-cancelled": Case(cancel(next_pdf, connections=80), files=pdfs, memory_mb=500),
+    "files-listed": Case(
+        send(call("list_files", path="flat", max_results=50_000), ANSWERED, connections=16), files=bulk
+    ),
+    "files-searched": Case(send(SLOW_SEARCH, EITHER, connections=4), files=bulk),
+    "files-decoded": Case(send(call("read_files", paths=["gbk.txt"] * 50), ANSWERED, connections=16), files=bulk),
     "replies-unread": Case(abandon(READ_IMAGE, connections=50), files=image),
     "replies-unread-batches": Case(abandon([READ_IMAGE] * 50, connections=10), files=image),
     "replies-unread-sse": Case(over_sse(READ_IMAGE, "", count=50), files=image),

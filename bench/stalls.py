@@ -7,6 +7,7 @@ the case's limit. The cases are in `bench.stall_cases`. Run it on a quiet machin
 import argparse
 import asyncio
 import contextlib
+import ctypes
 import fnmatch
 import http.client
 import json
@@ -41,17 +42,17 @@ class Measures:
     peak_mb: float = 0
 
 
-def measure(server: Server, target: Target, going_on: Callable[[], bool]) -> Measures:
+def measure(server: Server, target: Target, going_on: Callable[[], bool], clock: Callable[[], float]) -> Measures:
     """Make each of the other tenant's calls in turn, on a new connection, and look at memory between them."""
     measures = Measures()
     while going_on():
         for tool, (arguments, expected) in PROBES.items():
             headers, body = request(target, "tools/call", {"name": tool, "arguments": arguments}, LEGACY)
-            began = time.perf_counter()
+            began = clock()
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", target.port, timeout=60)) as connection:
                 connection.request("POST", target.path, body.encode(), headers)
                 reply = connection.getresponse().read()
-            measures.milliseconds[tool].append((time.perf_counter() - began) * 1000)
+            measures.milliseconds[tool].append((clock() - began) * 1000)
             if expected not in reply:
                 raise RuntimeError(f"The other tenant's {tool} was answered {reply[:300]!r}")
             time.sleep(0.005)
@@ -113,7 +114,14 @@ def loading(case: Case, client: Client) -> Iterator[multiprocessing.Process]:
         process.join()
 
 
-def run(case: Case, seconds: float, peer_port: int) -> tuple[str, list[str]]:
+def processor_clock(pid: int) -> Callable[[], float]:
+    """The processor time that a process has used, in all its threads."""
+    clock_id = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock_id))
+    return lambda: time.clock_gettime(clock_id.value)
+
+
+def run(case: Case, seconds: float, peer_port: int, *, processor_time: bool) -> tuple[str, list[str]]:
     """The case's figures, and the ways in which it missed."""
     with tempfile.TemporaryDirectory(prefix="toolhub-bench-") as folder:
         try:
@@ -123,10 +131,11 @@ def run(case: Case, seconds: float, peer_port: int) -> tuple[str, list[str]]:
         tokens = {name: toolhub.run("key", "create", name) for name in ("busy", "other")}
         with toolhub.serving(ALL_CORES) as server:
             target = Target(server.port, "/t/other/mcp", tokens["other"])
-            measure(server, target, for_seconds(0.5))
-            alone, in_time = measure(server, target, for_seconds(1)), for_seconds(seconds + OVERTIME_SECONDS)
+            clock = processor_clock(server.process.pid) if processor_time else time.perf_counter
+            measure(server, target, for_seconds(0.5), clock)
+            alone, in_time = measure(server, target, for_seconds(1), clock), for_seconds(seconds + OVERTIME_SECONDS)
             with loading(case, Client(server.port, "busy", tokens["busy"], seconds)) as load:
-                beside = measure(server, target, lambda: load.is_alive() and in_time())
+                beside = measure(server, target, lambda: load.is_alive() and in_time(), clock)
                 misses = [] if load.exitcode == 0 else ["the load failed"]
     figures = []
     for tool, times in beside.milliseconds.items():
@@ -145,6 +154,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"The cases: {', '.join(CASES)}")
     parser.add_argument("cases", nargs="*", default=["*"], help="names or patterns, such as 'hosted-*' (default: all)")
     parser.add_argument("--seconds", type=float, default=3, help="how long each load lasts (default: %(default)s)")
+    parser.add_argument(
+        "--processor-time",
+        action="store_true",
+        help="time a call by what the server computed meanwhile: steadier on a busy machine, but blind to waiting",
+    )
     options = parser.parse_args()
     if unknown := [pattern for pattern in options.cases if not fnmatch.filter(CASES, pattern)]:
         parser.error(f"No case matches {', '.join(unknown)}.")
@@ -157,7 +171,7 @@ def main() -> None:
     with serving([sys.executable, str(PEER), "{port}"], core=ALL_CORES) as peer:
         for name, case in CASES.items():
             if any(fnmatch.fnmatch(name, pattern) for pattern in options.cases):
-                figures, misses = run(case, options.seconds, peer.port)
+                figures, misses = run(case, options.seconds, peer.port, processor_time=options.processor_time)
                 print(f"{name:24} {figures}   {'MISS: ' + ', '.join(misses) if misses else 'ok'}", flush=True)
                 missed += [name] * bool(misses)
     if missed:

@@ -7,10 +7,10 @@ from toolhub.guards.turns import Share
 _PIECE_BYTES = 2**16
 
 
-def counts_by_piece(data: bytes) -> Iterator[int]:
+def counts_by_piece(data: bytes | bytearray) -> Iterator[int]:
     """For each piece of the text, its commas and opening brackets. Those inside strings do not count."""
     start = in_string = 0
-    while piece := data[start : start + _PIECE_BYTES]:
+    while piece := bytes(data[start : start + _PIECE_BYTES]):
         start += _PIECE_BYTES
         if b"\\" in piece:
             piece = piece.replace(b"\\\\", b"")

@@ -17,8 +17,9 @@ from time import perf_counter
 SLICE_SECONDS = 0.004
 #: It is short, because a tenant can be charged for time that a thread or the garbage collector took.
 LONGEST_PAUSE = 0.01
-#: The loop needs this many passes to accept a connection, read its request and start on it.
-_PASSES_OF_A_REQUEST = 4
+#: A pause ends early once this many passes in a row were so short that the loop can have had nothing else to do.
+_IDLE_PASSES = 4
+_IDLE_SECONDS = 0.000_03
 _WOKEN_AT_ONCE = 32
 
 
@@ -117,22 +118,24 @@ class Share:
         held_the_loop = self._turns.passes - self._first_pass < 2
         if held_the_loop or (owed > 0 and self._others_are_served()):
             self._paused = True
-            self._pause(_PASSES_OF_A_REQUEST, owed)
+            self._pause(now + owed, now, 0)
         else:
             self._begin_slice()
 
     def _others_are_served(self) -> bool:
         return self._turns.requests > self._requests
 
-    def _pause(self, passes: int, seconds: float) -> None:
-        """Let the loop look for other tenants' requests, and stay paused for `seconds` if there are any.
+    def _pause(self, ends: float, last_pass: float, idle_passes: int) -> None:
+        """Let the loop take in what is waiting, and stay paused to the end if that is another tenant's request.
 
-        An idle loop also frees the interpreter's lock, without which their threads would crawl.
+        An idle loop also frees the interpreter's lock, without which that request's thread would crawl.
         """
+        now = perf_counter()
         if self._others_are_served():
-            self._turns.loop.call_later(seconds, self._resume)
-        elif passes:
-            self._turns.loop.call_soon(self._pause, passes - 1, seconds)
+            self._turns.loop.call_later(ends - now, self._resume)
+        elif idle_passes < _IDLE_PASSES:
+            was_idle = now - last_pass < _IDLE_SECONDS or now > ends
+            self._turns.loop.call_soon(self._pause, ends, now, idle_passes + 1 if was_idle else 0)
         else:
             self._resume()
 

@@ -1,5 +1,7 @@
-"""Bounds the bodies that reach Django, which copies each to a temporary file before it asks who sent it."""
+"""Bounds the requests that reach Django, which stores each body and starts a thread before it asks who sent it."""
 
+import asyncio
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
@@ -13,14 +15,23 @@ from django.http import HttpRequest, parse_cookie
 from toolhub.calls.hub import Hub
 from toolhub.services.actors import Actor
 from toolhub.services.keys import use_provisioning_key
+from toolhub.transport.allowances import Budget
 from toolhub.transport.asgi_types import Application, Headers, Receive, Scope, Send
 from toolhub.transport.gate import bearer_token
+from toolhub.transport.intake import SMALL_BODY_BYTES
+from toolhub.transport.messages import RpcError
 
 #: Django keeps this much in memory, so a stranger's body never reaches the disk.
 MAX_STRANGER_BYTES = 2**20
 MAX_API_BYTES = 32 * 2**20
 #: The admin takes uploads into roots.
 MAX_ADMIN_BYTES = 2**30
+#: For the large bodies of all strangers together.
+MAX_STRANGERS_BYTES = 32 * 2**20
+#: Django works on this many requests at once, since every thread that computes slows the event loop.
+MAX_WORKING = 2
+#: A request that takes longer is likely to be waiting for something, so it gives up its place and runs on.
+WORKING_SECONDS = 0.25
 
 
 class _Refused(Exception):
@@ -30,16 +41,21 @@ class _Refused(Exception):
 class Bounded:
     def __init__(self, django: Application) -> None:
         self._django = django
+        self._strangers = Budget(MAX_STRANGERS_BYTES)
+        self._places = asyncio.Semaphore(MAX_WORKING)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         declared = int(headers.get(b"content-length", 0))
-        size, limit = 0, MAX_STRANGER_BYTES
+        size, limit = 0, SMALL_BODY_BYTES
+        held, place = ExitStack(), ExitStack()
 
         async def check() -> None:
             nonlocal limit
-            if max(size, declared) > limit == MAX_STRANGER_BYTES:
+            if max(size, declared) > limit == SMALL_BODY_BYTES:
                 limit = await _senders_limit(scope["path"], headers)
+                if max(size, declared) <= limit == MAX_STRANGER_BYTES:
+                    await self._take_strangers_room(held)
             if max(size, declared) > limit:
                 advice = "Sign in or send a valid key first" if limit == MAX_STRANGER_BYTES else "Send less at a time"
                 raise _Refused(413, "content_too_large", f"The request is larger than {limit // 2**20} MiB. {advice}.")
@@ -49,11 +65,16 @@ class Bounded:
             message = await receive()
             size += len(message.get("body", b""))
             await check()
+            if message["type"] == "http.request" and not message.get("more_body"):
+                await self._places.acquire()
+                place.callback(self._places.release)
+                place.callback(asyncio.get_running_loop().call_later(WORKING_SECONDS, place.close).cancel)
             return message
 
         try:
-            await check()
-            await self._django(scope, counting, send)
+            with held, place:
+                await check()
+                await self._django(scope, counting, send)
         except _Refused as refusal:
             status, code, problem = refusal.args
             # The shape of the REST API's errors.
@@ -62,6 +83,13 @@ class Bounded:
                 {"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]}
             )
             await send({"type": "http.response.body", "body": msgspec.json.encode(error)})
+
+    async def _take_strangers_room(self, held: ExitStack) -> None:
+        try:
+            await self._strangers.take(MAX_STRANGER_BYTES)
+        except RpcError as error:
+            raise _Refused(error.status, "throttled", error.message) from None
+        held.callback(self._strangers.give_back, MAX_STRANGER_BYTES)
 
 
 async def _senders_limit(path: str, headers: Headers) -> int:

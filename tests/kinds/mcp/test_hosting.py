@@ -169,3 +169,8 @@ def test_a_source_that_cannot_work_is_refused_with_the_reason(make_source):
         make_source("up", kind="mcp")
     with pytest.raises(Invalid, match="no such module"):
         make_source("up", kind="mcp", command=sys.executable, args=["-c", "raise SystemExit('no such module')"])
+
+
+def test_a_message_longer_than_the_pipes_buffer_arrives_whole(hosted):
+    words = "".join(f"{number}\n" for number in range(500_000))
+    assert hosted().call("answer", result={"content": [{"type": "text", "text": words}]}) == words

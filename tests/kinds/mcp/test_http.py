@@ -13,7 +13,7 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.clients import LEGACY, MODERN
+from tests.support.clients import LEGACY, MODERN, messages_of
 from tests.support.processes import eventually
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.kinds.mcp.events import Body
@@ -56,6 +56,12 @@ class Handler(BaseHTTPRequestHandler):
         elif how == "resume":
             self.server.owed = answer
             self.reply(200, STREAM, "id: 7\nretry: 1\ndata:\n\n")
+        elif how == "chatter":
+            notes = ({"method": "notifications/message", "params": {"level": "info", "data": n}} for n in range(3000))
+            messages = [*(json.dumps({"jsonrpc": "2.0"} | each) for each in notes), answer]
+            self.reply(200, STREAM, "".join(f"data: junk\n\ndata: {each}\n\n" for each in messages))
+        elif how == "many":
+            self.reply(200, {}, answer.replace('"content"', f'"structuredContent": {[0] * 1_100_000}, "content"'))
         elif how in ("linger", "hang"):
             self.reply(200, STREAM, f"data: {answer}\r\n\r\n" if how == "linger" else ": wait\n\n")
             self.rfile.read()
@@ -102,6 +108,18 @@ def test_each_way_to_answer_gives_the_result_or_names_the_fault(upstream, make_s
         assert words in host.error("act", how=how)
     eventually(lambda: "notifications/cancelled" in upstream.heard)
     assert upstream.heard.count("tools/call") == 9
+
+
+def test_a_flood_of_events_arrives_whole_and_in_order_but_too_many_values_do_not(
+    upstream, make_source, make_tenant, connect
+):
+    make_source("up", **upstream.settings, ca_certificate=upstream.certificate)
+    host = connect(make_tenant(tools=["up/*"]))
+    *notes, answer = messages_of(host.try_call("act", how="chatter"))
+    assert [each["params"]["data"] for each in notes] == list(range(3000))
+    assert answer["result"]["content"][0]["text"] == "ok"
+    assert "more than 1,000,000 values" in host.error("act", how="many")
+    assert host.call("act") == "ok"
 
 
 @given(st.lists(st.text("ab é", min_size=1)), st.sampled_from(["\n", "\r", "\r\n"]), st.integers(1, 9))

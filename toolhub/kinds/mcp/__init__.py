@@ -1,12 +1,18 @@
 """The kind `mcp`: another MCP server, at a URL or started from a command."""
 
+import asyncio
+import importlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from toolhub.contracts import PROMPT, CallContext, JsonObject, Kind, Placement, Result, ToolSpec
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.failures import Unsupported
+
+if TYPE_CHECKING:
+    from toolhub.kinds.mcp.relay import Relay
 
 
 class Mcp(Kind[McpConfig]):
@@ -15,24 +21,28 @@ class Mcp(Kind[McpConfig]):
     changes_by_itself = True
 
     def __init__(self, config: McpConfig, placement: Placement) -> None:
-        # The SDK takes 23 MB, which a page that only shows the settings should not pay.
-        from toolhub.kinds.mcp.relay import Relay
-
         super().__init__(config, placement)
-        self._relay = Relay(config, placement)
+        self._made: Relay | None = None
+
+    async def _relay(self) -> "Relay":
+        """The SDK loads on first use, since it takes 23 MB, and in a thread, since that takes a third of a second."""
+        if self._made is None:
+            module = await asyncio.to_thread(importlib.import_module, "toolhub.kinds.mcp.relay")
+            self._made = self._made or module.Relay(self.config, self.placement)
+        return self._made
 
     async def list_tools(self) -> Sequence[ToolSpec]:
-        tools, self.notes = await self._relay.catalogue()
+        tools, self.notes = await (await self._relay()).catalogue()
         return tools
 
     async def check(self) -> str:
         roles = Counter(each.role for each in await self.list_tools())
-        version = (await self._relay.server.connection()).version
+        version = (await (await self._relay()).server.connection()).version
         resources = ", and resources" if roles["resources"] else ""
         return f"It speaks MCP {version}, and has {roles['tool']} tools and {roles['prompt']} prompts{resources}."
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
-        return await self._relay.call_tool(tool, arguments, context)
+        return await (await self._relay()).call_tool(tool, arguments, context)
 
     async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return await self._listed(tool, "resources")
@@ -53,29 +63,30 @@ class Mcp(Kind[McpConfig]):
         return 0.2 if any(each.startswith(scheme) for each in (*resources, *templates)) else 0.1
 
     async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
-        return await self._relay.pass_on("resources/read", {"uri": uri}, context)
+        return await (await self._relay()).pass_on("resources/read", {"uri": uri}, context)
 
     async def watch_resource(self, tool: ToolSpec, uri: str, changed: Callable[[], None]) -> None:
-        await self._relay.server.watch(uri, changed)
+        await (await self._relay()).server.watch(uri, changed)
 
     async def get_prompt(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> JsonObject:
         params = {"name": tool.name.removeprefix(PROMPT), "arguments": arguments}
-        return await self._relay.pass_on("prompts/get", params, context)
+        return await (await self._relay()).pass_on("prompts/get", params, context)
 
     async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:
         if tool.role == "prompt":
             params = params | {"ref": {"type": "ref/prompt", "name": tool.name.removeprefix(PROMPT)}}
         with suppress(Unsupported):
-            return await self._relay.pass_on("completion/complete", params, context)
+            return await (await self._relay()).pass_on("completion/complete", params, context)
         return await super().complete(tool, params, context)
 
     async def close(self) -> None:
-        await self._relay.server.close()
+        if self._made:
+            await self._made.server.close()
 
     async def _listed(self, tool: ToolSpec, what: str) -> list[JsonObject]:
         """The catalogue was read with the source's own credential, so one who has another is shown their own."""
         if self.placement.credential_id:
-            tool = await self._relay.resources()
+            tool = await (await self._relay()).resources()
         return list(tool.details[what].values())
 
 

@@ -5,6 +5,7 @@ import contextvars
 import json
 import re
 from abc import ABC, abstractmethod
+from itertools import accumulate
 from typing import Self
 
 import mcp_types as types
@@ -14,9 +15,13 @@ from pydantic import ValidationError
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
 from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.json_values import counts_by_piece
 from toolhub.guards.turns import Share, current_turns
+from toolhub.kinds.mcp.failures import Lost
 
 TOO_LARGE = f"The server sent a message larger than {MAX_LINE_BYTES >> 20} MB."
+#: A message of 64 MB could otherwise take gigabytes once it is decoded.
+MAX_VALUES = 1_000_000
 #: Past this many answers that the server has yet to take, its further requests go unanswered.
 MAX_UNDELIVERED = 100
 _MESSAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}\{")
@@ -78,9 +83,14 @@ def encode(message: types.JSONRPCMessage) -> bytes:
 
 
 def decode(data: bytes | bytearray) -> types.JSONRPCMessage | None:
-    """None for what is no message. A response that cannot be read still ends its request, as an error."""
+    """None for what is no message. A response that cannot be read still ends its request, as an error.
+
+    Raises Lost for a message with too many values.
+    """
     if not _MESSAGE_START.match(data):
         return None
+    if len(data) > MAX_VALUES and any(count > MAX_VALUES for count in accumulate(counts_by_piece(data))):
+        raise Lost(f"The server sent a message with more than {MAX_VALUES:,} values.")
     try:
         # pydantic's own reader takes six times as long over a large result.
         return types.jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False)
