@@ -6,7 +6,8 @@ import sys
 from toolhub import __version__
 
 #: These run without Django's set-up, which makes a home folder and loads modules that only POSIX has.
-_NEED_NO_INSTALLATION = ("stdio", "tools", "call", "chat")
+#: `restore` sets Django up itself, once it has checked the archive.
+_NEED_NO_INSTALLATION = ("stdio", "tools", "call", "chat", "restore")
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import tarfile
 
 import pytest
 
@@ -41,16 +40,15 @@ def restored(tmp_path):
     installation.stop()
 
 
-def restore_home(fresh, tmp_path):
+def back_up(fresh, tmp_path):
     fresh.run("backup", tmp_path / "backup.tar.gz")
     assert (tmp_path / "backup.tar.gz").stat().st_mode & 0o077 == 0
-    with tarfile.open(tmp_path / "backup.tar.gz") as archive:
-        archive.extractall(tmp_path / "restored", filter="tar")
+    return tmp_path / "backup.tar.gz"
 
 
 def test_a_backup_taken_while_serving_restores_whole(fresh, restored, tmp_path):
     _, token = populate(fresh, tmp_path)
-    restore_home(fresh, tmp_path)
+    restored.run("restore", back_up(fresh, tmp_path))
     check_whole(restored.serve(), token)
 
 
@@ -68,16 +66,21 @@ def test_an_installation_moves_to_postgresql_and_is_restored_from_there(fresh, r
     assert fresh.run("key", "create", "demo").stdout.startswith("thk_")
 
     restored.environment["TOOLHUB_DATABASE_URL"] = second = postgres.new_database()
+    backup = back_up(fresh, tmp_path)
+    (late := tmp_path / "late.yaml").write_text("tenants: {late: {tools: [files/*], roots: {r: {}}}}")
+    fresh.run("apply", late)
     subprocess.run([postgres.program("pg_dump"), "-Fc", "-f", tmp_path / "db.dump", first], check=True)
-    restore_home(fresh, tmp_path)
+    assert "pg_restore" in restored.run("restore", backup, check=False).stderr
     subprocess.run([postgres.program("pg_restore"), "-d", second, tmp_path / "db.dump"], check=True)
+    restored.run("restore", backup)
     check_whole(restored.serve(), token)
+    assert len(list(tmp_path.glob("restored/roots/*/*"))) == len(list(tmp_path.glob("home/roots/*/*"))) == 2
 
 
 def test_a_database_of_another_name_is_restored_under_it(fresh, restored, tmp_path):
     for each, home in ((fresh, "home"), (restored, "restored")):
         each.environment["TOOLHUB_DATABASE_URL"] = f"sqlite:///{tmp_path}/{home}/hub.db"
     fresh.run("key", "create", "--admin", "--name", "kept")
-    restore_home(fresh, tmp_path)
+    restored.run("restore", back_up(fresh, tmp_path))
     assert [path.name for path in (tmp_path / "restored").glob("*hub*")] == ["hub.db"]
     assert "kept" in restored.run("key", "list").stdout

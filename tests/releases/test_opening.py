@@ -12,9 +12,13 @@ pytestmark = pytest.mark.once
 
 
 @pytest.mark.parametrize("version", sorted({__version__, *(each.name[:-7] for each in FOLDER.glob("*.tar.gz"))}))
-def test_what_a_release_stored_opens_whole(fresh, tmp_path, version):
-    with tarfile.open(FOLDER / f"{version}.tar.gz") as archive:
-        archive.extractall(tmp_path / "home", filter="data")
+@pytest.mark.parametrize("way", ["toolhub restore", "tar"])
+def test_what_a_release_stored_opens_whole(fresh, tmp_path, version, way):
+    if way == "tar":
+        with tarfile.open(FOLDER / f"{version}.tar.gz") as archive:
+            archive.extractall(tmp_path / "home", filter="data")
+    else:
+        fresh.run("restore", FOLDER / f"{version}.tar.gz")
     server = fresh.serve(TOOLHUB_LOG_DAYS="0")
     host = Endpoint(f"{server.url}/t/acme/mcp", (tmp_path / "home/fixture_key").read_text())
     assert "Password" not in server.output

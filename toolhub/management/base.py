@@ -10,6 +10,7 @@ from toolhub.calls.database import close_database
 from toolhub.clients.terminal import inert
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
+from toolhub.services.backups.home_lock import using_home
 from toolhub.services.errors import ServiceError
 from toolhub.services.setup import prepare
 
@@ -32,9 +33,10 @@ class ToolhubCommand(ClientCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            if self.uses_database:
-                prepare()
-            return super().execute(*args, **options)
+            with using_home():
+                if self.uses_database:
+                    prepare()
+                return super().execute(*args, **options)
         except (ServiceError, ToolError) as error:
             raise CommandError(str(error)) from None
         except PermissionError as error:

@@ -32,6 +32,11 @@ def prepare(source_id: int | None, tenant_id: int | None, credential_id: int | N
     return folder
 
 
+def lasting() -> list[Path]:
+    """Every folder that `prepare` has made, except those of trials. A backup holds these."""
+    return sorted([*_top().glob("[0-9]*/[0-9]*"), *_top().glob("credentials/*/*")])
+
+
 def is_trial(folder: Path) -> bool:
     return folder.name.startswith(_TRIAL)
 
