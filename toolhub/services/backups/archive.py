@@ -61,7 +61,7 @@ class _Content:
         self.sha256 = hashlib.sha256()
         self.start = b""
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1) -> bytes:
         self.sha256.update(piece := self._file.read(size))
         self.start = self.start or piece[: len(_SQLITE_MAGIC)]
         return piece

@@ -27,6 +27,8 @@ _TIMEOUT_SECONDS = 120
 _CATCH_UP_BYTES, _MAX_CATCH_UPS = 16 << 20, 4
 _LOCK_WAIT_SECONDS = 0.05
 _REMOVED = "-removed"
+#: Writers measure the root and its versions afresh when these are missing.
+_TALLIES = ("tally", "versions-tally")
 
 
 class _Busy(Exception):
@@ -92,7 +94,8 @@ class _Root:
         return scan
 
     def _add_versions(self, scan: Scan) -> Scan:
-        scan.skips = lambda path: self._in_database and path.endswith(_REMOVED)
+        tallies = [f"{self._versions}/{name}" for name in _TALLIES]
+        scan.skips = lambda path: path in tallies or (self._in_database and path.endswith(_REMOVED))
         with opened_if_there(self._home / self._versions) as folder:
             if folder is not None:
                 scan.add(folder, self._versions)
