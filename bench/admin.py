@@ -58,12 +58,13 @@ COMMANDS = ("--help", "key list team-0500", "key list", "key create team-0500", 
 def admin_addresses() -> list[str]:
     """Each page, for the largest tenant and its rows; then the filters that have the most to search."""
     from toolhub.admin.parts import url
-    from toolhub.admin.registry import PAGES
+
+    from toolhub.admin.site import SITE
     from toolhub.models import Source, Tenant
 
     tenant, source = Tenant.objects.get(slug="team-0000"), Source.objects.get(name="api0")
     found = []
-    for page in PAGES:
+    for page in SITE.load_pages():
         rows = [source if model is Source else model.objects.order_by("pk").first() for model in page.models.values()]
         whole = all(rows) and len(rows) == page.route.count("<")
         if whole and not page.post_only and page.name not in ("export_calls", "download_root_file"):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from toolhub.admin.parts import url
 
 from tests.support.lark import Lark
 from tests.support.web import WebService, reply
-from toolhub.admin.parts import url
-from toolhub.admin.registry import PAGES
+from toolhub.admin.site import SITE
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import keys
 
@@ -50,7 +50,7 @@ def test_each_page_and_command_copes_with_a_source_of_each_kind(
     for source in sources:
         grant = tenant.grants.filter(tool__source=source).first()
         rows = {Source: source, Tool: grant.tool, Grant: grant, Tenant: tenant}
-        pages = [page for page in PAGES if not page.post_only and len(page.models) == page.route.count("<")]
+        pages = [page for page in SITE.load_pages() if not page.post_only and len(page.models) == page.route.count("<")]
         for page in pages:
             if (models := set(page.models.values())) <= rows.keys() and models - {Tenant}:
                 address = url(page.name, *(rows[each] for each in page.models.values()))

@@ -2,9 +2,9 @@ import time
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-
 from toolhub.admin.parts import url
-from toolhub.admin.registry import PAGES
+
+from toolhub.admin.site import SITE
 from toolhub.calls.log_rows import Entry, store
 from toolhub.services import keys
 
@@ -23,8 +23,8 @@ def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant
 
     grow("a")
     grow("b")
-    few = {page.name: queries(page) for page in PAGES if page.nav}
+    few = {page.name: queries(page) for page in SITE.load_pages() if page.nav}
     for name in "cdef":
         grow(name)
     # It may make fewer: the dashboard counts the queued jobs only until a worker is up.
-    assert [page.name for page in PAGES if page.nav and queries(page) > few[page.name]] == []
+    assert [page.name for page in SITE.load_pages() if page.nav and queries(page) > few[page.name]] == []

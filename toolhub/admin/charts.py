@@ -4,25 +4,28 @@ import json
 
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import choices, columns, join, link, milliseconds, table, url
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import url
 from toolhub.models import Tenant
 from toolhub.services.usage import UsageQuery, UsageRow, usage
+from toolhub.web.parts import choices, columns, join, link, milliseconds, table
 
 _PERIODS = {"2": "Since yesterday", "7": "7 days", "30": "30 days"}
 _BUSIEST = 6
 
 
-def period_choices(visit: Visit) -> SafeString:
-    return choices((label, visit.with_query(days=days), int(days) == _days(visit)) for days, label in _PERIODS.items())
+def period_choices(request: AdminRequest) -> SafeString:
+    return choices(
+        (label, request.with_query(days=days), int(days) == _days(request)) for days, label in _PERIODS.items()
+    )
 
 
-def usage_panel(visit: Visit, tenant: Tenant | None = None) -> SafeString:
-    days, slug = _days(visit), tenant.slug if tenant else ""
+def usage_panel(request: AdminRequest, tenant: Tenant | None = None) -> SafeString:
+    days, slug = _days(request), tenant.slug if tenant else ""
 
     def read(by: str) -> list[UsageRow]:
         return usage(
-            visit.actor, UsageQuery.model_validate({"by": by, "days": days, "tenant": slug, "limit": _BUSIEST})
+            request.actor, UsageQuery.model_validate({"by": by, "days": days, "tenant": slug, "limit": _BUSIEST})
         )
 
     def busiest(by: str) -> SafeString:
@@ -53,8 +56,8 @@ def usage_panel(visit: Visit, tenant: Tenant | None = None) -> SafeString:
         ("Latency", json.dumps(axis | {"type": "line", "unit": " ms", "series": times})),
     ]
     tables = columns(tenant is None and busiest("tenant"), busiest("tool"))
-    return join([visit.part("toolhub/usage.html", figures=figures, charts=charts), tables])
+    return join([request.fragment("toolhub/usage.html", figures=figures, charts=charts), tables])
 
 
-def _days(visit: Visit) -> int:
-    return int(visit.asked("days")) if visit.asked("days") in _PERIODS else 2
+def _days(request: AdminRequest) -> int:
+    return int(request.param("days")) if request.param("days") in _PERIODS else 2

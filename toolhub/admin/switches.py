@@ -7,12 +7,13 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, url
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import url
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import grants
 from toolhub.services.changes import changing
 from toolhub.services.ownership import managed_ids
+from toolhub.web.parts import badge
 
 #: With more tools than this, or for a new tenant, the groups start closed.
 _OPEN_UP_TO = 60
@@ -21,16 +22,16 @@ _READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badg
 _ON_FOR_A_NEW_TENANT = ("basics", "files")
 
 
-def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
+def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
     """With no tenant yet, the platform's tools, of which `basics` and `files` start on."""
-    granted = visit.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
+    granted = request.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
     terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
-    sources = _grantable_from(visit, tenant)
+    sources = _grantable_from(request, tenant)
     columns = ("pk", "source", "source__name", "public_name", "state", "read_only")
-    tools = list(_choosable(visit, tenant, sources).values_list(*columns, Left("description", 160)))
+    tools = list(_choosable(request, tenant, sources).values_list(*columns, Left("description", 160)))
     was_on = {tool for tool, (_, enabled, _) in terms.items() if enabled}
-    if visit.posted:
-        on, was_on = visit.posted_ids("tools"), visit.posted_ids("was_on")
+    if request.is_post:
+        on, was_on = request.posted_ids("tools"), request.posted_ids("was_on")
     else:
         on = was_on if tenant else {pk for pk, _, source, *_ in tools if source in _ON_FOR_A_NEW_TENANT}
 
@@ -39,7 +40,7 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     rows = defaultdict(list)
     for pk, source_id, source, name, state, read_only, description in tools:
         grant, enabled, renamed = terms.get(pk, (None, True, ""))
-        marks = _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and visit.actor.platform)
+        marks = _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and request.actor.platform)
         link = f'<a class="th-link" href="{grant_url.format(grant)}">Terms</a>' if grant else ""
         rows[source_id, source].append(
             f'<div class="th-tool"><label><input type="checkbox" class="th-switch" name="tools" value="{pk}"'
@@ -47,7 +48,7 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
             f"</label>{marks}{_READ_ONLY * read_only}{link}</div>"
         )
     followed = set(tenant.follows.values_list("pk", flat=True)) if tenant else set()
-    ticked = visit.posted_ids("follow") if visit.posted else followed
+    ticked = request.posted_ids("follow") if request.is_post else followed
     groups = [
         {
             "id": pk,
@@ -58,7 +59,7 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
         }
         for (pk, name), markup in rows.items()
     ]
-    return visit.part(
+    return request.fragment(
         "toolhub/switches.html",
         size_url=tenant and url("tool_list_size", tenant),
         groups=groups,
@@ -67,19 +68,19 @@ def switches(visit: Visit, tenant: Tenant | None) -> SafeString:
     )
 
 
-def apply_switches(visit: Visit, tenant: Tenant) -> None:
+def apply_switches(request: AdminRequest, tenant: Tenant) -> None:
     """Only what this person changed is written, so that a page left open undoes nobody's work."""
-    actor, on, was_on = visit.actor, visit.posted_ids("tools"), visit.posted_ids("was_on")
+    actor, on, was_on = request.actor, request.posted_ids("tools"), request.posted_ids("was_on")
     with changing(actor):
-        source_ids = _grantable_from(visit, tenant)
-        choosable = set(_choosable(visit, tenant, source_ids).values_list("pk", flat=True))
+        source_ids = _grantable_from(request, tenant)
+        choosable = set(_choosable(request, tenant, source_ids).values_list("pk", flat=True))
         switched_on = (on - was_on) & choosable
         grants.grant_tool_ids(actor, tenant, switched_on)
         grants.switch_tools(actor, tenant, switched_on, enabled=True)
 
         sources = Source.objects.filter(pk__in=source_ids).defer("config")
-        followed, wanted = set(tenant.follows.values_list("pk", flat=True)), visit.posted_ids("follow")
-        for source in sources.filter(pk__in=(followed - wanted) & visit.posted_ids("shown")):
+        followed, wanted = set(tenant.follows.values_list("pk", flat=True)), request.posted_ids("follow")
+        for source in sources.filter(pk__in=(followed - wanted) & request.posted_ids("shown")):
             grants.unfollow(actor, tenant, source)
         begun = list(sources.filter(pk__in=wanted - followed))
         grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
@@ -88,12 +89,12 @@ def apply_switches(visit: Visit, tenant: Tenant) -> None:
         grants.switch_tools(actor, tenant, ((was_on | left_off) - on) & choosable, enabled=False)
 
 
-def _grantable_from(visit: Visit, tenant: Tenant | None) -> set[int]:
+def _grantable_from(request: AdminRequest, tenant: Tenant | None) -> set[int]:
     """The ids of the sources whose tools this person may grant."""
-    shared = set(visit.rows(Source).filter(tenant=None).values_list("pk", flat=True))
-    return shared | managed_ids(visit.actor, tenant) if tenant else shared
+    shared = set(request.rows(Source).filter(tenant=None).values_list("pk", flat=True))
+    return shared | managed_ids(request.actor, tenant) if tenant else shared
 
 
-def _choosable(visit: Visit, tenant: Tenant | None, source_ids: set[int]) -> QuerySet[Tool]:
-    tools = visit.rows(Tool).exclude(definition=None).exclude(state=Tool.State.GONE)
+def _choosable(request: AdminRequest, tenant: Tenant | None, source_ids: set[int]) -> QuerySet[Tool]:
+    tools = request.rows(Tool).exclude(definition=None).exclude(state=Tool.State.GONE)
     return tools.filter(Q(source__in=source_ids) | Q(pk__in=Grant.objects.filter(tenant=tenant).values("tool")))

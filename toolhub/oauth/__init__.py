@@ -1,1 +1,1 @@
-"""Signing in: OAuth for hosts, and the members' own site. To extend that site, add a module to `pages/`."""
+"""Toolhub as an OAuth authorization server for hosts. The consent page is on the members' site."""

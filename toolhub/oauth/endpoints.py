@@ -12,6 +12,8 @@ from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
+from oauth2_provider.oauth2_backends import get_oauthlib_core
+from oauthlib.oauth2.rfc6749.errors import OAuth2Error
 
 from toolhub.calls.addresses import origin_for
 from toolhub.services import clients, logins
@@ -29,13 +31,6 @@ _PARAMETERS = (
 )
 #: RFC 6749, 5.2.
 _NOT_IN_A_DESCRIPTION = re.compile(r'[^ -~]|["\\]')
-
-
-def library() -> Any:
-    """django-oauth-toolkit's server. It costs several megabytes, so it is loaded for the first sign-in."""
-    from oauth2_provider.oauth2_backends import get_oauthlib_core
-
-    return get_oauthlib_core()
 
 
 def _endpoint(method: str) -> Callable[[_View], _View]:
@@ -132,8 +127,6 @@ def revoke(request: HttpRequest) -> HttpResponse:
 
 
 def _answer(request: HttpRequest, ask: Callable[[Any], tuple[Any, dict[str, str], str, int]]) -> HttpResponse:
-    from oauthlib.oauth2.rfc6749.errors import OAuth2Error
-
     # The library would take any other parameter for an attribute of its own request.
     form = QueryDict(mutable=True)
     for name in _PARAMETERS:
@@ -143,7 +136,7 @@ def _answer(request: HttpRequest, ask: Callable[[Any], tuple[Any, dict[str, str]
             form.setlist(name, values)
     request.POST = form  # type: ignore[assignment]
     try:
-        _, headers, body, status = ask(library())
+        _, headers, body, status = ask(get_oauthlib_core())
     except OAuth2Error as error:
         body, status = error.json, error.status_code
     except (ValueError, DataError):

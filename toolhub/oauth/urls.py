@@ -1,14 +1,8 @@
-"""Where hosts discover, register and fetch tokens, and where people go."""
+"""The URLs at which hosts discover the authorization server, register with it and fetch tokens."""
 
-import importlib
-import pkgutil
+from django.urls import path, re_path
 
-from django.urls import include, path, re_path
-
-from toolhub.oauth import endpoints, pages, site
-
-for _module in pkgutil.iter_modules(pages.__path__):
-    importlib.import_module(f"{pages.__name__}.{_module.name}")
+from toolhub.oauth import endpoints
 
 urlpatterns = [
     re_path(r"^\.well-known/oauth-protected-resource(?P<path>/t/[\w-]+/(?:mcp|sse)/?)$", endpoints.describe_resource),
@@ -16,5 +10,4 @@ urlpatterns = [
     path("oauth/register", endpoints.register, name="oauth_register"),
     path("oauth/token", endpoints.token, name="oauth_token"),
     path("oauth/revoke", endpoints.revoke, name="oauth_revoke"),
-    path("me/", include((site.patterns(), "me"))),
 ]

@@ -1,5 +1,6 @@
 """The cards on which a credential is typed, signed in for, or removed. The admin and the members' site share them."""
 
+import copy
 from collections.abc import Iterable
 
 from django.http import HttpRequest, HttpResponse
@@ -12,35 +13,37 @@ from toolhub.models import Credential, Tenant
 from toolhub.services import credentials, sign_ins
 from toolhub.services.credentials import Slot
 from toolhub.services.errors import Invalid, Problem
-from toolhub.web.forms import Form, posting
-from toolhub.web.parts import address, badge, card, join, quiet, row, when
-from toolhub.web.visits import Visit
+from toolhub.web.forms import Form, post_form
+from toolhub.web.parts import badge, card, join, page_url, quiet, row, when
+from toolhub.web.requests import PageRequest
 
 _FOR = {"source": "the source", "tenant": "the tenant", "member": "you"}
 
 
 def callback_for(request: HttpRequest) -> str:
-    return origin_for(request.get_host()) + address("me:signed_in")
+    return origin_for(request.get_host()) + page_url("me:signed_in")
 
 
-def cards(visit: Visit, slots: Iterable[Slot], tenant: Tenant | None, whose: str) -> HttpResponse | list[SafeString]:
+def cards(
+    request: PageRequest, slots: Iterable[Slot], tenant: Tenant | None, whose: str
+) -> HttpResponse | list[SafeString]:
     """One for each slot; or, when one of them was posted with success, where to go next."""
-    actor, posted = visit.actor, visit.request.POST
+    actor, posted = request.actor, request.http.POST
     name, wish = posted.get("source", ""), posted.get("wish")
     if "\0" in name:
         raise Invalid("There is no such source.")
     if wish == "remove":
         credentials.remove(actor, name, tenant, whose)
-        return visit.done(f"Removed the credential for {name}.")
+        return request.succeed(f"Removed the credential for {name}.")
     if wish == "sign in":
-        callback = callback_for(visit.request)
-        return redirect(sign_ins.begin(actor, visit.request.session, name, tenant, whose, callback))
+        callback = callback_for(request.http)
+        return redirect(sign_ins.begin(actor, request.http.session, name, tenant, whose, callback))
     shown = []
     for slot in slots:
-        form = None if slot.source.signs_in else _form(visit, slot, posted=slot.source.name == name)
+        form = None if slot.source.signs_in else _form(request, slot, posted=slot.source.name == name)
         if form and tenant and form.submit(lambda data: credentials.set_values(actor, name, tenant, whose, data)):
-            return visit.done(f"Saved the credential for {name}.")
-        shown.append(_card(visit, slot, form, whose))
+            return request.succeed(f"Saved the credential for {name}.")
+        shown.append(_card(request, slot, form, whose))
     return shown
 
 
@@ -52,12 +55,12 @@ def state_of(held: Credential | None, *, signs_in: bool) -> SafeString:
     return join([badge("signed in" if signs_in else "set", "good"), quiet(when(held.created_at))])
 
 
-def _form(visit: Visit, slot: Slot, *, posted: bool) -> Form:
+def _form(request: PageRequest, slot: Slot, *, posted: bool) -> Form:
     """A page has several forms, and a POST is for only one of them."""
     fields = {name: {"type": "string", "title": name, "writeOnly": True} for name in slot.names}
     schema = {"type": "object", "properties": fields, "required": slot.names}
-    own = Visit(visit.request, visit.actor)
-    own.posted = posted
+    own = copy.copy(request)
+    own.is_post = posted
     return _Secrets(schema, own, prefix=f"source{slot.source.pk}")
 
 
@@ -72,17 +75,19 @@ class _Secrets(Form):
         super().refuse(Problem(problem.path[1:], problem.message))
 
 
-def _card(visit: Visit, slot: Slot, form: Form | None, whose: str) -> SafeString:
-    source, held, here = slot.source, slot.rows.first(), visit.request.get_full_path()
+def _card(request: PageRequest, slot: Slot, form: Form | None, whose: str) -> SafeString:
+    source, held, here = slot.source, slot.rows.first(), request.http.get_full_path()
     question = f"Remove the credential for {source}? Calls that need it stop at once."
-    remove = held and visit.action("Remove", here, confirm=question, style="danger small", source=source, wish="remove")
+    remove = held and request.post_button(
+        "Remove", here, confirm=question, style="danger small", source=source, wish="remove"
+    )
     state = row(state_of(held, signs_in=source.signs_in), remove)
     if form:
         which = format_html('<input type="hidden" name="source" value="{}">', source.name)
-        fields = posting(visit, which, form.fields(), submit="Replace" if held else "Save")
+        fields = post_form(request, which, form.fields(), submit="Replace" if held else "Save")
         return card(source.name, state, fields, about="Stored encrypted, and never shown again.")
     label, style = ("Sign in again", "") if held and not held.lapsed else ("Sign in", "primary")
-    button = visit.action(label, here, style=style, source=source, wish="sign in")
+    button = request.post_button(label, here, style=style, source=source, wish="sign in")
     return card(
         source.name, state, row(button), about=f"Its server asks you to log in, and gives {_FOR[whose]} access."
     )

@@ -14,7 +14,7 @@ from toolhub.services import accounts, logins
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.web.forms import Form
-from toolhub.web.visits import Visit
+from toolhub.web.requests import PageRequest
 
 
 class ThrottledLoginForm(AuthenticationForm):
@@ -42,21 +42,21 @@ class _NewPassword(Input):
     password_again: Annotated[str, Mark.SECRET]
 
 
-def password_form(visit: Visit, user: User) -> tuple[Form, bool]:
+def password_form(request: PageRequest, user: User) -> tuple[Form, bool]:
     """The form with which people change their own password, and whether this request did."""
 
     def change(data: JsonObject) -> None:
-        given, who = parse(_NewPassword, data), (user.username, visit.request.META.get("REMOTE_ADDR", ""))
+        given, who = parse(_NewPassword, data), (user.username, request.http.META.get("REMOTE_ADDR", ""))
         if not logins.may_try(*who):
             raise Invalid(logins.TOO_MANY)
         if not user.check_password(given.present_password):
             raise Invalid("This is not your present password.", "present_password")
         logins.succeeded(*who)
         check_repeated(given.password, given.password_again)
-        accounts.change_password(visit.actor, user, given.password)
-        update_session_auth_hash(visit.request, user)
+        accounts.change_password(request.actor, user, given.password)
+        update_session_auth_hash(request.http, user)
 
-    form = Form.of(_NewPassword, visit)
+    form = Form.of(_NewPassword, request)
     return form, bool(form.submit(change))
 
 

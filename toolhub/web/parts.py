@@ -17,7 +17,7 @@ from toolhub.models import Call
 Tone = Literal["", "good", "warning", "danger", "info"]
 
 
-def address(page: str, /, *rows: Model | int | str, **query: object) -> str:
+def page_url(page: str, /, *rows: Model | int | str, **query: object) -> str:
     arguments = [row.pk if isinstance(row, Model) else row for row in rows]
     return reverse(page, args=arguments, query={name: str(each) for name, each in query.items() if each})
 

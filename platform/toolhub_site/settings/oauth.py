@@ -12,7 +12,6 @@ from toolhub_site.settings import environment
 
 TOOLHUB_PRIVATE_CLIENT_HOSTS = os.environ.get("TOOLHUB_PRIVATE_CLIENT_HOSTS", "").lower().replace(",", " ").split()
 
-MIGRATION_MODULES = {"oauth2_provider": "toolhub_site.oauth_migrations"}
 OAUTH2_PROVIDER = {
     # This server knows only codes and refresh tokens.
     "OAUTH2_SERVER_CLASS": "oauthlib.oauth2.WebApplicationServer",

@@ -6,53 +6,54 @@ from collections.abc import Iterator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from toolhub.admin.parts import block, card, code, columns, facts, link, table, url, when
-from toolhub.admin.registry import Nav, Notice, attention, page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Job
 from toolhub.services.approvals import Decision, decide, waiting_jobs
 from toolhub.spelling import counted
 from toolhub.web.forms import Form
+from toolhub.web.parts import block, card, code, columns, facts, link, table, when
+from toolhub.web.sites import Nav
 
 
 @page("approvals/", nav=Nav("Approvals", "how_to_reg", "Activity"))
-def approvals(visit: Visit) -> HttpResponse:
-    shown, pager = visit.paged(waiting_jobs(visit.actor).defer("arguments", "preview").order_by("created_at"))
+def approvals(request: AdminRequest) -> HttpResponse:
+    shown, pager = request.paged(waiting_jobs(request.actor).defer("arguments", "preview").order_by("created_at"))
     rows = [
         [link(each.tool, url("approval", each)), each.tenant, each.caller, when(each.created_at), when(each.deadline)]
         for each in shown
     ]
-    return visit.show(
+    return request.show(
         "Approvals", table(["Tool", "Tenant", "Caller", "Asked", "Expires"], rows, empty="No call is waiting."), pager
     )
 
 
 @page("approvals/<str:job>/")
-def approval(visit: Visit, job: Job) -> HttpResponse:
-    refusal = Form.of(Decision, visit)
-    if refusal.submit(lambda data: decide(visit.actor, job, data, approve=False)):
-        return visit.done("Refused the call.", url("approvals"))
-    if job.state != Job.State.WAITING and not visit.posted:
+def approval(request: AdminRequest, job: Job) -> HttpResponse:
+    refusal = Form.of(Decision, request)
+    if refusal.submit(lambda data: decide(request.actor, job, data, approve=False)):
+        return request.succeed("Refused the call.", url("approvals"))
+    if job.state != Job.State.WAITING and not request.is_post:
         return redirect(url("job", job))
     about = {"Tool": code(job.tool), "Caller": job.caller, "Asked": when(job.created_at), "Expires": when(job.deadline)}
-    return visit.show(
+    return request.show(
         f"Approve {job.tool}?",
         card("Arguments", block(_in_plain_sight(json.dumps(job.arguments, indent=2, ensure_ascii=False)))),
         job.preview and card("What it would change", block(_in_plain_sight(job.preview))),
         columns(card("Call", facts(about)), refusal.card("Refuse", title="Refuse")),
-        actions=[visit.action("Approve", url("approve", job), style="primary", symbol="check")],
+        actions=[request.post_button("Approve", url("approve", job), style="primary", symbol="check")],
     )
 
 
 @page("approvals/<str:job>/approve/", post_only=True)
-def approve(visit: Visit, job: Job) -> HttpResponse:
-    decide(visit.actor, job, {}, approve=True)
-    return visit.done("Approved. The call runs now.", url("job", job))
+def approve(request: AdminRequest, job: Job) -> HttpResponse:
+    decide(request.actor, job, {}, approve=True)
+    return request.succeed("Approved. The call runs now.", url("job", job))
 
 
-@attention
-def waiting_calls(visit: Visit) -> Iterator[Notice]:
-    if number := waiting_jobs(visit.actor).count():
+@dashboard_check
+def waiting_calls(request: AdminRequest) -> Iterator[Notice]:
+    if number := waiting_jobs(request.actor).count():
         yield Notice(f"Waiting for approval: {counted(number, 'call')}.", url("approvals"))
 
 

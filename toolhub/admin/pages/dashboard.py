@@ -5,27 +5,30 @@ from collections.abc import Iterator
 from django.http import HttpResponse
 
 from toolhub.admin.charts import period_choices, usage_panel
-from toolhub.admin.parts import button, url
-from toolhub.admin.registry import CHECKS, Nav, Notice, attention, page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import DASHBOARD_CHECKS, Notice, dashboard_check, page, url
 from toolhub.services.usage import UsageQuery, usage
+from toolhub.web.parts import button
+from toolhub.web.sites import Nav
 
 _FAILING_SHARE, _FAILING_AT_LEAST = 0.25, 10
 
 
 @page("", nav=Nav("Dashboard", "monitoring"), order=0)
-def index(visit: Visit) -> HttpResponse:
-    found = sorted((notice for check in CHECKS for notice in check(visit)), key=lambda each: each.level != "danger")
-    notices = found and visit.part("toolhub/notices.html", notices=found)
-    if visit.tenants().exists():
-        new = visit.actor.platform and button("New tenant", url("add_tenant"), style="primary", symbol="add")
-        return visit.show("Dashboard", notices, usage_panel(visit), actions=[period_choices(visit), new])
-    return visit.show("Welcome to Toolhub", visit.part("toolhub/welcome.html"), notices)
+def index(request: AdminRequest) -> HttpResponse:
+    found = sorted(
+        (notice for check in DASHBOARD_CHECKS for notice in check(request)), key=lambda each: each.level != "danger"
+    )
+    notices = found and request.fragment("toolhub/notices.html", notices=found)
+    if request.tenants().exists():
+        new = request.actor.platform and button("New tenant", url("add_tenant"), style="primary", symbol="add")
+        return request.show("Dashboard", notices, usage_panel(request), actions=[period_choices(request), new])
+    return request.show("Welcome to Toolhub", request.fragment("toolhub/welcome.html"), notices)
 
 
-@attention
-def failing_tools(visit: Visit) -> Iterator[Notice]:
-    tools = usage(visit.actor, UsageQuery(by="tool", days=2, limit=500))
+@dashboard_check
+def failing_tools(request: AdminRequest) -> Iterator[Notice]:
+    tools = usage(request.actor, UsageQuery(by="tool", days=2, limit=500))
     failing = [each for each in tools if each.errors >= max(_FAILING_AT_LEAST, each.calls * _FAILING_SHARE)]
     for each in failing[:3]:
         text = f"{each.group} failed {each.errors:,} of its {each.calls:,} calls since yesterday."

@@ -6,10 +6,9 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, button, card, code, facts, join, link, quiet, search, table, url
-from toolhub.admin.registry import Nav, page
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page, url
 from toolhub.admin.switches import apply_switches, switches
-from toolhub.admin.visits import Visit
 from toolhub.calls.access import encode_list
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import JsonObject
@@ -18,7 +17,9 @@ from toolhub.services import grants as service
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.trials import caller_of
 from toolhub.spelling import counted
-from toolhub.web.forms import Form, posting
+from toolhub.web.forms import Form, post_form
+from toolhub.web.parts import badge, button, card, code, facts, join, link, quiet, search, table
+from toolhub.web.sites import Nav
 
 #: A rule of thumb; each model counts in its own way.
 _BYTES_IN_A_TOKEN = 4
@@ -29,22 +30,24 @@ _HINT = "Tools that are on, by source. Choose a source to see its tools."
 
 
 @page("toolhub/tenant/<int:tenant>/tools/", tab="Tools", order=20)
-def tenant_tools(visit: Visit, tenant: Tenant) -> HttpResponse:
-    form = Form({}, visit)
-    if form.submit(lambda _: apply_switches(visit, tenant)):
-        return visit.done("Saved the tools. Hosts get them the next time they ask.")
-    off = visit.actor.platform and visit.rows(Grant).filter(tenant=tenant, enabled=False).count()
+def tenant_tools(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    form = Form({}, request)
+    if form.submit(lambda _: apply_switches(request, tenant)):
+        return request.succeed("Saved the tools. Hosts get them the next time they ask.")
+    off = request.actor.platform and request.rows(Grant).filter(tenant=tenant, enabled=False).count()
     question = "The tenant's admins can then no longer switch them on, and their terms are lost. Go on?"
-    withdraw = off and visit.action(f"Withdraw the {off:,} switched off", url("withdraw_off", tenant), confirm=question)
-    return visit.show(
-        "Tools", posting(visit, form.fields(), switches(visit, tenant), submit="Save"), actions=[withdraw]
+    withdraw = off and request.post_button(
+        f"Withdraw the {off:,} switched off", url("withdraw_off", tenant), confirm=question
+    )
+    return request.show(
+        "Tools", post_form(request, form.fields(), switches(request, tenant), submit="Save"), actions=[withdraw]
     )
 
 
 @page("toolhub/tenant/<int:tenant>/tools/size/")
-def tool_list_size(visit: Visit, tenant: Tenant) -> HttpResponse:
+def tool_list_size(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     """Fetched by the page of switches, which would otherwise wait for every declaration to be written."""
-    caller = caller_of(visit.actor, tenant)
+    caller = caller_of(request.actor, tenant)
     tokens = len(encode_list(caller)) // _BYTES_IN_A_TOKEN
     text = f"As saved, hosts get {counted(len(caller.listed()), 'tool')}: about {tokens:,} tokens"
     if not caller.searches and (tokens > _LARGE_LIST_TOKENS or len(caller.listed()) > _LARGE_LIST_TOOLS):
@@ -53,64 +56,64 @@ def tool_list_size(visit: Visit, tenant: Tenant) -> HttpResponse:
 
 
 @page("toolhub/tenant/<int:tenant>/tools/withdraw/", post_only=True)
-def withdraw_off(visit: Visit, tenant: Tenant) -> HttpResponse:
-    off = list(visit.rows(Grant).filter(tenant=tenant, enabled=False).values_list("tool", flat=True))
-    service.withdraw_tools(visit.actor, tenant, off)
-    return visit.done(f"Withdrew {counted(len(off), 'tool')}.", url("tenant_tools", tenant))
+def withdraw_off(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    off = list(request.rows(Grant).filter(tenant=tenant, enabled=False).values_list("tool", flat=True))
+    service.withdraw_tools(request.actor, tenant, off)
+    return request.succeed(f"Withdrew {counted(len(off), 'tool')}.", url("tenant_tools", tenant))
 
 
 @page("toolhub/grant/<int:grant>/change/")
-def grant(visit: Visit, grant: Grant) -> HttpResponse:
-    spec, actor, back = grant.tool.spec, visit.actor, url("tenant_tools", grant.tenant)
+def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
+    spec, actor, back = grant.tool.spec, request.actor, url("tenant_tools", grant.tenant)
     allowed = None if actor.platform else ["enabled"]
-    form = Form.of(GrantTerms, visit, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
+    form = Form.of(GrantTerms, request, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
     trial = url("try_tool", grant.tenant, tool=grant.name or grant.tool.public_name)
     actions = [button("Try it", trial)] if spec.role == "tool" else []
     if actor.platform:
         schema: JsonObject = published_schema(spec.input_schema) | {"required": []}
         fixed = form.include(
             "fixed_arguments",
-            Form(schema, visit, grant.fixed_arguments, prefix="fixed", arguments=True, empty_text=True),
+            Form(schema, request, grant.fixed_arguments, prefix="fixed", arguments=True, empty_text=True),
         )
         saved = form.submit(lambda data: service.update_grant(actor, grant, data | {"fixed_arguments": fixed.data}))
         about = "Every call gets these, and the model neither sees nor overrides them. Leave the others empty."
         more = card("Fixed arguments", fixed.fields() or quiet("The tool names no arguments."), about=about)
         question = "Withdraw the tool from this tenant? Its terms are lost."
-        actions.append(visit.action("Withdraw", url("withdraw", grant), confirm=question, style="danger"))
+        actions.append(request.post_button("Withdraw", url("withdraw", grant), confirm=question, style="danger"))
     else:
         saved = form.submit(lambda data: service.update_grant(actor, grant, data))
         fixed_names = join(map(code, grant.fixed_arguments))
         terms = {"Name": grant.name, "Rate limit": grant.rate_limit, "Fixed arguments": fixed_names}
         more = card("Set by the platform", facts(terms)) if any(terms.values()) else SafeString()
     if saved:
-        return visit.done(f"Saved the terms of {grant}.", back)
+        return request.succeed(f"Saved the terms of {grant}.", back)
     description = spec.description if actor.platform else grant.description or spec.description
-    return visit.show(
+    return request.show(
         str(grant),
-        posting(visit, card("Terms", form.fields(), about=description), more, submit="Save"),
+        post_form(request, card("Terms", form.fields(), about=description), more, submit="Save"),
         actions=actions,
     )
 
 
 @page("toolhub/grant/<int:grant>/delete/", post_only=True)
-def withdraw(visit: Visit, grant: Grant) -> HttpResponse:
-    service.withdraw_tools(visit.actor, grant.tenant, [grant.tool_id])
-    return visit.done(f"Withdrew {grant}.", url("tenant_tools", grant.tenant))
+def withdraw(request: AdminRequest, grant: Grant) -> HttpResponse:
+    service.withdraw_tools(request.actor, grant.tenant, [grant.tool_id])
+    return request.succeed(f"Withdrew {grant}.", url("tenant_tools", grant.tenant))
 
 
 @page("toolhub/grant/", nav=Nav("Who has what", "grid_on", "Configure"), order=30)
-def grants(visit: Visit) -> HttpResponse:
+def grants(request: AdminRequest) -> HttpResponse:
     """Tenants by sources or, for one source, by its tools."""
-    tenants, pager = visit.paged(visit.tenants_found(), _TENANTS_IN_A_PAGE)
-    source = visit.asked("source")
-    given = visit.rows(Grant).filter(tenant__in=tenants).exclude(tool__state=Tool.State.GONE)
+    tenants, pager = request.paged(request.search_tenants(), _TENANTS_IN_A_PAGE)
+    source = request.param("source")
+    given = request.rows(Grant).filter(tenant__in=tenants).exclude(tool__state=Tool.State.GONE)
     if source:
         given = given.filter(tool__source__name=source)
     cells: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
     counts = given.values_list("tool__name" if source else "tool__source__name", "tenant")
     for name, tenant_id, on, offered in counts.annotate(on=Count("pk", filter=Q(enabled=True)), offered=Count("pk")):
         cells[name][tenant_id] = (on, offered)
-    names, more_columns = visit.paged(sorted(cells), _COLUMNS, parameter="columns")
+    names, more_columns = request.paged(sorted(cells), _COLUMNS, parameter="columns")
 
     def cell(name: str, tenant: Tenant) -> object:
         on, offered = cells[name].get(tenant.pk, (0, 0))
@@ -119,13 +122,13 @@ def grants(visit: Visit) -> HttpResponse:
         text = ("on" if on else "off") if source else on if on == offered else f"{on} of {offered}"
         return badge(text, "good" if on == offered else "info" if on else "")
 
-    headings = [code(name) if source else link(name, visit.with_query(source=name, columns="")) for name in names]
+    headings = [code(name) if source else link(name, request.with_query(source=name, columns="")) for name in names]
     rows = [[link(each.name, url("tenant_tools", each)), *(cell(name, each) for name in names)] for each in tenants]
-    hint = button("All sources", visit.with_query(source="", columns="")) if source else quiet(_HINT)
+    hint = button("All sources", request.with_query(source="", columns="")) if source else quiet(_HINT)
     title = f"Who has what of {source}" if source and cells else "Who has what"
-    return visit.show(
+    return request.show(
         title,
-        search(visit.asked("q"), "Find a tenant", hint, source=source),
+        search(request.param("q"), "Find a tenant", hint, source=source),
         table(["Tenant", *headings], rows),
         pager,
         actions=[more_columns],

@@ -14,7 +14,15 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator, capfirst
 
-from toolhub.admin.parts import (
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page, url
+from toolhub.calls.usage import REFUSALS
+from toolhub.models import Call, Change, Door
+from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.inputs.fields import Label
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.web.forms import Form
+from toolhub.web.parts import (
     badge,
     block,
     button,
@@ -27,17 +35,9 @@ from toolhub.admin.parts import (
     outcome,
     quiet,
     table,
-    url,
     when,
 )
-from toolhub.admin.registry import Nav, page
-from toolhub.admin.visits import Visit
-from toolhub.calls.usage import REFUSALS
-from toolhub.models import Call, Change, Door
-from toolhub.services.call_log import CallFilter, find_calls
-from toolhub.services.inputs.fields import Label
-from toolhub.services.inputs.parsing import Input, parse
-from toolhub.web.forms import Form
+from toolhub.web.sites import Nav
 
 _CSV_COLUMNS = ("id", "at", "tenant__slug", "caller", "tool", "outcome", "count", "duration_ms", "arguments", "message")
 _CSV_STEP = 2000
@@ -51,16 +51,16 @@ class _ChangeFilter(Input):
 
 
 @page("toolhub/call/", nav=Nav("Calls", "list_alt", "Activity"), order=10)
-def calls(visit: Visit) -> HttpResponse:
-    form = Form.of(CallFilter, visit, query=True)
-    matching = form.submit(lambda data: find_calls(visit.actor, parse(CallFilter, data)))
-    listed = _table(visit, matching.result if matching else Call.objects.none())
-    export = button("Export CSV", url("export_calls") + visit.with_query(before=""), symbol="download")
-    return visit.show("Calls", _filters(form), listed, actions=[export])
+def calls(request: AdminRequest) -> HttpResponse:
+    form = Form.of(CallFilter, request, query=True)
+    matching = form.submit(lambda data: find_calls(request.actor, parse(CallFilter, data)))
+    listed = _table(request, matching.result if matching else Call.objects.none())
+    export = button("Export CSV", url("export_calls") + request.with_query(before=""), symbol="download")
+    return request.show("Calls", _filters(form), listed, actions=[export])
 
 
 @page("toolhub/call/<int:call>/change/")
-def call(visit: Visit, call: Call) -> HttpResponse:
+def call(request: AdminRequest, call: Call) -> HttpResponse:
     about = {
         "Time": f"{call.at:%Y-%m-%d %H:%M:%S} UTC",
         "Tenant": _tenant(call),
@@ -70,54 +70,54 @@ def call(visit: Visit, call: Call) -> HttpResponse:
         "Took": call.outcome not in REFUSALS and milliseconds(call.duration_ms),
         "Made by": call.parent_id and link(f"call {call.parent_id}", url("call", call.parent_id)),
     }
-    inner = visit.rows(Call).filter(parent_id=call.pk)
-    return visit.show(
+    inner = request.rows(Call).filter(parent_id=call.pk)
+    return request.show(
         f"Call {call.pk}",
         card("", facts(about)),
         call.message and card("Message", block(call.message)),
         call.arguments and card("Arguments", block(call.arguments), about="Cut short, and with likely secrets masked."),
-        inner.exists() and _table(visit, inner, "Calls that it made"),
+        inner.exists() and _table(request, inner, "Calls that it made"),
     )
 
 
 @page("toolhub/call/export/")
-def export_calls(visit: Visit) -> StreamingHttpResponse:
-    matching = find_calls(visit.actor, parse(CallFilter, Form.of(CallFilter, visit, query=True).data))
+def export_calls(request: AdminRequest) -> StreamingHttpResponse:
+    matching = find_calls(request.actor, parse(CallFilter, Form.of(CallFilter, request, query=True).data))
     headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
     return StreamingHttpResponse(_csv(matching), content_type="text/csv; charset=utf-8", headers=headers)
 
 
 @page("toolhub/change/", nav=Nav("History", "history", "Activity"), order=90)
-def changes(visit: Visit) -> HttpResponse:
+def changes(request: AdminRequest) -> HttpResponse:
     def find(data: dict[str, Any]) -> QuerySet[Change]:
         wanted = parse(_ChangeFilter, data)
         terms = {"tenant__slug": wanted.tenant, "actor__icontains": wanted.who, "subject__icontains": wanted.subject}
-        return visit.rows(Change).filter(
+        return request.rows(Change).filter(
             **{name: each for name, each in (terms | {"door": wanted.door}).items() if each}
         )
 
-    form = Form.of(_ChangeFilter, visit, query=True)
+    form = Form.of(_ChangeFilter, request, query=True)
     matching = form.submit(find)
-    found, pager = visit.newest((matching.result if matching else Change.objects.none()).defer("details"))
+    found, pager = request.paged_by_id((matching.result if matching else Change.objects.none()).defer("details"))
     rows = [
         [link(each, url("change", each)), each.actor, badge(each.get_door_display()), when(each.at)] for each in found
     ]
     listed = table(["What", "Who", "Door", "When"], rows, empty="No changes match.")
-    return visit.show("History", _filters(form), listed, pager)
+    return request.show("History", _filters(form), listed, pager)
 
 
 @page("toolhub/change/<int:change>/change/")
-def change(visit: Visit, change: Change) -> HttpResponse:
+def change(request: AdminRequest, change: Change) -> HttpResponse:
     about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "Door": change.get_door_display()}
     details = facts(
-        {name: code(json.dumps(value, ensure_ascii=False)) for name, value in visit.actor.details_of(change).items()}
+        {name: code(json.dumps(value, ensure_ascii=False)) for name, value in request.actor.details_of(change).items()}
     )
     explained = change.details and card("Details", details, about="A setting shows its value before and after.")
-    return visit.show(capfirst(str(change)), card("", facts(about)), explained)
+    return request.show(capfirst(str(change)), card("", facts(about)), explained)
 
 
-def _table(visit: Visit, calls: QuerySet[Call], title: str = "") -> SafeString:
-    found, pager = visit.newest(calls.prefetch_related("tenant"))
+def _table(request: AdminRequest, calls: QuerySet[Call], title: str = "") -> SafeString:
+    found, pager = request.paged_by_id(calls.prefetch_related("tenant"))
     rows = [
         [
             link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),

@@ -7,15 +7,16 @@ from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import Tone, badge, block, card, note, row, url
-from toolhub.admin.registry import Nav, page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page, url
 from toolhub.models import Tenant
 from toolhub.services.host_files.importing import Outcome
 from toolhub.services.host_files.pasting import Paste, import_paste
 from toolhub.services.inputs.parsing import parse
 from toolhub.spelling import counted
-from toolhub.web.forms import Form, posting
+from toolhub.web.forms import Form, post_form
+from toolhub.web.parts import Tone, badge, block, card, note, row
+from toolhub.web.sites import Nav
 
 _STATES: dict[str, tuple[str, Tone]] = {
     "ready": ("Would be imported", "info"),
@@ -26,34 +27,34 @@ _STATES: dict[str, tuple[str, Tone]] = {
 
 
 @page("toolhub/import/", nav=Nav("Import", "content_paste", "Configure"), order=21)
-def import_sources(visit: Visit) -> HttpResponse:
-    return _paste(visit, None) if visit.actor.platform else visit.choose_tenant("Import", "import_tenant_sources")
+def import_sources(request: AdminRequest) -> HttpResponse:
+    return _paste(request, None) if request.actor.platform else request.choose_tenant("Import", "import_tenant_sources")
 
 
 @page("toolhub/tenant/<int:tenant>/sources/import/")
-def import_tenant_sources(visit: Visit, tenant: Tenant) -> HttpResponse:
-    return _paste(visit, tenant)
+def import_tenant_sources(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    return _paste(request, tenant)
 
 
-def _paste(visit: Visit, tenant: Tenant | None) -> HttpResponse:
-    form = Form.of(Paste, visit, without=["dry_run"])
+def _paste(request: AdminRequest, tenant: Tenant | None) -> HttpResponse:
+    form = Form.of(Paste, request, without=["dry_run"])
     # Preview comes first, so Enter in a field starts no program.
-    dry_run = {"dry_run": "import" not in visit.request.POST}
-    done = form.submit(lambda data: import_paste(visit.actor, parse(Paste, data | dry_run), tenant))
+    dry_run = {"dry_run": "import" not in request.http.POST}
+    done = form.submit(lambda data: import_paste(request.actor, parse(Paste, data | dry_run), tenant))
     outcomes = done.result if done else []
     imported = [each for each in outcomes if each.status == "imported"]
     if imported and len(imported) == len(outcomes):
         for each in imported:
             if each.notes:
-                messages.info(visit.request, f"{each.name}: {' '.join(each.notes)}")
+                messages.info(request.http, f"{each.name}: {' '.join(each.notes)}")
         message = f"Imported {counted(len(imported), 'source')}. Grant their tools to a tenant next."
-        return visit.done(message, url("tenant_sources", tenant) if tenant else url("sources"))
+        return request.succeed(message, url("tenant_sources", tenant) if tenant else url("sources"))
     about = (
         "Each server becomes a source. Importing runs its command on this machine, so preview what you did not write."
     )
     run = format_html('<button class="th-button" name="import" value="1">{}</button>', "Import")
     parts = [card("MCP servers from a host", form.fields(), about=about), *map(_shown, outcomes)]
-    return visit.show("Import", posting(visit, *parts, submit="Preview", more=[run], in_place=True))
+    return request.show("Import", post_form(request, *parts, submit="Preview", more=[run], in_place=True))
 
 
 def _shown(outcome: Outcome) -> SafeString:

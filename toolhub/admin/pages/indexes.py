@@ -4,19 +4,19 @@ from django.http import HttpResponse
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html
 
-from toolhub.admin.parts import Tone, badge, card, facts, row, when
-from toolhub.admin.registry import page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page
 from toolhub.models import SandboxRoot
 from toolhub.services.indexes import State, index_status
 from toolhub.spelling import counted
+from toolhub.web.parts import Tone, badge, card, facts, row, when
 
 _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/index/", tab="Search index", order=80)
-def root_index(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
-    status = index_status(visit.actor, sandboxroot)
+def root_index(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    status = index_status(request.actor, sandboxroot)
     shown: dict[str, object] = {"State": badge(status.state, _TONES.get(status.state, ""))}
     if status.files_to_do:
         bar = format_html(
@@ -29,7 +29,7 @@ def root_index(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
             "Size": filesizeformat(status.index_bytes or 0),
             "Built": when(status.built_at),
         }
-    response = visit.show("Search index", card("Search index", facts(shown), about=status.explanation))
+    response = request.show("Search index", card("Search index", facts(shown), about=status.explanation))
     if status.state == "building":
         response["Refresh"] = "2"
     return response

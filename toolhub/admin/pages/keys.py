@@ -8,7 +8,15 @@ from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import (
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import Notice, dashboard_check, page, url
+from toolhub.models import ApiKey, Tenant
+from toolhub.services import keys as service
+from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.snippets import snippets
+from toolhub.spelling import counted
+from toolhub.web.forms import Form
+from toolhub.web.parts import (
     badge,
     block,
     button,
@@ -25,66 +33,58 @@ from toolhub.admin.parts import (
     search,
     shown_once,
     table,
-    url,
     when,
 )
-from toolhub.admin.registry import Nav, Notice, attention, page
-from toolhub.admin.visits import Visit
-from toolhub.models import ApiKey, Tenant
-from toolhub.services import keys as service
-from toolhub.services.inputs.tenants import NewKey, Rotation
-from toolhub.services.snippets import snippets
-from toolhub.spelling import counted
-from toolhub.web.forms import Form
+from toolhub.web.sites import Nav
 
 WARNING_DAYS = 14
 _SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so it is not shown again."
 
 
 @page("toolhub/apikey/", nav=Nav("Keys", "key", "Configure"), order=40)
-def keys(visit: Visit) -> HttpResponse:
-    expiring, text = bool(visit.asked("expiring")), visit.asked("q")
-    found = _expiring(visit) if expiring else visit.rows(ApiKey)
+def keys(request: AdminRequest) -> HttpResponse:
+    expiring, text = bool(request.param("expiring")), request.param("q")
+    found = _expiring(request) if expiring else request.rows(ApiKey)
     if text:
         found = found.filter(Q(name__icontains=text) | Q(tenant__slug__icontains=text) | Q(hint__startswith=text[:8]))
     states = choices([("All", "?", not expiring), ("Expiring", "?expiring=1", expiring)])
     actions = [
-        visit.actor.platform and button("New provisioning key", url("add_platform_key")),
+        request.actor.platform and button("New provisioning key", url("add_platform_key")),
         button("New key", url("choose_key_tenant"), style="primary", symbol="add"),
     ]
     finder = search(text, "Find by name or tenant", states, expiring=expiring)
-    return visit.show("Keys", finder, _table(visit, found), actions=actions)
+    return request.show("Keys", finder, _table(request, found), actions=actions)
 
 
 @page("toolhub/tenant/<int:tenant>/keys/", tab="Keys", order=30)
-def tenant_keys(visit: Visit, tenant: Tenant) -> HttpResponse:
+def tenant_keys(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     actions = [
         button("New provisioning key", url("add_key", tenant, provisioning=1)),
         button("New key", url("add_key", tenant), style="primary", symbol="add"),
     ]
-    return visit.show("Keys", _table(visit, visit.rows(ApiKey).filter(tenant=tenant)), actions=actions)
+    return request.show("Keys", _table(request, request.rows(ApiKey).filter(tenant=tenant)), actions=actions)
 
 
 @page("toolhub/apikey/add/")
-def choose_key_tenant(visit: Visit) -> HttpResponse:
-    return visit.choose_tenant("New key", "add_key")
+def choose_key_tenant(request: AdminRequest) -> HttpResponse:
+    return request.choose_tenant("New key", "add_key")
 
 
 @page("toolhub/tenant/<int:tenant>/keys/add/")
-def add_key(visit: Visit, tenant: Tenant) -> HttpResponse:
-    return _add(visit, tenant, provisioning=bool(visit.asked("provisioning")))
+def add_key(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    return _add(request, tenant, provisioning=bool(request.param("provisioning")))
 
 
 @page("toolhub/apikey/add/provisioning/", platform_only=True)
-def add_platform_key(visit: Visit) -> HttpResponse:
-    return _add(visit, None, provisioning=True)
+def add_platform_key(request: AdminRequest) -> HttpResponse:
+    return _add(request, None, provisioning=True)
 
 
 @page("toolhub/apikey/<int:apikey>/change/")
-def key(visit: Visit, apikey: ApiKey) -> HttpResponse:
-    rotation = Form.of(Rotation, visit)
-    if saved := rotation.submit(lambda data: service.rotate_key(visit.actor, apikey, data)):
-        return show_key(visit, saved.result)
+def key(request: AdminRequest, apikey: ApiKey) -> HttpResponse:
+    rotation = Form.of(Rotation, request)
+    if saved := rotation.submit(lambda data: service.rotate_key(request.actor, apikey, data)):
+        return show_key(request, saved.result)
     about = {
         "Status": _status(apikey),
         "Member": apikey.user,
@@ -97,39 +97,41 @@ def key(visit: Visit, apikey: ApiKey) -> HttpResponse:
     rotate = not (apikey.revoked_at or apikey.user) and rotation.card(
         "Rotate", title="Rotate", about="Makes a new key on the same terms."
     )
-    actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(visit, apikey)]
-    return visit.show(str(apikey), columns(card("Key", facts(about)), rotate), _tools(visit, apikey), actions=actions)
+    actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(request, apikey)]
+    return request.show(
+        str(apikey), columns(card("Key", facts(about)), rotate), _tools(request, apikey), actions=actions
+    )
 
 
 @page("toolhub/apikey/<int:apikey>/revoke/", post_only=True)
-def revoke_key(visit: Visit, apikey: ApiKey) -> HttpResponse:
-    service.revoke_key(visit.actor, apikey)
-    return visit.back(f"Revoked {apikey}.")
+def revoke_key(request: AdminRequest, apikey: ApiKey) -> HttpResponse:
+    service.revoke_key(request.actor, apikey)
+    return request.go_back(f"Revoked {apikey}.")
 
 
 @page("toolhub/tenant/<int:tenant>/connect/", tab="Connect", order=10)
-def connect(visit: Visit, tenant: Tenant) -> HttpResponse:
-    return _connect(visit, tenant, None)
+def connect(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    return _connect(request, tenant, None)
 
 
-def show_key(visit: Visit, issued: service.IssuedKey) -> HttpResponse:
+def show_key(request: AdminRequest, issued: service.IssuedKey) -> HttpResponse:
     """The answer to the post that made a key, which is the only place where it is ever written."""
     tenant = issued.key.tenant
     if tenant and not issued.key.provisioning:
-        visit.stand_in_for("connect", tenant)
-        return _connect(visit, tenant, issued.token)
+        request.show_as("connect", tenant)
+        return _connect(request, tenant, issued.token)
     about = "Send it to /api/v1/ as 'Authorization: Bearer KEY'."
     shown = card("Key", note(_SHOWN_ONCE, "warning"), block(issued.token, copy=True), about=about)
-    return visit.show(str(issued.key), shown_once(shown, url("key", issued.key)))
+    return request.show(str(issued.key), shown_once(shown, url("key", issued.key)))
 
 
-@attention
-def expiring_keys(visit: Visit) -> Iterator[Notice]:
-    if number := _expiring(visit).count():
+@dashboard_check
+def expiring_keys(request: AdminRequest) -> Iterator[Notice]:
+    if number := _expiring(request).count():
         yield Notice(f"{counted(number, 'key')} will expire within {WARNING_DAYS} days.", url("keys", expiring=1))
 
 
-def _connect(visit: Visit, tenant: Tenant, token: str | None) -> HttpResponse:
+def _connect(request: AdminRequest, tenant: Tenant, token: str | None) -> HttpResponse:
     if token:
         secret = [block(token, copy=True)]
     else:
@@ -138,34 +140,36 @@ def _connect(visit: Visit, tenant: Tenant, token: str | None) -> HttpResponse:
     parts = [
         token and note(_SHOWN_ONCE, "warning"),
         columns(card("URL", block(tenant.url, copy=True)), card("Key", *secret)),
-        visit.part("toolhub/connect.html", snippets=hosts),
+        request.fragment("toolhub/connect.html", snippets=hosts),
     ]
-    return visit.show("Connect", shown_once(join(parts), url("connect", tenant)))
+    return request.show("Connect", shown_once(join(parts), url("connect", tenant)))
 
 
-def _add(visit: Visit, tenant: Tenant | None, *, provisioning: bool) -> HttpResponse:
-    form = Form.of(NewKey, visit, only=["name", "expires_at"] if provisioning else None)
-    if saved := form.submit(lambda data: service.create_key(visit.actor, tenant, data, provisioning=provisioning)):
-        return show_key(visit, saved.result)
+def _add(request: AdminRequest, tenant: Tenant | None, *, provisioning: bool) -> HttpResponse:
+    form = Form.of(NewKey, request, only=["name", "expires_at"] if provisioning else None)
+    if saved := form.submit(lambda data: service.create_key(request.actor, tenant, data, provisioning=provisioning)):
+        return show_key(request, saved.result)
     warning = provisioning and note(f"It manages {tenant or 'the whole platform'} by the REST API, and calls no tools.")
-    return visit.show("New provisioning key" if provisioning else "New key", warning, form.card("Make key"))
+    return request.show("New provisioning key" if provisioning else "New key", warning, form.card("Make key"))
 
 
-def _tools(visit: Visit, key: ApiKey) -> SafeString:
+def _tools(request: AdminRequest, key: ApiKey) -> SafeString:
     if key.provisioning or key.tenant is None:
         return SafeString()
-    text, verdicts = visit.asked("q"), service.explain_key(visit.actor, key)
+    text, verdicts = request.param("q"), service.explain_key(request.actor, key)
     title = f"It can call {sum(not why for _, why in verdicts):,} of the tenant's {counted(len(verdicts), 'tool')}"
     verdicts.sort(key=lambda each: each[1] is not None)
-    found, pager = visit.paged([each for each in verdicts if text.lower() in f"{each[0].path} {each[0].name}".lower()])
+    found, pager = request.paged(
+        [each for each in verdicts if text.lower() in f"{each[0].path} {each[0].name}".lower()]
+    )
     rows = [[code(o.name), o.source.name, badge("no") if why else badge("yes", "good"), why] for o, why in found]
     return join(
         [search(text, "Find a tool"), table(["Tool", "Source", "Can call", "Why not"], rows, title=title), pager]
     )
 
 
-def _table(visit: Visit, keys: QuerySet[ApiKey]) -> SafeString:
-    found, pager = visit.paged(keys.select_related("tenant", "user"))
+def _table(request: AdminRequest, keys: QuerySet[ApiKey]) -> SafeString:
+    found, pager = request.paged(keys.select_related("tenant", "user"))
     rows = [
         [
             join([link(each.name, url("key", each)), quiet(code(f"{each.hint}…")), each.user and badge(each.user)]),
@@ -173,17 +177,17 @@ def _table(visit: Visit, keys: QuerySet[ApiKey]) -> SafeString:
             _reach(each),
             _status(each),
             when(each.last_used_at),
-            _revoker(visit, each, "small"),
+            _revoker(request, each, "small"),
         ]
         for each in found
     ]
     return join([table(["Key", "Tenant", "Opens", "Status", "Last used", ">"], rows, empty="No keys here."), pager])
 
 
-def _expiring(visit: Visit) -> QuerySet[ApiKey]:
+def _expiring(request: AdminRequest) -> QuerySet[ApiKey]:
     now = timezone.now()
     soon = (now, now + timedelta(days=WARNING_DAYS))
-    return visit.rows(ApiKey).filter(revoked_at=None, tenant__deleted_at=None, expires_at__range=soon)
+    return request.rows(ApiKey).filter(revoked_at=None, tenant__deleted_at=None, expires_at__range=soon)
 
 
 def _status(key: ApiKey) -> SafeString:
@@ -200,8 +204,8 @@ def _reach(key: ApiKey) -> str:
     return f"{'Some' if key.tools else 'All'} {'read-only ' * key.read_only}tools"
 
 
-def _revoker(visit: Visit, key: ApiKey, style: str = "") -> SafeString:
+def _revoker(request: AdminRequest, key: ApiKey, style: str = "") -> SafeString:
     if key.status != "active":
         return SafeString()
     question = f"Revoke {key}? It stops working at once."
-    return visit.action("Revoke", url("revoke_key", key), confirm=question, style=f"danger {style}")
+    return request.post_button("Revoke", url("revoke_key", key), confirm=question, style=f"danger {style}")

@@ -10,50 +10,52 @@ from django.http import FileResponse, HttpResponse
 from django.template.defaultfilters import filesizeformat
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, card, code, columns, link, note, quiet, row, search, table, url, when
-from toolhub.admin.registry import page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page, url
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot
 from toolhub.services import root_files as service
 from toolhub.services.errors import Invalid
 from toolhub.spelling import counted
-from toolhub.web.forms import posting
+from toolhub.web.forms import post_form
+from toolhub.web.parts import badge, card, code, columns, link, note, quiet, row, search, table, when
 
 _FILE_INPUT = SafeString('<input class="th-input" type="file" name="files" aria-label="Files" multiple required>')
 _NAME_INPUT = SafeString('<input class="th-input" name="name" aria-label="Name of the folder" required>')
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/", tab="Files", order=10, shown_for=lambda root: not root.path)
-def root_files(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
-    folder = visit.request.GET.get("folder", "")
-    if visit.posted:
-        return visit.done(_add(visit, sandboxroot, folder))
-    found, pager = visit.paged(service.entries(visit.actor, sandboxroot, folder))
-    used = service.used_bytes(visit.actor, sandboxroot)
+def root_files(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    folder = request.http.GET.get("folder", "")
+    if request.is_post:
+        return request.succeed(_add(request, sandboxroot, folder))
+    found, pager = request.paged(service.entries(request.actor, sandboxroot, folder))
+    used = service.used_bytes(request.actor, sandboxroot)
     usage = quiet(f"{used / 1e6:,.1f} of {(sandboxroot.as_root().quota_bytes or 0) / 1e6:,.1f} MB used")
-    return visit.show(
+    return request.show(
         "Files",
         row(*_trail(sandboxroot, folder), usage),
         table(
             ["Name", ">Size", "Changed", ">"],
-            [_entry_row(visit, sandboxroot, each) for each in found],
+            [_entry_row(request, sandboxroot, each) for each in found],
             empty="This folder is empty.",
         ),
         pager,
         columns(
-            card("Upload", posting(visit, _FILE_INPUT, submit="Upload"), about="A file of the same name is replaced."),
-            card("New folder", posting(visit, _NAME_INPUT, submit="Make folder"), about="It goes in this folder."),
+            card(
+                "Upload", post_form(request, _FILE_INPUT, submit="Upload"), about="A file of the same name is replaced."
+            ),
+            card("New folder", post_form(request, _NAME_INPUT, submit="Make folder"), about="It goes in this folder."),
         ),
     )
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/download/")
-def download_root_file(visit: Visit, sandboxroot: SandboxRoot) -> FileResponse:
+def download_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> FileResponse:
     """Always an attachment of no known type: a model may have written it, and it must not run as an admin page."""
-    path = visit.request.GET.get("path", "")
-    file = service.open_file(visit.actor, sandboxroot, path)
+    path = request.http.GET.get("path", "")
+    file = service.open_file(request.actor, sandboxroot, path)
     name = posixpath.basename(shown(path))
     response = FileResponse(file, as_attachment=True, filename=name, content_type="application/octet-stream")
     # Under ASGI, Django would first read a plain file whole.
@@ -62,33 +64,33 @@ def download_root_file(visit: Visit, sandboxroot: SandboxRoot) -> FileResponse:
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/delete/", post_only=True)
-def delete_root_file(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
-    path = visit.request.POST.get("path", "")
-    service.delete(visit.actor, sandboxroot, path)
-    return visit.back(f"Deleted {path}. Its files can be restored under Versions.")
+def delete_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    path = request.http.POST.get("path", "")
+    service.delete(request.actor, sandboxroot, path)
+    return request.go_back(f"Deleted {path}. Its files can be restored under Versions.")
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/versions/", tab="Versions", order=20)
-def root_versions(visit: Visit, sandboxroot: SandboxRoot) -> HttpResponse:
-    if visit.posted:
-        version = service.restore(visit.actor, sandboxroot, visit.request.POST.get("version", ""))
-        return visit.done(f"Restored {shown(version.path)}.")
-    text = visit.asked("q")
-    found, pager = visit.paged(service.versions(visit.actor, sandboxroot, text))
+def root_versions(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    if request.is_post:
+        version = service.restore(request.actor, sandboxroot, request.http.POST.get("version", ""))
+        return request.succeed(f"Restored {shown(version.path)}.")
+    text = request.param("q")
+    found, pager = request.paged(service.versions(request.actor, sandboxroot, text))
     rows = [
         [
             code(shown(each.path)),
             badge(each.action, "warning" if each.action == "deleted" else ""),
             when(each.at),
             filesizeformat(each.size),
-            visit.action("Restore", "", confirm=f"Restore {shown(each.path)}?", style="small", version=each.id),
+            request.post_button("Restore", "", confirm=f"Restore {shown(each.path)}?", style="small", version=each.id),
         ]
         for each in found
     ]
     about = f"Each is a file as it was before a change, kept for {KEEP_DAYS} days. Restoring keeps what it replaces."
     empty = "No version matches." if text else "Nothing has been overwritten or deleted."
     listed = table(["File", "Change", "When", ">Size", ">"], rows, empty=empty)
-    return visit.show("Versions", note(about), search(text, "Find by path"), listed, pager)
+    return request.show("Versions", note(about), search(text, "Find by path"), listed, pager)
 
 
 async def _pieces(file: BinaryIO) -> AsyncIterator[bytes]:
@@ -96,16 +98,16 @@ async def _pieces(file: BinaryIO) -> AsyncIterator[bytes]:
         yield piece
 
 
-def _add(visit: Visit, root: SandboxRoot, folder: str) -> str:
-    if name := visit.request.POST.get("name", "").strip():
-        service.make_folder(visit.actor, root, posixpath.join(folder, name))
+def _add(request: AdminRequest, root: SandboxRoot, folder: str) -> str:
+    if name := request.http.POST.get("name", "").strip():
+        service.make_folder(request.actor, root, posixpath.join(folder, name))
         return "Made the folder."
-    uploads = cast("list[UploadedFile[bytes]]", visit.request.FILES.getlist("files"))
+    uploads = cast("list[UploadedFile[bytes]]", request.http.FILES.getlist("files"))
     if not uploads:
         raise Invalid("Choose files to upload, or give a name for a folder.")
     for count, each in enumerate(uploads):
         try:
-            service.upload(visit.actor, root, posixpath.join(folder, each.name or ""), each.chunks(), each.size or 0)
+            service.upload(request.actor, root, posixpath.join(folder, each.name or ""), each.chunks(), each.size or 0)
         except Invalid as error:
             raise Invalid(f"Uploaded {count} of {len(uploads)}, and stopped at {each.name}. {error}") from None
     return f"Uploaded {counted(len(uploads), 'file')}."
@@ -117,12 +119,12 @@ def _trail(root: SandboxRoot, folder: str) -> list[object]:
     return [link(f"{name} /", url("root_files", root, folder="/".join(parts[:depth]))) for depth, name in names]
 
 
-def _entry_row(visit: Visit, root: SandboxRoot, entry: service.Entry) -> list[object]:
+def _entry_row(request: AdminRequest, root: SandboxRoot, entry: service.Entry) -> list[object]:
     name = posixpath.basename(entry.path.removesuffix("/"))
     if entry.size is None:
         cells = [link(f"{name}/", url("root_files", root, folder=entry.path)), ""]
     else:
         cells = [link(name, url("download_root_file", root, path=entry.path)), filesizeformat(entry.size)]
     to = url("delete_root_file", root)
-    delete = visit.action("Delete", to, confirm=f"Delete {entry.path}?", style="small", path=entry.path)
+    delete = request.post_button("Delete", to, confirm=f"Delete {entry.path}?", style="small", path=entry.path)
     return [*cells, when(entry.changed_at), delete]

@@ -9,9 +9,8 @@ from django.http import Http404, HttpResponse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from toolhub.admin.parts import card, note, url
-from toolhub.admin.registry import page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page, url
 from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
@@ -21,8 +20,9 @@ from toolhub.services.inputs.sources import SourceSettings
 from toolhub.services.ownership import require_manager
 from toolhub.services.source_drafts import check_connection, draft_source
 from toolhub.spelling import some_of
-from toolhub.web.forms import Form, posting
+from toolhub.web.forms import Form, post_form
 from toolhub.web.forms.schemas import schema_of, settable
+from toolhub.web.parts import card, note
 
 _MAX_REMARKS = 10
 #: Stands in the form for a stored secret, which is never read for it.
@@ -46,48 +46,48 @@ class _NewSource(SourceSettings):
 
 
 @page("toolhub/source/add/")
-def add_source(visit: Visit) -> HttpResponse:
-    return _add(visit, None) if visit.actor.platform else visit.choose_tenant("New source", "add_tenant_source")
+def add_source(request: AdminRequest) -> HttpResponse:
+    return _add(request, None) if request.actor.platform else request.choose_tenant("New source", "add_tenant_source")
 
 
 @page("toolhub/tenant/<int:tenant>/sources/add/")
-def add_tenant_source(visit: Visit, tenant: Tenant) -> HttpResponse:
-    return _add(visit, tenant)
+def add_tenant_source(request: AdminRequest, tenant: Tenant) -> HttpResponse:
+    return _add(request, tenant)
 
 
 @page("toolhub/source/<int:source>/change/", tab="Settings", order=90, shown_for=lambda row: row.kind not in BUILT_IN)
-def source_settings(visit: Visit, source: Source) -> HttpResponse:
-    require_manager(visit.actor, source, "configure")
-    return _edit(visit, source.kind, source.tenant, source)
+def source_settings(request: AdminRequest, source: Source) -> HttpResponse:
+    require_manager(request.actor, source, "configure")
+    return _edit(request, source.kind, source.tenant, source)
 
 
 @page("toolhub/source/<int:source>/reload/", post_only=True)
-def reload_tools(visit: Visit, source: Source) -> HttpResponse:
-    saved = service.reload_source(visit.actor, source)
-    return _loaded(visit, saved, "Reloaded the tools." + " None changed." * (not saved.differences))
+def reload_tools(request: AdminRequest, source: Source) -> HttpResponse:
+    saved = service.reload_source(request.actor, source)
+    return _loaded(request, saved, "Reloaded the tools." + " None changed." * (not saved.differences))
 
 
 @page("toolhub/source/<int:source>/delete/", post_only=True)
-def delete_source(visit: Visit, source: Source) -> HttpResponse:
-    service.delete_source(visit.actor, source)
-    return visit.done(f"Removed the source {source}.", url("sources"))
+def delete_source(request: AdminRequest, source: Source) -> HttpResponse:
+    service.delete_source(request.actor, source)
+    return request.succeed(f"Removed the source {source}.", url("sources"))
 
 
-def _loaded(visit: Visit, saved: service.SavedSource, message: str) -> HttpResponse:
+def _loaded(request: AdminRequest, saved: service.SavedSource, message: str) -> HttpResponse:
     for remark in saved.notes[:_MAX_REMARKS]:
-        messages.warning(visit.request, remark)
+        messages.warning(request.http, remark)
     if len(saved.notes) > _MAX_REMARKS:
-        messages.warning(visit.request, f"And {len(saved.notes) - _MAX_REMARKS:,} more remarks.")
+        messages.warning(request.http, f"And {len(saved.notes) - _MAX_REMARKS:,} more remarks.")
     found = [f"{what.capitalize()}: {some_of(names)}." for what, names in saved.differences.items()]
-    return visit.done(" ".join([message, *found]), url("source", saved.source))
+    return request.succeed(" ".join([message, *found]), url("source", saved.source))
 
 
-def _add(visit: Visit, tenant: Tenant | None) -> HttpResponse:
-    if visit.asked("kind"):
-        return _edit(visit, visit.asked("kind"), tenant, None)
+def _add(request: AdminRequest, tenant: Tenant | None) -> HttpResponse:
+    if request.param("kind"):
+        return _edit(request, request.param("kind"), tenant, None)
     kinds = {name: get_kind(name) for name in kind_names() if not get_kind(name).built_in}
-    cards = [(kind.title, _summary(kind), visit.with_query(kind=name)) for name, kind in kinds.items()]
-    return visit.show("New source", visit.part("toolhub/kinds.html", kinds=cards))
+    cards = [(kind.title, _summary(kind), request.with_query(kind=name)) for name, kind in kinds.items()]
+    return request.show("New source", request.fragment("toolhub/kinds.html", kinds=cards))
 
 
 def _summary(kind: type[Kind[Any]]) -> str:
@@ -95,16 +95,16 @@ def _summary(kind: type[Kind[Any]]) -> str:
     return capfirst(re.sub(r"^The kind \S+: |`", "", text.strip().partition("\n")[0]))
 
 
-def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | None) -> HttpResponse:
+def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: Source | None) -> HttpResponse:
     if kind_name not in kind_names() or get_kind(kind_name).built_in:
         raise Http404
-    actor, kind = visit.actor, get_kind(kind_name)
+    actor, kind = request.actor, get_kind(kind_name)
     before = SourceSettings.values_of(source) if source else None
-    form = Form.of(SourceSettings if source else _NewSource, visit, before, without=["kind"])
+    form = Form.of(SourceSettings if source else _NewSource, request, before, without=["kind"])
     schema = schema_of(kind.config_type, settable(kind.config_type, actor))
-    config = form.include("", Form(schema, visit, source.config if source else None, prefix="config"))
-    names = visit.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
-    secrets = form.include("secrets", Form(_SECRETS, visit, {"secrets": dict.fromkeys(names, _STORED)}))
+    config = form.include("", Form(schema, request, source.config if source else None, prefix="config"))
+    names = request.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
+    secrets = form.include("secrets", Form(_SECRETS, request, {"secrets": dict.fromkeys(names, _STORED)}))
 
     def given() -> dict[str, str]:
         return {name: value for name, value in secrets.data.get("secrets", {}).items() if value != _STORED}
@@ -124,10 +124,10 @@ def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | 
         )
 
     verdict = None
-    if "test" in visit.request.POST:
+    if "test" in request.http.POST:
         verdict = form.submit(test)
     elif saved := form.submit(save):
-        return _loaded(visit, saved.result, f"Saved the source {saved.result.source}.")
+        return _loaded(request, saved.result, f"Saved the source {saved.result.source}.")
     parts = [
         card("Source", form.fields()),
         card(kind.title, config.fields(), about=_summary(kind)),
@@ -135,9 +135,9 @@ def _edit(visit: Visit, kind_name: str, tenant: Tenant | None, source: Source | 
         verdict and note(verdict.result, "good"),
     ]
     tester = format_html('<button class="th-button" name="test" value="1">{}</button>', "Test connection")
-    whole = posting(visit, *parts, submit="Save", more=[tester], in_place=True)
+    whole = post_form(request, *parts, submit="Save", more=[tester], in_place=True)
     if source is None:
-        return visit.show(f"New source: {kind.title}", whole)
+        return request.show(f"New source: {kind.title}", whole)
     question = f"Remove {source}? Its tools, their grants and its secrets go with it."
-    remove = visit.action("Remove source", url("delete_source", source), confirm=question, style="danger")
-    return visit.show("Settings", whole, actions=[remove])
+    remove = request.post_button("Remove source", url("delete_source", source), confirm=question, style="danger")
+    return request.show("Settings", whole, actions=[remove])

@@ -7,46 +7,47 @@ from django.http import HttpResponse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.admin.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
-from toolhub.admin.registry import Nav, page
-from toolhub.admin.visits import Visit
+from toolhub.admin.requests import AdminRequest
+from toolhub.admin.site import page
 from toolhub.calls.results import on_the_wire
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import LATEST_PROTOCOL_VERSION
 from toolhub.models import Tenant
 from toolhub.services import trials
 from toolhub.web.forms import Form
+from toolhub.web.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
+from toolhub.web.sites import Nav
 
 MAX_SHOWN = 200_000
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @page("try/", nav=Nav("Try it", "play_circle"), order=5)
-def try_it(visit: Visit) -> HttpResponse:
-    return visit.choose_tenant("Try it", "try_tool")
+def try_it(request: AdminRequest) -> HttpResponse:
+    return request.choose_tenant("Try it", "try_tool")
 
 
 @page("toolhub/tenant/<int:tenant>/try/", tab="Try it", order=40)
-def try_tool(visit: Visit, tenant: Tenant) -> HttpResponse:
+def try_tool(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     if tenant.deleted_at or tenant.suspended:
-        return visit.show("Try it")
-    caller, name = trials.caller_of(visit.actor, tenant), visit.asked("tool")
+        return request.show("Try it")
+    caller, name = trials.caller_of(request.actor, tenant), request.param("tool")
     offers = {each.name: each for each in (*caller.offers(), *caller.listed())}
     options = "".join(f"<option{' selected' * (each == name)}>{escape(each)}</option>" for each in offers)
-    chooser = visit.part("toolhub/chooser.html", options=SafeString(options))
+    chooser = request.fragment("toolhub/chooser.html", options=SafeString(options))
     if name not in offers:
         advice = "Choose a tool. The call is real, and is logged under your name."
-        return visit.show(
+        return request.show(
             "Try it", chooser, note(f"The tenant's keys cannot call that tool. {advice}" if name else advice)
         )
     declared = json.loads(offers[name].declaration)
-    form = Form(declared["inputSchema"], visit, prefix="arguments", arguments=True)
+    form = Form(declared["inputSchema"], request, prefix="arguments", arguments=True)
     tried = form.submit(
-        lambda arguments: _exchange(name, arguments, trials.try_tool(visit.actor, tenant, name, arguments))
+        lambda arguments: _exchange(name, arguments, trials.try_tool(request.actor, tenant, name, arguments))
     )
     caution = not offers[name].read_only and badge("This can change things", "warning")
     asking = form.card("Run", caution, title=name, about=declared["description"])
-    return visit.show(
+    return request.show(
         "Try it", chooser, columns(asking, tried.result if tried else card("Result", quiet("Not run yet.")))
     )
 

@@ -15,7 +15,7 @@ from toolhub.web.forms.markup import markup
 from toolhub.web.forms.reading import Reader
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, join, note
-from toolhub.web.visits import Visit
+from toolhub.web.requests import PageRequest
 
 _T = TypeVar("_T")
 
@@ -26,7 +26,7 @@ class Form:
     def __init__(
         self,
         schema: JsonObject,
-        visit: Visit,
+        request: PageRequest,
         before: Mapping[str, Any] | None = None,
         *,
         prefix: str = "",
@@ -38,18 +38,18 @@ class Form:
 
         With `empty_text`, a text can be given as empty. With `query`, the form is a filter, and reads the query string.
         """
-        self._visit = visit
+        self._request = request
         self._defaults: JsonObject = {}
         self._parts: dict[str, Form] = {}
-        self._sent = visit.request.GET if query else visit.request.POST if visit.posted else None
-        reader = Reader(self._sent, visit.request.FILES, arguments=arguments, empty_text=empty_text)
+        self._sent = request.http.GET if query else request.http.POST if request.is_post else None
+        reader = Reader(self._sent, request.http.FILES, arguments=arguments, empty_text=empty_text)
         self.root: Field = reader.read(schema, prefix, dict(before or {}))
 
     @classmethod
     def of(
         cls,
         model: type[BaseModel],
-        visit: Visit,
+        request: PageRequest,
         before: Mapping[str, Any] | None = None,
         *,
         only: Collection[str] | None = None,
@@ -59,10 +59,10 @@ class Form:
     ) -> "Form":
         """A form for a service's input. A stored value that is emptied goes back to its default."""
         names = [
-            name for name in settable(model, visit.actor) if name not in without and (only is None or name in only)
+            name for name in settable(model, request.actor) if name not in without and (only is None or name in only)
         ]
         stored = {name: value for name, value in (before or {}).items() if name in names}
-        form = cls(schema_of(model, names), visit, to_jsonable_python(stored), prefix=prefix, query=query)
+        form = cls(schema_of(model, names), request, to_jsonable_python(stored), prefix=prefix, query=query)
         optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}
         form._defaults = {name: info.get_default(call_default_factory=True) for name, info in optional.items()}
         return form
@@ -107,7 +107,7 @@ class Form:
         return join([*(note(each, "danger") for each in self.root.errors), *map(markup, self.root.children)])
 
     def card(self, submit: str, *more: object, title: str = "", about: str = "") -> SafeString:
-        return card(title, posting(self._visit, self.fields(), submit=submit, more=more), about=about)
+        return card(title, post_form(self._request, self.fields(), submit=submit, more=more), about=about)
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,8 @@ class Saved(Generic[_T]):
     result: _T
 
 
-def posting(
-    visit: Visit, *parts: object, submit: str, more: Sequence[object] = (), in_place: bool = False
+def post_form(
+    request: PageRequest, *parts: object, submit: str, more: Sequence[object] = (), in_place: bool = False
 ) -> SafeString:
     """Parts in a `form`. `in_place` posts it by script, so that secrets and files stay filled in after a refusal."""
-    return visit.part("toolhub/form.html", parts=join(parts), submit=submit, more=join(more), in_place=in_place)
+    return request.fragment("toolhub/form.html", parts=join(parts), submit=submit, more=join(more), in_place=in_place)

@@ -10,8 +10,9 @@ from django.utils.safestring import SafeString
 from pydantic import Field
 
 from toolhub.contracts import JsonObject, Mark
+from toolhub.members.requests import MemberRequest
+from toolhub.members.site import page, url
 from toolhub.models import Membership
-from toolhub.oauth.site import Visit, page, url
 from toolhub.services import invitations
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.people import Username
@@ -29,34 +30,34 @@ class _Newcomer(Input):
 
 
 @page("login/", public=True)
-def login(visit: Visit) -> HttpResponse:
-    form = ThrottledLoginForm(visit.request, visit.request.POST if visit.posted else None)
+def login(request: MemberRequest) -> HttpResponse:
+    form = ThrottledLoginForm(request.http, request.http.POST if request.is_post else None)
     if form.is_valid():
-        auth.login(visit.request, form.get_user())
-        return redirect(visit.next_page())
-    box = card("", _single_sign_on(visit.next_page()), visit.part("toolhub/member/login.html", form=form))
-    return visit.show("Log in", box, narrow=True, status=429 if form.has_error("__all__", "throttled") else 200)
+        auth.login(request.http, form.get_user())
+        return redirect(request.next_page())
+    box = card("", _single_sign_on(request.next_page()), request.fragment("toolhub/member/login.html", form=form))
+    return request.show("Log in", box, narrow=True, status=429 if form.has_error("__all__", "throttled") else 200)
 
 
 @page("logout/", public=True, post_only=True)
-def logout(visit: Visit) -> HttpResponse:
-    auth.logout(visit.request)
-    return redirect(url("login", next=visit.asked("next")))
+def logout(request: MemberRequest) -> HttpResponse:
+    auth.logout(request.http)
+    return redirect(url("login", next=request.param("next")))
 
 
 @page("join/", public=True)
-def join_tenant(visit: Visit) -> HttpResponse:
-    code, here = visit.asked("code"), visit.request.get_full_path()
+def join_tenant(request: MemberRequest) -> HttpResponse:
+    code, here = request.param("code"), request.http.get_full_path()
     invitation = invitations.find_invitation(code)
     tenant = invitation.tenant
     title, welcome = f"Join {tenant.name}", (f"Welcome to {tenant.name}.", url("connect", tenant.slug))
     about = quiet(f"You are invited as {'an admin' if invitation.role == Membership.Role.ADMIN else 'a member'}.")
-    if visit.logged_in:
-        if visit.posted:
-            invitations.accept(code, visit.user)
-            return visit.done(*welcome)
-        return visit.show(
-            title, card("", about, visit.action(f"Join as {visit.user}", here, style="primary")), narrow=True
+    if request.logged_in:
+        if request.is_post:
+            invitations.accept(code, request.user)
+            return request.succeed(*welcome)
+        return request.show(
+            title, card("", about, request.post_button(f"Join as {request.user}", here, style="primary")), narrow=True
         )
 
     def make_account(data: JsonObject) -> Membership:
@@ -64,31 +65,31 @@ def join_tenant(visit: Visit) -> HttpResponse:
         check_repeated(new.password, new.password_again)
         return invitations.accept_as_newcomer(code, new.username, new.password)
 
-    form = Form.of(_Newcomer, visit)
+    form = Form.of(_Newcomer, request)
     if saved := form.submit(make_account):
-        auth.login(visit.request, saved.result.user)
-        return visit.done(*welcome)
+        auth.login(request.http, saved.result.user)
+        return request.succeed(*welcome)
     other_way = quiet(join(["Have an account?", link("Log in", url("login", next=here))]))
-    return visit.show(title, about, _single_sign_on(here), form.card("Make account and join"), other_way, narrow=True)
+    return request.show(title, about, _single_sign_on(here), form.card("Make account and join"), other_way, narrow=True)
 
 
 @page("account/")
-def account(visit: Visit) -> HttpResponse:
-    form, changed = password_form(visit, visit.user)
+def account(request: MemberRequest) -> HttpResponse:
+    form, changed = password_form(request, request.user)
     if changed:
-        return visit.done("Changed your password. Your other sessions have ended. Your keys and hosts still work.")
-    password = visit.user.has_usable_password() and form.card("Change password", title="Password")
-    return visit.show(visit.user.username, _identity(visit), password, narrow=True)
+        return request.succeed("Changed your password. Your other sessions have ended. Your keys and hosts still work.")
+    password = request.user.has_usable_password() and form.card("Change password", title="Password")
+    return request.show(request.user.username, _identity(request), password, narrow=True)
 
 
-def _identity(visit: Visit) -> SafeString | None:
+def _identity(request: MemberRequest) -> SafeString | None:
     if not settings.TOOLHUB_OIDC_ISSUER:
         return None
     issuer = settings.TOOLHUB_OIDC_ISSUER.rstrip("/")
-    if visit.user.identities.filter(issuer__in=[issuer, f"{issuer}/"]).exists():
+    if request.user.identities.filter(issuer__in=[issuer, f"{issuer}/"]).exists():
         return card("Single sign-on", note("You can log in to this account by single sign-on.", "good"))
     about = "Log in to this account with your organisation's sign-in."
-    return card("Single sign-on", visit.action("Link this account", url("sso")), about=about)
+    return card("Single sign-on", request.post_button("Link this account", url("sso")), about=about)
 
 
 def _single_sign_on(then: str) -> SafeString | None:

@@ -10,13 +10,14 @@ from django.http import HttpResponse
 from oauth2_provider.exceptions import FatalClientError, OAuthToolkitError
 from oauth2_provider.http import OAuth2ResponseRedirect
 from oauth2_provider.models import Application
+from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
 from toolhub.calls.addresses import LOOPBACK, slug_at
+from toolhub.members.pages.tenant import usable_tools
+from toolhub.members.requests import MemberRequest
+from toolhub.members.site import page
 from toolhub.models import Tenant
-from toolhub.oauth.endpoints import library
-from toolhub.oauth.pages.tenant import usable_tools
-from toolhub.oauth.site import Visit, page
 from toolhub.services import clients
 from toolhub.services.changes import changing
 from toolhub.services.consents import READ, WRITE, give_consent, scopes_of
@@ -48,27 +49,27 @@ class _Refused(Exception):
 
 
 @page("authorize/")
-def authorize(visit: Visit) -> HttpResponse:
+def authorize(request: MemberRequest) -> HttpResponse:
     try:
-        asking = _read_request(visit)
-        tenant = _tenant_of(visit, asking)
-        if not visit.posted:
-            return _ask(visit, asking, tenant)
-        if visit.request.POST.get("answer") != "allow":
+        asking = _read_request(request)
+        tenant = _tenant_of(request, asking)
+        if not request.is_post:
+            return _ask(request, asking, tenant)
+        if request.http.POST.get("answer") != "allow":
             raise _Refused(asking.redirect_uri, "access_denied", "The person refused.")
-        return _send_to(_allow(visit, asking, tenant))
+        return _send_to(_allow(request, asking, tenant))
     except _Refused as refused:
-        return _tell_host(visit, refused)
+        return _tell_host(request, refused)
 
 
-def _read_request(visit: Visit) -> _Asking:
-    if (client_id := visit.request.GET.get("client_id", "")).startswith("https://"):
-        _load_document(visit, client_id)
+def _read_request(request: MemberRequest) -> _Asking:
+    if (client_id := request.http.GET.get("client_id", "")).startswith("https://"):
+        _load_document(request, client_id)
     # A parameter with no value counts as left out, which the library does not know.
-    sent = visit.request.META.get("QUERY_STRING", "").split("&")
-    visit.request.META["QUERY_STRING"] = "&".join(each for each in sent if each.partition("=")[2])
+    sent = request.http.META.get("QUERY_STRING", "").split("&")
+    request.http.META["QUERY_STRING"] = "&".join(each for each in sent if each.partition("=")[2])
     try:
-        _, credentials = library().validate_authorization_request(visit.request)
+        _, credentials = get_oauthlib_core().validate_authorization_request(request.http)
     except FatalClientError as error:
         said = error.oauthlib_error.description
         raise Invalid(next((advice for word, advice in _ADVICE.items() if word in said), said)) from None
@@ -83,8 +84,8 @@ def _read_request(visit: Visit) -> _Asking:
     return asking
 
 
-def _load_document(visit: Visit, client_id: str) -> None:
-    if not (visit.actor.platform or visit.tenants().exists()):
+def _load_document(request: MemberRequest, client_id: str) -> None:
+    if not (request.actor.platform or request.tenants().exists()):
         raise Forbidden("You are a member of no tenant. Ask an admin for an invitation.")
     try:
         clients.load_document(client_id)
@@ -92,21 +93,21 @@ def _load_document(visit: Visit, client_id: str) -> None:
         raise Invalid(f"Toolhub cannot use the document that describes this host. {error}") from None
 
 
-def _tenant_of(visit: Visit, asking: _Asking) -> Tenant:
-    resources = visit.request.GET.getlist("resource")
+def _tenant_of(request: MemberRequest, asking: _Asking) -> Tenant:
+    resources = request.http.GET.getlist("resource")
     if len(resources) != 1 or not (slug := slug_at(resources[0])):
         advice = f"Give one tenant's URL as the resource, such as {settings.TOOLHUB_PUBLIC_URL}/t/TENANT/mcp."
         raise _Refused(asking.redirect_uri, "invalid_target", advice)
-    open_to_them = Tenant.objects.filter(deleted_at=None) if visit.actor.platform else visit.tenants()
+    open_to_them = Tenant.objects.filter(deleted_at=None) if request.actor.platform else request.tenants()
     if tenant := open_to_them.filter(slug=slug).first():
         return tenant
     # The same words whether or not the tenant exists.
-    raise Forbidden(f"You are logged in as {visit.user}, who is not a member of '{slug}'. Ask for an invitation.")
+    raise Forbidden(f"You are logged in as {request.user}, who is not a member of '{slug}'. Ask for an invitation.")
 
 
-def _ask(visit: Visit, asking: _Asking, tenant: Tenant) -> HttpResponse:
-    client, target, scopes = asking.client, urlsplit(asking.redirect_uri), visit.asked("scope").split()
-    consent = visit.part(
+def _ask(request: MemberRequest, asking: _Asking, tenant: Tenant) -> HttpResponse:
+    client, target, scopes = asking.client, urlsplit(asking.redirect_uri), request.param("scope").split()
+    consent = request.fragment(
         "toolhub/member/consent.html",
         client=client,
         publisher=urlsplit(client.client_id).netloc,
@@ -116,22 +117,22 @@ def _ask(visit: Visit, asking: _Asking, tenant: Tenant) -> HttpResponse:
         target=tenant,
         tools=usable_tools(tenant),
         read_only=READ in scopes and WRITE not in scopes,
-        joins=not visit.tenants().filter(pk=tenant.pk).exists(),
+        joins=not request.tenants().filter(pk=tenant.pk).exists(),
     )
-    return visit.show(f"Let {client.name} use {tenant.name}?", consent, narrow=True)
+    return request.show(f"Let {client.name} use {tenant.name}?", consent, narrow=True)
 
 
-def _allow(visit: Visit, asking: _Asking, tenant: Tenant) -> str:
+def _allow(request: MemberRequest, asking: _Asking, tenant: Tenant) -> str:
     """The address that takes the code to the host."""
-    read_only = visit.request.POST.get("access") != "all"
-    terms = {"resource": visit.request.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
-    with changing(visit.actor):
-        location, *_ = library().create_authorization_response(
-            visit.request, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
+    read_only = request.http.POST.get("access") != "all"
+    terms = {"resource": request.http.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
+    with changing(request.actor):
+        location, *_ = get_oauthlib_core().create_authorization_response(
+            request.http, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
         )
         code = parse_qs(urlsplit(location).query)["code"][-1]
         give_consent(
-            visit.actor,
+            request.actor,
             tenant,
             client_id=asking.client.client_id,
             name=asking.client.name,
@@ -142,15 +143,17 @@ def _allow(visit: Visit, asking: _Asking, tenant: Tenant) -> str:
     return str(location)
 
 
-def _tell_host(visit: Visit, refused: _Refused) -> HttpResponse:
+def _tell_host(request: MemberRequest, refused: _Refused) -> HttpResponse:
     answer = {"error": refused.code, "error_description": refused.description, "iss": settings.TOOLHUB_PUBLIC_URL}
-    answer["state"] = visit.request.GET.get("state", "")
+    answer["state"] = request.http.GET.get("state", "")
     location = add_params_to_uri(refused.redirect_uri, [each for each in answer.items() if each[1]])
-    if visit.posted or urlsplit(location).hostname in LOOPBACK:
+    if request.is_post or urlsplit(location).hostname in LOOPBACK:
         return _send_to(location)
     # Anyone can register any address, so a faulty request must not be a way to send people there unasked.
     back = row(button(f"Go back to {_destination(location)}", location)) if location.startswith("https:") else None
-    return visit.show("The host's request is wrong", note(refused.description, "danger"), back, narrow=True, status=400)
+    return request.show(
+        "The host's request is wrong", note(refused.description, "danger"), back, narrow=True, status=400
+    )
 
 
 def _send_to(location: str) -> HttpResponse:

@@ -13,7 +13,8 @@ from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from toolhub.oauth.site import Visit, page, url
+from toolhub.members.requests import MemberRequest
+from toolhub.members.site import page, url
 from toolhub.services import identities
 from toolhub.services.errors import Invalid
 
@@ -23,16 +24,16 @@ logger = logging.getLogger(__name__)
 
 
 @page("sso/", public=True)
-def sso(visit: Visit) -> HttpResponse:
+def sso(request: MemberRequest) -> HttpResponse:
     """A GET logs in. A POST, which no other site can cause, links the account that is logged in."""
     with _provider() as provider:
         response: HttpResponse = provider.authorize_redirect(
-            visit.request, settings.TOOLHUB_PUBLIC_URL + url("sso_done")
+            request.http, settings.TOOLHUB_PUBLIC_URL + url("sso_done")
         )
-    visit.request.session["sso"] = {"next": visit.next_page(), "links": visit.posted and visit.actor.user_id}
-    if not visit.logged_in:
+    request.http.session["sso"] = {"next": request.next_page(), "links": request.is_post and request.actor.user_id}
+    if not request.logged_in:
         # Any stranger can have such a session stored, so it is not kept for the usual two weeks.
-        visit.request.session.set_expiry(_ATTEMPT_SECONDS)
+        request.http.session.set_expiry(_ATTEMPT_SECONDS)
     return response
 
 
@@ -42,18 +43,18 @@ def _keep_session(request: HttpRequest, **details: Any) -> None:
 
 
 @page("sso/done/", public=True)
-def sso_done(visit: Visit) -> HttpResponse:
+def sso_done(request: MemberRequest) -> HttpResponse:
     with _provider() as provider:
-        token = provider.authorize_access_token(visit.request)
+        token = provider.authorize_access_token(request.http)
         # Authlib puts the claims here only after checking the ID token's signature, issuer, audience and nonce.
         claims = dict(token["id_token"] and token["userinfo"])
         if "email" not in claims and "userinfo_endpoint" in provider.server_metadata:
             claims = provider.userinfo(token=token) | claims
-    began = visit.request.session.pop("sso", {})
-    if visit.logged_in and began.get("links") == visit.user.pk:
-        identities.link(visit.user, claims)
-        return visit.done("Linked your account.", url("account"))
-    auth.login(visit.request, identities.account_of(claims))
+    began = request.http.session.pop("sso", {})
+    if request.logged_in and began.get("links") == request.user.pk:
+        identities.link(request.user, claims)
+        return request.succeed("Linked your account.", url("account"))
+    auth.login(request.http, identities.account_of(claims))
     return redirect(began.get("next") or url("home"))
 
 

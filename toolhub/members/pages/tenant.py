@@ -9,8 +9,9 @@ from django.utils.text import Truncator
 from toolhub.calls.access import Caller
 from toolhub.calls.snapshots import Offer, load_tenant
 from toolhub.contracts import Principal
+from toolhub.members.requests import MemberRequest
+from toolhub.members.site import page, url
 from toolhub.models import ApiKey, Call, Tenant
-from toolhub.oauth.site import Visit, page, url
 from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.snippets import Snippet, sign_in_snippets, snippets
@@ -21,85 +22,85 @@ _DESCRIPTION_LENGTH = 110
 
 
 @page("")
-def home(visit: Visit) -> HttpResponse:
-    found, pager = visit.paged(visit.tenants())
+def home(request: MemberRequest) -> HttpResponse:
+    found, pager = request.paged(request.tenants())
     if len(found) == 1 and not pager:
         return redirect(url("connect", found[0].slug))
     rows = [[link(each.name, url("connect", each.slug)), code(each.url)] for each in found]
     empty = "You are a member of no tenant yet. Ask an admin for an invitation, and open its link."
-    return visit.show("Your tenants", table(["Tenant", "URL"], rows, empty=empty), pager)
+    return request.show("Your tenants", table(["Tenant", "URL"], rows, empty=empty), pager)
 
 
 @page("t/<tenant>/", tab="Connect", order=10)
-def connect(visit: Visit, tenant: Tenant) -> HttpResponse:
+def connect(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     about = "Give a host this URL. It opens your browser, where you log in and allow it."
     other_way = quiet(join(["A host that cannot sign in takes", link("a key", url("keys", tenant.slug)), "instead."]))
-    found, pager = visit.paged(usable_tools(tenant))
+    found, pager = request.paged(usable_tools(tenant))
     rows = [
         [code(each.name), Truncator(each.description).chars(_DESCRIPTION_LENGTH), _access(read_only=each.read_only)]
         for each in found
     ]
-    return visit.show(
+    return request.show(
         "Connect",
         card("URL", block(tenant.url, copy=True), other_way, about=about),
-        _hosts_card(visit, sign_in_snippets(tenant)),
+        _hosts_card(request, sign_in_snippets(tenant)),
         table(["Tool", "Does", ">"], rows, title="Tools", empty="This tenant has no tools yet."),
         pager,
     )
 
 
 @page("t/<tenant>/hosts/", tab="Hosts", order=20)
-def hosts(visit: Visit, tenant: Tenant) -> HttpResponse:
-    signed_in = service.active(_own_keys(visit, tenant)).filter(consent__isnull=False).select_related("consent")
+def hosts(request: MemberRequest, tenant: Tenant) -> HttpResponse:
+    signed_in = service.active(_own_keys(request, tenant)).filter(consent__isnull=False).select_related("consent")
     rows = [
         [
             join([each.name, quiet(code(each.consent.destination))]),
             _access(read_only=each.read_only),
             when(each.created_at),
             when(each.last_used_at),
-            _revoker(visit, tenant, each, "Disconnect"),
+            _revoker(request, tenant, each, "Disconnect"),
         ]
         for each in signed_in
     ]
     empty = "No host has signed in as you."
-    return visit.show("Hosts", table(["Host", "Access", "Connected", "Last used", ">"], rows, empty=empty))
+    return request.show("Hosts", table(["Host", "Access", "Connected", "Last used", ">"], rows, empty=empty))
 
 
 @page("t/<tenant>/keys/", tab="Keys", order=30)
-def keys(visit: Visit, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewKey, visit, only=["name", "read_only", "expires_at"])
-    if saved := form.submit(lambda data: service.create_own_key(visit.actor, tenant, data)):
+def keys(request: MemberRequest, tenant: Tenant) -> HttpResponse:
+    form = Form.of(NewKey, request, only=["name", "read_only", "expires_at"])
+    if saved := form.submit(lambda data: service.create_own_key(request.actor, tenant, data)):
         token = saved.result.token
         warning = note("Copy the key now. Toolhub keeps only its hash, so it is not shown again.", "warning")
-        parts = [warning, card("Key", block(token, copy=True)), _hosts_card(visit, snippets(tenant, token))]
-        return visit.show("Keys", shown_once(join(parts), visit.request.path))
+        parts = [warning, card("Key", block(token, copy=True)), _hosts_card(request, snippets(tenant, token))]
+        return request.show("Keys", shown_once(join(parts), request.http.path))
     rows = [
         [
             join([each.name, quiet(code(f"{each.hint}…"))]),
             _access(read_only=each.read_only),
             when(each.expires_at),
             when(each.last_used_at),
-            _revoker(visit, tenant, each, "Revoke"),
+            _revoker(request, tenant, each, "Revoke"),
         ]
-        for each in service.active(_own_keys(visit, tenant)).filter(consent=None)
+        for each in service.active(_own_keys(request, tenant)).filter(consent=None)
     ]
     listed = table(["Key", "Access", "Expires", "Last used", ">"], rows, empty="You have no keys here.")
-    return visit.show("Keys", listed, form.card("Make key", title="New key", about="It calls as you."))
+    return request.show("Keys", listed, form.card("Make key", title="New key", about="It calls as you."))
 
 
 @page("t/<tenant>/keys/<int:key_id>/revoke/", post_only=True)
-def revoke(visit: Visit, tenant: Tenant, key_id: int) -> HttpResponse:
-    key = get_object_or_404(_own_keys(visit, tenant), pk=key_id)
-    service.revoke_key(visit.actor, key)
+def revoke(request: MemberRequest, tenant: Tenant, key_id: int) -> HttpResponse:
+    key = get_object_or_404(_own_keys(request, tenant), pk=key_id)
+    service.revoke_key(request.actor, key)
     if hasattr(key, "consent"):
-        return visit.done(f"Disconnected {key.name}.", url("hosts", tenant.slug))
-    return visit.done(f"Revoked {key}.", url("keys", tenant.slug))
+        return request.succeed(f"Disconnected {key.name}.", url("hosts", tenant.slug))
+    return request.succeed(f"Revoked {key}.", url("keys", tenant.slug))
 
 
 @page("t/<tenant>/calls/", tab="Calls", order=90)
-def calls(visit: Visit, tenant: Tenant) -> HttpResponse:
-    names: dict[int | None, str] = dict(_own_keys(visit, tenant).values_list("pk", "name"))
-    found, pager = visit.newest(Call.objects.filter(tenant=tenant, key__in=list(names)))
+def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
+    names: dict[int | None, str] = dict(_own_keys(request, tenant).values_list("pk", "name"))
+    found, pager = request.paged_by_id(Call.objects.filter(tenant=tenant, key__in=list(names)))
     # Messages are left out: those of refusals and failures are worded for admins.
     rows = [
         [
@@ -112,7 +113,7 @@ def calls(visit: Visit, tenant: Tenant) -> HttpResponse:
         for each in found
     ]
     listed = table(["When", "Tool", "Outcome", "Arguments", "From"], rows, empty="You have made no calls here.")
-    return visit.show("Calls", listed, pager)
+    return request.show("Calls", listed, pager)
 
 
 def usable_tools(tenant: Tenant) -> list[Offer]:
@@ -121,18 +122,18 @@ def usable_tools(tenant: Tenant) -> list[Offer]:
     return Caller(Principal(id="", name="", tenant_id=tenant.pk), snapshot).offers() if snapshot else []
 
 
-def _own_keys(visit: Visit, tenant: Tenant) -> QuerySet[ApiKey]:
-    return tenant.keys.filter(user=visit.user)
+def _own_keys(request: MemberRequest, tenant: Tenant) -> QuerySet[ApiKey]:
+    return tenant.keys.filter(user=request.user)
 
 
-def _hosts_card(visit: Visit, found: list[Snippet]) -> SafeString:
-    return visit.part("toolhub/connect.html", snippets=[(each, block(each.text, copy=True)) for each in found])
+def _hosts_card(request: MemberRequest, found: list[Snippet]) -> SafeString:
+    return request.fragment("toolhub/connect.html", snippets=[(each, block(each.text, copy=True)) for each in found])
 
 
 def _access(*, read_only: bool) -> SafeString:
     return badge("read-only") if read_only else badge("can change things", "warning")
 
 
-def _revoker(visit: Visit, tenant: Tenant, key: ApiKey, verb: str) -> SafeString:
+def _revoker(request: MemberRequest, tenant: Tenant, key: ApiKey, verb: str) -> SafeString:
     question = f"{verb} {key.name}? It stops working at once."
-    return visit.action(verb, url("revoke", tenant.slug, key), confirm=question, style="danger small")
+    return request.post_button(verb, url("revoke", tenant.slug, key), confirm=question, style="danger small")
