@@ -20,6 +20,7 @@ import django
 import httpx2
 
 from bench.servers import TOOLHUB, serving
+from toolhub.services.inputs.tenants import NewKey
 
 TARGET_MS = 200
 RUNS = 3
@@ -114,7 +115,7 @@ def time_requests(wanted: Callable[[str], object]) -> None:
     from toolhub.services.keys import create_key
 
     medians = []
-    key = {"Authorization": f"Bearer {create_key(SYSTEM, None, {}).token}"}
+    key = {"Authorization": f"Bearer {create_key(SYSTEM, None, NewKey()).token}"}
     with serving([TOOLHUB, "serve", "--port", "{port}"]) as server:
         browser = httpx2.Client(base_url=f"http://127.0.0.1:{server.port}", headers=key, timeout=60)
         for role in ("platform", "tenant"):

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from toolhub.models import ApiKey, Call, Change, Grant, Membership, SandboxRoot, Source, Tenant, Tool, Usage
 from toolhub.services import sources
 from toolhub.services.actors import SYSTEM
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import draft_source, load_tools
 
 #: At size 1.
@@ -27,7 +28,7 @@ def fill(size: int) -> None:
         tool = {"description": "Look up one record by its id, and answer all its fields.", "input_schema": _SCHEMA}
         tools = {f"get_{number}_{n}": tool | {"path": f"/records{n}/{{id}}"} for n in range(TOOLS_IN_A_SOURCE)}
         settings = {"kind": "http", "base_url": "http://127.0.0.1:9", "allow_private_network": True, "tools": tools}
-        draft = draft_source(SYSTEM, f"api{number}", settings)
+        draft = draft_source(SYSTEM, SourceInput.of_entry(f"api{number}", settings))
         sources.save_source(SYSTEM, draft, load_tools(draft))
     tool_ids = list(Tool.objects.filter(source__kind="http").values_list("pk", flat=True))
     for first in range(Tenant.objects.count(), TENANTS * size, 500):

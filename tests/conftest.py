@@ -17,6 +17,9 @@ from tests.support.servers import Postgres, Redis
 from toolhub.models import Door
 from toolhub.services import keys, sources, tenants
 from toolhub.services.actors import Actor
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.inputs.tenants import NewKey, NewTenant
 from toolhub.services.setup import store_built_ins
 from toolhub.services.source_drafts import draft_source, load_tools
 
@@ -126,7 +129,7 @@ def platform(transactional_db):
 @pytest.fixture
 def make_tenant(platform):
     def make_tenant(**data):
-        return tenants.create_tenant(platform, {"slug": next(_slugs), "tools": ["basics/*"], **data})
+        return tenants.create_tenant(platform, parse(NewTenant, {"slug": next(_slugs), "tools": ["basics/*"], **data}))
 
     return make_tenant
 
@@ -136,7 +139,7 @@ def make_source(platform):
     """Creates or replaces a source. Keywords are its manifest entry."""
 
     def make_source(name="probe", *, kind="probe", secrets=None, tenant=None, actor=platform, **data):
-        draft = draft_source(actor, name, {"kind": kind, **data}, secrets=secrets, tenant=tenant)
+        draft = draft_source(actor, SourceInput.of_entry(name, {"kind": kind, **data}, secrets), tenant)
         return sources.save_source(actor, draft, load_tools(draft))
 
     return make_source
@@ -147,7 +150,7 @@ def connect(server, platform):
     """Makes a key for a tenant, and answers its Endpoint on the shared server or on `via`."""
 
     def connect(tenant, *, via=server, **data):
-        issued = keys.create_key(platform, tenant, data)
+        issued = keys.create_key(platform, tenant, parse(NewKey, data))
         endpoint = Endpoint(f"{via.url}/t/{tenant.slug}/mcp", issued.token)
         endpoint.tenant, endpoint.key = tenant, issued.key
         return endpoint

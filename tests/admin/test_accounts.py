@@ -7,6 +7,7 @@ from django.test import Client
 
 from toolhub.models import LoginAttempt
 from toolhub.services import accounts
+from toolhub.services.inputs.people import NewAccount
 
 PASSWORD = "correct horse battery"
 
@@ -14,7 +15,7 @@ PASSWORD = "correct horse battery"
 @pytest.fixture
 def ada(platform, settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-    return accounts.create_account(platform, {"username": "ada", "password": PASSWORD, "platform_admin": True}).user
+    return accounts.create_account(platform, NewAccount(username="ada", password=PASSWORD, platform_admin=True)).user
 
 
 def attempt(password, address="127.0.0.1", username="ada", **headers):

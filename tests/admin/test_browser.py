@@ -9,6 +9,7 @@ from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from toolhub.models import Source
 from toolhub.services import accounts
+from toolhub.services.inputs.people import NewAccount
 
 pytestmark = pytest.mark.once
 expect.set_options(timeout=30_000)
@@ -18,7 +19,7 @@ expect.set_options(timeout=30_000)
 def browse(platform, server):
     """Runs steps in Chromium, logged in as a platform admin. A script error or a refused asset fails the test."""
     chromium = program("chromium", "apt-get install chromium")
-    password = accounts.create_account(platform, {"username": "ada", "platform_admin": True}).password
+    password = accounts.create_account(platform, NewAccount(username="ada", platform_admin=True)).password
 
     def drive(steps):
         faults = []

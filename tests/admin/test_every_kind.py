@@ -12,6 +12,7 @@ from tests.support.web import WebService, reply
 from toolhub.admin.site import SITE
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 TESTS = Path(__file__).parents[1]
 HOSTED = {
@@ -46,7 +47,7 @@ def test_each_page_and_command_copes_with_a_source_of_each_kind(
     sources, admin, make_tenant, installation, server, platform
 ):
     tenant = make_tenant(tools=[f"{each.name}/*" for each in sources])
-    api = {"Authorization": f"Bearer {keys.create_key(platform, None, {}, provisioning=True).token}"}
+    api = {"Authorization": f"Bearer {keys.create_key(platform, None, NewKey(), provisioning=True).token}"}
     for source in sources:
         grant = tenant.grants.filter(tool__source=source).first()
         rows = {Source: source, Tool: grant.tool, Grant: grant, Tenant: tenant}

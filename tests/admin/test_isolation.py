@@ -24,6 +24,7 @@ from toolhub.contracts import ToolSpec
 from toolhub.models import Installation, Tenant
 from toolhub.models.fields import JsonText
 from toolhub.services import catalogue, keys
+from toolhub.services.inputs.tenants import NewKey
 
 PARAMETER = re.compile(r"<(?:(\w+):)?\w+>")
 
@@ -191,7 +192,7 @@ def test_a_tenants_admin_finds_nothing_of_another_in_the_admin(sides):
 @pytest.mark.once
 def test_a_tenants_provisioning_key_finds_nothing_of_another_in_the_api(sides, platform):
     own, other = sides
-    token = keys.create_key(platform, own[Tenant], {}, provisioning=True).token
+    token = keys.create_key(platform, own[Tenant], NewKey(), provisioning=True).token
     before, client = state_of(other), Client(headers={"Authorization": f"Bearer {token}"})
     bodies = [{}, {"tools": [f"{OTHER.name}/*"]}]
     found, own_pages = walk(client, "/api/v1/", ["post", "patch", "put", "delete"], bodies, own)

@@ -7,13 +7,14 @@ from toolhub.admin.parts import url
 from toolhub.admin.site import SITE
 from toolhub.calls.log_rows import Entry, store
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 
 def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant, make_source):
     def grow(name):
         make_source(name)
         tenant = make_tenant(tools=[f"{name}/*"], roots={"docs": {}})
-        key = keys.create_key(platform, tenant, {}).key
+        key = keys.create_key(platform, tenant, NewKey()).key
         store([Entry(time.time(), tenant.pk, key.pk, "ci", f"{name}/echo", "{}", "ok")], (), ())
 
     def queries(page):

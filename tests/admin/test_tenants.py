@@ -9,6 +9,7 @@ from tests.support.forms import Filled
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Change, Grant, Tenant, Tool
 from toolhub.services import grants, keys
+from toolhub.services.inputs.tenants import NewKey
 
 TOKEN = r"thk_\w{40}"
 
@@ -104,7 +105,7 @@ def test_a_fixed_argument_reaches_the_tool_and_is_hidden_from_the_tenant(admin, 
 
 
 def test_a_keys_page_says_why_it_cannot_call_a_tool(admin, platform, make_tenant):
-    key = keys.create_key(platform, make_tenant(), {"tools": ["ping"]}).key
+    key = keys.create_key(platform, make_tenant(), NewKey(tools=["ping"])).key
     page = admin.get(f"/admin/toolhub/apikey/{key.pk}/change/").text
     assert "It can call 1 of" in page
     assert page.count("matches none of the key") == 2

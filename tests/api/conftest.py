@@ -2,6 +2,7 @@ import httpx2
 import pytest
 
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 _http = httpx2.Client(timeout=60)
 
@@ -36,7 +37,7 @@ def api_with(server):
 
 @pytest.fixture
 def api_of(api_with, platform):
-    return lambda tenant: api_with(keys.create_key(platform, tenant, {}, provisioning=True).token)
+    return lambda tenant: api_with(keys.create_key(platform, tenant, NewKey(), provisioning=True).token)
 
 
 @pytest.fixture

@@ -10,7 +10,11 @@ from tests.support.web import WebService, reply
 from toolhub.models import Change, Job
 from toolhub.services import credentials, grants, keys, members, tenants, trials
 from toolhub.services.actors import Actor
+from toolhub.services.credentials import CredentialValues
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewMember
+from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
 
 EDIT = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": "one two"}]}
 
@@ -84,11 +88,11 @@ def test_nobody_gets_round_it(guarded, api_of, api_with, platform, connect, make
     own(f"PATCH tenants/{guarded.tenant}/", {"approval": []}, status=403)
 
     assert "waiting for approval" in guarded.error("run_script", code=f"await call('edit_file', {EDIT!r})")
-    tenants.update_tenant(platform, guarded.tenant, {"tool_mode": "search"})
+    tenants.update_tenant(platform, guarded.tenant, TenantSettings(tool_mode="search"))
     assert ask(connect(guarded.tenant), "call_tool", {"name": "edit_file", "arguments": EDIT})
     assert file.read_text() == "one\n"
 
-    grants.update_grant(platform, grants.find_grant(guarded.tenant, "files/read_file"), {"approval": True})
+    grants.update_grant(platform, grants.find_grant(guarded.tenant, "files/read_file"), GrantTerms(approval=True))
     reader = connect(guarded.tenant, tools=["read_file"])
     assert ask(reader, "read_file", {"path": "a.txt"})
     assert (
@@ -105,9 +109,11 @@ def test_approvers_are_told_through_a_source_that_the_tenant_cannot_call(guarded
     with WebService(lambda request: reply({})) as web:
         settings = {"base_url": web.url, "allow_private_network": True, "headers": {"X-Token": "${tenant.TOKEN}"}}
         make_source("chat", kind="http", tools={"post": tool}, **settings)
-        credentials.set_values(platform, "chat", guarded.tenant, "tenant", {"secrets": {"TOKEN": "the tenant's"}})
+        credentials.set_values(
+            platform, "chat", guarded.tenant, "tenant", CredentialValues(secrets={"TOKEN": "the tenant's"})
+        )
         notice = {"notice_tool": "chat/post", "notice_arguments": {"text": "{message} {link}"}}
-        tenants.update_tenant(platform, guarded.tenant, notice)
+        tenants.update_tenant(platform, guarded.tenant, parse(TenantSettings, notice))
         job_id = ask(connect(guarded.tenant, name="laptop"))
         eventually(guarded.tenant.calls.filter(tool="chat/post", caller="Toolhub", outcome="ok").exists)
     text = json.loads(web.last.body)["text"]
@@ -137,7 +143,7 @@ def test_like_requests_at_once_make_one_job(guarded):
 
 
 def test_a_request_is_stored_with_its_notice_or_not_at_all(guarded, platform, connect):
-    tenants.update_tenant(platform, guarded.tenant, {"notice_tool": "basics/ping"})
+    tenants.update_tenant(platform, guarded.tenant, TenantSettings(notice_tool="basics/ping"))
     host = connect(guarded.tenant)
     job = Job.objects.get(pk=ask(host))
     assert Job.objects.get(tool="basics/ping").created_at <= job.created_at
@@ -150,11 +156,11 @@ def test_a_request_is_stored_with_its_notice_or_not_at_all(guarded, platform, co
 
 
 def test_a_tried_call_does_not_run_once_its_admin_or_key_is_gone(guarded, api_of, platform, file):
-    membership = members.add_member(platform, guarded.tenant, {"username": "ada"}).membership
+    membership = members.add_member(platform, guarded.tenant, NewMember(username="ada")).membership
     guarded.tenant.refresh_from_db()
     job_id = trials.try_tool(Actor.of_user(membership.user), guarded.tenant, "edit_file", EDIT).result.job_id
     members.remove_member(platform, membership)
-    key = keys.create_key(platform, guarded.tenant, {}, provisioning=True).key
+    key = keys.create_key(platform, guarded.tenant, NewKey(), provisioning=True).key
     of_key = trials.try_tool(Actor.of_key(key), guarded.tenant, "edit_file", EDIT).result.job_id
     keys.revoke_key(platform, key)
     for each in (job_id, of_key):

@@ -12,6 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.support.processes import eventually
 from toolhub.api.operations import all_operations
 from toolhub.services import members
+from toolhub.services.inputs.people import NewMember
 
 #: Made-up input must not make the server connect anywhere or run anything, nor end the key or tenant in use.
 #: So an operation that writes is fuzzed only if it is named here.
@@ -69,7 +70,7 @@ def test_a_longer_list_takes_no_more_queries(api, client, platform, make_source,
         make_source(f"shared-{name}")
         api("POST tenants/acme/grants/", {"tools": [f"{name}/*"], "terms": {f"{name}/echo": {"name": name}}})
         api("POST tenants/acme/roots/", {"name": name})
-        members.add_member(platform, tenant, {"username": name})
+        members.add_member(platform, tenant, NewMember(username=name))
         connect(tenant)
         logged = connect(make_tenant())
         logged.call("ping")

@@ -9,6 +9,8 @@ from tests.support.processes import eventually
 from toolhub.calls.snapshots import load_tenant
 from toolhub.models import ApiKey
 from toolhub.services import grants, keys, tenants
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
 from toolhub.spelling import did_you_mean
 
 
@@ -22,7 +24,7 @@ def test_a_key_is_recognisable_stored_hashed_and_its_use_is_noted(host):
 def test_without_a_valid_key_all_tenants_look_alike(host, server, make_tenant, connect, platform):
     revoked = connect(host.tenant)
     keys.revoke_key(platform, revoked.key)
-    provisioning = keys.create_key(platform, host.tenant, {}, provisioning=True).token
+    provisioning = keys.create_key(platform, host.tenant, NewKey(), provisioning=True).token
     tokens = ["none", "thk_" + "a" * 40, connect(make_tenant()).token, revoked.token, provisioning]
     answers = set()
     for slug in (host.tenant.slug, "no-such-tenant"):
@@ -41,7 +43,7 @@ def test_a_change_holds_on_every_process_within_a_second(host, platform, install
     ping = [grants.find_grant(host.tenant, "basics/ping").tool_id]
     {
         "revoke": lambda: keys.revoke_key(platform, host.key),
-        "suspend": lambda: tenants.update_tenant(platform, host.tenant, {"suspended": True}),
+        "suspend": lambda: tenants.update_tenant(platform, host.tenant, TenantSettings(suspended=True)),
         "withdraw": lambda: grants.withdraw_tools(platform, host.tenant, ping),
         "switch off": lambda: grants.switch_tools(platform, host.tenant, ping, enabled=False),
     }[change]()
@@ -106,7 +108,7 @@ def test_a_spent_limit_comes_back(make_tenant, connect):
 def test_a_grant_renames_describes_and_limits_a_tool_for_all_keys(make_tenant, connect, platform):
     tenant = make_tenant()
     terms = {"name": "greet", "description": "Say hi.", "rate_limit": "1/hour"}
-    grants.update_grant(platform, grants.find_grant(tenant, "basics/hello"), terms)
+    grants.update_grant(platform, grants.find_grant(tenant, "basics/hello"), parse(GrantTerms, terms))
     first, second = connect(tenant), connect(tenant)
     assert first.tools()["greet"]["description"] == "Say hi."
     assert "error" in first.try_call("hello", name="Ada").json()

@@ -12,6 +12,7 @@ from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.services import grants
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.tenants import GrantTerms
 
 SCHEMA = {
     "type": "object",
@@ -80,7 +81,7 @@ def test_an_open_schema_takes_other_arguments_but_no_near_miss(probe):
 def test_fixed_arguments_are_neither_seen_nor_overridden(probe, platform, connect):
     schema = SCHEMA | {"required": ["text", "count"], "additionalProperties": True}
     tenant = probe(tools={"echo": {"input_schema": schema}}).tenant
-    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), {"fixed_arguments": {"text": "acme"}})
+    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), GrantTerms(fixed_arguments={"text": "acme"}))
     host = connect(tenant)
     assert '"text"' not in json.dumps(host.tools()["echo"]["inputSchema"])
     assert received(host, count=1) == {"count": 1, "text": "acme"}

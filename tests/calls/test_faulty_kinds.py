@@ -8,6 +8,7 @@ from probe_kind import WRONG_ANSWERS
 from tests.support.processes import eventually
 from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key
 
 FAILED_INSIDE = "The tool failed inside Toolhub. An admin can find the cause in the server's log."
@@ -49,7 +50,7 @@ def test_a_background_loop_that_raises_is_started_again(platform, caplog):
 
 def test_a_derived_value_that_failed_is_made_again(make_tenant, platform):
     tenant = make_tenant()
-    token, attempts = create_key(platform, tenant, {}).token, []
+    token, attempts = create_key(platform, tenant, NewKey()).token, []
 
     def derive(caller):
         attempts.append(None)

@@ -14,6 +14,7 @@ from toolhub.calls.identity import identify
 from toolhub.calls.pipeline import call_tool
 from toolhub.calls.refusals import Unavailable
 from toolhub.models import Call
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key
 
 
@@ -21,7 +22,7 @@ from toolhub.services.keys import create_key
 def credentials(make_source, make_tenant, platform, tmp_path):
     make_source(tools={"write": {"does": "wait", "read_only": False}}, journal=str(tmp_path / "journal"))
     tenant = make_tenant(tools=["basics/*", "probe/*"])
-    return tenant.slug, create_key(platform, tenant, {}).token
+    return tenant.slug, create_key(platform, tenant, NewKey()).token
 
 
 def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, monkeypatch):
@@ -71,7 +72,7 @@ def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch)
 
 def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platform, monkeypatch):
     monkeypatch.setattr(directory, "MAX_GRANTS", 10)
-    tokens = {tenant.slug: create_key(platform, tenant, {}).token for tenant in [make_tenant() for _ in range(6)]}
+    tokens = {tenant.slug: create_key(platform, tenant, NewKey()).token for tenant in [make_tenant() for _ in range(6)]}
 
     async def scenario():
         async with Hub.running() as hub:

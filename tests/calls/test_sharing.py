@@ -9,6 +9,7 @@ from tests.support.web import WebService, reply
 from toolhub.calls.snapshots import load_tenant
 from toolhub.guards import encryption
 from toolhub.services import grants
+from toolhub.services.inputs.tenants import GrantTerms
 
 WHO = {"who": {"description": "Says who calls.", "path": "/who"}}
 
@@ -32,7 +33,7 @@ def test_a_shared_offer_shares_no_connection_result_or_rate(make_crm, make_tenan
     make_crm(secrets={"TOKEN": "token-of-all"})
     tenants = [make_tenant(tools=["crm/*"]) for _ in range(2)]
     for tenant in tenants:
-        grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), {"rate_limit": "2/day"})
+        grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), GrantTerms(rate_limit="2/day"))
     one, other = (load_tenant(each.pk).offers["who"] for each in tenants)
     assert one is other
     answers = set()
@@ -62,7 +63,7 @@ def test_an_offer_that_takes_a_credential_or_other_fixed_arguments_is_not_shared
     make_source(tools={"echo": {"input_schema": {"type": "object", "properties": {"a": {}}}}})
     tenants = [make_tenant(tools=["crm/*", "probe/*"]) for _ in range(2)]
     for tenant, value in zip(tenants, (1, True), strict=True):
-        grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), {"fixed_arguments": {"a": value}})
+        grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), GrantTerms(fixed_arguments={"a": value}))
     offers = [load_tenant(each.pk).offers for each in tenants]
     assert [each["who"].source.tenant[0] for each in offers] == [each.pk for each in tenants]
     assert [type(each["echo"].fixed_arguments["a"]) for each in offers] == [int, bool]

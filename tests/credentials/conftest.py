@@ -8,6 +8,7 @@ from tests.support.clients import Endpoint
 from toolhub.models import Door, Membership
 from toolhub.services import keys
 from toolhub.services.actors import Actor
+from toolhub.services.inputs.tenants import NewKey
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +24,7 @@ class Member:
         self.membership = Membership.objects.create(tenant=tenant, user=self.user, role=role)
         self.browser, self.page = Client(), f"/me/t/{tenant.slug}/credentials/"
         self.browser.force_login(self.user)
-        token = keys.create_own_key(Actor.of_user(self.user, Door.MEMBER), tenant, {}).token
+        token = keys.create_own_key(Actor.of_user(self.user, Door.MEMBER), tenant, NewKey()).token
         self.host = Endpoint(f"{server.url}/t/{tenant.slug}/mcp", token)
 
     def give(self, source, **values):

@@ -29,6 +29,9 @@ from toolhub.models import Credential
 from toolhub.services import credentials, keys, members, sources
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
+from toolhub.services.inputs.people import NewMember
+from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.inputs.tenants import NewKey
 
 
 class Protected:
@@ -172,7 +175,7 @@ def test_an_answer_counts_once_in_its_own_browser_from_its_own_server(signed_in,
     assert "not begun in this browser" in come_back(ada, sent_away, code="ada").text
     assert "access_denied" in come_back(ada, ada.wish(source, "sign in"), error="access_denied").text
     sent_away = ada.wish(source, "sign in")
-    sources.update_source(platform, source, {"url": f"{protected.url}/moved"})
+    sources.update_source(platform, source, SourceInput.of_source(source, {"url": f"{protected.url}/moved"}))
     assert "changed meanwhile" in come_back(ada, sent_away, code="ada").text
     assert (len(protected.grants), Credential.objects.count()) == (1, 0)
 
@@ -233,7 +236,7 @@ def test_a_sign_in_that_ends_is_revoked_at_its_server(signed_in, member_of, prot
     elif ending == "replace":
         come_back(ada, ada.wish(source, "sign in"), code="again")
     elif ending == "move":
-        sources.update_source(platform, source, {"url": f"{protected.url}/moved"})
+        sources.update_source(platform, source, SourceInput.of_source(source, {"url": f"{protected.url}/moved"}))
     else:
         sources.delete_source(platform, source)
     left = {"replace": ["admin", "again"], "move": [], "delete": []}.get(ending, ["admin"])
@@ -294,9 +297,9 @@ def test_chromium_signs_in_to_another_toolhub(fresh, server, make_source, make_t
     near = server.url.replace("127.0.0.1", "localhost")
     source = make_source("far", kind="mcp", url=f"{far.url}/t/far/mcp", allow_private_network=True, oauth="member")
     tenant = make_tenant(tools=["far/*"])
-    added = members.add_member(platform, tenant, {"username": "ada", "role": "member"})
+    added = members.add_member(platform, tenant, NewMember(username="ada", role="member"))
     User.objects.update(is_superuser=True)
-    token = keys.create_own_key(Actor.of_user(added.membership.user), tenant, {}).token
+    token = keys.create_own_key(Actor.of_user(added.membership.user), tenant, NewKey()).token
     host = Endpoint(tenant.url, token)
 
     with sync_playwright() as playwright:

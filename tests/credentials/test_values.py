@@ -20,6 +20,8 @@ from toolhub.kinds import get_kind
 from toolhub.models import Change, Credential, Source
 from toolhub.services import grants, keys, members, sources
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.inputs.tenants import GrantTerms, NewKey
 from toolhub.services.secret_key import rotate_secret_key
 from toolhub.services.source_drafts import draft_source
 
@@ -108,7 +110,7 @@ def test_a_tenant_sets_its_own_by_the_api_or_the_admin(
     crm = make_crm("tenant")
     one, other, stranger = make_tenant(tools=["crm/*"]), make_tenant(tools=["crm/*"]), make_tenant()
     api, outside = (
-        Api(server, keys.create_key(platform, each, {}, provisioning=True).token) for each in (one, stranger)
+        Api(server, keys.create_key(platform, each, NewKey(), provisioning=True).token) for each in (one, stranger)
     )
     path, body = f"tenants/{one.slug}/credentials/", {"secrets": {"TOKEN": "token-of-one"}}
     assert api(f"GET {path}")["results"] == [{"source": "crm", "secrets": ["TOKEN"], "set_at": None}]
@@ -135,9 +137,11 @@ def test_only_a_new_address_asks_everyone_again(make_crm, make_tenant, member_of
     crm = make_crm(secrets={"TOKEN": "loading-token"})
     ada = member_of(make_tenant(tools=["crm/*"]))
     ada.give(crm, TOKEN="token-of-ada")
-    crm = sources.update_source(platform, crm, {"timeout_seconds": 9}, secrets={"TOKEN": "another-token"}).source
+    crm = sources.update_source(
+        platform, crm, SourceInput.of_source(crm, {"timeout_seconds": 9}, {"TOKEN": "another-token"})
+    ).source
     eventually(lambda: sent(ada.host) == "Bearer token-of-ada")
-    sources.update_source(platform, crm, {"base_url": f"{web.url}/elsewhere"})
+    sources.update_source(platform, crm, SourceInput.of_source(crm, {"base_url": f"{web.url}/elsewhere"}))
     eventually(lambda: "needs your own credential" in sent(ada.host))
     assert all(each.target == "/who" for each in web.requests)
 
@@ -146,7 +150,7 @@ def test_jobs_and_scripts_use_their_callers(make_crm, make_source, make_tenant, 
     crm = make_crm()
     make_source("flow", kind="script", tools={"both": {"description": "Asks.", "code": "return await call('who')"}})
     tenant = make_tenant(tools=["crm/*", "flow/*"])
-    grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), {"slow": True})
+    grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), GrantTerms(slow=True))
     ada, eve = member_of(tenant), member_of(tenant)
     ada.give(crm, TOKEN="token-of-ada")
     for tool in ("who", "both"):
@@ -262,7 +266,7 @@ MAIL = {"kind": "email", "host": "127.0.0.1", "allow_private_network": True, "al
 @pytest.mark.parametrize("login", [{}, {"username": "tools", "password": "shared"}, {"password": "${member.PASSWORD}"}])
 def test_nobody_chooses_a_senders_address_without_a_login_of_their_own(platform, sender, login):
     with pytest.raises(Invalid, match="send as anyone"):
-        draft_source(platform, "mail", MAIL | login | {"sender": sender})
+        draft_source(platform, SourceInput.of_entry("mail", MAIL | login | {"sender": sender}))
 
 
 def test_a_member_may_give_the_name_beside_a_fixed_address(make_source, make_tenant, member_of):

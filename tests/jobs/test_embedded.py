@@ -12,6 +12,7 @@ from tests.support.processes import eventually
 from toolhub.calls.jobs import own, rows
 from toolhub.models import Job
 from toolhub.services import grants, housekeeping, jobs, keys
+from toolhub.services.inputs.tenants import GrantTerms
 
 TASKS = {"capabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
 
@@ -39,7 +40,7 @@ def test_a_quick_job_is_an_ordinary_call_with_progress_and_one_log_row(slow_tena
 
 def test_the_job_tools_are_listed_only_when_needed(host, platform, connect):
     assert "get_job" not in host.tools()
-    grants.update_grant(platform, grants.find_grant(host.tenant, "basics/hello"), {"slow": True})
+    grants.update_grant(platform, grants.find_grant(host.tenant, "basics/hello"), GrantTerms(slow=True))
     marked = connect(host.tenant, read_only=True, tools=["hello"])
     assert set(marked.tools()) == {"hello", "get_job", "cancel_job"}
     assert marked.call("hello", name="Ada") == "Hello, Ada!"

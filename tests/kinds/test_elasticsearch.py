@@ -11,6 +11,7 @@ from tests.support.processes import PROJECT
 from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
 from toolhub.kinds.elasticsearch.routes import Route
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
@@ -58,7 +59,7 @@ def search(make_source, make_tenant, connect):
 def test_a_real_cluster(cluster, search, platform, installation, server, tmp_path):
     """One test, so that a parallel run starts one cluster."""
     source = {"kind": "elasticsearch", "url": cluster.url, "allow_private_network": True}
-    assert "'testing', OpenSearch" in check_connection(draft_source(platform, "search", source))
+    assert "'testing', OpenSearch" in check_connection(draft_source(platform, SourceInput.of_entry("search", source)))
     host = search(cluster.url)
     it_can_be_searched_and_studied(host)
     it_cannot_be_changed(host, cluster)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tests.support.servers import free_port
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
@@ -198,7 +199,9 @@ def test_the_password_goes_only_to_a_verified_server(serve_mail, mailer):
 
 
 def test_the_check_logs_in_and_sends_nothing(platform, mailbox):
-    assert "logged in" in check_connection(draft_source(platform, "mail", mailbox.settings))
+    assert "logged in" in check_connection(draft_source(platform, SourceInput.of_entry("mail", mailbox.settings)))
     with pytest.raises(Invalid, match="refused the login"):
-        check_connection(draft_source(platform, "mail", mailbox.settings | {"password": "a-wrong-one"}))
+        check_connection(
+            draft_source(platform, SourceInput.of_entry("mail", mailbox.settings | {"password": "a-wrong-one"}))
+        )
     assert mailbox.envelopes == []

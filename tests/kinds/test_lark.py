@@ -7,6 +7,7 @@ import pytest
 from tests.support.lark import Lark, refusal
 from tests.support.web import reply
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
@@ -98,8 +99,8 @@ def test_a_refusal_says_what_to_do_and_holds_no_token(bot, lark):
 
 
 def test_the_check_tries_the_credentials_and_sends_nothing(platform, lark):
-    assert "accepted" in check_connection(draft_source(platform, "lark", lark.settings))
+    assert "accepted" in check_connection(draft_source(platform, SourceInput.of_entry("lark", lark.settings)))
     for wrong, advice in (({"app_secret": "wrong"}, "10014"), ({"allow_private_network": False}, "private")):
         with pytest.raises(Invalid, match=advice):
-            check_connection(draft_source(platform, "lark", lark.settings | wrong))
+            check_connection(draft_source(platform, SourceInput.of_entry("lark", lark.settings | wrong)))
     assert lark.delivered == []

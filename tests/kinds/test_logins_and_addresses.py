@@ -11,7 +11,9 @@ from tests.support.web import WebService, reply
 from toolhub.models import Door
 from toolhub.services import credentials
 from toolhub.services.actors import Actor
+from toolhub.services.credentials import CredentialValues
 from toolhub.services.errors import Forbidden
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import draft_source
 
 pytestmark = pytest.mark.once
@@ -25,7 +27,7 @@ def bringing(platform, make_tenant, connect):
 
     def bringing(**values):
         tenant = make_tenant(tools=["own/*"])
-        credentials.set_values(platform, "own", tenant, "tenant", {"secrets": values})
+        credentials.set_values(platform, "own", tenant, "tenant", CredentialValues(secrets=values))
         return connect(tenant)
 
     return bringing
@@ -99,5 +101,5 @@ def test_a_tenants_admin_is_told_of_a_private_address_when_saving(make_tenant, h
         {"host": host.strip("[]"), **MAILER},
     ):
         with pytest.raises(Forbidden, match="private address"):
-            draft_source(admin, "own", settings, tenant=tenant)
-    draft_source(admin, "own", {"host": "11.0.0.1", **MAILER}, tenant=tenant)
+            draft_source(admin, SourceInput.of_entry("own", settings), tenant)
+    draft_source(admin, SourceInput.of_entry("own", {"host": "11.0.0.1", **MAILER}), tenant)

@@ -11,6 +11,8 @@ from tests.support.processes import eventually
 from toolhub.kinds.search.words import terms
 from toolhub.services import grants
 from toolhub.services.diagnosis import diagnose
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import GrantTerms
 
 CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
 TOOLS = {
@@ -34,7 +36,7 @@ def found(host, query, **options):
 def test_the_list_stays_small_however_many_tools_stand_behind_it(make_source, make_tenant, connect, platform):
     make_source(tools={f"tool_{number}": {"slow": True} for number in range(300)})
     tenant = make_tenant(tools=["probe/*", "basics/*"], tool_mode="search")
-    grants.update_grant(platform, grants.find_grant(tenant, "basics/ping"), {"pinned": True})
+    grants.update_grant(platform, grants.find_grant(tenant, "basics/ping"), GrantTerms(pinned=True))
     tools = connect(tenant).tools()
     assert set(tools) == {"search_tools", "call_tool", "call_read_only_tool", "get_job", "cancel_job", "ping"}
     assert len(json.dumps(tools)) < 3000
@@ -49,7 +51,7 @@ def test_the_search_tools_exist_only_in_search_mode(host):
 
 def test_tools_are_found_by_name_description_parameter_example_and_in_chinese(searching, connect, platform):
     terms = {"examples": ["Do I need an umbrella?", "明天会下雨吗"]}
-    grants.update_grant(platform, grants.find_grant(searching, "probe/getWeatherForecast"), terms)
+    grants.update_grant(platform, grants.find_grant(searching, "probe/getWeatherForecast"), parse(GrantTerms, terms))
     host = connect(searching)
     for query in ("weather forecasts", "is it raining", "postcode", "umbrella", "会不会下雨", "getWeatherForecast"):
         assert found(host, query, limit=1) == ["getWeatherForecast"], query
@@ -65,7 +67,7 @@ def test_a_search_finds_only_what_the_key_may_call(searching, connect, platform)
     assert found(connect(searching, read_only=True), "invoice") == ["list_invoices"]
     assert found(connect(searching, tools=["delete*"]), "invoice") == ["delete_invoice"]
     weather = grants.find_grant(searching, "probe/getWeatherForecast")
-    grants.update_grant(platform, weather, {"fixed_arguments": {"postcode": "N1"}})
+    grants.update_grant(platform, weather, GrantTerms(fixed_arguments={"postcode": "N1"}))
     assert found(connect(searching), "postcode") == []
 
 

@@ -7,6 +7,10 @@ from django.test.utils import CaptureQueriesContext
 
 from toolhub.models import Change, Grant, SandboxRoot, Source, Tenant
 from toolhub.services import grants, roots, sources, tenants
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 
 CRM = """
 sources:
@@ -66,7 +70,7 @@ def test_prune_spares_what_an_admin_made(apply, platform, make_tenant, make_sour
     make_source("manual")
     make_tenant(slug="other", tools=["crm/ping"])
     grants.grant_tools(platform, tenant, ["manual/*"])
-    roots.create_root(platform, tenant, {"name": "mine"})
+    roots.create_root(platform, tenant, NewRoot(name="mine"))
     apply(acme("tools: [crm/find, manual/*]") + "  other: {tools: [basics/hello]}")
     assert "stays: it is granted to other" in apply("tenants: {acme: {}}", "--prune")
     assert (granted(), granted("other"), tenant.roots.count()) == ({"manual/echo"}, {"crm/ping"}, 1)
@@ -90,11 +94,15 @@ def test_a_routine_apply_leaves_what_an_admin_set(apply, platform):
     manifest = acme("tools: [crm/*], grants: {crm/find: {name: look}}, roots: {docs: {}}")
     apply(manifest)
     tenant = Tenant.objects.get()
-    tenants.update_tenant(platform, tenant, {"suspended": True, "instructions": "Be brief."})
+    tenants.update_tenant(platform, tenant, TenantSettings(suspended=True, instructions="Be brief."))
     terms = {"fixed_arguments": {"account": "7"}, "enabled": False}
-    grants.update_grant(platform, grants.find_grant(tenant, "crm/find"), terms)
-    roots.update_root(platform, tenant.roots.get(), {"deny": ["private/"]})
-    sources.update_source(platform, Source.objects.get(name="crm"), {"enabled": False})
+    grants.update_grant(platform, grants.find_grant(tenant, "crm/find"), parse(GrantTerms, terms))
+    roots.update_root(platform, tenant.roots.get(), RootSettings(deny=["private/"]))
+    sources.update_source(
+        platform,
+        Source.objects.get(name="crm"),
+        SourceInput.of_source(Source.objects.get(name="crm"), {"enabled": False}),
+    )
     printed = apply(manifest, "--prune")
     assert "acme stays suspended" in printed
     assert "crm is disabled" in printed

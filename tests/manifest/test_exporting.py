@@ -13,6 +13,7 @@ from toolhub.guards.documents import read_document
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import grants, tenants
 from toolhub.services.changes import changing
+from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 
 EVERYTHING = """
 sources:
@@ -87,7 +88,7 @@ def test_an_export_lets_no_source_read_anothers_secret(apply, export, make_sourc
 def test_a_tool_that_left_its_source_is_not_exported(export, make_source, make_tenant, platform):
     make_source(tools={"stays": {}, "leaves": {}})
     tenant = make_tenant(slug="acme", tools=["probe/stays", "probe/leaves"])
-    grants.update_grant(platform, grants.find_grant(tenant, "probe/leaves"), {"name": "x"})
+    grants.update_grant(platform, grants.find_grant(tenant, "probe/leaves"), GrantTerms(name="x"))
     make_source(tools={"stays": {}})
     assert json.loads(export("--json"))["tenants"]["acme"] == {"tools": ["probe/stays"]}
 
@@ -122,6 +123,6 @@ def test_an_export_does_not_wait_for_a_change_under_way(platform, make_tenant, e
     tenant = make_tenant(name="Before")
     before = export()
     with ThreadPoolExecutor(1) as thread, changing(platform):
-        tenants.update_tenant(platform, tenant, {"name": "After"})
+        tenants.update_tenant(platform, tenant, TenantSettings(name="After"))
         assert thread.submit(export).result(timeout=15) == before
         thread.submit(lambda: connection.close())

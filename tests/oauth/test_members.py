@@ -11,6 +11,9 @@ from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Identity, Invitation
 from toolhub.services import accounts, keys, members
 from toolhub.services.errors import Forbidden
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewAccount, RoleChange
+from toolhub.services.inputs.tenants import NewKey, Rotation
 
 PASSWORD = "correct horse battery"
 NEWCOMER = {"username": "newcomer", "password": PASSWORD, "password_again": PASSWORD}
@@ -69,12 +72,14 @@ def test_an_invitation_ends(link, inviter, tenant, platform, person, client, end
     elif ending == "password reset":
         accounts.reset_password(platform, inviter.user)
     else:
-        members.set_role(platform, tenant.memberships.get(), "member")
+        members.set_role(platform, tenant.memberships.get(), RoleChange(role="member"))
     assert client.post(link, NEWCOMER).status_code == 404
 
 
 def test_the_api_invites(tenant, platform, client):
-    api = Client(headers={"Authorization": f"Bearer {keys.create_key(platform, tenant, {}, provisioning=True).token}"})
+    api = Client(
+        headers={"Authorization": f"Bearer {keys.create_key(platform, tenant, NewKey(), provisioning=True).token}"}
+    )
     place = f"/api/v1/tenants/{tenant}/invitations/"
     kept, withdrawn = (api.post(place, {"role": "admin"}, "application/json").json() for _ in range(2))
     assert api.delete(f"{place}{withdrawn['id']}/").status_code == 204
@@ -86,7 +91,7 @@ def test_the_api_invites(tenant, platform, client):
 
 @pytest.mark.parametrize("ending", ["revoked_at", "expires_at"])
 def test_an_invitation_ends_with_the_key_that_made_it(tenant, platform, client, ending):
-    issued = keys.create_key(platform, tenant, {}, provisioning=True)
+    issued = keys.create_key(platform, tenant, NewKey(), provisioning=True)
     api = Client(headers={"Authorization": f"Bearer {issued.token}"})
     link = api.post(f"/api/v1/tenants/{tenant}/invitations/", {"role": "admin"}, "application/json").json()["link"]
     assert client.get(link).status_code == 200
@@ -122,7 +127,7 @@ def test_a_member_is_kept_out_of_the_admin(member, tenant):
 
 
 def test_both_logins_share_one_throttle_and_stay_on_this_site(platform):
-    accounts.create_account(platform, {"username": "ada", "password": PASSWORD})
+    accounts.create_account(platform, NewAccount(username="ada", password=PASSWORD))
     right, wrong = {"username": "ada", "password": PASSWORD}, {"username": "ada", "password": "wrong"}
     for elsewhere in ("https://other.example/", "//other.example/", "/\\other.example/", "me:account"):
         assert Client().post("/me/login/", right, query_params={"next": elsewhere})["Location"] == "/me/"
@@ -151,7 +156,7 @@ def test_an_admin_cannot_get_a_key_that_calls_as_a_member(member, tenant, platfo
     key = ApiKey.objects.get()
     assert key.as_principal().user_id == member.user.pk
     with pytest.raises(Forbidden):
-        keys.rotate_key(platform, key, {})
+        keys.rotate_key(platform, key, parse(Rotation, {}))
 
 
 def test_a_member_has_a_limited_number_of_keys(app, member, tenant, monkeypatch):

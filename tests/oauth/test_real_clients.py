@@ -14,13 +14,14 @@ from tests.support.processes import Process, program
 from tests.support.sign_in import http
 from toolhub.models import ApiKey
 from toolhub.services import members
+from toolhub.services.inputs.people import NewMember
 
 pytestmark = pytest.mark.once
 
 
 def test_the_official_client_signs_in_through_chromium(tenant, platform):
     chromium = program("chromium", "apt-get install chromium")
-    password = members.add_member(platform, tenant, {"username": "ada", "role": "member"}).password
+    password = members.add_member(platform, tenant, NewMember(username="ada", role="member")).password
     # People type either name of loopback.
     url, faults = tenant.url.replace("127.0.0.1", "localhost"), []
 

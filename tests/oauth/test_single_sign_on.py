@@ -15,6 +15,7 @@ from tests.support.processes import PROJECT, Installation, Process, program
 from tests.support.servers import free_port
 from toolhub.models import Identity
 from toolhub.services import accounts, invitations
+from toolhub.services.inputs.people import NewInvitation
 
 pytestmark = pytest.mark.once
 
@@ -77,7 +78,7 @@ def test_details_of_another_subject_name_no_account(toolhub, platform):
 
 
 def test_an_invited_person_signs_on_and_joins(toolhub, tenant, platform):
-    path = httpx2.URL(invitations.invite(platform, tenant, {}).link).raw_path.decode()
+    path = httpx2.URL(invitations.invite(platform, tenant, NewInvitation()).link).raw_path.decode()
     browser = Browser(toolhub)
     assert "Join as grace@example.com" in browser.sign_on("grace", path).text
     assert "Welcome to Acme" in browser.submit(path).text

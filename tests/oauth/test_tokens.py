@@ -19,6 +19,8 @@ from toolhub.models import ApiKey, Change, Consent, Door, Installation
 from toolhub.services import accounts, grants, keys, members
 from toolhub.services.actors import Actor
 from toolhub.services.consents import expire_sign_ins
+from toolhub.services.inputs.people import NewMember
+from toolhub.services.inputs.tenants import GrantTerms, NewKey
 
 
 def refused(endpoint):
@@ -48,7 +50,7 @@ def test_a_slug_stays_text_in_the_challenge(server):
 
 def test_a_token_opens_its_own_tenant_alone(app, server, make_tenant, platform):
     other = make_tenant()
-    members.add_member(platform, other, {"username": app.browser.user.username})
+    members.add_member(platform, other, NewMember(username=app.browser.user.username))
     host = app.connect()
     assert host.call("ping") == "pong"
     assert refused(Endpoint(other.url, host.token))
@@ -198,7 +200,7 @@ def test_a_refresh_keeps_the_session_and_reloads_nothing(app):
 
 
 def test_a_job_is_fetched_with_the_next_token(app, tenant, platform):
-    grants.update_grant(platform, grants.find_grant(tenant, "basics/ping"), {"slow": True})
+    grants.update_grant(platform, grants.find_grant(tenant, "basics/ping"), GrantTerms(slow=True))
     first, tasks = app.connect().speaking(MODERN), {"extensions": {"io.modelcontextprotocol/tasks": {}}}
     job = {"taskId": first.result("tools/call", {"name": "ping"}, capabilities=tasks)["taskId"]}
     second = app.endpoint(app.refresh(first)).speaking(MODERN)
@@ -237,12 +239,12 @@ def test_read_only_cannot_be_widened_by_a_refresh(app):
 def test_a_members_tokens_and_keys_end_within_a_second_and_for_good(app, tenant, member, platform, person, ending):
     person(is_superuser=True)
     host = app.connect()
-    own = Endpoint(app.url, keys.create_own_key(Actor.of_user(member.user, Door.MEMBER), tenant, {}).token)
+    own = Endpoint(app.url, keys.create_own_key(Actor.of_user(member.user, Door.MEMBER), tenant, NewKey()).token)
     pending = app.code()
     assert host.call("ping") == own.call("ping") == "pong"
     if ending == "remove":
         members.remove_member(platform, tenant.memberships.get())
-        members.add_member(platform, tenant, {"username": member.user.username})
+        members.add_member(platform, tenant, NewMember(username=member.user.username))
     else:
         for active in (False, True):
             accounts.update_account(platform, member.user, platform_admin=False, active=active)

@@ -16,6 +16,7 @@ import pytest
 from tests.support.processes import Installation
 from tests.support.web import WebService, reply
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a running process")]
 
@@ -121,7 +122,7 @@ def test_a_script_that_takes_too_much_memory_is_stopped(host_with, make_source):
 
 def test_a_rest_body_that_is_too_large_or_deep_is_refused(host_with, capped, platform):
     host_with()
-    token = keys.create_key(platform, None, {}, provisioning=True).token
+    token = keys.create_key(platform, None, NewKey(), provisioning=True).token
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     for body, status, words in [
         (b" " * (16 * MIB + 1), 413, "larger than 16 MB"),
@@ -137,7 +138,7 @@ def test_an_openapi_document_whose_aliases_multiply_is_refused(host_with, capped
     host_with()
     levels = [f"a{level}: &a{level} [{f'*a{level - 1},' * 10}]" for level in range(1, 12)]
     source = {"name": "laughs", "kind": "openapi", "document_text": "\n".join(["a0: &a0 ha", *levels])}
-    headers = {"Authorization": f"Bearer {keys.create_key(platform, None, {}, provisioning=True).token}"}
+    headers = {"Authorization": f"Bearer {keys.create_key(platform, None, NewKey(), provisioning=True).token}"}
     response = httpx2.post(f"{capped.url}/api/v1/sources/", json=source, headers=headers, timeout=60)
     assert response.status_code == 400
     assert "Aliases repeat too much" in response.text

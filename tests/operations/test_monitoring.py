@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.processes import eventually
 from tests.support.servers import Postgres
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 
 def test_health_and_readiness_need_no_key_or_host_name(server):
@@ -34,12 +35,12 @@ def test_metrics_are_for_the_platform_alone_and_count_calls(host, server, platfo
     def scrape(token):
         return httpx2.get(f"{server.url}/metrics", headers={"Authorization": f"Bearer {token}"})
 
-    tenants_own = keys.create_key(platform, host.tenant, {}, provisioning=True).token
+    tenants_own = keys.create_key(platform, host.tenant, NewKey(), provisioning=True).token
     assert [scrape(token).status_code for token in ("none", host.token, tenants_own)] == [401] * 3
     host.call("ping")
     host.error("calculate", expression="1/0")
     host.try_call("nothing")
-    token = keys.create_key(platform, None, {}).token
+    token = keys.create_key(platform, None, NewKey()).token
 
     def counts():
         samples = [each for family in text_string_to_metric_families(scrape(token).text) for each in family.samples]

@@ -15,6 +15,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.transport import connections
 
 pytestmark = pytest.mark.once
@@ -42,7 +43,7 @@ def test_only_an_admin_or_a_provisioning_key_may_send_a_large_body(server, platf
         return {b"100": True, b"413": False}[answer.split()[1]]
 
     admin, member = cookie(username="uploader", is_superuser=True), cookie(username="member")
-    key = f"Authorization: Bearer {keys.create_key(platform, None, {}, provisioning=True).token}"
+    key = f"Authorization: Bearer {keys.create_key(platform, None, NewKey(), provisioning=True).token}"
     for path, sender, limit in [
         ("/admin/", "Cookie: a=b", MIB),
         ("/admin/", member, MIB),

@@ -7,6 +7,7 @@ from tests.support.altered import serve_after
 from tests.support.clients import MODERN, events
 from tests.support.processes import eventually
 from toolhub.services import grants, keys
+from toolhub.services.inputs.tenants import NewKey
 
 
 def test_a_listener_hears_of_a_changed_list_until_its_key_ends(host, platform):
@@ -18,7 +19,7 @@ def test_a_listener_hears_of_a_changed_list_until_its_key_ends(host, platform):
         grants.grant_tools(platform, host.tenant, ["files/read_file"])
         assert next(messages) == {"jsonrpc": "2.0", "method": "notifications/tools/list_changed", "params": meta}
         assert "read_file" in host.tools()
-        keys.create_key(platform, host.tenant, {})
+        keys.create_key(platform, host.tenant, NewKey())
         keys.revoke_key(platform, host.key)
         assert [message["id"] for message in messages] == ["s"]
 

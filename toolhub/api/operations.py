@@ -5,7 +5,8 @@ return type the response. It takes the `actor`, then by name whichever it needs 
 
 - the path's parameters, of which `tenant` arrives as a Tenant that the actor may see;
 - `query`, parsed as the Input that it is annotated with;
-- `data`, the body as it was sent, for a service to validate.
+- `body`, parsed as the Input that it is annotated with;
+- `data`, the body as it was sent, where its fields depend on a source's kind.
 """
 
 import importlib
@@ -61,7 +62,9 @@ class Operation:
                 raise Invalid("Give this parameter once." if "query" in self.types else "Unknown parameter.", name)
         if "query" in self.types:
             arguments["query"] = parse(self.types["query"], request.query_params.dict())
-        if "data" in self.types:
+        if "body" in self.types:
+            arguments["body"] = parse(self.types["body"], dict(request.data))
+        elif "data" in self.types:
             arguments["data"] = dict(request.data)
         elif self.method == "POST" and request.data:
             raise Invalid("Unknown field. This request takes no body.", next(iter(request.data)))
@@ -74,13 +77,16 @@ class Operation:
 
 
 def operation(
-    method: str, route: str, *, body: Any = None, status: int = 200, either_owner: bool = False
+    method: str, route: str, *, schema: Any = None, status: int = 200, either_owner: bool = False
 ) -> Callable[[_Function], _Function]:
-    """With `either_owner`, `list_keys` at `keys/` is two operations: `list_platform_keys`, whose `tenant`
+    """`schema` describes the body in the API's document, where the annotation of `body` does not.
+
+    With `either_owner`, `list_keys` at `keys/` is two operations: `list_platform_keys`, whose `tenant`
     is None, and `list_tenant_keys` at `tenants/<tenant>/keys/`.
     """
 
     def declare(function: _Function) -> _Function:
+        body = schema or inspect.get_annotations(function).get("body")
         declared = Operation(function.__name__, method, route, function, body, status)
         if either_owner:
             _declared.append(replace(declared, id=declared.id.replace("_", "_platform_", 1)))

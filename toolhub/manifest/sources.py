@@ -17,7 +17,7 @@ from toolhub.services.errors import Invalid, at
 from toolhub.services.inputs.fields import Pattern
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.schemas import source_model
-from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.sources import SourceInput, SourceSettings
 from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources import save_source
 from toolhub.spelling import did_you_mean, quoted
@@ -117,7 +117,7 @@ def _draft(
                 f"The environment variable {name} is not set. Set it, or write $${{ for a literal ${{.", field
             )
     entry = references.rename(config_type, entry, stored_as)
-    draft = draft_source(actor, place[-1], entry, secrets=secrets, tenant=tenant)
+    draft = draft_source(actor, SourceInput.of_entry(place[-1], entry, secrets), tenant)
     stays_disabled = existing is not None and not draft.settings.enabled
     return LoadedSource(place, draft, stays_disabled, not stored_as, confirmed.confirmed_read_only)
 

@@ -22,9 +22,9 @@ from toolhub.services import grants, roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign
 from toolhub.services.errors import Conflict, Invalid, at
-from toolhub.services.inputs.parsing import Input
-from toolhub.services.inputs.roots import RootSettings
-from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.inputs.tenants import GrantTerms, NewTenant, TenantSettings
 from toolhub.services.selection import Selection, ToolFinder
 from toolhub.spelling import some_of
 
@@ -34,13 +34,13 @@ _Terms = dict[int, tuple[str, JsonObject]]
 def save_tenant(actor: Actor, slug: str, entry: TenantEntry, tenant: Tenant | None) -> Tenant:
     given = _written(entry, TenantSettings)
     if tenant is None:
-        return tenants.create_tenant(actor, {"slug": slug, **given})
+        return tenants.create_tenant(actor, parse(NewTenant, {"slug": slug, **given}))
     if tenant.deleted_at:
         if tenant.declared.get("pruned_at") != str(tenant.deleted_at):
             raise Conflict("An admin deleted this tenant. Restore it, or take it out of the manifest.")
         tenants.restore_tenant(actor, tenant)
     wanted = _left_out(TenantSettings, tenant, tenant.declared.get("settings", {}), given) | given
-    return tenants.update_tenant(actor, tenant, wanted) if _differs(tenant, wanted) else tenant
+    return tenants.update_tenant(actor, tenant, parse(TenantSettings, wanted)) if _differs(tenant, wanted) else tenant
 
 
 class TenantContents:
@@ -91,9 +91,11 @@ class TenantContents:
             }
             with at("roots", name):
                 if (root := self._roots.get(name)) is None:
-                    root = self._roots[name] = roots.create_root(self._actor, self._tenant, {"name": name, **given})
+                    root = self._roots[name] = roots.create_root(
+                        self._actor, self._tenant, parse(NewRoot, {"name": name, **given})
+                    )
                 elif _differs(root, wanted := _left_out(RootSettings, root, declared.get(name, {}), given) | given):
-                    roots.update_root(self._actor, root, wanted)
+                    roots.update_root(self._actor, root, parse(RootSettings, wanted))
             declared[name] = _values(root, given)
         if self._entry.roots and (default := next(iter(self._roots))) != next(iter(self._entry.roots)):
             self._leftovers.notes.append(f"The default root of {self._tenant} stays '{default}', which is its oldest.")
@@ -151,7 +153,7 @@ class TenantContents:
             pattern, given = wanted.get(grant.tool_id, ("", {}))
             if _differs(grant, given):
                 with at("grants", pattern):
-                    grants.update_grant(self._actor, grant, given)
+                    grants.update_grant(self._actor, grant, parse(GrantTerms, given))
             left_out = _left_out(GrantTerms, grant, before.get(str(grant.tool_id), {}), given)
             if left_out and self._drop_terms(grant, left_out):
                 left_out = {}
@@ -161,7 +163,9 @@ class TenantContents:
 
     def _drop_terms(self, grant: Grant, defaults: JsonObject) -> bool:
         subject = f"terms of {grant} for {self._tenant}: {', '.join(defaults)}"
-        return self._leftovers.found(subject, partial(grants.update_grant, self._actor, grant, defaults))
+        return self._leftovers.found(
+            subject, partial(grants.update_grant, self._actor, grant, parse(GrantTerms, defaults))
+        )
 
 
 def _written(entry: Input, model: type[Input]) -> JsonObject:

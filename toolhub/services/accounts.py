@@ -1,8 +1,6 @@
 """The accounts that people log in with."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
@@ -15,7 +13,6 @@ from toolhub.services import keys
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount
 from toolhub.services.logins import forget_failures
 
@@ -30,17 +27,16 @@ class IssuedAccount:
     password: str = field(repr=False)
 
 
-def create_account(actor: Actor, data: Mapping[str, Any]) -> IssuedAccount:
+def create_account(actor: Actor, new: NewAccount) -> IssuedAccount:
     actor.require_platform("make an account")
-    issued = draft_account(data)
+    issued = draft_account(new)
     with changing(actor) as change:
         store_account(change, issued.user)
     return issued
 
 
-def draft_account(data: Mapping[str, Any]) -> IssuedAccount:
+def draft_account(new: NewAccount) -> IssuedAccount:
     """An account that is not yet stored. Hashing its password is slow, so that comes before the change."""
-    new = parse(NewAccount, data)
     user = User(username=new.username, is_staff=True, is_superuser=new.platform_admin)
     return IssuedAccount(user, _set_password(user, new.password))
 
@@ -105,7 +101,7 @@ def ensure_first_admin() -> str | None:
     with changing(SYSTEM):
         if taken.exists():
             return None
-        return create_account(SYSTEM, {"username": FIRST_ADMIN, "platform_admin": True}).password
+        return create_account(SYSTEM, NewAccount(username=FIRST_ADMIN, platform_admin=True)).password
 
 
 def _set_password(user: User, password: str) -> str:

@@ -1,7 +1,6 @@
 """Approves or refuses calls that wait for an admin."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from django.db.models import QuerySet
 from pydantic import Field
@@ -12,7 +11,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict, Forbidden, Invalid
 from toolhub.services.inputs.fields import Text
-from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.parsing import Input
 from toolhub.services.jobs import announce
 from toolhub.services.trials import principal_of
 
@@ -26,10 +25,10 @@ def waiting_jobs(actor: Actor) -> QuerySet[Job]:
     return actor.restrict(Job.objects.filter(state=Job.State.WAITING)).select_related("tenant")
 
 
-def decide(actor: Actor, job: Job, data: Mapping[str, Any], *, approve: bool) -> None:
+def decide(actor: Actor, job: Job, decision: Decision, *, approve: bool) -> None:
     """Of two who decide at once, one succeeds and the other gets Conflict."""
     actor.require_tenant(job.tenant)
-    reason = parse(Decision, data).reason.strip()
+    reason = decision.reason.strip()
     if not (approve or reason):
         raise Invalid("Say why, so that the caller knows what to do instead.", "reason")
     if approve and actor.user_id is None and job.principal["id"] == principal_of(actor, job.tenant).id:

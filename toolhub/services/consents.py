@@ -10,6 +10,8 @@ from toolhub.models import Consent, Invitation, Tenant
 from toolhub.services import keys, members
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import changing
+from toolhub.services.inputs.people import NewMember
+from toolhub.services.inputs.tenants import NewKey
 
 READ, WRITE = SCOPES = ["tools:read", "tools:write"]
 #: For a code to be used, and for a registration to get its first consent.
@@ -24,8 +26,8 @@ def give_consent(
     """Let the host that holds this code call the tenant as the actor. A platform admin becomes a member by it."""
     with changing(actor):
         if actor.platform and not tenant.memberships.filter(user=actor.user_id).exists():
-            members.add_member(actor, tenant, {"username": actor.name, "role": "member"})
-        key = keys.create_own_key(actor, tenant, {"name": name, "read_only": read_only}, hint="sign-in").key
+            members.add_member(actor, tenant, NewMember(username=actor.name, role="member"))
+        key = keys.create_own_key(actor, tenant, NewKey(name=name, read_only=read_only), hint="sign-in").key
         return Consent.objects.create(
             key=key, client_id=client_id, destination=destination, code_digest=tokens.digest(code)
         )

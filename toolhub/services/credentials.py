@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from django.db.models import Q, QuerySet
 from pydantic import Field, StringConstraints
@@ -76,8 +76,8 @@ def find_slot(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> Slo
     return Slot(_found(sources_needing(actor, tenant, whose).filter(name=name).first()), tenant, membership)
 
 
-def set_values(actor: Actor, name: str, tenant: Tenant, whose: str, data: Mapping[str, Any]) -> None:
-    values = parse(CredentialValues, data).secrets
+def set_values(actor: Actor, name: str, tenant: Tenant, whose: str, given: CredentialValues) -> None:
+    values = given.secrets
     with changing(actor) as change:
         slot = find_slot(actor, name, tenant, whose)
         if slot.source.signs_in:

@@ -3,6 +3,8 @@
 from toolhub.models import Change, Tenant
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.tenants import NewKey, NewTenant
 from toolhub.services.keys import IssuedKey, create_key
 from toolhub.services.tenants import create_tenant
 
@@ -37,9 +39,9 @@ def ensure_demo() -> IssuedKey | None:
     with changing(SYSTEM):
         if Tenant.objects.filter(slug=SLUG).exists() or Change.objects.filter(subject=f"tenant {SLUG}").exists():
             return None
-        data = {"slug": SLUG, "name": "Demo", "tools": ["basics/*", "files/*"], "roots": {"samples": {}}}
-        tenant = create_tenant(SYSTEM, data)
-        issued = create_key(SYSTEM, tenant, {"name": "demo"})
+        new = NewTenant(slug=SLUG, name="Demo", tools=["basics/*", "files/*"], roots={"samples": RootSettings()})
+        tenant = create_tenant(SYSTEM, new)
+        issued = create_key(SYSTEM, tenant, NewKey(name="demo"))
         for name, text in _FILES.items():
             path = tenant.roots.get().folder / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,8 @@
 """Offers tools to tenants, sets the terms, and withdraws them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 from django.db.models import Count, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
@@ -17,7 +16,6 @@ from toolhub.models import Door, Grant, Source, Tenant, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
-from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.ownership import require_manager
 from toolhub.services.selection import Selection, ToolFinder, grantable, sources_for
@@ -121,27 +119,27 @@ def switch_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int], *, ena
             change.record(action, _tools_subject(tools, "for", tenant), tenant, _listed(tools))
 
 
-def update_grant(actor: Actor, grant: Grant, data: Mapping[str, Any]) -> Grant:
+def update_grant(actor: Actor, grant: Grant, changes: GrantTerms) -> Grant:
     """Change the given terms, and leave the others."""
     actor.require_tenant(grant.tenant)
     with changing(actor):
         grant.refresh_from_db()
-        _set_terms(actor, grant, data)
+        _set_terms(actor, grant, changes)
         with at("name"):
             refuse_name_clashes(Tenant.objects.filter(pk=grant.tenant_id))
     return grant
 
 
-def _set_terms(actor: Actor, grant: Grant, data: Mapping[str, Any]) -> None:
-    if "fixed_arguments" in data:
+def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
+    if "fixed_arguments" in changes.model_fields_set:
         # Even to the same values, or the answer would tell a right guess from a wrong one.
         actor.require_platform("change the terms of a grant", "fixed_arguments")
-    terms = parse(GrantTerms, {**GrantTerms.values_of(grant), **data})
-    if terms.fixed_arguments != grant.fixed_arguments:
+    terms = changes.applied_to(grant)
+    if terms["fixed_arguments"] != grant.fixed_arguments:
         with at("fixed_arguments"):
-            terms.fixed_arguments = _checked_fixed_arguments(grant.tool.spec.input_schema, terms.fixed_arguments)
+            terms["fixed_arguments"] = _checked_fixed_arguments(grant.tool.spec.input_schema, terms["fixed_arguments"])
     with changing(actor) as change:
-        details = assign(grant, terms.model_dump())
+        details = assign(grant, terms)
         for field in sorted(details.keys() - {"enabled"}):
             actor.require_platform("change the terms of a grant", field)
         if "fixed_arguments" in details:

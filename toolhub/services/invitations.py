@@ -1,9 +1,7 @@
 """Invites people to a tenant by a link that works once."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -17,7 +15,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
-from toolhub.services.inputs.people import NewInvitation
+from toolhub.services.inputs.people import NewAccount, NewInvitation
 
 
 @dataclass(frozen=True)
@@ -27,9 +25,9 @@ class IssuedInvitation:
     link: str = field(repr=False)
 
 
-def invite(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> IssuedInvitation:
+def invite(actor: Actor, tenant: Tenant, new: NewInvitation) -> IssuedInvitation:
     actor.require_tenant(tenant)
-    new, code = parse(NewInvitation, data), tokens.new_token(tokens.INVITATION_PREFIX)
+    code = tokens.new_token(tokens.INVITATION_PREFIX)
     with changing(actor) as change:
         invitation = tenant.invitations.create(
             name=new.name or "unnamed",
@@ -84,7 +82,7 @@ def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
     if "@" in username:
         # A platform admin who later adds that address to another tenant would let this person in.
         raise Invalid("Choose a name without @. Toolhub cannot check that an e-mail address is yours.", "username")
-    user = accounts.draft_account({"username": username, "password": password}).user
+    user = accounts.draft_account(parse(NewAccount, {"username": username, "password": password})).user
     with changing(Actor(user.username, Door.MEMBER)) as change:
         accounts.store_account(change, user)
         return accept(code, user)

@@ -1,9 +1,7 @@
 """Makes, rotates and revokes keys."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -34,22 +32,20 @@ class IssuedKey:
     token: str = field(repr=False)
 
 
-def create_key(
-    actor: Actor, tenant: Tenant | None, data: Mapping[str, Any], *, provisioning: bool = False
-) -> IssuedKey:
+def create_key(actor: Actor, tenant: Tenant | None, new: NewKey, *, provisioning: bool = False) -> IssuedKey:
     """A tenant key, or a provisioning key for one tenant or, with None, for the platform."""
     actor.require_owner(tenant, "make a key for the whole platform")
-    return _issue(actor, tenant, parse(NewKey, data), provisioning=provisioning or tenant is None)
+    return _issue(actor, tenant, new, provisioning=provisioning or tenant is None)
 
 
-def create_own_key(actor: Actor, tenant: Tenant, data: Mapping[str, Any], *, hint: str = "") -> IssuedKey:
+def create_own_key(actor: Actor, tenant: Tenant, new: NewKey, *, hint: str = "") -> IssuedKey:
     """A key that calls as the actor, who is a member. `hint` is shown in place of its first characters."""
     with changing(actor):
         if not tenant.memberships.filter(user=actor.user_id, user__is_active=True).exists():
             raise NotFound("There is no such tenant.")
         if active(tenant.keys.filter(user=actor.user_id)).count() >= MAX_OWN_KEYS:
             raise Invalid(f"You have {MAX_OWN_KEYS} keys and connected hosts in this tenant. Remove one first.")
-        return _issue(actor, tenant, parse(NewKey, data), user_id=actor.user_id, hint=hint)
+        return _issue(actor, tenant, new, user_id=actor.user_id, hint=hint)
 
 
 def active(keys: QuerySet[ApiKey]) -> QuerySet[ApiKey]:
@@ -78,25 +74,24 @@ def _issue(
     with changing(actor) as change:
         key = ApiKey(tenant=tenant, provisioning=provisioning, digest=tokens.digest(token), user_id=user_id)
         key.hint = hint or token[:_HINT_LENGTH]
-        details = assign(key, new.model_dump() | {"name": new.name or "unnamed"})
+        details = assign(key, NewKey.values_of(new) | {"name": new.name or "unnamed"})
         change.record("created", _subject(key), tenant, details)
     return IssuedKey(key, token)
 
 
-def rotate_key(actor: Actor, key: ApiKey, data: Mapping[str, Any]) -> IssuedKey:
+def rotate_key(actor: Actor, key: ApiKey, rotation: Rotation) -> IssuedKey:
     """A new key on the same terms and with the same lifetime. The old one ends after the overlap."""
     actor.require_owner(key.tenant, "rotate a key of the whole platform")
     if key.user_id:
         # Whoever held the new key would call as that member, with the member's credentials.
         raise Forbidden("This is a member's own key, and only they can make another. It can be revoked.")
-    rotation = parse(Rotation, data)
     with changing(actor) as change:
         key.refresh_from_db()
         if key.revoked_at:
             raise Invalid("The key is revoked. Make a new one instead.")
         now = timezone.now()
         terms = NewKey.values_of(key) | {"expires_at": key.expires_at and now + (key.expires_at - key.created_at)}
-        issued = create_key(actor, key.tenant, terms, provisioning=key.provisioning)
+        issued = create_key(actor, key.tenant, parse(NewKey, terms), provisioning=key.provisioning)
         ends = now + timedelta(hours=rotation.overlap_hours)
         details = assign(key, {"expires_at": min(ends, key.expires_at or ends)})
         change.record("rotated", _subject(key), key.tenant, details)

@@ -1,8 +1,6 @@
 """Adds people to tenants, and removes them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from django.contrib.auth.models import User
 
@@ -12,8 +10,7 @@ from toolhub.services.accounts import create_account
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict
-from toolhub.services.inputs.parsing import parse
-from toolhub.services.inputs.people import NewMember
+from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
 from toolhub.services.sign_outs import revoke_on_commit
 
 
@@ -24,15 +21,14 @@ class AddedMember:
     password: str | None = field(repr=False)
 
 
-def add_member(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> AddedMember:
+def add_member(actor: Actor, tenant: Tenant, new: NewMember) -> AddedMember:
     actor.require_tenant(tenant)
     # Whoever makes an account knows its password, and so could follow it into other tenants.
     actor.require_platform("add a member by name")
-    new = parse(NewMember, data)
     with changing(actor) as change:
         user, password = User.objects.filter(username__iexact=new.username).first(), None
         if user is None:
-            issued = create_account(actor, {"username": new.username})
+            issued = create_account(actor, NewAccount(username=new.username))
             user, password = issued.user, issued.password
         return AddedMember(admit(change, tenant, user, new.role), password)
 
@@ -46,11 +42,10 @@ def admit(change: Changing, tenant: Tenant, user: User, role: str) -> Membership
     return membership
 
 
-def set_role(actor: Actor, membership: Membership, role: str) -> None:
+def set_role(actor: Actor, membership: Membership, wanted: RoleChange) -> None:
     actor.require_tenant(membership.tenant)
-    checked = parse(NewMember, {"username": membership.user.username, "role": role})
     with changing(actor) as change:
-        if details := assign(membership, {"role": checked.role}):
+        if details := assign(membership, {"role": wanted.role}):
             change.record("changed", _subject(membership), membership.tenant, details)
 
 

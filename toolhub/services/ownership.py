@@ -3,7 +3,8 @@
 from toolhub.models import Grant, Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, Invalid
-from toolhub.services.source_drafts import draft_source, entry_of
+from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.source_drafts import draft_source
 
 
 def manages(actor: Actor, source: Source) -> bool:
@@ -18,7 +19,7 @@ def manages(actor: Actor, source: Source) -> bool:
     if any(map(any, Grant.objects.filter(tool__source=source).values_list("fixed_arguments", "rate_limit"))):
         return False
     try:
-        draft_source(actor, source.name, entry_of(source), tenant=source.tenant)
+        draft_source(actor, SourceInput.of_source(source), source.tenant)
     except (Forbidden, Invalid):
         return False
     return True

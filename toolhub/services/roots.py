@@ -1,7 +1,7 @@
 """Adds, changes and removes a tenant's roots."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from toolhub.models import Door, SandboxRoot, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.spelling import quoted
 
@@ -24,9 +23,8 @@ MAX_OWN_ROOTS = 20
 _PLATFORM_SETTINGS = ("max_file_bytes", "quota_bytes", "allow_overlap")
 
 
-def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> SandboxRoot:
+def create_root(actor: Actor, tenant: Tenant, new: NewRoot) -> SandboxRoot:
     actor.require_tenant(tenant)
-    new = parse(NewRoot, data)
     with changing(actor) as change:
         others = list(tenant.roots.all())
         if any(each.name == new.name for each in others):
@@ -46,12 +44,12 @@ def create_root(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Sandbo
     return root
 
 
-def update_root(actor: Actor, root: SandboxRoot, data: Mapping[str, Any]) -> SandboxRoot:
+def update_root(actor: Actor, root: SandboxRoot, changes: RootSettings) -> SandboxRoot:
     """Change the given settings, and leave the others."""
     actor.require_tenant(root.tenant)
     with changing(actor) as change:
         root.refresh_from_db()
-        if details := _save(actor, root, parse(RootSettings, {**RootSettings.values_of(root), **data})):
+        if details := _save(actor, root, RootSettings.model_construct(**changes.applied_to(root))):
             change.record("changed", _subject(root), root.tenant, details)
     return root
 

@@ -22,18 +22,13 @@ from toolhub.models import Source, Tenant
 from toolhub.services import credential_rules
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Invalid
-from toolhub.services.inputs.fields import Name
-from toolhub.services.inputs.parsing import Input, parse
-from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.sources import SourceInput, SourceSettings
 from toolhub.spelling import quoted
 
 LOAD_SECONDS = 120
 _SIGN_IN = "Its tools load when an admin signs in to its server, on the saved source's Credentials tab."
 _T = TypeVar("_T")
-
-
-class _Named(Input):
-    name: Name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,21 +57,10 @@ class SourceDraft:
         return Redactor([*self.secrets.values(), *(self.token.recent if self.token else ())]).text(text)
 
 
-def draft_source(
-    actor: Actor,
-    name: str,
-    data: Mapping[str, Any],
-    *,
-    secrets: Mapping[str, str] | None = None,
-    tenant: Tenant | None = None,
-) -> SourceDraft:
-    """`data` is the whole source, as in a manifest. `secrets` gives values for its `${NAME}` references.
-
-    A reference that is given no value keeps the stored one, unless the source's address changes.
-    """
+def draft_source(actor: Actor, given: SourceInput, tenant: Tenant | None = None) -> SourceDraft:
+    """A reference that is given no value keeps the stored secret, unless the source's address changes."""
     actor.require_owner(tenant, "configure a source of the platform")
-    parse(_Named, {"name": name})
-    settings = parse(SourceSettings, {k: v for k, v in data.items() if k in SourceSettings.model_fields})
+    name, settings = given.name, given.settings
     # A manifest drafts the sources of a tenant that it has yet to save.
     existing = None if tenant and tenant.pk is None else Source.objects.filter(name=name, tenant=tenant).first()
     try:
@@ -88,10 +72,9 @@ def draft_source(
     if existing and existing.kind != settings.kind:
         raise Conflict(f"The source is of the kind '{existing.kind}'. Remove it first, or use a new name.", "kind")
 
-    given = {k: v for k, v in data.items() if k not in SourceSettings.model_fields}
-    stored, typed_in = references.extract(kind.config_type, given, name)
+    stored, typed_in = references.extract(kind.config_type, given.config, name)
     credential_rules.check_references(kind.config_type, stored)
-    values = _secret_values(kind.config_type, stored, {**(secrets or {}), **typed_in}, existing)
+    values = _secret_values(kind.config_type, stored, {**given.secrets, **typed_in}, existing)
     expanded = references.expand(kind.config_type, stored, values)
     try:
         config = parse(kind.config_type, expanded, also_known=tuple(SourceSettings.model_fields))
@@ -121,11 +104,6 @@ def _own_token(existing: Source, config: Config, stored: JsonObject, values: Map
     if not encryption.key_of(source.own.ciphertext):
         return None
     return StoredToken(source.own, config, source.name, source.link(""))
-
-
-def entry_of(source: Source) -> dict[str, Any]:
-    """The whole source, as `draft_source` takes it."""
-    return SourceSettings.values_of(source) | dict(source.config)
 
 
 def _secret_values(

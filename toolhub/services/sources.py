@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from toolhub.contracts import ToolSpec
 from toolhub.guards import encryption
@@ -12,11 +11,11 @@ from toolhub.services import catalogue, credential_rules, tool_references
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid, NotFound
-from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.ownership import require_manager
 from toolhub.services.selection import sources_for
 from toolhub.services.sign_outs import revoke_on_commit
-from toolhub.services.source_drafts import SourceDraft, draft_source, entry_of, load_tools
+from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 
 
 @dataclass(frozen=True)
@@ -28,38 +27,25 @@ class SavedSource:
     differences: Mapping[str, list[str]] = field(default_factory=dict)
 
 
-def create_source(
-    actor: Actor,
-    name: str,
-    data: Mapping[str, Any],
-    *,
-    secrets: Mapping[str, str] | None = None,
-    tenant: Tenant | None = None,
-) -> SavedSource:
-    """Load a new source's tools, and save it. The arguments are those of `draft_source`."""
-    draft = draft_source(actor, name, data, secrets=secrets, tenant=tenant)
-    _refuse_unused(secrets, draft)
-    _refuse_taken(name, tenant)
+def create_source(actor: Actor, new: SourceInput, tenant: Tenant | None = None) -> SavedSource:
+    """Load a new source's tools, and save it. Without a tenant, it belongs to the platform."""
+    draft = draft_source(actor, new, tenant)
+    _refuse_unused(new.secrets, draft)
+    _refuse_taken(new.name, tenant)
     tools = load_tools(draft)
     with changing(actor):
-        _refuse_taken(name, tenant)
+        _refuse_taken(new.name, tenant)
         return SavedSource(save_source(actor, draft, tools), draft.notes)
 
 
-def update_source(
-    actor: Actor, source: Source, changes: Mapping[str, Any], *, secrets: Mapping[str, str] | None = None
-) -> SavedSource:
-    """Replace the given settings, where None removes one, and leave the others.
+def update_source(actor: Actor, source: Source, wanted: SourceInput) -> SavedSource:
+    """Replace a source's settings. `SourceInput.of_source` makes `wanted` from some changes.
 
     Only new settings of the kind load the tools again, so a source that is down can still be disabled.
     """
     require_manager(actor, source, "configure")
-    own = {
-        name: value for name, value in changes.items() if value is not None or name not in SourceSettings.model_fields
-    }
-    data = {name: value for name, value in (entry_of(source) | own).items() if value is not None}
-    draft = draft_source(actor, source.name, data, secrets=secrets, tenant=source.tenant)
-    _refuse_unused(secrets, draft)
+    draft = draft_source(actor, wanted, source.tenant)
+    _refuse_unused(wanted.secrets, draft)
     return _save_over(actor, source, draft, load_tools(draft) if draft.stored_config != source.config else None)
 
 
@@ -71,7 +57,7 @@ def reload_source(actor: Actor, source: Source) -> SavedSource:
 
 def stored_draft(actor: Actor, source: Source) -> SourceDraft:
     require_manager(actor, source, "configure")
-    return draft_source(actor, source.name, entry_of(source), tenant=source.tenant)
+    return draft_source(actor, SourceInput.of_source(source), source.tenant)
 
 
 def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> Source:
@@ -128,7 +114,7 @@ def _save_over(actor: Actor, read: Source, draft: SourceDraft, tools: Sequence[T
         present = Source.objects.filter(pk=read.pk).first()
         if present is None:
             raise NotFound("The source was removed meanwhile.")
-        if (present.revision, entry_of(present)) != (read.revision, entry_of(read)):
+        if (present.revision, SourceInput.of_source(present)) != (read.revision, SourceInput.of_source(read)):
             raise Conflict("Someone else changed the source meanwhile. Try again.")
         last = Change.objects.values_list("pk", flat=True).first() or 0
         saved = save_source(actor, draft, tools)
@@ -136,8 +122,8 @@ def _save_over(actor: Actor, read: Source, draft: SourceDraft, tools: Sequence[T
         return SavedSource(saved, draft.notes, loaded.details if loaded else {})
 
 
-def _refuse_unused(secrets: Mapping[str, str] | None, draft: SourceDraft) -> None:
-    for name in secrets or ():
+def _refuse_unused(secrets: Mapping[str, str], draft: SourceDraft) -> None:
+    for name in secrets:
         if name not in draft.secrets:
             raise Invalid("No connection field refers to this secret. Write ${NAME} where it goes.", "secrets", name)
 

@@ -14,7 +14,7 @@ from toolhub.services import grants, roots, tool_references
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, NotFound, at
-from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings
 from toolhub.services.sign_outs import revoke_on_commit
 from toolhub.spelling import did_you_mean, quoted
@@ -31,9 +31,8 @@ def find_tenant(actor: Actor, slug: str) -> Tenant:
     raise NotFound(f"There is no tenant {quoted(slug)}.{did_you_mean(slug, tenants.values_list('slug', flat=True))}")
 
 
-def create_tenant(actor: Actor, data: Mapping[str, Any]) -> Tenant:
+def create_tenant(actor: Actor, new: NewTenant) -> Tenant:
     actor.require_platform("make a tenant")
-    new = parse(NewTenant, data)
     with changing(actor) as change:
         if existing := Tenant.objects.filter(slug=new.slug).first():
             advice = "was deleted, and can still be restored" if existing.deleted_at else "already exists"
@@ -44,20 +43,20 @@ def create_tenant(actor: Actor, data: Mapping[str, Any]) -> Tenant:
         _check_approvals_last(change, tenant, details)
         for name, root in new.roots.items():
             with at("roots", name):
-                roots.create_root(actor, tenant, {"name": name, **root.model_dump()})
+                roots.create_root(actor, tenant, NewRoot(name=name, **root.model_dump()))
         if new.tools:
             with at("tools"):
                 grants.grant_tools(actor, tenant, new.tools)
     return tenant
 
 
-def update_tenant(actor: Actor, tenant: Tenant, data: Mapping[str, Any]) -> Tenant:
+def update_tenant(actor: Actor, tenant: Tenant, changes: TenantSettings) -> Tenant:
     """Change the given settings, and leave the others."""
     actor.require_tenant(tenant)
     with changing(actor) as change:
         tenant.refresh_from_db()
-        settings = parse(TenantSettings, {**TenantSettings.values_of(tenant), **data})
-        details = assign(tenant, settings.model_dump() | {"name": settings.name or tenant.slug})
+        settings = changes.applied_to(tenant)
+        details = assign(tenant, settings | {"name": settings["name"] or tenant.slug})
         for field in sorted(details.keys() - OWN_SETTINGS):
             actor.require_platform("change this setting", field)
         if details:

@@ -19,6 +19,9 @@ from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import SandboxRoot, Tool
 from toolhub.services.actors import SYSTEM
 from toolhub.services.errors import ServiceError
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot
+from toolhub.services.inputs.tenants import NewTenant
 from toolhub.services.roots import create_root
 from toolhub.services.setup import store_built_ins
 from toolhub.services.tenants import create_tenant
@@ -41,14 +44,16 @@ def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
     for tool in Tool.objects.all():
         if tool.spec.slow:
             Tool.objects.filter(pk=tool.pk).update(definition=tool.definition | {"slow": False})
-    tenant = create_tenant(SYSTEM, {"slug": "local", "tools": ["basics/*", "files/*"], "rate_limit": _NO_LIMIT})
+    tenant = create_tenant(
+        SYSTEM, parse(NewTenant, {"slug": "local", "tools": ["basics/*", "files/*"], "rate_limit": _NO_LIMIT})
+    )
     names: list[str] = []
     for place, path in enumerate(dict.fromkeys(os.path.realpath(os.path.expanduser(each)) for each in folders)):
         if not os.path.isdir(path):
             raise ClientError(f"There is no folder {path}. Make it first, or name another.")
         names.append(_name_of(path, names))
         try:
-            root = create_root(SYSTEM, tenant, {"name": names[-1], "path": path, "writable": writable})
+            root = create_root(SYSTEM, tenant, parse(NewRoot, {"name": names[-1], "path": path, "writable": writable}))
         except ServiceError as error:
             raise ClientError(f"Cannot serve {path}: {str(error).removeprefix('path: ')}") from None
         # Roots are in the order of their ids, and a folder finds what was kept for it the last time.

@@ -9,10 +9,12 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from toolhub.calls.addresses import origin_for
+from toolhub.contracts import JsonObject
 from toolhub.models import Credential, Tenant
 from toolhub.services import credentials, sign_ins
 from toolhub.services.credentials import Slot
 from toolhub.services.errors import Invalid, Problem
+from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms import Form, post_form
 from toolhub.web.parts import badge, card, join, page_url, quiet, row, when
 from toolhub.web.requests import PageRequest
@@ -38,10 +40,15 @@ def cards(
     if wish == "sign in":
         callback = callback_for(request.http)
         return redirect(sign_ins.begin(actor, request.http.session, name, tenant, whose, callback))
+
+    def save(data: JsonObject) -> None:
+        assert tenant is not None
+        credentials.set_values(actor, name, tenant, whose, parse(credentials.CredentialValues, data))
+
     shown = []
     for slot in slots:
         form = None if slot.source.signs_in else _form(request, slot, posted=slot.source.name == name)
-        if form and tenant and form.submit(lambda data: credentials.set_values(actor, name, tenant, whose, data)):
+        if form and form.submit_data(save):
             return request.succeed(f"Saved the credential for {name}.")
         shown.append(_card(request, slot, form, whose))
     return shown

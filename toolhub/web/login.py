@@ -9,11 +9,11 @@ from django.core.exceptions import ValidationError
 from pydantic import Field
 from unfold.forms import AuthenticationForm
 
-from toolhub.contracts import JsonObject, Mark
+from toolhub.contracts import Mark
 from toolhub.services import accounts, logins
 from toolhub.services.errors import Invalid
-from toolhub.services.inputs.parsing import Input, parse
-from toolhub.web.forms import Form
+from toolhub.services.inputs.parsing import Input
+from toolhub.web.forms import Form, InputForm
 from toolhub.web.requests import PageRequest
 
 
@@ -45,8 +45,8 @@ class _NewPassword(Input):
 def password_form(request: PageRequest, user: User) -> tuple[Form, bool]:
     """The form with which people change their own password, and whether this request did."""
 
-    def change(data: JsonObject) -> None:
-        given, who = parse(_NewPassword, data), (user.username, request.http.META.get("REMOTE_ADDR", ""))
+    def change(given: _NewPassword) -> None:
+        who = (user.username, request.http.META.get("REMOTE_ADDR", ""))
         if not logins.may_try(*who):
             raise Invalid(logins.TOO_MANY)
         if not user.check_password(given.present_password):
@@ -56,7 +56,7 @@ def password_form(request: PageRequest, user: User) -> tuple[Form, bool]:
         accounts.change_password(request.actor, user, given.password)
         update_session_auth_hash(request.http, user)
 
-    form = Form.of(_NewPassword, request)
+    form = InputForm(_NewPassword, request)
     return form, bool(form.submit(change))
 
 

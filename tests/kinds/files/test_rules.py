@@ -9,6 +9,8 @@ from toolhub.kinds.files import quota, versions
 from toolhub.services import roots, tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot, RootSettings
 
 
 def test_nothing_outside_the_root_is_reached_and_no_error_shows_a_server_path(files, folder):
@@ -70,7 +72,7 @@ def test_the_size_limit_and_the_quota_hold(files_with, folder):
 def test_a_tenant_without_a_writable_root_is_not_shown_the_writing_tools(files_with, platform):
     read_only = files_with()
     shown = read_only.tools()
-    roots.update_root(platform, read_only.tenant.roots.get(), {"writable": True})
+    roots.update_root(platform, read_only.tenant.roots.get(), RootSettings(writable=True))
     added = eventually(lambda: read_only.tools().keys() - shown.keys())
     assert added == {"write_file", "edit_file", "make_folder", "move_file", "copy_file", "delete_file"}
 
@@ -87,23 +89,25 @@ def test_tenants_roots_overlap_only_when_read_only_or_allowed(platform, make_ten
     inner = make_tenant(roots={"src": {"path": str(folder / "src")}}).roots.get()
     tenants.delete_tenant(platform, first)
     with pytest.raises(Conflict, match="overlaps"):
-        roots.update_root(platform, inner, {"writable": True})
+        roots.update_root(platform, inner, parse(RootSettings, {"writable": True}))
     with pytest.raises(Conflict, match="overlaps"):
         make_tenant(roots={"all": {"path": str(folder.parent), "writable": True}})
-    assert roots.update_root(platform, inner, {"writable": True, "allow_overlap": True}).writable
+    assert roots.update_root(platform, inner, RootSettings(writable=True, allow_overlap=True)).writable
 
 
 def test_a_tenants_admin_cannot_get_round_a_limit(platform, make_tenant):
     tenant = make_tenant()
     admin = Actor("ada", platform.door, tenant_ids=frozenset([tenant.pk]))
-    root = roots.update_root(platform, roots.create_root(admin, tenant, {"name": "own"}), {"quota_bytes": 100})
-    assert roots.update_root(admin, root, {"writable": True}).quota_bytes == 100
+    root = roots.update_root(
+        platform, roots.create_root(admin, tenant, NewRoot(name="own")), RootSettings(quota_bytes=100)
+    )
+    assert roots.update_root(admin, root, RootSettings(writable=True)).quota_bytes == 100
     with pytest.raises(Invalid, match="malformed"):
-        roots.update_root(admin, root, {"deny": ["[z-a]"]})
+        roots.update_root(admin, root, parse(RootSettings, {"deny": ["[z-a]"]}))
     with pytest.raises(Forbidden):
-        roots.update_root(admin, root, {"quota_bytes": None})
+        roots.update_root(admin, root, parse(RootSettings, {"quota_bytes": None}))
     with pytest.raises(Forbidden):
-        roots.create_root(admin, tenant, {"name": "second"})
+        roots.create_root(admin, tenant, parse(NewRoot, {"name": "second"}))
     with pytest.raises(Forbidden):
         roots.delete_root(admin, root)
 
@@ -120,7 +124,7 @@ def test_full_width_slashes_and_brackets_in_names_do_not_slip_past_a_pattern(fil
 @pytest.mark.parametrize("pattern", ["*.{secret,token}", "config\\keys", "secrets\\"])
 def test_a_pattern_that_would_silently_deny_nothing_is_refused(platform, make_tenant, pattern):
     with pytest.raises(Invalid, match=r"pattern for each|between folders"):
-        roots.create_root(platform, make_tenant(), {"name": "own", "deny": [pattern]})
+        roots.create_root(platform, make_tenant(), parse(NewRoot, {"name": "own", "deny": [pattern]}))
 
 
 def test_a_folder_is_copied_only_if_all_of_it_fits_the_quota(files_with, folder):

@@ -15,6 +15,7 @@ from toolhub.guards.children.policy import enforcement
 from toolhub.models import Call, Source
 from toolhub.services import catalogue, keys, refreshing
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.tenants import NewKey
 
 LINK = {"type": "resource_link", "uri": "note://one", "name": "One"}
 AUDIO = {"type": "audio", "data": "UklGRg==", "mimeType": "audio/wav"}
@@ -142,7 +143,7 @@ def test_progress_extends_a_call_only_so_far(hosted):
 def test_admins_see_a_server_fail_and_recover(hosted, platform, server):
     host = hosted()
     assert "status 3" in host.error("crash")
-    token = keys.create_key(platform, None, {}, provisioning=True).token
+    token = keys.create_key(platform, None, NewKey(), provisioning=True).token
 
     def health():
         url = f"{server.url}/api/v1/sources/up/health/"

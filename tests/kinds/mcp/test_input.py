@@ -7,6 +7,7 @@ from mcp_types import ElicitResult
 from tests.support.clients import LEGACY, MODERN, events, messages_of
 from tests.support.processes import eventually
 from toolhub.services import grants
+from toolhub.services.inputs.tenants import GrantTerms
 
 CAN = {"elicitation": {}}
 ASK = {"name": "ask", "arguments": {"question": "Which word?"}}
@@ -18,7 +19,7 @@ def answered(asked):
 
 
 def make_slow(platform, host):
-    grants.update_grant(platform, grants.find_grant(host.tenant, "up/ask"), {"slow": True})
+    grants.update_grant(platform, grants.find_grant(host.tenant, "up/ask"), GrantTerms(slow=True))
     eventually(lambda: "get_job" in host.tools())
 
 
@@ -113,7 +114,7 @@ def test_any_replica_takes_the_answer(make_upstream, make_tenant, connect, insta
 def test_a_job_on_a_worker_gets_its_input(make_upstream, make_tenant, connect, redis, installation, platform):
     make_upstream()
     tenant = make_tenant(tools=["up/*"])
-    grants.update_grant(platform, grants.find_grant(tenant, "up/ask"), {"slow": True})
+    grants.update_grant(platform, grants.find_grant(tenant, "up/ask"), GrantTerms(slow=True))
     installation.work(TOOLHUB_REDIS_URL=redis.url)
     host = connect(tenant, via=installation.serve(TOOLHUB_REDIS_URL=redis.url)).speaking(MODERN)
     can = CAN | {"extensions": {"io.modelcontextprotocol/tasks": {}}}

@@ -8,6 +8,7 @@ from tests.support.web import WebService, reply
 from toolhub.kinds.openapi.config import OpenApiConfig
 from toolhub.models import Change, Tool
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
@@ -79,7 +80,7 @@ def test_swagger_2_is_read_too(web, shop, buyer):
 
 def test_the_admin_learns_what_was_skipped_and_what_is_lacking(web, platform):
     settings = {"kind": "openapi", "document": str(SHOP), "base_url": web.url, "allow_private_network": True}
-    report = check_connection(draft_source(platform, "shop", settings))
+    report = check_connection(draft_source(platform, SourceInput.of_entry("shop", settings)))
     assert "defines 4 tools" in report
     assert "GET (1)" in report
     assert "orders (3)" in report

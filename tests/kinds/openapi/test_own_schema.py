@@ -2,10 +2,11 @@ import json
 
 from tests.support.clients import Endpoint
 from toolhub.services import keys
+from toolhub.services.inputs.tenants import NewKey
 
 
 def test_toolhub_provisions_a_tenant_through_its_own_schema(server, platform, make_source, make_tenant, connect):
-    token = keys.create_key(platform, None, {}, provisioning=True).token
+    token = keys.create_key(platform, None, NewKey(), provisioning=True).token
     make_source(
         "hub",
         kind="openapi",

@@ -11,6 +11,7 @@ from django.conf import settings
 from tests.support.servers import Postgres, free_port
 from tests.support.web import WebService, reply
 from toolhub.services.errors import Invalid
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import check_connection, draft_source
 
 once = pytest.mark.once
@@ -18,7 +19,9 @@ once = pytest.mark.once
 
 @pytest.fixture
 def check(platform):
-    return lambda **data: check_connection(draft_source(platform, "shop", {"kind": "sql", "describe": True, **data}))
+    return lambda **data: check_connection(
+        draft_source(platform, SourceInput.of_entry("shop", {"kind": "sql", "describe": True, **data}))
+    )
 
 
 def test_toolhubs_own_database_is_refused_however_it_is_spelt(make_source, shared_variables, tmp_path):

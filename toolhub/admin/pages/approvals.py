@@ -11,7 +11,7 @@ from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Job
 from toolhub.services.approvals import Decision, decide, waiting_jobs
 from toolhub.spelling import counted
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.parts import block, card, code, columns, facts, link, table, when
 from toolhub.web.sites import Nav
 
@@ -30,8 +30,8 @@ def approvals(request: AdminRequest) -> HttpResponse:
 
 @page("approvals/<str:job>/")
 def approval(request: AdminRequest, job: Job) -> HttpResponse:
-    refusal = Form.of(Decision, request)
-    if refusal.submit(lambda data: decide(request.actor, job, data, approve=False)):
+    refusal = InputForm(Decision, request)
+    if refusal.submit(lambda decision: decide(request.actor, job, decision, approve=False)):
         return request.succeed("Refused the call.", url("approvals"))
     if job.state != Job.State.WAITING and not request.is_post:
         return redirect(url("job", job))
@@ -47,7 +47,7 @@ def approval(request: AdminRequest, job: Job) -> HttpResponse:
 
 @page("approvals/<str:job>/approve/", post_only=True)
 def approve(request: AdminRequest, job: Job) -> HttpResponse:
-    decide(request.actor, job, {}, approve=True)
+    decide(request.actor, job, Decision(), approve=True)
     return request.succeed("Approved. The call runs now.", url("job", job))
 
 

@@ -14,10 +14,11 @@ from toolhub.calls.declarations import published_schema
 from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.services import grants as service
+from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.trials import caller_of
 from toolhub.spelling import counted
-from toolhub.web.forms import Form, post_form
+from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.parts import badge, button, card, code, facts, join, link, quiet, search, table
 from toolhub.web.sites import Nav
 
@@ -32,7 +33,7 @@ _HINT = "Tools that are on, by source. Choose a source to see its tools."
 @page("toolhub/tenant/<int:tenant>/tools/", tab="Tools", order=20)
 def tenant_tools(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     form = Form({}, request)
-    if form.submit(lambda _: apply_switches(request, tenant)):
+    if form.submit_data(lambda _: apply_switches(request, tenant)):
         return request.succeed("Saved the tools. Hosts get them the next time they ask.")
     off = request.actor.platform and request.rows(Grant).filter(tenant=tenant, enabled=False).count()
     question = "The tenant's admins can then no longer switch them on, and their terms are lost. Go on?"
@@ -66,7 +67,7 @@ def withdraw_off(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
     spec, actor, back = grant.tool.spec, request.actor, url("tenant_tools", grant.tenant)
     allowed = None if actor.platform else ["enabled"]
-    form = Form.of(GrantTerms, request, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
+    form = InputForm(GrantTerms, request, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
     trial = url("try_tool", grant.tenant, tool=grant.name or grant.tool.public_name)
     actions = [button("Try it", trial)] if spec.role == "tool" else []
     if actor.platform:
@@ -75,13 +76,15 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
             "fixed_arguments",
             Form(schema, request, grant.fixed_arguments, prefix="fixed", arguments=True, empty_text=True),
         )
-        saved = form.submit(lambda data: service.update_grant(actor, grant, data | {"fixed_arguments": fixed.data}))
+        saved = form.submit_data(
+            lambda data: service.update_grant(actor, grant, parse(GrantTerms, data | {"fixed_arguments": fixed.data}))
+        )
         about = "Every call gets these, and the model neither sees nor overrides them. Leave the others empty."
         more = card("Fixed arguments", fixed.fields() or quiet("The tool names no arguments."), about=about)
         question = "Withdraw the tool from this tenant? Its terms are lost."
         actions.append(request.post_button("Withdraw", url("withdraw", grant), confirm=question, style="danger"))
     else:
-        saved = form.submit(lambda data: service.update_grant(actor, grant, data))
+        saved = form.submit(lambda changes: service.update_grant(actor, grant, changes))
         fixed_names = join(map(code, grant.fixed_arguments))
         terms = {"Name": grant.name, "Rate limit": grant.rate_limit, "Fixed arguments": fixed_names}
         more = card("Set by the platform", facts(terms)) if any(terms.values()) else SafeString()

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 from collections.abc import AsyncIterator
-from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.db import connection
@@ -21,7 +20,7 @@ from toolhub.models import Call, Change, Door
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input, parse
-from toolhub.web.forms import Form
+from toolhub.web.forms import Form, InputForm
 from toolhub.web.parts import (
     badge,
     block,
@@ -52,8 +51,8 @@ class _ChangeFilter(Input):
 
 @page("toolhub/call/", nav=Nav("Calls", "list_alt", "Activity"), order=10)
 def calls(request: AdminRequest) -> HttpResponse:
-    form = Form.of(CallFilter, request, query=True)
-    matching = form.submit(lambda data: find_calls(request.actor, parse(CallFilter, data)))
+    form = InputForm(CallFilter, request, query=True)
+    matching = form.submit(lambda wanted: find_calls(request.actor, wanted))
     listed = _table(request, matching.result if matching else Call.objects.none())
     export = button("Export CSV", url("export_calls") + request.with_query(before=""), symbol="download")
     return request.show("Calls", _filters(form), listed, actions=[export])
@@ -82,21 +81,20 @@ def call(request: AdminRequest, call: Call) -> HttpResponse:
 
 @page("toolhub/call/export/")
 def export_calls(request: AdminRequest) -> StreamingHttpResponse:
-    matching = find_calls(request.actor, parse(CallFilter, Form.of(CallFilter, request, query=True).data))
+    matching = find_calls(request.actor, parse(CallFilter, InputForm(CallFilter, request, query=True).data))
     headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
     return StreamingHttpResponse(_csv(matching), content_type="text/csv; charset=utf-8", headers=headers)
 
 
 @page("toolhub/change/", nav=Nav("History", "history", "Activity"), order=90)
 def changes(request: AdminRequest) -> HttpResponse:
-    def find(data: dict[str, Any]) -> QuerySet[Change]:
-        wanted = parse(_ChangeFilter, data)
+    def find(wanted: _ChangeFilter) -> QuerySet[Change]:
         terms = {"tenant__slug": wanted.tenant, "actor__icontains": wanted.who, "subject__icontains": wanted.subject}
         return request.rows(Change).filter(
             **{name: each for name, each in (terms | {"door": wanted.door}).items() if each}
         )
 
-    form = Form.of(_ChangeFilter, request, query=True)
+    form = InputForm(_ChangeFilter, request, query=True)
     matching = form.submit(find)
     found, pager = request.paged_by_id((matching.result if matching else Change.objects.none()).defer("details"))
     rows = [

@@ -14,7 +14,7 @@ from toolhub.services.host_files.importing import Outcome
 from toolhub.services.host_files.pasting import Paste, import_paste
 from toolhub.services.inputs.parsing import parse
 from toolhub.spelling import counted
-from toolhub.web.forms import Form, post_form
+from toolhub.web.forms import InputForm, post_form
 from toolhub.web.parts import Tone, badge, block, card, note, row
 from toolhub.web.sites import Nav
 
@@ -37,10 +37,10 @@ def import_tenant_sources(request: AdminRequest, tenant: Tenant) -> HttpResponse
 
 
 def _paste(request: AdminRequest, tenant: Tenant | None) -> HttpResponse:
-    form = Form.of(Paste, request, without=["dry_run"])
+    form = InputForm(Paste, request, without=["dry_run"])
     # Preview comes first, so Enter in a field starts no program.
     dry_run = {"dry_run": "import" not in request.http.POST}
-    done = form.submit(lambda data: import_paste(request.actor, parse(Paste, data | dry_run), tenant))
+    done = form.submit_data(lambda data: import_paste(request.actor, parse(Paste, data | dry_run), tenant))
     outcomes = done.result if done else []
     imported = [each for each in outcomes if each.status == "imported"]
     if imported and len(imported) == len(outcomes):

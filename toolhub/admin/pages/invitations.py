@@ -8,14 +8,14 @@ from toolhub.admin.site import page, url
 from toolhub.models import Invitation, Tenant
 from toolhub.services import invitations
 from toolhub.services.inputs.people import NewInvitation
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, block, button, card, note, row, shown_once, table, when
 
 
 @page("toolhub/tenant/<int:tenant>/members/invite/")
 def invite(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewInvitation, request)
-    if saved := form.submit(lambda data: invitations.invite(request.actor, tenant, data)):
+    form = InputForm(NewInvitation, request)
+    if saved := form.submit(lambda new: invitations.invite(request.actor, tenant, new)):
         back = url("tenant_members", tenant)
         warning = note("Copy the link now, and send it to that person alone. It is not shown again.", "warning")
         shown = card("", warning, block(saved.result.link, copy=True), row(button("Done", back)))

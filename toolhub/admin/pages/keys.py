@@ -15,7 +15,7 @@ from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.snippets import snippets
 from toolhub.spelling import counted
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.parts import (
     badge,
     block,
@@ -82,8 +82,8 @@ def add_platform_key(request: AdminRequest) -> HttpResponse:
 
 @page("toolhub/apikey/<int:apikey>/change/")
 def key(request: AdminRequest, apikey: ApiKey) -> HttpResponse:
-    rotation = Form.of(Rotation, request)
-    if saved := rotation.submit(lambda data: service.rotate_key(request.actor, apikey, data)):
+    rotation = InputForm(Rotation, request)
+    if saved := rotation.submit(lambda overlap: service.rotate_key(request.actor, apikey, overlap)):
         return show_key(request, saved.result)
     about = {
         "Status": _status(apikey),
@@ -146,8 +146,8 @@ def _connect(request: AdminRequest, tenant: Tenant, token: str | None) -> HttpRe
 
 
 def _add(request: AdminRequest, tenant: Tenant | None, *, provisioning: bool) -> HttpResponse:
-    form = Form.of(NewKey, request, only=["name", "expires_at"] if provisioning else None)
-    if saved := form.submit(lambda data: service.create_key(request.actor, tenant, data, provisioning=provisioning)):
+    form = InputForm(NewKey, request, only=["name", "expires_at"] if provisioning else None)
+    if saved := form.submit(lambda new: service.create_key(request.actor, tenant, new, provisioning=provisioning)):
         return show_key(request, saved.result)
     warning = provisioning and note(f"It manages {tenant or 'the whole platform'} by the REST API, and calls no tools.")
     return request.show("New provisioning key" if provisioning else "New key", warning, form.card("Make key"))

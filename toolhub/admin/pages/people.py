@@ -11,8 +11,8 @@ from toolhub.models import Membership, Tenant
 from toolhub.services import accounts as service
 from toolhub.services import members
 from toolhub.services.inputs.parsing import Input, parse
-from toolhub.services.inputs.people import NewAccount, NewMember
-from toolhub.web.forms import Form
+from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
+from toolhub.web.forms import InputForm
 from toolhub.web.login import password_form
 from toolhub.web.parts import badge, block, button, card, facts, join, link, note, row, search, shown_once, table, when
 from toolhub.web.sites import Nav
@@ -27,8 +27,8 @@ class _Standing(Input):
 
 @page("toolhub/tenant/<int:tenant>/members/", tab="Members", order=70)
 def tenant_members(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewMember, request)
-    if saved := form.submit(lambda data: members.add_member(request.actor, tenant, data)):
+    form = InputForm(NewMember, request)
+    if saved := form.submit(lambda new: members.add_member(request.actor, tenant, new)):
         if saved.result.password:
             return _show_password(request, saved.result.membership.user, saved.result.password, request.http.path)
         return request.succeed(f"Added {saved.result.membership}.")
@@ -50,7 +50,7 @@ def tenant_members(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/membership/<int:membership>/change/", post_only=True)
 def set_role(request: AdminRequest, membership: Membership) -> HttpResponse:
-    members.set_role(request.actor, membership, request.http.POST.get("role", ""))
+    members.set_role(request.actor, membership, parse(RoleChange, {"role": request.http.POST.get("role", "")}))
     return request.go_back(f"Changed the role of {membership}.")
 
 
@@ -80,16 +80,16 @@ def accounts(request: AdminRequest) -> HttpResponse:
 
 @page("auth/user/add/", platform_only=True)
 def add_account(request: AdminRequest) -> HttpResponse:
-    form = Form.of(NewAccount, request, without=["password"])
-    if saved := form.submit(lambda data: service.create_account(request.actor, data)):
+    form = InputForm(NewAccount, request, without=["password"])
+    if saved := form.submit(lambda new: service.create_account(request.actor, new)):
         return _show_password(request, saved.result.user, saved.result.password, url("account", saved.result.user))
     return request.show("New account", form.card("Make account"))
 
 
 @page("auth/user/<int:user>/change/", platform_only=True)
 def account(request: AdminRequest, user: User) -> HttpResponse:
-    form = Form.of(_Standing, request, {"platform_admin": user.is_superuser, "active": user.is_active})
-    if form.submit(lambda data: service.update_account(request.actor, user, **parse(_Standing, data).model_dump())):
+    form = InputForm(_Standing, request, {"platform_admin": user.is_superuser, "active": user.is_active})
+    if form.submit(lambda standing: service.update_account(request.actor, user, **standing.model_dump())):
         return request.succeed("Saved the account.")
     question = (
         f"Give {user} a new password? Their sessions, own keys, hosts, invitations and link to single sign-on end."

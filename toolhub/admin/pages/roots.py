@@ -10,7 +10,7 @@ from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot, Tenant
 from toolhub.services import roots as service
 from toolhub.services.inputs.roots import NewRoot, RootSettings
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, button, card, code, join, link, note, quiet, search, table
 from toolhub.web.sites import Nav
 
@@ -38,8 +38,8 @@ def choose_root_tenant(request: AdminRequest) -> HttpResponse:
 
 @page("toolhub/tenant/<int:tenant>/roots/add/")
 def add_root(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewRoot, request, without=_hidden(request))
-    if saved := form.submit(lambda data: service.create_root(request.actor, tenant, data)):
+    form = InputForm(NewRoot, request, without=_hidden(request))
+    if saved := form.submit(lambda new: service.create_root(request.actor, tenant, new)):
         return request.succeed(f"Made the root {saved.result}.", url("tenant_roots", tenant))
     return request.show("New root", form.card("Make root"))
 
@@ -50,8 +50,8 @@ def root(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
         return request.show(
             "Settings", note("This root is a folder on the server, so only a platform admin changes it.")
         )
-    form = Form.of(RootSettings, request, RootSettings.values_of(sandboxroot), without=_hidden(request))
-    if form.submit(lambda data: service.update_root(request.actor, sandboxroot, data)):
+    form = InputForm(RootSettings, request, RootSettings.values_of(sandboxroot), without=_hidden(request))
+    if form.submit(lambda changes: service.update_root(request.actor, sandboxroot, changes)):
         return request.succeed("Saved the settings.")
     question = f"Remove the root {sandboxroot}?"
     remove = request.post_button("Remove root", url("delete_root", sandboxroot), confirm=question, style="danger")

@@ -16,11 +16,11 @@ from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import sources as service
 from toolhub.services.inputs.fields import Name
-from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.sources import SourceInput, SourceSettings
 from toolhub.services.ownership import require_manager
 from toolhub.services.source_drafts import check_connection, draft_source
 from toolhub.spelling import some_of
-from toolhub.web.forms import Form, post_form
+from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, note
 
@@ -100,7 +100,7 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
         raise Http404
     actor, kind = request.actor, get_kind(kind_name)
     before = SourceSettings.values_of(source) if source else None
-    form = Form.of(SourceSettings if source else _NewSource, request, before, without=["kind"])
+    form = InputForm(SourceSettings if source else _NewSource, request, before, without=["kind"])
     schema = schema_of(kind.config_type, settable(kind.config_type, actor))
     config = form.include("", Form(schema, request, source.config if source else None, prefix="config"))
     names = request.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
@@ -112,21 +112,20 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
     def test(data: JsonObject) -> str:
         name = source.name if source else data.pop("name", "")
         whole = config.data | data | {"kind": kind_name}
-        return check_connection(draft_source(actor, name, whole, secrets=given(), tenant=tenant))
+        return check_connection(draft_source(actor, SourceInput.of_entry(name, whole, given()), tenant))
 
     def save(data: JsonObject) -> service.SavedSource:
         if source:
             changes = dict.fromkeys(source.config) | config.data | data
-            return service.update_source(actor, source, changes, secrets=given())
+            return service.update_source(actor, source, SourceInput.of_source(source, changes, given()))
         name = data.pop("name", "")
-        return service.create_source(
-            actor, name, config.data | data | {"kind": kind_name}, secrets=given(), tenant=tenant
-        )
+        new = SourceInput.of_entry(name, config.data | data | {"kind": kind_name}, given())
+        return service.create_source(actor, new, tenant)
 
     verdict = None
     if "test" in request.http.POST:
-        verdict = form.submit(test)
-    elif saved := form.submit(save):
+        verdict = form.submit_data(test)
+    elif saved := form.submit_data(save):
         return _loaded(request, saved.result, f"Saved the source {saved.result.source}.")
     parts = [
         card("Source", form.fields()),

@@ -20,9 +20,10 @@ from toolhub.services import keys, roots
 from toolhub.services import tenants as service
 from toolhub.services.changes import changing
 from toolhub.services.errors import at
+from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewKey, NewTenant, TenantSettings
-from toolhub.web.forms import Form, post_form
+from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of
 from toolhub.web.parts import badge, button, card, choices, code, columns, facts, link, row, search, table, when
 from toolhub.web.sites import Nav
@@ -57,23 +58,23 @@ def tenants(request: AdminRequest) -> HttpResponse:
 
 @page("toolhub/tenant/add/", platform_only=True)
 def add_tenant(request: AdminRequest) -> HttpResponse:
-    form = Form.of(NewTenant, request, only=["slug", "name"])
-    more = form.include("", Form.of(TenantSettings, request, without=["name"]))
+    form = InputForm(NewTenant, request, only=["slug", "name"])
+    more = form.include("", InputForm(TenantSettings, request, without=["name"]))
     root_schema: JsonObject = schema_of(NewRoot, ["name", "path", "writable"]) | {"required": []}
     root = form.include("root", Form(root_schema, request, {"name": "files"}, prefix="root"))
-    key = form.include("key", Form.of(NewKey, request, {"name": "first key"}, without=["tools"], prefix="key"))
+    key = form.include("key", InputForm(NewKey, request, {"name": "first key"}, without=["tools"], prefix="key"))
 
     def make(data: JsonObject) -> keys.IssuedKey:
         with changing(request.actor):
-            made = service.create_tenant(request.actor, data | more.data)
+            made = service.create_tenant(request.actor, parse(NewTenant, data | more.data))
             apply_switches(request, made)
             if root.data:
                 with at("root"):
-                    roots.create_root(request.actor, made, root.data)
+                    roots.create_root(request.actor, made, parse(NewRoot, root.data))
             with at("key"):
-                return keys.create_key(request.actor, made, key.data)
+                return keys.create_key(request.actor, made, parse(NewKey, key.data))
 
-    if saved := form.submit(make):
+    if saved := form.submit_data(make):
         return show_key(request, saved.result)
     folded = format_html(
         '<details{}><summary class="th-link">More settings</summary><br><div class="th-fields">{}</div></details>',
@@ -106,8 +107,8 @@ def tenant(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/change/", tab="Settings", order=90)
 def tenant_settings(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     allowed = [name for name in TenantSettings.model_fields if request.actor.platform or name in service.OWN_SETTINGS]
-    form = Form.of(TenantSettings, request, TenantSettings.values_of(tenant), only=allowed)
-    if form.submit(lambda data: service.update_tenant(request.actor, tenant, data)):
+    form = InputForm(TenantSettings, request, TenantSettings.values_of(tenant), only=allowed)
+    if form.submit(lambda changes: service.update_tenant(request.actor, tenant, changes)):
         return request.succeed("Saved the settings.")
     delete = request.post_button(
         "Delete tenant", url("delete_tenant", tenant), confirm=f"Delete {tenant}?", style="danger"

@@ -42,7 +42,7 @@ def try_tool(request: AdminRequest, tenant: Tenant) -> HttpResponse:
         )
     declared = json.loads(offers[name].declaration)
     form = Form(declared["inputSchema"], request, prefix="arguments", arguments=True)
-    tried = form.submit(
+    tried = form.submit_data(
         lambda arguments: _exchange(name, arguments, trials.try_tool(request.actor, tenant, name, arguments))
     )
     caution = not offers[name].read_only and badge("This can change things", "warning")

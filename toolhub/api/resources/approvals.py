@@ -44,16 +44,16 @@ def get_approval(actor: Actor, id: str) -> ApprovalOut:
     return _shown(one(actor, waiting_jobs(actor), pk=id))
 
 
-@operation("POST", "approvals/<id>/approve/", body=Decision)
-def approve_call(actor: Actor, id: str, data: JsonObject) -> None:
+@operation("POST", "approvals/<id>/approve/")
+def approve_call(actor: Actor, id: str, body: Decision) -> None:
     """Let a waiting call run, once."""
-    decide(actor, one(actor, Job.objects.all(), pk=id), data, approve=True)
+    decide(actor, one(actor, Job.objects.all(), pk=id), body, approve=True)
 
 
-@operation("POST", "approvals/<id>/refuse/", body=Decision)
-def refuse_call(actor: Actor, id: str, data: JsonObject) -> None:
+@operation("POST", "approvals/<id>/refuse/")
+def refuse_call(actor: Actor, id: str, body: Decision) -> None:
     """Refuse a waiting call, with a reason for its caller."""
-    decide(actor, one(actor, Job.objects.all(), pk=id), data, approve=False)
+    decide(actor, one(actor, Job.objects.all(), pk=id), body, approve=False)
 
 
 def _shown(job: Job) -> ApprovalOut:

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, page
-from toolhub.contracts import JsonObject
 from toolhub.models import Source, Tenant
 from toolhub.services import credentials
 from toolhub.services.actors import SYSTEM, Actor
@@ -32,10 +31,10 @@ def list_credentials(actor: Actor, tenant: Tenant, query: Paging) -> Page[Creden
     return page(SYSTEM, credentials.sources_needing(actor, tenant, "tenant"), query, show)
 
 
-@operation("PUT", "tenants/<tenant>/credentials/<source>/", body=CredentialValues)
-def set_credential(actor: Actor, tenant: Tenant, source: str, data: JsonObject) -> None:
+@operation("PUT", "tenants/<tenant>/credentials/<source>/")
+def set_credential(actor: Actor, tenant: Tenant, source: str, body: CredentialValues) -> None:
     """Set or replace the tenant's values for all of a source's `${tenant.NAME}` secrets."""
-    credentials.set_values(actor, source, tenant, "tenant", data)
+    credentials.set_values(actor, source, tenant, "tenant", body)
 
 
 @operation("DELETE", "tenants/<tenant>/credentials/<source>/")

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
-from toolhub.contracts import JsonObject
 from toolhub.guards.masking import MASK
 from toolhub.models import Grant, Tenant
 from toolhub.services import grants
@@ -71,33 +70,32 @@ def list_grants(actor: Actor, tenant: Tenant, query: GrantFilter) -> Page[GrantO
     return page(actor, rows, query, lambda grant: _shown(actor, grant))
 
 
-@operation("POST", "tenants/<tenant>/grants/", body=NewGrants)
-def grant_tools(actor: Actor, tenant: Tenant, data: JsonObject) -> GrantCounts:
+@operation("POST", "tenants/<tenant>/grants/")
+def grant_tools(actor: Actor, tenant: Tenant, body: NewGrants) -> GrantCounts:
     """Give a tenant more tools. `source/*` also covers the source's later tools."""
-    new = parse(NewGrants, data)
     with grants.checking_names_last(actor, Tenant.objects.filter(pk=tenant.pk)):
         with at("tools"):
-            grants.grant_tools(actor, tenant, new.tools)
-        for path, terms in new.terms.items():
+            grants.grant_tools(actor, tenant, body.tools)
+        for path, terms in body.terms.items():
             with at("terms", path):
-                grants.update_grant(actor, grants.find_grant(tenant, path), terms.model_dump(exclude_unset=True))
+                changes = parse(GrantTerms, terms.model_dump(exclude_unset=True))
+                grants.update_grant(actor, grants.find_grant(tenant, path), changes)
     return _counts(tenant)
 
 
-@operation("POST", "tenants/<tenant>/grants/switch/", body=Switch)
-def switch_tools(actor: Actor, tenant: Tenant, data: JsonObject) -> GrantCounts:
+@operation("POST", "tenants/<tenant>/grants/switch/")
+def switch_tools(actor: Actor, tenant: Tenant, body: Switch) -> GrantCounts:
     """Switch tools that a tenant has on or off."""
-    switch = parse(Switch, data)
     with at("tools"):
-        tool_ids = granted_ids(tenant, switch.tools)
-    grants.switch_tools(actor, tenant, tool_ids, enabled=switch.enabled)
+        tool_ids = granted_ids(tenant, body.tools)
+    grants.switch_tools(actor, tenant, tool_ids, enabled=body.enabled)
     return _counts(tenant)
 
 
-@operation("POST", "tenants/<tenant>/grants/withdraw/", body=ToolPatterns)
-def withdraw_tools(actor: Actor, tenant: Tenant, data: JsonObject) -> GrantCounts:
+@operation("POST", "tenants/<tenant>/grants/withdraw/")
+def withdraw_tools(actor: Actor, tenant: Tenant, body: ToolPatterns) -> GrantCounts:
     """Take tools from a tenant. Their sources' later tools are no longer granted either."""
-    patterns = parse(ToolPatterns, data).tools
+    patterns = body.tools
     with at("tools"):
         tool_ids = granted_ids(tenant, patterns)
     grants.withdraw_tools(actor, tenant, tool_ids)
@@ -110,10 +108,10 @@ def get_grant(actor: Actor, tenant: Tenant, source: str, tool: str) -> GrantOut:
     return _shown(actor, _find(actor, tenant, source, tool))
 
 
-@operation("PATCH", _ONE, body=GrantChanges)
-def update_grant(actor: Actor, tenant: Tenant, source: str, tool: str, data: JsonObject) -> GrantOut:
+@operation("PATCH", _ONE, schema=GrantChanges)
+def update_grant(actor: Actor, tenant: Tenant, source: str, tool: str, body: GrantTerms) -> GrantOut:
     """Rename, describe, limit or switch a tenant's tool, or fix its arguments. A tenant's key may only switch it."""
-    return _shown(actor, grants.update_grant(actor, _find(actor, tenant, source, tool), data))
+    return _shown(actor, grants.update_grant(actor, _find(actor, tenant, source, tool), body))
 
 
 @operation("DELETE", _ONE)

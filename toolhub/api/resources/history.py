@@ -11,7 +11,7 @@ from toolhub.services import trials
 from toolhub.services.actors import Actor
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
-from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.parsing import Input
 from toolhub.services.usage import UsageQuery, UsageRow, usage
 
 
@@ -89,11 +89,10 @@ def get_call(actor: Actor, id: int) -> CallOut:
     return _call(one(actor, Call.objects.prefetch_related("tenant"), pk=id))
 
 
-@operation("POST", "tenants/<tenant>/try/", body=NewTrial)
-def try_tool(actor: Actor, tenant: Tenant, data: JsonObject) -> TrialOut:
+@operation("POST", "tenants/<tenant>/try/")
+def try_tool(actor: Actor, tenant: Tenant, body: NewTrial) -> TrialOut:
     """Call one of a tenant's tools as a host would. The call is real, and is logged."""
-    wanted = parse(NewTrial, data)
-    trial = trials.try_tool(actor, tenant, wanted.tool, wanted.arguments)
+    trial = trials.try_tool(actor, tenant, body.tool, body.arguments)
     return TrialOut.of(trial.result, duration_ms=trial.duration_ms)
 
 

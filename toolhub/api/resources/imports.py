@@ -8,7 +8,6 @@ from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.host_files.pasting import Paste, import_paste
-from toolhub.services.inputs.parsing import parse
 
 
 class ImportedServer(Output):
@@ -30,7 +29,7 @@ class SourceImport(Output):
     servers: list[ImportedServer]
 
 
-@operation("POST", "source-imports/", body=Paste, either_owner=True)
-def import_sources(actor: Actor, tenant: Tenant | None, data: JsonObject) -> SourceImport:
+@operation("POST", "source-imports/", either_owner=True)
+def import_sources(actor: Actor, tenant: Tenant | None, body: Paste) -> SourceImport:
     """Make sources of the MCP servers in a host's file. One that fails does not stop the rest: read each `status`."""
-    return SourceImport(servers=[ImportedServer.of(each) for each in import_paste(actor, parse(Paste, data), tenant)])
+    return SourceImport(servers=[ImportedServer.of(each) for each in import_paste(actor, body, tenant)])

@@ -5,7 +5,6 @@ from typing import Literal
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, one, page
-from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services import invitations
 from toolhub.services.actors import Actor
@@ -30,10 +29,10 @@ def list_invitations(actor: Actor, tenant: Tenant, query: Paging) -> Page[Invita
     return page(actor, invitations.usable().filter(tenant=tenant), query, InvitationOut.of)
 
 
-@operation("POST", "tenants/<tenant>/invitations/", body=NewInvitation, status=201)
-def create_invitation(actor: Actor, tenant: Tenant, data: JsonObject) -> IssuedInvitationOut:
+@operation("POST", "tenants/<tenant>/invitations/", status=201)
+def create_invitation(actor: Actor, tenant: Tenant, body: NewInvitation) -> IssuedInvitationOut:
     """Make a link with which one person joins the tenant."""
-    issued = invitations.invite(actor, tenant, data)
+    issued = invitations.invite(actor, tenant, body)
     return IssuedInvitationOut.of(issued.invitation, link=issued.link)
 
 

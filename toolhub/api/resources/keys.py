@@ -8,11 +8,9 @@ from django.utils import timezone
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
-from toolhub.contracts import JsonObject
 from toolhub.models import ApiKey, Tenant
 from toolhub.services import keys
 from toolhub.services.actors import Actor
-from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.snippets import snippets
 
@@ -86,12 +84,10 @@ def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> Page[Key
     return page(actor, rows.select_related("user"), query, _shown, newest_first=True)
 
 
-@operation("POST", "keys/", body=KeyRequest, status=201, either_owner=True)
-def create_key(actor: Actor, tenant: Tenant | None, data: JsonObject) -> IssuedKeyOut:
+@operation("POST", "keys/", status=201, either_owner=True)
+def create_key(actor: Actor, tenant: Tenant | None, body: KeyRequest) -> IssuedKeyOut:
     """Make a key. Its token is in this answer and nowhere else."""
-    provisioning = parse(KeyRequest, data).provisioning
-    data.pop("provisioning", None)
-    return _issued(keys.create_key(actor, tenant, data, provisioning=provisioning))
+    return _issued(keys.create_key(actor, tenant, body, provisioning=body.provisioning))
 
 
 @operation("GET", "keys/<int:id>/", either_owner=True)
@@ -106,10 +102,10 @@ def revoke_key(actor: Actor, tenant: Tenant | None, id: int) -> None:
     keys.revoke_key(actor, _find(actor, tenant, id))
 
 
-@operation("POST", "keys/<int:id>/rotate/", body=Rotation, status=201, either_owner=True)
-def rotate_key(actor: Actor, tenant: Tenant | None, id: int, data: JsonObject) -> IssuedKeyOut:
+@operation("POST", "keys/<int:id>/rotate/", status=201, either_owner=True)
+def rotate_key(actor: Actor, tenant: Tenant | None, id: int, body: Rotation) -> IssuedKeyOut:
     """Make a new key on the same terms. The old one works until the overlap ends."""
-    return _issued(keys.rotate_key(actor, _find(actor, tenant, id), data))
+    return _issued(keys.rotate_key(actor, _find(actor, tenant, id), body))
 
 
 @operation("GET", "tenants/<tenant>/keys/<int:id>/access/")

@@ -1,20 +1,19 @@
 """Accounts, and the members of tenants."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from django.contrib.auth.models import User
 from pydantic import Field
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
-from toolhub.contracts import JsonObject
 from toolhub.models import Membership, Tenant
 from toolhub.services import accounts, members
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
-from toolhub.services.inputs.parsing import Input, parse
-from toolhub.services.inputs.people import NewAccount, NewMember
+from toolhub.services.inputs.parsing import Input
+from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
 
 
 class MemberOut(Output, NewMember):
@@ -24,10 +23,6 @@ class MemberOut(Output, NewMember):
 class AddedMemberOut(MemberOut):
     password: str | None
     """Of an account that was made for the member. Shown only this once."""
-
-
-class RoleChange(Input):
-    role: Literal["admin", "member"]
 
 
 class AccountOut(Output):
@@ -65,18 +60,18 @@ def list_members(actor: Actor, tenant: Tenant, query: Paging) -> Page[MemberOut]
     return page(actor, tenant.memberships.select_related("user"), query, _member)
 
 
-@operation("POST", "tenants/<tenant>/members/", body=NewMember, status=201)
-def add_member(actor: Actor, tenant: Tenant, data: JsonObject) -> AddedMemberOut:
+@operation("POST", "tenants/<tenant>/members/", status=201)
+def add_member(actor: Actor, tenant: Tenant, body: NewMember) -> AddedMemberOut:
     """Add a person to a tenant. A username that is not taken makes an account, and answers its password."""
-    added = members.add_member(actor, tenant, data)
+    added = members.add_member(actor, tenant, body)
     return AddedMemberOut.of(_member(added.membership), password=added.password)
 
 
-@operation("PATCH", "tenants/<tenant>/members/<username>/", body=RoleChange)
-def set_member_role(actor: Actor, tenant: Tenant, username: str, data: JsonObject) -> MemberOut:
+@operation("PATCH", "tenants/<tenant>/members/<username>/")
+def set_member_role(actor: Actor, tenant: Tenant, username: str, body: RoleChange) -> MemberOut:
     """Make a person an admin of the tenant, or a plain member."""
     membership = one(actor, tenant.memberships.all(), user__username=username)
-    members.set_role(actor, membership, parse(RoleChange, data).role)
+    members.set_role(actor, membership, body)
     return _member(membership)
 
 
@@ -94,27 +89,27 @@ def list_accounts(actor: Actor, query: AccountFilter) -> Page[AccountOut]:
     return page(actor, rows, query, _account)
 
 
-@operation("POST", "accounts/", body=NewAccount, status=201)
-def create_account(actor: Actor, data: JsonObject) -> IssuedAccountOut:
+@operation("POST", "accounts/", status=201)
+def create_account(actor: Actor, body: NewAccount) -> IssuedAccountOut:
     """Make an account for the admin."""
-    issued = accounts.create_account(actor, data)
+    issued = accounts.create_account(actor, body)
     return IssuedAccountOut.of(_account(issued.user), password=issued.password)
 
 
-@operation("PATCH", "accounts/<username>/", body=AccountChanges)
-def update_account(actor: Actor, username: str, data: JsonObject) -> AccountOut:
+@operation("PATCH", "accounts/<username>/")
+def update_account(actor: Actor, username: str, body: AccountChanges) -> AccountOut:
     """Give or take the platform admin's rights, or lock an account."""
     user = _find_account(actor, username)
-    wanted = _account(user).model_copy(update=parse(AccountChanges, data).model_dump(exclude_none=True))
+    wanted = _account(user).model_copy(update=body.model_dump(exclude_none=True))
     accounts.update_account(actor, user, platform_admin=wanted.platform_admin, active=wanted.active)
     return _account(user)
 
 
-@operation("POST", "accounts/<username>/reset-password/", body=NewPassword)
-def reset_password(actor: Actor, username: str, data: JsonObject) -> IssuedAccountOut:
+@operation("POST", "accounts/<username>/reset-password/")
+def reset_password(actor: Actor, username: str, body: NewPassword) -> IssuedAccountOut:
     """Give an account a new password, which ends its sessions, own keys, hosts, invitations and single sign-on link."""
     user = _find_account(actor, username)
-    password = accounts.reset_password(actor, user, parse(NewPassword, data).password)
+    password = accounts.reset_password(actor, user, body.password)
     return IssuedAccountOut.of(_account(user), password=password)
 
 

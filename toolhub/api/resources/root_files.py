@@ -9,7 +9,6 @@ from pydantic import AfterValidator
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, one
-from toolhub.contracts import JsonObject
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import Listed, Version
 from toolhub.models import Tenant
@@ -17,7 +16,7 @@ from toolhub.services import root_files
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Text
-from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.parsing import Input
 
 #: As base64, this fits in the body of a request.
 MAX_FILE_BYTES = 12_000_000
@@ -84,12 +83,12 @@ def download_file(actor: Actor, tenant: Tenant, name: str, query: AtPath) -> Fil
     return FileContentOut.of(query, base64=base64.b64encode(data).decode())
 
 
-@operation("PUT", f"{_ROOT}file/", body=FileContent)
-def upload_file(actor: Actor, tenant: Tenant, name: str, data: JsonObject) -> None:
+@operation("PUT", f"{_ROOT}file/")
+def upload_file(actor: Actor, tenant: Tenant, name: str, body: FileContent) -> None:
     """Put a file in a managed root, making its folders. One that it replaces is kept as a version."""
-    root, file = one(actor, tenant.roots.all(), name=name), parse(FileContent, data)
-    content = base64.b64decode(file.base64)
-    root_files.upload(actor, root, file.path, [content], len(content))
+    root = one(actor, tenant.roots.all(), name=name)
+    content = base64.b64decode(body.base64)
+    root_files.upload(actor, root, body.path, [content], len(content))
 
 
 @operation("DELETE", f"{_ROOT}file/")

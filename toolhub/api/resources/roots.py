@@ -2,7 +2,6 @@
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, one, page
-from toolhub.contracts import JsonObject
 from toolhub.models import SandboxRoot, Tenant
 from toolhub.services import roots
 from toolhub.services.actors import Actor
@@ -23,10 +22,10 @@ def list_roots(actor: Actor, tenant: Tenant, query: Paging) -> Page[RootOut]:
     return page(actor, tenant.roots.all(), query, lambda root: _shown(actor, root))
 
 
-@operation("POST", "tenants/<tenant>/roots/", body=NewRoot, status=201)
-def create_root(actor: Actor, tenant: Tenant, data: JsonObject) -> RootOut:
+@operation("POST", "tenants/<tenant>/roots/", status=201)
+def create_root(actor: Actor, tenant: Tenant, body: NewRoot) -> RootOut:
     """Give a tenant a folder. Only a platform key may name a path."""
-    return _shown(actor, roots.create_root(actor, tenant, data))
+    return _shown(actor, roots.create_root(actor, tenant, body))
 
 
 @operation("GET", "tenants/<tenant>/roots/<name>/")
@@ -35,10 +34,10 @@ def get_root(actor: Actor, tenant: Tenant, name: str) -> RootOut:
     return _shown(actor, one(actor, tenant.roots.all(), name=name))
 
 
-@operation("PATCH", "tenants/<tenant>/roots/<name>/", body=changes_to(RootSettings, "RootChanges"))
-def update_root(actor: Actor, tenant: Tenant, name: str, data: JsonObject) -> RootOut:
+@operation("PATCH", "tenants/<tenant>/roots/<name>/", schema=changes_to(RootSettings, "RootChanges"))
+def update_root(actor: Actor, tenant: Tenant, name: str, body: RootSettings) -> RootOut:
     """Change the given settings of a root, and leave the others."""
-    return _shown(actor, roots.update_root(actor, one(actor, tenant.roots.all(), name=name), data))
+    return _shown(actor, roots.update_root(actor, one(actor, tenant.roots.all(), name=name), body))
 
 
 @operation("DELETE", "tenants/<tenant>/roots/<name>/")

@@ -15,7 +15,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label, Name, Prefix
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.schemas import any_source
-from toolhub.services.inputs.sources import SourceSettings
+from toolhub.services.inputs.sources import SourceInput, SourceSettings
 from toolhub.services.ownership import manages
 from toolhub.services.source_drafts import check_connection, draft_source
 
@@ -93,18 +93,16 @@ def list_sources(actor: Actor, tenant: Tenant | None, query: SourceFilter) -> Pa
     return page(actor, rows, query, SourceOut.of)
 
 
-@operation("POST", "sources/", body=_new_source_of_any_kind, status=201, either_owner=True)
+@operation("POST", "sources/", schema=_new_source_of_any_kind, status=201, either_owner=True)
 def create_source(actor: Actor, tenant: Tenant | None, data: JsonObject) -> SavedSourceOut:
     """Add a source and load its tools. The body is a manifest's entry, with `name` and `secrets`."""
-    new = _take_name_and_secrets(data)
-    return _saved(actor, sources.create_source(actor, new.name, data, secrets=new.secrets, tenant=tenant))
+    return _saved(actor, sources.create_source(actor, _new_source(data), tenant))
 
 
-@operation("POST", "source-tests/", body=_new_source_of_any_kind, either_owner=True)
+@operation("POST", "source-tests/", schema=_new_source_of_any_kind, either_owner=True)
 def test_settings(actor: Actor, tenant: Tenant | None, data: JsonObject) -> Finding:
     """Try the connection of a source that is not saved. Nothing is stored."""
-    new = _take_name_and_secrets(data)
-    return Finding(message=check_connection(draft_source(actor, new.name, data, secrets=new.secrets, tenant=tenant)))
+    return Finding(message=check_connection(draft_source(actor, _new_source(data), tenant)))
 
 
 @operation("GET", "sources/<source>/", either_owner=True)
@@ -113,12 +111,12 @@ def get_source(actor: Actor, tenant: Tenant | None, source: str) -> SourceDetail
     return _detail(actor, find_source(actor, tenant, source))
 
 
-@operation("PATCH", "sources/<source>/", body=SourceChanges, either_owner=True)
+@operation("PATCH", "sources/<source>/", schema=SourceChanges, either_owner=True)
 def update_source(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> SavedSourceOut:
     """Change the given settings of a source, and leave the others. A new address needs its secrets again."""
     found = find_source(actor, tenant, source)
     secrets = parse(WithSecrets, {"secrets": data.pop("secrets", {})}).secrets
-    return _saved(actor, sources.update_source(actor, found, data, secrets=secrets))
+    return _saved(actor, sources.update_source(actor, found, SourceInput.of_source(found, data, secrets)))
 
 
 @operation("DELETE", "sources/<source>/", either_owner=True)
@@ -145,23 +143,22 @@ def list_secrets(actor: Actor, tenant: Tenant | None, source: str, query: Paging
     return page(actor, find_source(actor, tenant, source).secrets.all(), query, SecretOut.of)
 
 
-@operation("PUT", "sources/<source>/secrets/<name>/", body=SecretChange, either_owner=True)
-def set_secret(actor: Actor, tenant: Tenant | None, source: str, name: str, data: JsonObject) -> None:
+@operation("PUT", "sources/<source>/secrets/<name>/", either_owner=True)
+def set_secret(actor: Actor, tenant: Tenant | None, source: str, name: str, body: SecretChange) -> None:
     """Give one of a source's secrets a new value."""
     found = find_source(actor, tenant, source)
     one(actor, found.secrets.all(), name=name)
-    sources.update_source(actor, found, {}, secrets={name: parse(SecretChange, data).value})
+    sources.update_source(actor, found, SourceInput.of_source(found, secrets={name: body.value}))
 
 
 def find_source(actor: Actor, tenant: Tenant | None, name: str) -> Source:
     return one(actor, Source.objects.all(), tenant=tenant, name=name)
 
 
-def _take_name_and_secrets(data: JsonObject) -> NewSource:
+def _new_source(data: JsonObject) -> SourceInput:
     new = parse(NewSource, {name: data[name] for name in NewSource.model_fields if name in data})
-    del data["name"]
-    data.pop("secrets", None)
-    return new
+    entry = {name: value for name, value in data.items() if name not in ("name", "secrets")}
+    return SourceInput.of_entry(new.name, entry, new.secrets)
 
 
 def _counted(tenant: Tenant | None) -> QuerySet[Source]:

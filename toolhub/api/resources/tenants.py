@@ -6,7 +6,6 @@ from django.db.models import Q
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
-from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services import tenants
 from toolhub.services.actors import Actor
@@ -39,10 +38,10 @@ def list_tenants(actor: Actor, query: TenantFilter) -> Page[TenantOut]:
     return page(actor, filtered(rows, query, suspended="suspended"), query, TenantOut.of)
 
 
-@operation("POST", "tenants/", body=NewTenant, status=201)
-def create_tenant(actor: Actor, data: JsonObject) -> TenantOut:
+@operation("POST", "tenants/", status=201)
+def create_tenant(actor: Actor, body: NewTenant) -> TenantOut:
     """Make a tenant, with its tools and roots. Then make it a key with create_tenant_key."""
-    return TenantOut.of(tenants.create_tenant(actor, data))
+    return TenantOut.of(tenants.create_tenant(actor, body))
 
 
 @operation("GET", "tenants/<tenant>/")
@@ -51,10 +50,10 @@ def get_tenant(actor: Actor, tenant: Tenant) -> TenantOut:
     return TenantOut.of(tenant)
 
 
-@operation("PATCH", "tenants/<tenant>/", body=changes_to(TenantSettings, "TenantChanges"))
-def update_tenant(actor: Actor, tenant: Tenant, data: JsonObject) -> TenantOut:
+@operation("PATCH", "tenants/<tenant>/", schema=changes_to(TenantSettings, "TenantChanges"))
+def update_tenant(actor: Actor, tenant: Tenant, body: TenantSettings) -> TenantOut:
     """Change the given settings of a tenant, and leave the others."""
-    return TenantOut.of(tenants.update_tenant(actor, tenant, data))
+    return TenantOut.of(tenants.update_tenant(actor, tenant, body))
 
 
 @operation("DELETE", "tenants/<tenant>/")

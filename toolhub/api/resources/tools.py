@@ -16,7 +16,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Label, Pattern
-from toolhub.services.inputs.parsing import Input, PlainSchema, parse
+from toolhub.services.inputs.parsing import Input, PlainSchema
 from toolhub.services.inputs.schemas import source_models
 from toolhub.services.ownership import manages
 from toolhub.services.tool_digests import digest_of, require_unchanged
@@ -97,20 +97,20 @@ def get_tool(actor: Actor, id: int) -> ToolDetail:
     return ToolDetail.of(tool, digest=digest, **definitions, **_origin(tool))
 
 
-@operation("POST", "sources/<source>/accept/", body=ToolNames, either_owner=True)
-def accept_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
+@operation("POST", "sources/<source>/accept/", either_owner=True)
+def accept_tools(actor: Actor, tenant: Tenant | None, source: str, body: ToolNames) -> None:
     """Accept the held definitions of a source's tools, so that tenants can use them."""
     found = find_source(actor, tenant, source)
     with changing(actor):
-        catalogue.accept_tools(actor, found, _ids(found, parse(ToolNames, data)))
+        catalogue.accept_tools(actor, found, _ids(found, body))
 
 
-@operation("POST", "sources/<source>/confirm-read-only/", body=Confirmation, either_owner=True)
-def confirm_read_only_tools(actor: Actor, tenant: Tenant | None, source: str, data: JsonObject) -> None:
+@operation("POST", "sources/<source>/confirm-read-only/", either_owner=True)
+def confirm_read_only_tools(actor: Actor, tenant: Tenant | None, source: str, body: Confirmation) -> None:
     """Rely on a source's claim that these tools change nothing, which opens them to read-only keys."""
-    found, confirmation = find_source(actor, tenant, source), parse(Confirmation, data)
+    found = find_source(actor, tenant, source)
     with changing(actor):
-        catalogue.confirm_read_only(actor, found, _ids(found, confirmation), confirmed=confirmation.confirmed)
+        catalogue.confirm_read_only(actor, found, _ids(found, body), confirmed=body.confirmed)
 
 
 @operation("GET", "kinds/")

@@ -10,6 +10,8 @@ from toolhub.management.base import ToolhubCommand
 from toolhub.services import accounts, members
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.people import NewAccount, NewMember
 from toolhub.services.tenants import find_tenant
 from toolhub.spelling import did_you_mean, quoted
 
@@ -51,9 +53,11 @@ class Command(ToolhubCommand):
 def _create(actor: Actor, username: str, password: str, slug: str | None) -> str:
     with changing(actor):
         data = {"username": username, "password": password, "platform_admin": slug is None}
-        issued = accounts.create_account(actor, data)
+        issued = accounts.create_account(actor, parse(NewAccount, data))
         if slug is not None:
-            members.add_member(actor, find_tenant(actor, slug), {"username": username, "role": "admin"})
+            members.add_member(
+                actor, find_tenant(actor, slug), parse(NewMember, {"username": username, "role": "admin"})
+            )
     return issued.password
 
 

@@ -11,6 +11,8 @@ from toolhub.guards import tokens
 from toolhub.management.base import ToolhubCommand, printable
 from toolhub.models import ApiKey
 from toolhub.services.actors import Actor
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key, revoke_key
 from toolhub.services.tenants import find_tenant
 
@@ -55,7 +57,7 @@ class Command(ToolhubCommand):
                 raise CommandError("Give --days a number from 1 to 36500.")
             data["expires_at"] = timezone.now() + timedelta(days=days)
         owner = find_tenant(actor, tenant) if tenant else None
-        self.stdout.write(create_key(actor, owner, data, provisioning=admin).token)
+        self.stdout.write(create_key(actor, owner, parse(NewKey, data), provisioning=admin).token)
 
     def _list(self, actor: Actor, *, tenant: str | None, **options: Any) -> None:
         keys = find_tenant(actor, tenant).keys.all() if tenant else ApiKey.objects.filter(tenant__deleted_at=None)

@@ -9,14 +9,14 @@ from django.shortcuts import redirect
 from django.utils.safestring import SafeString
 from pydantic import Field
 
-from toolhub.contracts import JsonObject, Mark
+from toolhub.contracts import Mark
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import Membership
 from toolhub.services import invitations
-from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.people import Username
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.login import ThrottledLoginForm, check_repeated, password_form
 from toolhub.web.parts import button, card, join, link, note, quiet, row
 
@@ -60,12 +60,11 @@ def join_tenant(request: MemberRequest) -> HttpResponse:
             title, card("", about, request.post_button(f"Join as {request.user}", here, style="primary")), narrow=True
         )
 
-    def make_account(data: JsonObject) -> Membership:
-        new = parse(_Newcomer, data)
+    def make_account(new: _Newcomer) -> Membership:
         check_repeated(new.password, new.password_again)
         return invitations.accept_as_newcomer(code, new.username, new.password)
 
-    form = Form.of(_Newcomer, request)
+    form = InputForm(_Newcomer, request)
     if saved := form.submit(make_account):
         auth.login(request.http, saved.result.user)
         return request.succeed(*welcome)

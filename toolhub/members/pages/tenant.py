@@ -15,7 +15,7 @@ from toolhub.models import ApiKey, Call, Tenant
 from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.snippets import Snippet, sign_in_snippets, snippets
-from toolhub.web.forms import Form
+from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, block, card, code, join, link, note, outcome, quiet, shown_once, table, when
 
 _DESCRIPTION_LENGTH = 110
@@ -68,8 +68,8 @@ def hosts(request: MemberRequest, tenant: Tenant) -> HttpResponse:
 
 @page("t/<tenant>/keys/", tab="Keys", order=30)
 def keys(request: MemberRequest, tenant: Tenant) -> HttpResponse:
-    form = Form.of(NewKey, request, only=["name", "read_only", "expires_at"])
-    if saved := form.submit(lambda data: service.create_own_key(request.actor, tenant, data)):
+    form = InputForm(NewKey, request, only=["name", "read_only", "expires_at"])
+    if saved := form.submit(lambda new: service.create_own_key(request.actor, tenant, new)):
         token = saved.result.token
         warning = note("Copy the key now. Toolhub keeps only its hash, so it is not shown again.", "warning")
         parts = [warning, card("Key", block(token, copy=True)), _hosts_card(request, snippets(tenant, token))]

@@ -15,6 +15,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, ServiceError
 from toolhub.services.host_files import entries, paths, reading
 from toolhub.services.host_files.variables import Origin
+from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 from toolhub.spelling import did_you_mean, quoted
 
@@ -71,7 +72,7 @@ def import_servers(
                 paths.propose(entry, origin.workspace)
                 if given in unconfined or name in unconfined:
                     entry.data["unconfined"] = True
-            draft = draft_source(actor, name, entry.data, secrets=entry.secrets, tenant=tenant)
+            draft = draft_source(actor, SourceInput.of_entry(name, entry.data, entry.secrets), tenant)
             outcome.entry = draft.settings.model_dump(exclude_defaults=True) | draft.stored_config
             outcome.secrets = list(draft.secrets)
             outcome.notes = list(map(Redactor(draft.secrets.values()).text, entry.notes))

@@ -28,6 +28,10 @@ class Input(BaseModel):
         """A stored row's values for these fields."""
         return {name: getattr(row, name) for name in cls.model_fields}
 
+    def applied_to(self, row: object) -> dict[str, Any]:
+        """Return a stored row's values for these fields, with those that were given here in their place."""
+        return self.values_of(row) | self.model_dump(exclude_unset=True)
+
 
 class PlainSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:

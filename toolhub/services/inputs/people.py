@@ -28,6 +28,10 @@ class NewMember(Input):
     """An admin manages the tenant's keys, members, managed roots and own sources, and switches its tools."""
 
 
+class RoleChange(Input):
+    role: Literal["admin", "member"]
+
+
 class NewInvitation(Input):
     name: Label = ""
     """Whom the link is for, so that you can tell it from others. Anyone who has the link can use it, once."""

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from toolhub.contracts import JsonObject
 from toolhub.services.errors import NotFound, Problem, ServiceError
+from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms.fields import ABSENT, Field
 from toolhub.web.forms.markup import markup
 from toolhub.web.forms.reading import Reader
@@ -18,6 +19,7 @@ from toolhub.web.parts import card, join, note
 from toolhub.web.requests import PageRequest
 
 _T = TypeVar("_T")
+_InputT = TypeVar("_InputT", bound=BaseModel)
 
 
 class Form:
@@ -45,28 +47,6 @@ class Form:
         reader = Reader(self._sent, request.http.FILES, arguments=arguments, empty_text=empty_text)
         self.root: Field = reader.read(schema, prefix, dict(before or {}))
 
-    @classmethod
-    def of(
-        cls,
-        model: type[BaseModel],
-        request: PageRequest,
-        before: Mapping[str, Any] | None = None,
-        *,
-        only: Collection[str] | None = None,
-        without: Collection[str] = (),
-        prefix: str = "",
-        query: bool = False,
-    ) -> "Form":
-        """A form for a service's input. A stored value that is emptied goes back to its default."""
-        names = [
-            name for name in settable(model, request.actor) if name not in without and (only is None or name in only)
-        ]
-        stored = {name: value for name, value in (before or {}).items() if name in names}
-        form = cls(schema_of(model, names), request, to_jsonable_python(stored), prefix=prefix, query=query)
-        optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}
-        form._defaults = {name: info.get_default(call_default_factory=True) for name, info in optional.items()}
-        return form
-
     @property
     def data(self) -> JsonObject:
         return self._defaults | ({} if self.root.value is ABSENT else self.root.value)
@@ -75,7 +55,7 @@ class Form:
     def readable(self) -> bool:
         return self._sent is not None and not any(each.root.has_errors for each in (self, *self._parts.values()))
 
-    def submit(self, write: Callable[[JsonObject], _T]) -> "Saved[_T] | None":
+    def submit_data(self, write: Callable[[JsonObject], _T]) -> "Saved[_T] | None":
         """On a POST, give the data to a service. What it refuses is shown beside the fields."""
         if self.readable:
             try:
@@ -108,6 +88,34 @@ class Form:
 
     def card(self, submit: str, *more: object, title: str = "", about: str = "") -> SafeString:
         return card(title, post_form(self._request, self.fields(), submit=submit, more=more), about=about)
+
+
+class InputForm(Form, Generic[_InputT]):
+    """A form for a service's input. A stored value that is emptied goes back to its default."""
+
+    def __init__(
+        self,
+        model: type[_InputT],
+        request: PageRequest,
+        before: Mapping[str, Any] | None = None,
+        *,
+        only: Collection[str] | None = None,
+        without: Collection[str] = (),
+        prefix: str = "",
+        query: bool = False,
+    ) -> None:
+        names = [
+            name for name in settable(model, request.actor) if name not in without and (only is None or name in only)
+        ]
+        stored = {name: value for name, value in (before or {}).items() if name in names}
+        super().__init__(schema_of(model, names), request, to_jsonable_python(stored), prefix=prefix, query=query)
+        self._model = model
+        optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}
+        self._defaults = {name: info.get_default(call_default_factory=True) for name, info in optional.items()}
+
+    def submit(self, write: Callable[[_InputT], _T]) -> "Saved[_T] | None":
+        """On a POST, validate the input and give it to a service. Any problem is shown beside its field."""
+        return self.submit_data(lambda data: write(parse(self._model, data)))
 
 
 @dataclass(frozen=True)

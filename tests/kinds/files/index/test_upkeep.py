@@ -15,6 +15,8 @@ from toolhub.models import Job
 from toolhub.services import keys, roots
 from toolhub.services.errors import Conflict
 from toolhub.services.indexes import index_status, tend_indexes, update_index
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.inputs.tenants import NewKey
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def searches_as_jobs(root):
 
 
 def test_a_large_root_is_indexed_by_a_job_and_then_searched_in_the_request(large, folder, platform, server):
-    token = keys.create_key(platform, large.host.tenant, {}, provisioning=True).token
+    token = keys.create_key(platform, large.host.tenant, NewKey(), provisioning=True).token
     url = f"{server.url}/api/v1/tenants/{large.host.tenant.slug}/roots/app/index/"
 
     def status():
@@ -92,7 +94,7 @@ def test_new_deny_patterns_hold_at_once_and_the_old_index_goes(indexed, folder, 
     assert root.candidates("hunter2secret") == []
     stored = b"".join(each.read_bytes() for each in root.location.current.iterdir())
     assert not any(word in stored for word in (b"hunter2", b"merger", b"plan.txt"))
-    roots.update_root(platform, root.root, {"deny": ["notes/"]})
+    roots.update_root(platform, root.root, RootSettings(deny=["notes/"]))
     eventually(lambda: root.host.call("search_in_files", keyword="merger") == "No matches.", 1)
     assert not root.location.folder.exists()
 
