@@ -58,9 +58,7 @@ COMMANDS = ("--help", "key list team-0500", "key list", "key create team-0500", 
 
 def admin_addresses() -> list[str]:
     """Each page, for the largest tenant and its rows; then the filters that have the most to search."""
-    from toolhub.admin.parts import url
-
-    from toolhub.admin.site import SITE
+    from toolhub.admin.site import SITE, url
     from toolhub.models import Source, Tenant
 
     tenant, source = Tenant.objects.get(slug="team-0000"), Source.objects.get(name="api0")

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from toolhub.admin.parts import url
 
 from tests.support.lark import Lark
 from tests.support.web import WebService, reply
-from toolhub.admin.site import SITE
+from toolhub.admin.site import SITE, url
 from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.services import keys
 from toolhub.services.inputs.tenants import NewKey

@@ -2,9 +2,8 @@ import time
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from toolhub.admin.parts import url
 
-from toolhub.admin.site import SITE
+from toolhub.admin.site import SITE, url
 from toolhub.calls.log_rows import Entry, store
 from toolhub.services import keys
 from toolhub.services.inputs.tenants import NewKey

@@ -3,8 +3,8 @@ import time
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from toolhub.admin.parts import url
 
+from toolhub.admin.site import url
 from toolhub.kinds.files import versions
 from toolhub.models import Change
 from toolhub.services import root_files
