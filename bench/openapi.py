@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from bench.servers import Toolhub
-from toolhub.guards.documents import read_document, write_yaml
+from toolhub.formats.documents import read_document, write_yaml
 
 
 def main() -> None:

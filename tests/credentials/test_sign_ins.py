@@ -22,8 +22,8 @@ from tests.support.web import WebService, reply
 from toolhub.calls import sign_ins
 from toolhub.contracts import ToolError
 from toolhub.guards import encryption
-from toolhub.guards.outbound import discovery
-from toolhub.guards.outbound.grants import SignIn, renewed_by
+from toolhub.guards.outbound.oauth import discovery
+from toolhub.guards.outbound.oauth.token_requests import read_tokens
 from toolhub.kinds import get_kind
 from toolhub.models import Credential
 from toolhub.services import credentials, keys, members, sources
@@ -254,7 +254,7 @@ def test_a_sign_in_is_removed_even_if_its_server_will_not_revoke_it(signed_in, p
 @pytest.mark.parametrize("life", ["inf", "nan", -1, 0, None])
 def test_a_token_with_no_usable_lifetime_is_kept_until_it_is_refused(life):
     answer = json.dumps({"access_token": "a", "expires_in": life}).encode()
-    assert renewed_by(200, answer, SignIn(token_url="", resource="", client_id="")).renew_at is None
+    assert read_tokens(200, answer).usable_seconds is None
 
 
 def test_renewed_tokens_outlast_a_database_that_is_away(signed_in, protected, platform, monkeypatch):

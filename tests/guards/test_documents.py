@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.guards import documents
-from toolhub.guards.documents import DocumentError, read_document, write_yaml
+from toolhub.formats import documents
+from toolhub.formats.documents import DocumentError, read_document, write_yaml
 
 texts = st.text() | st.sampled_from(["no", "010", "1e3", "0o7", "~", "<<", "2024-01-02", "a\n b \n", "\\ud83d\\ude00"])
 values = st.recursive(
@@ -77,7 +77,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ('{\n// note\n"a": 1}', 3, "comment with #"),
         ('// note\n{\n"a": 1}', 3, "comment with #"),
         ("a: {token: ${T}}", 1, "in quotes"),
-        ("a: 1\nb: caf\xe9".encode("latin-1"), 2, "Save it as UTF-8"),
+        ("a: 一二三四五六七\nb: ".encode() + b"\xe9 c", None, "Line 2 is not valid utf-8"),
         ("a: 1\nb: \x07", 2, "control character"),
         ("a: !include other.yaml", 1, "'!include' is not supported"),
         ("a: !%ed%a0%80 b", None, "escapes that are not UTF-8"),

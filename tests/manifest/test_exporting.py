@@ -8,8 +8,8 @@ from django.core.management import CommandError
 from django.db import connection
 
 from tests.support.processes import PROJECT
+from toolhub.formats.documents import read_document
 from toolhub.guards import encryption
-from toolhub.guards.documents import read_document
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services import grants, tenants
 from toolhub.services.changes import changing

@@ -9,7 +9,7 @@ from rest_framework.exceptions import APIException, ParseError
 from rest_framework.parsers import BaseParser
 
 from toolhub.contracts import JsonObject
-from toolhub.guards.documents import MAX_DEPTH
+from toolhub.formats.documents import MAX_DEPTH
 
 MAX_BODY_BYTES = 16 * 2**20
 

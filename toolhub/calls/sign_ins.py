@@ -16,8 +16,8 @@ from toolhub.calls.database import DatabaseLane
 from toolhub.calls.snapshots import CredentialSnapshot
 from toolhub.contracts import Config, ToolError
 from toolhub.guards import encryption
-from toolhub.guards.outbound.grants import REQUEST_SECONDS, Ended, SignIn, ask_for_tokens
-from toolhub.guards.outbound.sign_in import SignInConfig
+from toolhub.guards.outbound.oauth.config import SignInConfig
+from toolhub.guards.outbound.oauth.sign_ins import REQUEST_SECONDS, Ended, SignIn, ask_for_tokens
 from toolhub.models import Credential, Installation
 
 #: Longer than a renewal can take. After it, the process that had the turn is taken for dead.

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from toolhub.calls.shapes import Shape
-from toolhub.guards.documents import Document, DocumentError, Place, read_document
+from toolhub.formats.documents import Document, DocumentError, Place, read_document
 from toolhub.manifest.entries import Manifest
 from toolhub.services.errors import Invalid, Problem, ServiceError
 from toolhub.services.inputs.parsing import parse, shape_of

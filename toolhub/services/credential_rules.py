@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from toolhub.contracts import Config, JsonObject, Mark
 from toolhub.guards import references
-from toolhub.guards.outbound.sign_in import SignInConfig
+from toolhub.guards.outbound.oauth.config import SignInConfig
 from toolhub.services.errors import Invalid
 
 _FIXED_ADDRESS = re.compile(r"<[^<>$]+>\s*$")

@@ -13,7 +13,7 @@ from toolhub.calls.snapshots import source_snapshot
 from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards import encryption
-from toolhub.guards.outbound.sign_in import SignInConfig
+from toolhub.guards.outbound.oauth.config import SignInConfig
 from toolhub.models import Tenant
 from toolhub.services import credentials
 from toolhub.services.actors import SYSTEM, Actor
@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, whose: str, callback: str) -> str:
     """The address to send the browser to. The arguments that name the slot are those of `find_slot`."""
     from toolhub.calls.sign_ins import opened
-    from toolhub.guards.outbound import discovery
+    from toolhub.guards.outbound.oauth import discovery
 
     slot = credentials.find_slot(actor, name, tenant, whose)
     own = Slot(slot.source).rows.values_list("ciphertext", flat=True).first()
@@ -50,7 +50,7 @@ def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, 
 
 def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slot:
     """Store the tokens, if this very browser began the sign-in. The source's own also loads its tools."""
-    from toolhub.guards.outbound import discovery
+    from toolhub.guards.outbound.oauth import discovery
 
     waiting = session.get(_KEY, [])
     pending = next((each for each in waiting if each["state"] == answer.get("state")), None)

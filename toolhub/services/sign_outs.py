@@ -16,7 +16,7 @@ from toolhub.contracts import ToolError
 from toolhub.models import Credential, Source
 
 if TYPE_CHECKING:
-    from toolhub.guards.outbound.grants import SignIn
+    from toolhub.guards.outbound.oauth.sign_ins import SignIn
 
 #: Whoever made the change waits this long at most.
 PATIENCE_SECONDS = 10
@@ -45,7 +45,7 @@ def revoke_on_commit(rows: QuerySet[Credential], *, but_of_client: str = "") -> 
 
 
 async def _revoke_all(ended: Sequence[tuple[SourceSnapshot, "SignIn"]]) -> None:
-    from toolhub.guards.outbound.grants import revoke
+    from toolhub.guards.outbound.oauth.sign_ins import revoke
 
     places, deadline = asyncio.Semaphore(_AT_ONCE), asyncio.get_running_loop().time() + PATIENCE_SECONDS
 

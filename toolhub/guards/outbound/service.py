@@ -1,31 +1,28 @@
 """Calls one HTTP service with a source's credentials, and keeps what is derived from them out of replies."""
 
 import asyncio
-import base64
-import re
 import string
 import time
 from collections.abc import Mapping
-from urllib.parse import quote, quote_plus, urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
-import msgspec
 from yarl import URL
 
 from toolhub.contracts import ToolError
 from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import Reply
+from toolhub.guards.outbound.oauth.token_requests import (
+    OAuthClient,
+    TokenRefused,
+    Tokens,
+    basic_authorization,
+    request_tokens,
+)
 from toolhub.guards.outbound.settings import ServiceConfig
-from toolhub.spelling import quoted
 
-
-class _Grant(msgspec.Struct):
-    """A token endpoint's answer (RFC 6749, 5.1 and 5.2)."""
-
-    access_token: str = ""
-    expires_in: float | None = None
-    #: Some give null with a token, and some an object.
-    error: object = None
+#: A token that came with no lifetime is renewed this often.
+_DEFAULT_TOKEN_SECONDS = 3240
 
 
 class Service:
@@ -43,7 +40,7 @@ class Service:
         self._renew_at = 0.0
         username, password = config.username or url.user or "", config.password or url.password or ""
         if username or password:
-            self._authorize(_basic(username, password))
+            self._authorize(basic_authorization(username, password))
 
     async def request(
         self,
@@ -90,9 +87,9 @@ class Service:
         try:
             async with asyncio.timeout(self._config.timeout_seconds), self._renewing:
                 if time.monotonic() >= self._renew_at:
-                    grant = await self._ask_for_token()
-                    self._authorize(f"Bearer {grant.access_token}")
-                    self._renew_at = time.monotonic() + 0.9 * (grant.expires_in or 3600)
+                    tokens = await self._ask_for_tokens()
+                    self._authorize(f"Bearer {tokens.access_token}")
+                    self._renew_at = time.monotonic() + (tokens.usable_seconds or _DEFAULT_TOKEN_SECONDS)
         except TimeoutError:
             raise ToolError("The OAuth token endpoint did not answer in time. Try again later.") from None
 
@@ -103,35 +100,13 @@ class Service:
         self._redactor = Redactor([value, self._headers.get("authorization", "")])
         self._headers["authorization"] = value
 
-    async def _ask_for_token(self) -> _Grant:
+    async def _ask_for_tokens(self, *, secret_in_form: bool = False) -> Tokens:
         config = self._config
-        client_id, secret = config.oauth_client_id, config.oauth_client_secret
-        # RFC 6749 has every server take the client in a header, yet some take it only in the form.
-        in_header = {"authorization": _basic(quote_plus(client_id), quote_plus(secret))}
-        in_form = {"client_id": client_id, "client_secret": secret}
-        for headers, fields in ((in_header, {}), ({}, in_form)):
-            reply = await self._client.request(
-                "POST",
-                config.oauth_token_url,
-                headers={"content-type": "application/x-www-form-urlencoded", "accept": "application/json", **headers},
-                body=urlencode({"grant_type": "client_credentials", **config.oauth_parameters, **fields}).encode(),
-                repeatable=True,
-            )
-            if reply.status not in (400, 401, 403):
-                break
+        client = OAuthClient(config.oauth_client_id, config.oauth_client_secret, secret_in_form)
+        grant = {"grant_type": "client_credentials", **config.oauth_parameters}
         try:
-            grant = msgspec.json.decode(reply.body, type=_Grant, strict=False)
-        except (msgspec.DecodeError, UnicodeError):
-            grant = _Grant()
-        if not grant.access_token:
-            named = isinstance(grant.error, str) and re.fullmatch("[a-z_]+", grant.error)
-            code = f" ({quoted(named[0])})" if named else ""
-            raise ToolError(
-                f"The OAuth token endpoint answered HTTP {reply.status}{code} and gave no token. "
-                "An admin must check the source's OAuth settings."
-            )
-        return grant
-
-
-def _basic(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
+            return await request_tokens(self._client, config.oauth_token_url, client, grant, repeatable=True)
+        except TokenRefused as error:
+            if error.status in (400, 401, 403) and not secret_in_form:
+                return await self._ask_for_tokens(secret_in_form=True)
+            raise ToolError(f"{error} An admin must check the source's OAuth settings.") from None

@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 
 from toolhub.contracts import ToolError
-from toolhub.kinds.files.encoding import UTF_8, Encoding, encoding_of
+from toolhub.formats.encodings import UTF_8, Encoding, encoding_of
 
 #: chardet names the widest of a family, but a file's other readers may know only the usual one.
 _NARROWER = {"gb18030": "gbk", "euc_jis_2004": "euc_jp", "iso2022_jp_2": "iso2022_jp"}

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from toolhub.contracts import CallContext, ToolError
+from toolhub.formats.encodings import NotText, spellings
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import diffs, documents
 from toolhub.kinds.files.contents import Contents, Style, with_lf
-from toolhub.kinds.files.encoding import NotText, spellings
 from toolhub.kinds.files.replies import Reply
 from toolhub.kinds.files.storing import Store
 from toolhub.spelling import counted, quoted

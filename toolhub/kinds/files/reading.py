@@ -10,7 +10,6 @@ from toolhub.contracts import CallContext, Result, Root, ToolError
 from toolhub.guards.pacing import paced
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import NotText, encoding_of
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, Reply
 from toolhub.kinds.files.text import MAX_LINE_CHARACTERS, Text
 from toolhub.spelling import counted, quoted

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 from toolhub.contracts import CallContext, JsonObject, Root, ToolError
+from toolhub.formats.encodings import UTF_8, Encoding, NotText, encoding_of
 from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.guards.sandbox.patterns import folded
 from toolhub.guards.sandbox.walking import Walk

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from toolhub.contracts import CallContext, JsonObject, Root
+from toolhub.formats.encodings import NotText
 from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.kinds.files import candidates, documents
 from toolhub.kinds.files.candidates import Candidate, Skipped
-from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index.location import location_of
 from toolhub.kinds.files.index.messages import Answer
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import stringzilla  # type: ignore[import-not-found]
 
-from toolhub.guards.sandbox.drafts import identity, is_settled
-from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import (
+from toolhub.formats.encodings import (
     MARKS,
     UTF_8,
     Encoding,
@@ -20,6 +18,8 @@ from toolhub.kinds.files.encoding import (
     encoding_without_mark,
     is_ascii_text,
 )
+from toolhub.guards.sandbox.drafts import identity, is_settled
+from toolhub.kinds.files import documents
 
 BLOCK_BYTES = 128 * 1024
 MAX_LINE_CHARACTERS = 5000

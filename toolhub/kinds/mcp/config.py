@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from toolhub.contracts import Mark
 from toolhub.guards.children.config import ChildConfig
+from toolhub.guards.outbound.oauth.config import SignInConfig
 from toolhub.guards.outbound.settings import Certificates, Headers, OptionalUrl
-from toolhub.guards.outbound.sign_in import SignInConfig
 
 
 class McpConfig(SignInConfig, ChildConfig):

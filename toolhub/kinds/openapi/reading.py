@@ -1,12 +1,12 @@
 """Parses an OpenAPI document from JSON or YAML."""
 
-import json
 import re
 
 import msgspec
 
 from toolhub.contracts import JsonObject, ToolError
-from toolhub.guards.documents import DocumentError, read_document
+from toolhub.formats.documents import DocumentError, read_document
+from toolhub.formats.text import decode_text
 from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES
 
 #: Each may begin a value, which takes twenty times the room in memory.
@@ -20,8 +20,8 @@ def parse_document(content: bytes) -> JsonObject:
         raise ToolError(f"The document has more than {_MAX_SEPARATORS:,} commas and brackets. Split it.")
     try:
         # The largest documents are plain JSON, which this reads many times faster.
-        document = msgspec.json.decode(content.decode(json.detect_encoding(content)))
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        document = msgspec.json.decode(decode_text(content))
+    except (msgspec.DecodeError, RecursionError):
         try:
             document = read_document(content).value
         except DocumentError as error:

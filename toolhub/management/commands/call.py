@@ -7,6 +7,8 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub.clients.terminal import show
+from toolhub.formats.encodings import NotText
+from toolhub.formats.text import decode_text
 from toolhub.management.client import ClientCommand, add_server_arguments
 
 
@@ -39,9 +41,7 @@ class Command(ClientCommand):
 
 
 def _piped() -> str:
-    """JSON is UTF-8 whatever the system's own encoding, unless PowerShell has saved it as UTF-16."""
-    data = sys.stdin.buffer.read()
     try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        raise CommandError("The input is not UTF-8 text. Save it as UTF-8.") from None
+        return decode_text(sys.stdin.buffer.read())
+    except NotText as error:
+        raise CommandError(f"Cannot read the input. {error}") from None

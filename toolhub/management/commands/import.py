@@ -9,6 +9,8 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub.clients.terminal import inert
+from toolhub.formats.encodings import NotText
+from toolhub.formats.text import decode_text
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
 from toolhub.services.host_files.importing import Outcome, import_servers
@@ -48,11 +50,11 @@ def _text_of(file: Path) -> str:
         with file.open("rb") as stream:
             # No character is longer than four bytes, so what is cut here is still refused as too long.
             data = stream.read(4 * MAX_CHARACTERS + 8)
-        return data.decode(json.detect_encoding(data))
+        return decode_text(data)
     except OSError as error:
         raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeError:
-        raise CommandError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except NotText as error:
+        raise CommandError(f"Cannot read {file}. {error}") from None
 
 
 def _summary(outcome: Outcome) -> str:

@@ -13,6 +13,8 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
 
 from toolhub.calls.shapes import Shape
+from toolhub.formats.encodings import NotText
+from toolhub.formats.text import decode_text
 
 ABSENT: Any = object()
 MAX_UPLOAD_BYTES = 20_000_000
@@ -77,15 +79,12 @@ def posted_text(posted: QueryDict, field: Field) -> str:
 
 
 def uploaded_text(upload: "UploadedFile[Any]") -> str:
-    import chardet
-
     if (upload.size or 0) > MAX_UPLOAD_BYTES:
         raise ValueError(f"The file is over {MAX_UPLOAD_BYTES // 10**6} MB. Choose a smaller one.")
-    content = upload.read()
     try:
-        return plain_lines(content.decode(chardet.detect(content, max_bytes=MAX_UPLOAD_BYTES)["encoding"] or ""))
-    except (LookupError, UnicodeError):
-        raise ValueError("The file is not text. Choose another.") from None
+        return plain_lines(decode_text(upload.read()))
+    except NotText as error:
+        raise ValueError(str(error)) from None
 
 
 def as_value(text: str, field: Field, types: frozenset[str]) -> Any:

@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from toolhub.formats.encodings import NotText
 from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.guards.sandbox.paths import locate
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import candidates
 from toolhub.kinds.files.documents import CUT
-from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.index import kernel
 from toolhub.kinds.files.index.catalog import READ, Catalog, postings_files, stamp
 from toolhub.kinds.files.index.location import Location, mounts_of

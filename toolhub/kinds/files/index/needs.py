@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import stringzilla  # type: ignore[import-not-found]
 
-from toolhub.kinds.files.encoding import spellings
+from toolhub.formats.encodings import spellings
 
 _MAX_NESTING = 20
 _MAX_TEXTS = 8

@@ -13,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from toolhub.formats.encodings import NotText
+from toolhub.formats.text import decode_text
 from toolhub.spelling import quoted
 
 MAX_DEPTH = 100
@@ -88,12 +90,9 @@ def write_yaml(value: Any) -> str:
 def read_document(content: bytes) -> Document:
     """Keys are always text, as they were written. A key that is given twice is an error."""
     try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise DocumentError(
-            "This is not UTF-8 text. Save it as UTF-8.", content.count(b"\n", 0, error.start) + 1
-        ) from None
-    text = _json_as_yaml(text)
+        text = _json_as_yaml(decode_text(content))
+    except NotText as error:
+        raise DocumentError(str(error)) from None
     try:
         return _Builder(text).build()
     except yaml.MarkedYAMLError as error:

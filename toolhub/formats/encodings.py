@@ -31,6 +31,8 @@ _SAMPLE_LINES = 200
 _SAMPLE_BYTES = 250_000
 #: chardet takes colour codes for binary data, and Windows's euro signs for proof against Big5 and GBK.
 _MISLEADING = re.compile(rb"\x1b|\xa3\xe1|\x80|([\x81-\xfe][@-\xfe])")
+#: Two small accented letters inside a word, as in "Größe".
+_ACCENT_PAIR = re.compile(rb"(?<=[A-Za-z])[\xdf-\xfe]{2}(?=[a-z])")
 #: Below either of these, chardet is often wrong, however far ahead its choice is.
 _ENOUGH_BYTES = 9
 _ENOUGH_CONFIDENCE = 0.02
@@ -156,6 +158,6 @@ def _detected(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
     rivals = (name for name in scores if scores[name] > scores[best] and sample.decode(name, "replace") != text)
     rival = next(rivals, "")
     scant = len(sample.translate(None, _ASCII)) < _ENOUGH_BYTES or scores[best] < _ENOUGH_CONFIDENCE
-    # Western text never has much to go by: its accents stand alone, where other scripts come in runs.
-    western = best == "cp1252" and not re.search(rb"[\xa1-\xfe]{2}", sample)
+    # Western text never has much to go by: its accents stand among plain letters, where other scripts come in runs.
+    western = best == "cp1252" and not re.search(rb"[\xa1-\xfe]{2}", _ACCENT_PAIR.sub(b"", sample))
     return Encoding(best, guessed=bool(rival) or (scant and not western and best in _CODE_PAGES), rival=rival)

@@ -16,8 +16,9 @@ from yarl import URL
 
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.client import HttpClient
-from toolhub.guards.outbound.grants import SignIn, ask_for_tokens, client_for, error_code
-from toolhub.guards.outbound.sign_in import SignInConfig
+from toolhub.guards.outbound.oauth.config import SignInConfig
+from toolhub.guards.outbound.oauth.sign_ins import SignIn, ask_for_tokens, client_for
+from toolhub.guards.outbound.oauth.token_requests import error_suffix
 
 _GRANTS = ["authorization_code", "refresh_token"]
 _JSON = {"content-type": "application/json", "accept": "application/json"}
@@ -95,7 +96,9 @@ async def finish(config: SignInConfig, attempt: Attempt, answer: dict[str, str])
     if answer.get("iss", None if attempt.names_issuer else attempt.issuer) != attempt.issuer:
         raise ToolError("The answer is not from the server that you were sent to. Sign in again.")
     if not answer.get("code"):
-        raise ToolError(f"The server did not allow the sign-in{error_code(answer.get('error'))}. Nothing has changed.")
+        raise ToolError(
+            f"The server did not allow the sign-in{error_suffix(answer.get('error'))}. Nothing has changed."
+        )
     grant = {"code": answer["code"], "code_verifier": attempt.verifier, "redirect_uri": attempt.callback}
     return await ask_for_tokens(config, attempt.sign_in, {"grant_type": "authorization_code", **grant})
 

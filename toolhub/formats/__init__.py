@@ -1,0 +1,1 @@
+"""Reads what users save or upload: text in any encoding, YAML and JSON."""

@@ -1,0 +1,88 @@
+"""Gets, renews and revokes the tokens of a sign-in at an OAuth server."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing
+
+import msgspec
+
+from toolhub.contracts import Config, ToolError
+from toolhub.guards.outbound.client import HttpClient
+from toolhub.guards.outbound.oauth.token_requests import OAuthClient, TokenRefused, request_tokens
+from toolhub.guards.outbound.settings import HttpConfig
+from toolhub.web.forms import post_form
+
+REQUEST_SECONDS = 20
+_MAX_REPLY_BYTES = 200_000
+#: GitHub has a word of its own for `invalid_grant`.
+_FINAL = ("invalid_grant", "invalid_client", "unauthorized_client", "bad_refresh_token")
+
+
+class Ended(ToolError):
+    """Asking again will not help: someone must sign in anew."""
+
+
+class SignIn(msgspec.Struct, frozen=True, kw_only=True):
+    token_url: str
+    #: Empty when the server has none.
+    revocation_url: str = ""
+    resource: str
+    client_id: str
+    client_secret: str = ""
+    #: The client's secret goes in the form, and not in a header.
+    secret_in_form: bool = False
+    access_token: str = ""
+    refresh_token: str = ""
+    #: None when the server gave no lifetime.
+    renew_at: float | None = None
+
+    def __repr__(self) -> str:
+        return "SignIn()"
+
+    @property
+    def client(self) -> OAuthClient:
+        return OAuthClient(self.client_id, self.client_secret, self.secret_in_form)
+
+    @property
+    def form(self) -> Mapping[str, str]:
+        """Servers built on the MCP SDK look for the client's id in the form, even when a header carries it."""
+        return {"client_id": self.client_id}
+
+    @property
+    def due(self) -> bool:
+        return self.renew_at is not None and time.time() >= self.renew_at
+
+
+def client_for(config: Config) -> HttpClient:
+    """It may reach what the source may. A redirect could carry a code or a token elsewhere, so it follows none."""
+    reach = config.model_dump(include={"allow_private_network", "ca_certificate"})
+    limits = HttpConfig(**reach, timeout_seconds=REQUEST_SECONDS, max_reply_bytes=_MAX_REPLY_BYTES)
+    return HttpClient(limits, follow_redirects=False)
+
+
+async def ask_for_tokens(config: Config, sign_in: SignIn, grant: Mapping[str, str]) -> SignIn:
+    """Exchange a code or a refresh token, and return the sign-in with its new tokens."""
+    try:
+        with closing(client_for(config)) as http:
+            tokens = await request_tokens(
+                http, sign_in.token_url, sign_in.client, {**sign_in.form, **grant, "resource": sign_in.resource}
+            )
+    except TokenRefused as error:
+        raise (Ended(str(error)) if error.code in _FINAL else ToolError(f"{error} Try again later.")) from None
+    return msgspec.structs.replace(
+        sign_in,
+        access_token=tokens.access_token,
+        refresh_token=tokens.refresh_token or sign_in.refresh_token,
+        renew_at=None if tokens.usable_seconds is None else time.time() + tokens.usable_seconds,
+    )
+
+
+async def revoke(config: Config, sign_in: SignIn) -> None:
+    """Revoke both tokens (RFC 7009). A server need not end an access token with its refresh token, or at all."""
+    for kind in ("refresh_token", "access_token"):
+        if token := getattr(sign_in, kind):
+            with closing(client_for(config)) as http:
+                form = {**sign_in.form, "token": token, "token_type_hint": kind}
+                reply = await post_form(http, sign_in.revocation_url, sign_in.client, form)
+            if reply.status >= 300 and token == (sign_in.refresh_token or sign_in.access_token):
+                raise ToolError(f"The sign-in server answered HTTP {reply.status}.")
