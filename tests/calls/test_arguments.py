@@ -282,7 +282,7 @@ def test_a_chain_of_references_that_doubles_is_answered(probe):
 
 def test_large_arguments_are_coerced_and_fixed_as_small_ones_are(probe, platform, connect):
     tenant = probe(tools={"echo": {"input_schema": SCHEMA}}).tenant
-    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), {"fixed_arguments": {"count": "3"}})
+    grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), GrantTerms(fixed_arguments={"count": "3"}))
     host, ids = connect(tenant), list(range(5000))
     assert received(host, ids=json.dumps(ids), filter=None) == {"ids": ids, "count": 3}
     assert type(received(host, ids=[*ids, 5.0])["ids"][-1]) is int

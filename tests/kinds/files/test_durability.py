@@ -12,6 +12,7 @@ from toolhub.guards.sandbox import drafts
 from toolhub.kinds.files import arranging, editing
 from toolhub.kinds.files.storing import Store
 from toolhub.services import root_files, roots
+from toolhub.services.inputs.roots import NewRoot
 
 pytestmark = pytest.mark.once
 
@@ -108,7 +109,7 @@ def test_a_move_secures_the_replaced_file_then_the_new_name_then_the_old(root, m
 
 def test_what_an_admin_does_is_on_the_disk_before_it_is_reported(root, platform, monkeypatch):
     disk = Disk(monkeypatch)
-    new = roots.create_root(platform, root.tenant, {"name": "new"})
+    new = roots.create_root(platform, root.tenant, NewRoot(name="new"))
     assert disk.at_risk() == []
     root_files.upload(platform, new, "x/y", [b"text"], 4)
     assert disk.at_risk() == []

@@ -12,6 +12,8 @@ from toolhub.kinds.files.space import SPARE_BYTES
 from toolhub.services import housekeeping, root_files, roots
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, Invalid
+from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.roots import NewRoot, RootSettings
 
 pytestmark = pytest.mark.once
 QUOTA = 100_000
@@ -78,7 +80,7 @@ def test_versions_follow_a_lowered_quota_without_a_write(limited, platform):
     files = limited(10 * QUOTA)
     for number in range(12):
         files.call("write_file", path="f", content=chr(65 + number) * 90_000)
-    roots.update_root(platform, files.root, {"quota_bytes": QUOTA})
+    roots.update_root(platform, files.root, RootSettings(quota_bytes=QUOTA))
     housekeeping.expire_versions()
     assert [each[0] for each in kept(files.root)] == list("KJIHG")
 
@@ -150,7 +152,7 @@ def test_a_removed_root_counts_among_a_tenants_roots_while_it_has_versions(platf
     tenant = make_tenant()
     admin = Actor("ada", platform.door, tenant_ids=frozenset([tenant.pk]))
     for used in (False, False, False, True, True):
-        root = roots.create_root(admin, tenant, {"name": "own"})
+        root = roots.create_root(admin, tenant, NewRoot(name="own"))
         if used:
             root_files.upload(admin, root, "f", [b"x"], 1)
             root_files.delete(admin, root, "f")
@@ -158,7 +160,7 @@ def test_a_removed_root_counts_among_a_tenants_roots_while_it_has_versions(platf
         roots.delete_root(admin, root)
         assert os.path.exists(store) == used
     with pytest.raises(Forbidden, match="counting removed ones"):
-        roots.create_root(admin, tenant, {"name": "own"})
+        roots.create_root(admin, tenant, parse(NewRoot, {"name": "own"}))
     monkeypatch.setattr(versions, "KEEP_DAYS", 0)
     housekeeping.expire_versions()
-    roots.create_root(admin, tenant, {"name": "own"})
+    roots.create_root(admin, tenant, NewRoot(name="own"))

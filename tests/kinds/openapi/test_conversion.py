@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from toolhub.calls.declarations import published_schema
 from toolhub.contracts import Placement, ToolError
+from toolhub.formats.documents import read_document
 from toolhub.guards.compute.schemas import compile_schema
-from toolhub.guards.documents import read_document
 from toolhub.kinds import openapi
 from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route

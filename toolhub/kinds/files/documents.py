@@ -12,9 +12,9 @@ from concurrent.futures import wait
 from contextvars import ContextVar
 from pathlib import Path
 
+from toolhub.formats.encodings import NotText
 from toolhub.guards.fair_share import FairExecutor, current_tenant
 from toolhub.guards.sandbox.drafts import identity, is_settled
-from toolhub.kinds.files.encoding import NotText
 from toolhub.kinds.files.text_cache import TextCache
 
 MAX_DOCUMENT_BYTES = 100_000_000

@@ -10,8 +10,8 @@ import re2
 import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.contracts import ToolError
+from toolhub.formats.encodings import spellings
 from toolhub.guards.pacing import paced
-from toolhub.kinds.files.encoding import spellings
 
 SHOWN_AROUND_MATCH = 200
 #: A longer line is searched in overlapping stretches.

@@ -7,6 +7,7 @@ import os
 import stat
 
 from toolhub.contracts import CallContext, Result, Root, ToolError
+from toolhub.formats.encodings import NotText, encoding_of
 from toolhub.guards.pacing import paced
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents

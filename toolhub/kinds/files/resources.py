@@ -13,7 +13,6 @@ from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.guards.sandbox.patterns import folded
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.encoding import UTF_8, Encoding, NotText, encoding_of
 from toolhub.kinds.files.reading import MAX_MEDIA_BYTES, in_base64, media_type_of
 from toolhub.kinds.files.roots import root_named
 
