@@ -7,10 +7,11 @@ import threading
 from typing import Any
 
 import uvloop
-from celery import shared_task, signals
+from celery import current_app, shared_task, signals
 
-from toolhub.calls.hub import Hub
+from toolhub.calls.hub import Hub, WorkerIdentity
 from toolhub.calls.jobs import queue, workers
+from toolhub.calls.worker import execute_job, running_hub
 
 
 class _HubThread:
@@ -23,7 +24,8 @@ class _HubThread:
         self.hub = asyncio.run_coroutine_threadsafe(self._start(), self.loop).result()
 
     async def _start(self) -> Hub:
-        hub = await self._exits.enter_async_context(Hub.running())
+        hub = await self._exits.enter_async_context(running_hub())
+        hub.worker = WorkerIdentity.of_process(os.getppid(), current_app.conf.worker_concurrency)
         hub.start_loop(workers.keep_announcing, hub)
         return hub
 
@@ -53,4 +55,4 @@ def _keep_djangos_logging(**details: Any) -> None:
 @shared_task(name=queue.TASK)
 def run_job(job_id: str) -> None:
     thread = _threads[os.getpid()]
-    asyncio.run_coroutine_threadsafe(queue.execute(thread.hub, job_id), thread.loop).result()
+    asyncio.run_coroutine_threadsafe(execute_job(thread.hub, job_id), thread.loop).result()

@@ -6,8 +6,8 @@ import pytest
 from probe_kind import WRONG_ANSWERS
 
 from tests.support.processes import eventually
-from toolhub.calls.hub import Hub
 from toolhub.calls.identity import identify
+from toolhub.calls.worker import running_hub
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key
 
@@ -40,7 +40,7 @@ def test_a_background_loop_that_raises_is_started_again(platform, caplog):
                 raise KeyError("unforeseen")
             restarted.set()
 
-        async with Hub.running() as hub, asyncio.timeout(60):
+        async with running_hub() as hub, asyncio.timeout(60):
             hub.start_loop(flaky)
             await restarted.wait()
 
@@ -59,7 +59,7 @@ def test_a_derived_value_that_failed_is_made_again(make_tenant, platform):
         return len(attempts)
 
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             caller = await identify(hub, tenant.slug, token)
             with pytest.raises(MemoryError):
                 await caller.derived(derive)

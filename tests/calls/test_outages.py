@@ -9,10 +9,11 @@ from django.db import OperationalError
 
 from toolhub.calls import directory, log
 from toolhub.calls import hub as hubs
-from toolhub.calls.hub import Hub
+from toolhub.calls.call import CallRequest
 from toolhub.calls.identity import identify
-from toolhub.calls.pipeline import call_tool
+from toolhub.calls.pipeline import handle
 from toolhub.calls.refusals import Unavailable
+from toolhub.calls.worker import running_hub
 from toolhub.models import Call
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key
@@ -27,7 +28,7 @@ def credentials(make_source, make_tenant, platform, tmp_path):
 
 def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, monkeypatch):
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             await identify(hub, *credentials)
             with monkeypatch.context() as patch:
                 patch.setattr(directory, "_read_versions", Mock(side_effect=OperationalError))
@@ -42,13 +43,13 @@ def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, m
 
 def test_while_the_log_fails_reads_are_kept_and_writes_do_not_run(credentials, monkeypatch, tmp_path):
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             caller = await identify(hub, *credentials)
             with monkeypatch.context() as patch:
                 patch.setattr(log, "store", Mock(side_effect=OperationalError))
-                assert (await call_tool(hub, caller, "ping", {}, Mock())).text == "pong"
+                assert (await handle(CallRequest(hub, caller, "ping", {}, Mock()))).text == "pong"
                 with pytest.raises(Unavailable, match="did not run"):
-                    await call_tool(hub, caller, "write", {"seconds": 0}, Mock())
+                    await handle(CallRequest(hub, caller, "write", {"seconds": 0}, Mock()))
 
     asyncio.run(scenario())
     assert not (tmp_path / "journal").exists()
@@ -60,10 +61,10 @@ def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch)
     monkeypatch.setattr(log, "MAX_BUFFERED", 10)
 
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             caller = await identify(hub, *credentials)
             for _ in range(95):
-                await call_tool(hub, caller, "ping", {}, Mock())
+                await handle(CallRequest(hub, caller, "ping", {}, Mock()))
             return await hub.database.run(Call.objects.filter(tenant=caller.tenant.id).count)
 
     assert asyncio.run(scenario()) >= 85
@@ -75,7 +76,7 @@ def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platfor
     tokens = {tenant.slug: create_key(platform, tenant, NewKey()).token for tenant in [make_tenant() for _ in range(6)]}
 
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             first = [await identify(hub, slug, token) for slug, token in tokens.items()]
             return first, [await identify(hub, slug, token) for slug, token in tokens.items()]
 
@@ -91,11 +92,11 @@ def test_a_database_that_hangs_holds_up_neither_a_write_nor_a_stop(credentials, 
         monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
 
     async def scenario():
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             caller = await identify(hub, *credentials)
             for _ in range(3):
                 with pytest.raises(Unavailable, match="does not answer"):
-                    await call_tool(hub, caller, "write", {"seconds": 0}, Mock())
+                    await handle(CallRequest(hub, caller, "write", {"seconds": 0}, Mock()))
 
     asyncio.run(scenario())
     back.set()

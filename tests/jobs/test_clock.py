@@ -29,7 +29,7 @@ def new_job(make_tenant):
     tenant = make_tenant()
 
     def new_job(*, running):
-        job, entry = own.new_job(tenant.pk, "probe/write", {}, chore=False)
+        job, entry = own.new_job(tenant.pk, "probe/write", {}, is_maintenance=False)
         rows.create(job, entry)
         assert not running or rows.claim(job.pk, "worker")
         return Job.objects.get(pk=job.pk)

@@ -138,7 +138,7 @@ def test_a_job_is_stopped_at_its_deadline(slow_tenant, connect, installation, jo
 
 
 def test_a_job_past_its_deadline_is_not_started(slow_tenant):
-    job, entry = own.new_job(slow_tenant().pk, "probe/write", {}, chore=False)
+    job, entry = own.new_job(slow_tenant().pk, "probe/write", {}, is_maintenance=False)
     # Unseen by the server, as when only a worker is running.
     with transaction.atomic():
         rows.create(job, entry)

@@ -1,1 +1,1 @@
-"""The one pipeline of a call: identify, look up, check, run, record."""
+"""The pipeline that every call goes through. Start reading at `pipeline.py`."""

@@ -5,24 +5,24 @@ import base64
 import contextlib
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
-from typing import Any, Self, cast
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Self, cast
 
 import msgspec
 
-from toolhub.calls import excerpts
+from toolhub.calls import excerpts, pipeline
 from toolhub.calls.access import Caller
+from toolhub.calls.call import CallRequest
 from toolhub.calls.hub import Hub
-from toolhub.calls.pipeline import call_tool, log_refusal, new_entry
+from toolhub.calls.operations import ListResources, ListResourceTemplates, Operation
+from toolhub.calls.recording import record_refusal
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.snapshots import Offer
-from toolhub.contracts import PROMPT, CallContext, Host, JsonObject, Kind, ProtocolError, Result, ToolError
+from toolhub.contracts import PROMPT, Host, JsonObject, ProtocolError, Result, ToolError
 from toolhub.contracts.protocol import INTERNAL_ERROR, INVALID_PARAMS
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
-
-Use = Callable[[Kind[Any], CallContext], Awaitable[Any]]
 
 
 def prompt_list(caller: Caller) -> list[JsonObject]:
@@ -63,24 +63,20 @@ async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
     """The first page has some of every source's, since some hosts read no other. A later one is a single source's."""
     listers = {offer.tool_id: offer for offer in _listers(caller)}
 
-    def page_of(tool_id: int, place: str) -> Awaitable[Result]:
-        async def use(kind: Kind[Any], context: CallContext) -> JsonObject:
-            resources, rest = await kind.resource_page(listers[tool_id].spec, context, place)
-            return {"resources": list(resources), "rest": [[tool_id, rest]] if rest else []}
+    async def page_of(tool_id: int, place: str) -> Result:
+        return await _use(hub, caller, listers[tool_id], ListResources(place), {"list": "resources"}, Host())
 
-        return _through_pipeline(hub, caller, listers[tool_id], {"list": "resources"}, Host(), use, free=True)
-
-    rests: list[Any] = []
+    later: list[tuple[int, str]] = []
     if cursor:
-        first, *rests = _places_in(cursor, listers)
-        pages = [_answer_in(await page_of(*first), listers[first[0]])]
+        (tool_id, place), *later = _places_in(cursor, listers)
+        pages = {tool_id: _answer_in(await page_of(tool_id, place), listers[tool_id])}
     else:
         # A source that fails is left out, and the log says why.
         results = await asyncio.gather(*(page_of(tool_id, "") for tool_id in listers))
-        pages = [each.structured for each in results if each.structured]
-    listed: JsonObject = {"resources": _distinct((page["resources"] for page in pages), "uri")}
-    if rests := [rest for page in pages for rest in page["rest"]] + rests:
-        listed["nextCursor"] = base64.urlsafe_b64encode(msgspec.json.encode(rests)).decode()
+        pages = {tool_id: each.structured for tool_id, each in zip(listers, results, strict=True) if each.structured}
+    listed: JsonObject = {"resources": _distinct((page["resources"] for page in pages.values()), "uri")}
+    if places := [(tool_id, page["nextCursor"]) for tool_id, page in pages.items() if page["nextCursor"]] + later:
+        listed["nextCursor"] = base64.urlsafe_b64encode(msgspec.json.encode(places)).decode()
     return listed
 
 
@@ -94,12 +90,9 @@ def _places_in(cursor: str, tool_ids: Container[int]) -> list[tuple[int, str]]:
 
 
 async def list_templates(hub: Hub, caller: Caller) -> list[JsonObject]:
-    async def of_source(offer: Offer) -> Sequence[JsonObject]:
-        async def use(kind: Kind[Any], context: CallContext) -> list[JsonObject]:
-            return list(await kind.list_resource_templates(offer.spec, context))
-
-        given = {"list": "resource templates"}
-        return (await _through_pipeline(hub, caller, offer, given, Host(), use, free=True)).structured or ()
+    async def of_source(tool: Offer) -> Sequence[JsonObject]:
+        result = await _use(hub, caller, tool, ListResourceTemplates(), {"list": "resource templates"}, Host())
+        return result.structured["resourceTemplates"] if result.structured else ()
 
     return _distinct(await asyncio.gather(*map(of_source, _listers(caller))), "uriTemplate")
 
@@ -115,11 +108,11 @@ def _distinct(lists: Iterable[Sequence[JsonObject]], key: str) -> list[JsonObjec
     return list(listed.values())
 
 
-async def consult(
-    hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool = False
+async def fetch(
+    hub: Hub, caller: Caller, tool: Offer, operation: Operation, given: JsonObject, host: Host
 ) -> JsonObject:
-    """What `use` gets from the offer's source. `given` is for the log. A failure is a ProtocolError."""
-    return _answer_in(await _through_pipeline(hub, caller, offer, given, host, use, free=free), offer)
+    """Return what the operation gets from the tool's source, or raise ProtocolError."""
+    return _answer_in(await _use(hub, caller, tool, operation, given, host), tool)
 
 
 def _answer_in(result: Result, offer: Offer) -> JsonObject:
@@ -130,13 +123,8 @@ def _answer_in(result: Result, offer: Offer) -> JsonObject:
     return cast(JsonObject, result.structured)
 
 
-async def _through_pipeline(
-    hub: Hub, caller: Caller, offer: Offer, given: JsonObject, host: Host, use: Use, *, free: bool
-) -> Result:
-    async def instead(kind: Kind[Any], context: CallContext) -> Result:
-        return Result([], structured=await use(kind, context))
-
-    return await call_tool(hub, caller, offer.name, given, host, instead=instead, free=free)
+async def _use(hub: Hub, caller: Caller, tool: Offer, operation: Operation, given: JsonObject, host: Host) -> Result:
+    return await pipeline.handle(CallRequest(hub, caller, tool.name, given, host, operation, tool=tool))
 
 
 class Watches:
@@ -180,5 +168,5 @@ def _unknown(hub: Hub, caller: Caller, what: str, field: str, value: str) -> Pro
     """What the caller may not use is answered exactly as what does not exist."""
     named = {field: value}
     message = f"Unknown {what} {quoted(value)}. List the {what}s to see which there are."
-    log_refusal(hub, new_entry(caller, "", excerpts.of_arguments(named)), Refusal(Outcome.DENIED, message))
+    record_refusal(hub, caller, Refusal(Outcome.DENIED, message), excerpts.of_arguments(named))
     return ProtocolError(INVALID_PARAMS, message, named)

@@ -1,17 +1,16 @@
 """What a running tool may ask of Toolhub, with its caller's own rights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from django.conf import settings
 
+from toolhub.calls.call import Call, CallRequest
 from toolhub.calls.cards import cards_of
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import submitting, waiting
-from toolhub.calls.pipeline import call_tool
 from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.calls.running import AdmittedCall
 from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
 
 MAX_NESTING = 3
@@ -20,7 +19,9 @@ _T = TypeVar("_T")
 
 @dataclass(slots=True)
 class CallDelegate:
-    call: AdmittedCall
+    call: Call
+    #: The pipeline's `handle`, through which a script's steps go.
+    handle: Callable[[CallRequest], Awaitable[Result]]
 
     async def get_job(self, job_id: str) -> Result:
         with waiting.Follower(self.call.hub, self.call.caller.principal, job_id, self.call.host) as follower:
@@ -46,17 +47,19 @@ class CallDelegate:
             caller = await identify_again(self.call.hub, self.call.caller.principal)
             if caller is None:
                 raise ToolError("The caller's access has ended.")
-            if any(each.offer.read_only for each in chain):
+            if any(each.tool.read_only for each in chain):
                 caller = replace(caller, principal=replace(caller.principal, read_only=True))
             if "/" in name and (offer := caller.tenant.by_path.get(name)):
                 name = offer.name
-            result = await call_tool(self.call.hub, caller, name, arguments, Host(), parent=self.call)
+            result = await self.handle(CallRequest(self.call.hub, caller, name, arguments, Host(), parent=self.call))
         except (Refusal, Unavailable) as refusal:
             raise ToolError(str(refusal)) from None
         if result.job_id:
             raise ToolError(result.text)
         return result
 
-    async def start_chore(self, name: str, arguments: JsonObject) -> None:
+    async def start_maintenance(self, name: str, arguments: JsonObject) -> None:
         call = self.call
-        await submitting.start_own_job(call.hub, call.caller.tenant.id, f"{call.offer.source.name}/{name}", arguments)
+        await submitting.submit_maintenance(
+            call.hub, call.caller.tenant.id, f"{call.tool.source.name}/{name}", arguments
+        )

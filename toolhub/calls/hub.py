@@ -4,8 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Self
 
 from django.conf import settings
 
@@ -18,6 +21,7 @@ from toolhub.calls.quotas import Quotas
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.sources import OpenSources
 from toolhub.calls.wishes import Wishes
+from toolhub.contracts import Step
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.fair_share import FairExecutor
 
@@ -32,6 +36,7 @@ DRAIN_SECONDS = 20
 DRAINING = "draining"
 _TIDY_SECONDS = 5
 _RESTART_SECONDS = 1
+_NAME = operator.attrgetter("name")
 logger = logging.getLogger(__name__)
 
 
@@ -40,10 +45,26 @@ def tenant_topic(tenant_id: int) -> str:
     return f"tenant:{tenant_id}"
 
 
+@dataclass(frozen=True)
+class WorkerIdentity:
+    """How a process that runs jobs appears to admins. The processes of one Celery worker share one identity."""
+
+    name: str
+    slots: int
+
+    @classmethod
+    def of_process(cls, process_id: int, slots: int) -> Self:
+        return cls(f"{socket.gethostname()}:{process_id}", slots)
+
+
+#: Runs the job with this id. The pipeline is built on the hub, so the hub is given this and does not import it.
+JobExecutor = Callable[["Hub", str], Coroutine[Any, Any, None]]
+
+
 class Hub:
     _running: ClassVar[dict[asyncio.AbstractEventLoop, "Hub"]] = {}
 
-    def __init__(self) -> None:
+    def __init__(self, execute_job: JobExecutor) -> None:
         self.database = DatabaseLane("database", threads=4, patience=PATIENCE_SECONDS)
         self.directory = Directory(self.database)
         self.bus = Bus(settings.TOOLHUB_REDIS_URL)
@@ -55,7 +76,13 @@ class Hub:
         self.compute = ComputePool()
         #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.
         self.draining = False
+        #: The steps that other packages add to every call, in the order of their entry points' names.
+        self.steps: list[Step] = [each.load()() for each in sorted(entry_points(group="toolhub.steps"), key=_NAME)]
+        self.execute_job = execute_job
+        self.worker = WorkerIdentity.of_process(os.getpid(), JOB_SLOTS)
         self.job_slots = asyncio.Semaphore(JOB_SLOTS)
+        #: Jobs are sent to Celery on threads of their own, since a Redis that hangs holds each until its timeout.
+        self.queue_senders = ThreadPoolExecutor(4, thread_name_prefix="toolhub-queue")
         #: Work that a stop waits a while for, because cutting it short leaves its outcome unknown.
         self.unrepeatable: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -67,13 +94,13 @@ class Hub:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls) -> AsyncIterator["Hub"]:
+    async def running(cls, execute_job: JobExecutor) -> AsyncIterator["Hub"]:
         """This event loop's hub. The outermost use starts it, and at its end drains the log."""
         loop = asyncio.get_running_loop()
         if loop in cls._running:
             yield cls._running[loop]
             return
-        hub = cls._running[loop] = cls()
+        hub = cls._running[loop] = cls(execute_job)
         loop.set_default_executor(FairExecutor("tool", TOOL_THREADS, TENANT_THREADS))
         writer = asyncio.create_task(_restarting(hub.log.keep_writing))
         hub.start_loop(hub.directory.keep_true)
@@ -98,6 +125,7 @@ class Hub:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+            hub.queue_senders.shutdown(wait=False, cancel_futures=True)
             hub.compute.close()
             hub.log.close()
             hub.directory.close()

@@ -1,5 +1,6 @@
-"""A request that Toolhub turns away before any tool runs."""
+"""The ways in which a call ends without its tool's own answer."""
 
+from toolhub.contracts import ToolError
 from toolhub.models import Outcome
 
 
@@ -16,3 +17,11 @@ class Refusal(Exception):
 
 class Unavailable(Exception):
     """Toolhub cannot safely serve just now. The message is for the caller."""
+
+
+class StepRefusal(ToolError):
+    """A step refused the call. Unlike a Refusal, its reason reaches the model as the call's result."""
+
+
+class ToolCrashed(ToolError):
+    """A kind or a step raised an exception that it should not have. The server's log has the traceback."""

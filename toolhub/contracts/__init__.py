@@ -3,12 +3,14 @@
 from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
 from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse
 from toolhub.contracts.kinds import Kind, Overseer, Placement, Token
+from toolhub.contracts.steps import CallInfo, Step
 from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ToolError, ToolSpec
 
 __all__ = [
     "INPUT_CAPABILITIES",
     "PROMPT",
     "CallContext",
+    "CallInfo",
     "Config",
     "ConfigT",
     "Delegate",
@@ -23,6 +25,7 @@ __all__ = [
     "ProtocolError",
     "Result",
     "Root",
+    "Step",
     "Token",
     "ToolCard",
     "ToolError",

@@ -27,7 +27,7 @@ class Result:
     #: The JSON-RPC error that a host gets instead. The content then holds its message.
     error: JsonObject | None = None
     #: Set by a kind whose source goes on with the call. Toolhub runs this as a job, in the same process.
-    rest: "Callable[[CallContext], Awaitable[Result]] | None" = None
+    continuation: "Callable[[CallContext], Awaitable[Result]] | None" = None
 
     @classmethod
     def of(cls, text: str, is_error: bool = False) -> "Result":
@@ -80,7 +80,7 @@ class Host:
 
     __slots__ = ()
     #: The call is a job, whose own deadline replaces the source's time limit.
-    patient: ClassVar[bool] = False
+    is_job: ClassVar[bool] = False
 
     @property
     def capabilities(self) -> JsonObject:
@@ -143,8 +143,8 @@ class Delegate(Protocol):
     async def tool_cards(self) -> Sequence[ToolCard]:
         """The tools that the caller may use."""
 
-    async def start_chore(self, name: str, arguments: JsonObject) -> None:
-        """Have a job run this kind's `run_chore` for the tenant, unless one is under way. It never raises."""
+    async def start_maintenance(self, name: str, arguments: JsonObject) -> None:
+        """Have a job run this kind's `run_maintenance` for the tenant, unless one is under way. It never raises."""
 
 
 @dataclass(slots=True)

@@ -89,8 +89,8 @@ class Kind(ABC, Generic[ConfigT]):
         """What a call would change, for whoever approves it. Raises ToolError for one that would fail."""
         return ""
 
-    async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
-        """Do what `Delegate.start_chore` asked for, and say how it went. It must be safe to repeat."""
+    async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
+        """Do what `Delegate.start_maintenance` asked for, and say how it went. It must be safe to repeat."""
         raise ToolError(f"The source has no tool or chore '{name}'.")
 
     # Resources and prompts, in their wire forms. `tool` is the one that gave the caller access.

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import Error as DatabaseError
 
 from toolhub.calls.hub import Hub
+from toolhub.calls.worker import running_hub
 from toolhub.guards import tokens
 
 PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
@@ -17,7 +18,7 @@ _Answer = tuple[int, bytes, bytes]
 
 
 async def answer(scope: Any, send: Any) -> None:
-    async with Hub.running() as hub:
+    async with running_hub() as hub:
         match scope["path"].strip("/"):
             case "healthz":
                 status, content_type, body = _json(200, status="alive")

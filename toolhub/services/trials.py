@@ -8,11 +8,12 @@ from typing import TypeVar
 from asgiref.sync import async_to_sync
 from django.db import connection
 
+from toolhub.calls import pipeline
 from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
-from toolhub.calls.pipeline import call_tool
+from toolhub.calls.call import CallRequest
 from toolhub.calls.refusals import Refusal, Unavailable
 from toolhub.calls.snapshots import TenantSnapshot
+from toolhub.calls.worker import running_hub
 from toolhub.contracts import Host, JsonObject, Principal, Result
 from toolhub.guards.fair_share import current_tenant, using
 from toolhub.models import Tenant
@@ -32,7 +33,7 @@ def snapshot_of(actor: Actor, tenant: Tenant) -> TenantSnapshot:
     actor.require_tenant(tenant)
 
     async def find() -> TenantSnapshot | None:
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             return await hub.directory.tenant(tenant.pk, at_least=tenant.version)
 
     if snapshot := _in_the_hub(tenant, find):
@@ -65,9 +66,9 @@ def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> 
     caller = caller_of(actor, tenant, tool_mode="search")
 
     async def run() -> Trial:
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             began = time.monotonic()
-            result = await call_tool(hub, caller, name, arguments, Host())
+            result = await pipeline.handle(CallRequest(hub, caller, name, arguments, Host()))
             return Trial(result, (time.monotonic() - began) * 1000)
 
     return _in_the_hub(tenant, run)

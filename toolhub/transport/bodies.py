@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, parse_cookie
 
-from toolhub.calls.hub import Hub
+from toolhub.calls.worker import running_hub
 from toolhub.services.actors import Actor
 from toolhub.services.keys import use_provisioning_key
 from toolhub.transport.allowances import Budget
@@ -94,7 +94,7 @@ class Bounded:
 
 async def _senders_limit(path: str, headers: Headers) -> int:
     try:
-        async with Hub.running() as hub:
+        async with running_hub() as hub:
             if path.startswith("/admin/") and await hub.database.run(_is_from_an_admin, headers):
                 return MAX_ADMIN_BYTES
             if path.startswith("/api/") and await hub.database.run(_is_from_a_key, headers):

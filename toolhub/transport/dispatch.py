@@ -8,7 +8,7 @@ import msgspec
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.pipeline import log_refusal, new_entry
+from toolhub.calls.recording import record_refusal
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
@@ -64,7 +64,7 @@ async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
 
 def malformed(hub: Hub, caller: Caller, error: RpcError) -> RpcError:
     """Log a request that could not be understood."""
-    log_refusal(hub, new_entry(caller), Refusal(Outcome.INVALID, error.message))
+    record_refusal(hub, caller, Refusal(Outcome.INVALID, error.message))
     return error
 
 

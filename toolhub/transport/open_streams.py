@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.pipeline import log_refusal, new_entry
+from toolhub.calls.recording import record_refusal
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.models import Outcome
@@ -27,7 +27,7 @@ def counted(hub: Hub, caller: Caller) -> Iterator[None]:
     if _held[holder] >= MAX_STREAMS:
         problem = f"This key has {MAX_STREAMS:,} streams open. Close some, or give hosts keys of their own."
         refusal = Refusal(Outcome.LIMITED, problem, retry_after=_RETRY_SECONDS)
-        log_refusal(hub, new_entry(caller), refusal)
+        record_refusal(hub, caller, refusal)
         raise refusal
     _held[holder] += 1
     try:

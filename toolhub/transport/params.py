@@ -63,7 +63,7 @@ class CallTool(Round, kw_only=True):
     arguments: JsonObject | None = None
 
 
-class GetPrompt(Round, kw_only=True):
+class GetPromptParams(Round, kw_only=True):
     name: str
     arguments: dict[str, str] | None = None
 
@@ -89,7 +89,7 @@ class Context(Params):
     arguments: dict[str, str] | None = None
 
 
-class Complete(Params):
+class CompleteParams(Params):
     ref: PromptReference | ResourceReference
     argument: Argument
     context: Context | None = None

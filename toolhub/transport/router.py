@@ -12,6 +12,7 @@ from typing import Any
 
 from toolhub.calls.hub import Hub
 from toolhub.calls.jobs import queue, recovery, workers
+from toolhub.calls.worker import running_hub
 from toolhub.guards.turns import Turns, current_turns
 from toolhub.services.housekeeping import keep_house
 from toolhub.services.refreshing import keep_refreshing
@@ -53,7 +54,7 @@ class Router:
         self._turns = Turns()
         self._allowances = Allowances(self._turns)
         current_turns.set(self._turns)
-        async with Hub.running() as self._hub:
+        async with running_hub() as self._hub:
             self._watch = Watch(asyncio.get_running_loop())
             self._streams = Streams(self._hub, self._allowances, self._watch)
             self._hub.start_loop(keep_house)

@@ -32,13 +32,14 @@ def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
     gc.disable()
     _start_django()
     from toolhub.calls.identity import identify_again
+    from toolhub.calls.worker import execute_job
     from toolhub.transport import stdio
     from toolhub.transport.stdio_tenant import LocalHub, keep_expiring_versions, make_tenant
 
     principal = make_tenant(folders, writable=writable)
 
     async def run() -> None:
-        async with LocalHub.running() as hub:
+        async with LocalHub.running(execute_job) as hub:
             caller = await identify_again(hub, principal)
             assert caller is not None
             if writable:

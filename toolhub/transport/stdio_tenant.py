@@ -10,7 +10,7 @@ from django.apps import apps
 from django.db import connection
 
 from toolhub.calls.directory import Directory
-from toolhub.calls.hub import Hub
+from toolhub.calls.hub import Hub, JobExecutor
 from toolhub.calls.log import CallLog
 from toolhub.calls.log_rows import Entry
 from toolhub.clients import ClientError
@@ -97,7 +97,7 @@ class _Unkept(CallLog):
 
 
 class LocalHub(Hub):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, execute_job: JobExecutor) -> None:
+        super().__init__(execute_job)
         self.directory = _Unchanging(self.database)
         self.log = _Unkept()

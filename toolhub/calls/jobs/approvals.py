@@ -5,47 +5,38 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
+from toolhub.calls.call import Call
 from toolhub.calls.jobs import own, queue, rows, submitting, waiting
-from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Unavailable
-from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import CallContext, Kind, Result, ToolError
+from toolhub.contracts import Result
 from toolhub.models import Job, Outcome
-from toolhub.models.jobs import new_job_id
 
 
-async def ask_for_approval(call: AdmittedCall, entry: Entry) -> Result:
-    hub, tenant = call.hub, call.caller.tenant
-
-    async def preview(kind: Kind[Any], context: CallContext) -> Result:
-        return Result.of(await kind.preview(call.offer.spec, call.arguments, context))
-
-    previewed, _ = await replace(call, instead=preview).run()
-    if previewed.is_error:
-        raise ToolError(previewed.text)
+async def hold_for_approval(call: Call, preview: str) -> Result:
+    hub, tenant, entry = call.hub, call.caller.tenant, call.entry
     # The approver sees the arguments as they will run, but for the fixed ones, which are the platform's.
-    arguments = {name: value for name, value in call.arguments.items() if name not in call.offer.fixed_arguments}
-    job = submitting.new_job(call, new_job_id(), arguments, entry)
+    arguments = {name: value for name, value in call.arguments.items() if name not in call.tool.fixed_arguments}
+    job = submitting.new_job(call, arguments)
     # What was approved once runs once, so it is never taken to be safe to repeat.
     job.state, job.read_only = Job.State.WAITING, False
     # PostgreSQL stores no NUL.
-    job.preview = previewed.text.replace("\0", "\\x00")
+    job.preview = preview.replace("\0", "\\x00")
     entry.message = "Waiting for approval."
     notices = []
     if tenant.notice_tool:
-        message = f"{call.caller.principal.name} of {tenant.name} wants to call {call.offer.path}."
+        message = f"{call.caller.principal.name} of {tenant.name} wants to call {call.tool.path}."
         words = notice_arguments(tenant.notice_arguments, message, job.approval_url)
-        notices.append(own.new_job(tenant.id, tenant.notice_tool, words, chore=False))
+        notices.append(own.new_job(tenant.id, tenant.notice_tool, words, is_maintenance=False))
     try:
         twin = await hub.database.run(rows.create_once, job, entry, notices)
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
     if twin:
         hub.log.add_refusal(replace(entry, outcome=Outcome.DENIED.value, message=f"The same call waits as {twin}."))
-        return waiting.goes_on(twin.pk, waiting.status_of(twin))
+        return waiting.pending_result(twin.pk, waiting.status_of(twin))
     for notice, _ in notices if hub.bus.healthy else ():
         await queue.send(hub, notice.pk)
-    return waiting.goes_on(job.pk, waiting.status_of(job))
+    return waiting.pending_result(job.pk, waiting.status_of(job))
 
 
 def notice_arguments(template: Any, message: str, link: str) -> Any:

@@ -2,56 +2,53 @@
 
 import dataclasses
 import time
-from typing import Any
 
 from django.db.models import Q
 
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
+from toolhub.calls.call import CallRequest
 from toolhub.calls.hub import Hub
 from toolhub.calls.log_rows import Entry
+from toolhub.calls.operations import RUN_TOOL, RunMaintenance
 from toolhub.calls.own_tools import ungranted_offer
-from toolhub.calls.running import AdmittedCall
 from toolhub.calls.snapshots import Offer, source_snapshot
-from toolhub.contracts import CallContext, Host, JsonObject, Kind, Principal, Result, ToolError, ToolSpec
+from toolhub.contracts import Host, JsonObject, Principal, ToolError, ToolSpec
 from toolhub.models import Job, Outcome, Source, Tool
 
 OWN_ID = "toolhub"
+#: The key in a stored job's `host` that tells maintenance from a notice. Released databases hold it under this name.
+_IS_MAINTENANCE = "chore"
 
 
 def _principal(tenant_id: int) -> Principal:
     return Principal(id=OWN_ID, name="Toolhub", tenant_id=tenant_id)
 
 
-def new_job(tenant_id: int, tool: str, arguments: JsonObject, *, chore: bool) -> tuple[Job, Entry]:
+def new_job(tenant_id: int, tool: str, arguments: JsonObject, *, is_maintenance: bool) -> tuple[Job, Entry]:
     """The job and its row in the log, neither stored yet."""
     principal = _principal(tenant_id)
     job = Job(
         tenant_id=tenant_id,
         principal=dataclasses.asdict(principal),
-        host={"capabilities": {}, "session_id": "", "log_level": None, "chore": chore},
+        host={"capabilities": {}, "session_id": "", "log_level": None, _IS_MAINTENANCE: is_maintenance},
         tool=tool,
         arguments=arguments,
-        read_only=chore,
+        read_only=is_maintenance,
     )
     shown = excerpts.of_arguments(arguments)
     return job, Entry(time.time(), tenant_id, None, principal.name, tool, shown, Outcome.STARTED.value)
 
 
-async def admit(hub: Hub, job: Job, host: Host) -> AdmittedCall:
-    """It needs no grant, since only Toolhub and platform admins say what such a job runs."""
+async def request_of(hub: Hub, job: Job, host: Host) -> CallRequest:
+    """Such a job needs no grant, since only Toolhub and platform admins say what it runs."""
     tenant = await hub.directory.tenant(job.tenant_id)
-    offer = await hub.database.run(_find, job)
-    if tenant is None or offer is None:
+    tool = await hub.database.run(_find, job)
+    if tenant is None or tool is None:
         raise ToolError("Its tenant or its tool is gone or disabled.")
     caller = Caller(_principal(tenant.id), tenant)
-    if not job.host["chore"]:
-        return AdmittedCall(hub, caller, offer, await offer.rules.apply(job.arguments, hub.compute), host)
-
-    async def run_chore(kind: Kind[Any], context: CallContext) -> Result:
-        return Result.of(await kind.run_chore(offer.name, job.arguments, context))
-
-    return AdmittedCall(hub, caller, offer, job.arguments, host, run_chore)
+    operation = RunMaintenance() if job.host[_IS_MAINTENANCE] else RUN_TOOL
+    return CallRequest(hub, caller, job.tool, job.arguments, host, operation, tool=tool, job=job)
 
 
 def _find(job: Job) -> Offer | None:
@@ -60,7 +57,7 @@ def _find(job: Job) -> Offer | None:
     if source is None:
         return None
     snapshot = source_snapshot(source, job.tenant)
-    if job.host["chore"]:
+    if job.host[_IS_MAINTENANCE]:
         return ungranted_offer(snapshot, ToolSpec(name=name, description="", input_schema={}))
     tool = source.tools.filter(name=name, state=Tool.State.ACTIVE).first()
     return ungranted_offer(snapshot, tool.spec) if tool else None

@@ -2,45 +2,40 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 
-from django.contrib.auth.models import User
 from django.db import Error as DatabaseError
-from django.db.models import Q
 from django.db.models.functions import Now
 
 from toolhub.calls import excerpts
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.hub import Hub
-from toolhub.calls.identity import identify_again
-from toolhub.calls.jobs import own, rows
+from toolhub.calls.jobs import rows
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.calls.questions import Questions
 from toolhub.calls.refusals import Unavailable
-from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
+from toolhub.contracts import Host, JsonObject, Result, ToolError
 from toolhub.guards.fair_share import current_tenant
-from toolhub.models import ApiKey, Job, Membership, Outcome
+from toolhub.models import Job, Outcome
 
 HEARTBEAT_SECONDS = 2
 #: How long a worker keeps trying to store a result while the database is away.
 _STORE_SECONDS = 120
 
 
-class Runner(Host):
-    """`begun` is the call, for a job that takes over from a request."""
+class JobRunner(Host):
+    """Runs `work` with itself as the host, renews the job's claim meanwhile, and stores the result."""
 
-    patient = True
+    is_job = True
 
-    def __init__(self, hub: Hub, job: Job, begun: AdmittedCall | None = None) -> None:
+    def __init__(self, hub: Hub, job: Job, work: Callable[[Host], Awaitable[tuple[Result, str]]]) -> None:
         self._hub = hub
         self._job = job
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._progress = ""
-        self._begun = begun
+        self._work = work
         self._questions = Questions(self._wake.set)
         self._shown: JsonObject = {}
 
@@ -76,7 +71,7 @@ class Runner(Host):
     async def _run(self) -> None:
         job, hub = self._job, self._hub
         current_tenant.set(job.tenant_id)
-        work = asyncio.create_task(self._work())
+        work = asyncio.create_task(self._outcome_of_work())
         work.add_done_callback(lambda task: self._wake.set())
         try:
             with hub.bus.listening(job_topic(job.pk), self._hear):
@@ -116,32 +111,15 @@ class Runner(Host):
             self._shown = asked
             self._hub.bus.publish(job_topic(self._job.pk))
 
-    async def _work(self) -> tuple[str, Result, str]:
+    async def _outcome_of_work(self) -> tuple[str, Result, str]:
         try:
-            call = replace(self._begun, host=self) if self._begun else await self._admit_again()
+            result, outcome = await self._work(self)
         except ToolError as error:
             return Job.State.FAILED, Result.of(f"The job did not run. {error}", is_error=True), Outcome.DENIED.value
         except (Unavailable, DatabaseError):
             message = "The job did not run, because Toolhub could not reach its database. Call the tool again."
             return Job.State.FAILED, Result.of(message, is_error=True), Outcome.FAILED.value
-        result, outcome = await call.run()
         return Job.State.FAILED if result.error else Job.State.DONE, result, outcome
-
-    async def _admit_again(self) -> AdmittedCall:
-        job = self._job
-        await self._hub.directory.tenant(job.tenant_id, at_least=job.tenant_version)
-        if job.principal["id"] == own.OWN_ID:
-            return await own.admit(self._hub, job, self)
-        principal = rows.principal_of(job)
-        stands = bool(principal.digest) or await self._hub.database.run(_still_manages, principal)
-        caller = await identify_again(self._hub, principal) if stands else None
-        offer = caller.tenant.by_path.get(job.tool) if caller else None
-        if caller is None or offer is None or caller.why_not(offer) or (job.read_only and not offer.read_only):
-            raise ToolError("Its caller may no longer use the tool.")
-        if offer.approval and not job.approved_by:
-            raise ToolError("The tool now needs approval. Call it again to ask for that.")
-        arguments = await offer.rules.apply(job.arguments, self._hub.compute)
-        return AdmittedCall(self._hub, caller, offer, arguments, self, log_id=job.call_id)
 
     async def _store(self, state: str, result: Result, outcome: str) -> None:
         for _ in range(_STORE_SECONDS):
@@ -149,11 +127,3 @@ class Runner(Host):
                 await self._hub.database.run(rows.end, self._job, rows.attempt(self._job), state, result, outcome)
                 return
             await asyncio.sleep(1)
-
-
-def _still_manages(principal: Principal) -> bool:
-    """For a call from Try it, which an admin or a provisioning key makes with no tenant key to revoke."""
-    if principal.key_id:
-        return any(key.status == "active" for key in ApiKey.objects.filter(pk=principal.key_id))
-    manages = Q(is_superuser=True) | Q(memberships__tenant=principal.tenant_id, memberships__role=Membership.Role.ADMIN)
-    return principal.user_id is None or User.objects.filter(manages, pk=principal.user_id, is_active=True).exists()

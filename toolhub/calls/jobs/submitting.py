@@ -4,21 +4,18 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.utils import timezone
 
+from toolhub.calls.call import Call
 from toolhub.calls.hub import Hub
-from toolhub.calls.jobs import own, queue, retention, rows, waiting, workers
-from toolhub.calls.jobs.runner import Runner
+from toolhub.calls.jobs import own, queue, retention, rows, waiting
 from toolhub.calls.log_rows import Entry
 from toolhub.calls.refusals import Refusal, Unavailable
-from toolhub.calls.running import AdmittedCall
-from toolhub.contracts import INPUT_CAPABILITIES, CallContext, JsonObject, Result
+from toolhub.contracts import INPUT_CAPABILITIES, JsonObject, Result
 from toolhub.models import Job, Outcome
-from toolhub.models.jobs import new_job_id
 
 _NO_QUEUE = (
     "This tool runs on a worker, and Toolhub cannot reach its job queue (Redis). "
@@ -29,20 +26,21 @@ _PROMISE_SECONDS = 120
 logger = logging.getLogger(__name__)
 
 
-async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: float | None) -> Result:
-    hub, job_id = call.hub, new_job_id()
+async def submit_and_wait(call: Call, wait: float | None) -> Result:
+    """Return the job's result or, if it takes longer than `wait` seconds, its id."""
+    hub, entry, job = call.hub, call.entry, new_job(call, call.given)
+    job_id = job.pk
     if not hub.bus.healthy:
         entry.outcome, entry.message = Outcome.FAILED.value, _NO_QUEUE
         hub.log.add_refusal(entry)
         return Result.of(_NO_QUEUE, is_error=True)
     with waiting.Follower(hub, call.caller.principal, job_id, call.host) as follower:
-        job = new_job(call, job_id, given, entry)
         job.delivery = Job.Delivery.PROMISED if wait == 0 else Job.Delivery.IN_REQUEST
         submission = asyncio.ensure_future(_submit(hub, job, entry))
         try:
             await asyncio.shield(submission)
             if wait == 0:
-                return waiting.goes_on(job_id, "accepted")
+                return waiting.pending_result(job_id, "accepted")
             follower.hear([0, None, f"Started the job {job_id}"])
             result = await follower.result(settings.TOOLHUB_JOB_WAIT if wait is None else wait)
             if result.job_id:
@@ -54,12 +52,10 @@ async def run_as_job(call: AdmittedCall, given: JsonObject, entry: Entry, wait: 
             raise
 
 
-async def go_on_as_job(
-    call: AdmittedCall, given: JsonObject, entry: Entry, rest: Callable[[CallContext], Awaitable[Result]]
-) -> Result:
-    """For a call that its source goes on with. It stays in this process, which holds the connection."""
-    hub, job = call.hub, new_job(call, new_job_id(), given, entry)
-    job.state, job.attempts, job.worker, job.started_at = Job.State.RUNNING, 1, workers.THIS.name, timezone.now()
+async def store_as_running(call: Call) -> Job:
+    """Store a job for a call that has begun in this process, and that its source goes on with."""
+    hub, entry, job = call.hub, call.entry, new_job(call, call.given)
+    job.state, job.attempts, job.worker, job.started_at = Job.State.RUNNING, 1, hub.worker.name, timezone.now()
     try:
         await hub.database.run(rows.create, job, entry)
     except DatabaseError:
@@ -67,13 +63,12 @@ async def go_on_as_job(
     except Refusal:
         # Its own words would invite the caller to do again what has begun.
         raise Unavailable("The tenant has too many jobs. The call began, and its outcome is unknown.") from None
-    Runner(hub, job, dataclasses.replace(call, instead=lambda kind, context: rest(context))).start()
-    return waiting.goes_on(job.pk, "running")
+    return job
 
 
-async def start_own_job(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject) -> None:
+async def submit_maintenance(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject) -> None:
     """Queue a chore, unless the same is under way. Nobody waits for it."""
-    job, entry = own.new_job(tenant_id, tool, arguments, chore=True)
+    job, entry = own.new_job(tenant_id, tool, arguments, is_maintenance=True)
     try:
         if not await hub.database.run(rows.create_once, job, entry) and hub.bus.healthy:
             await queue.send(hub, job.pk)
@@ -81,17 +76,16 @@ async def start_own_job(hub: Hub, tenant_id: int, tool: str, arguments: JsonObje
         logger.error("Could not queue %s: %s", tool, error)
 
 
-def new_job(call: AdmittedCall, job_id: str, given: JsonObject, entry: Entry) -> Job:
+def new_job(call: Call, arguments: JsonObject) -> Job:
     host, principal = call.host, call.caller.principal
     capabilities = {name: host.capabilities[name] for name in INPUT_CAPABILITIES if name in host.capabilities}
     return Job(
-        id=job_id,
         tenant_id=principal.tenant_id,
         principal=dataclasses.asdict(principal),
         host={"capabilities": capabilities, "session_id": host.session_id, "log_level": host.log_level},
-        tool=entry.tool,
-        arguments=given,
-        read_only=call.offer.read_only,
+        tool=call.tool.path,
+        arguments=arguments,
+        read_only=call.tool.read_only,
     )
 
 
@@ -120,7 +114,7 @@ def _fail_unless_started(job_id: str) -> None:
         rows.fail(job, row, _NO_QUEUE)
 
 
-async def _cancel_once_stored(call: AdmittedCall, job_id: str, submission: asyncio.Future[None]) -> None:
+async def _cancel_once_stored(call: Call, job_id: str, submission: asyncio.Future[None]) -> None:
     await asyncio.gather(submission, return_exceptions=True)
     if not await waiting.cancel(call.hub, job_id, "its caller"):
         await call.hub.database.run(retention.erase_result, job_id)

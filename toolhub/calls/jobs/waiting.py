@@ -114,11 +114,11 @@ class Follower:
                     await self._pass_on(job.questions)
                     deadline = time.monotonic() + seconds
                 elif last:
-                    return goes_on(self._job_id, await self._hub.database.run(status_of, job))
+                    return pending_result(self._job_id, await self._hub.database.run(status_of, job))
             except (ToolError, DatabaseError):
                 # The job is stored, so the caller must keep its id even while the database is away.
                 if last:
-                    return goes_on(self._job_id, "accepted")
+                    return pending_result(self._job_id, "accepted")
 
     async def _pass_on(self, questions: JsonObject) -> None:
         try:
@@ -128,7 +128,7 @@ class Follower:
         await answer(self._hub, self._job_id, responses)
 
 
-def goes_on(job_id: str, status: str) -> Result:
+def pending_result(job_id: str, status: str) -> Result:
     result = Result.of(f'The job {job_id} is {status}. Call get_job with job_id "{job_id}" for its result.')
     result.job_id = job_id
     return result

@@ -2,30 +2,17 @@
 
 import asyncio
 import contextlib
-import os
-import socket
-from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from toolhub.calls.hub import JOB_SLOTS, Hub
+from toolhub.calls.hub import Hub
 from toolhub.models import Worker
 
 _ANNOUNCE_SECONDS = 3
 _SILENCE = timedelta(seconds=10)
-
-
-@dataclass
-class Identity:
-    name: str
-    slots: int
-
-
-#: Set before a worker forks, so that all its processes go by one name.
-THIS = Identity(f"{socket.gethostname()}:{os.getpid()}", JOB_SLOTS)
 
 
 def alive() -> QuerySet[Worker]:
@@ -38,7 +25,7 @@ def forget_silent() -> None:
 
 
 async def keep_announcing(hub: Hub) -> None:
-    row = Worker(name=THIS.name, slots=THIS.slots, seen_at=Now())
+    row = Worker(name=hub.worker.name, slots=hub.worker.slots, seen_at=Now())
     while True:
         with contextlib.suppress(DatabaseError):
             await hub.database.run(

@@ -22,7 +22,7 @@ class Files(BuiltIn):
             await upkeep.ask_for_build(context, root)
         return not estimate.quick
 
-    async def run_chore(self, name: str, arguments: JsonObject, context: CallContext) -> str:
+    async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
         return await upkeep.build_apart(context, root_named(context, arguments["root"]))
 
     async def resource_page(

@@ -122,7 +122,7 @@ async def search_in_files(
         max_hits=max_hits,
         include_ignored=include_ignored,
     )
-    lane = Lane.SCANS if call.host.patient else Lane.WALKS
+    lane = Lane.SCANS if call.host.is_job else Lane.WALKS
     return await lane.run(call, search.search, call, root_named(call, root), path, query)
 
 

@@ -52,7 +52,7 @@ class Relay:
         async def work(connection: Connection, call: Call) -> JsonObject:
             if tool.details.get("needs_task") and not connection.modern:
                 return await finishing.as_older_task(connection, params, call)
-            tasks = host_takes_tasks or context.host.patient
+            tasks = host_takes_tasks or context.host.is_job
             return await finishing.with_input(connection, "tools/call", params, call, tasks=tasks, headers=headers)
 
         answer = await self._exchange("tools/call", context, work)
@@ -64,7 +64,7 @@ class Relay:
                 await self._exchange("tools/call", context, lambda to, call: finishing.task_result(to, answer, call))
             )
 
-        return Result([], rest=rest) if host_takes_tasks else await rest(context)
+        return Result([], continuation=rest) if host_takes_tasks else await rest(context)
 
     async def pass_on(self, method: str, params: JsonObject, context: CallContext) -> JsonObject:
         answer = await self._exchange(method, context, lambda to, call: finishing.with_input(to, method, params, call))
@@ -74,7 +74,7 @@ class Relay:
         """Do `work` within the time limit, and check that it gave a result of `method`, or a task."""
         server = self.server
         connection = await server.connection()
-        seconds = None if context.host.patient else self._timeout
+        seconds = None if context.host.is_job else self._timeout
         call = Call(context, server.redactor, asyncio.timeout(seconds), seconds, self._max_timeout)
         try:
             async with call.clock:

@@ -1,6 +1,7 @@
 """`toolhub worker`."""
 
 import gc
+import os
 import socket
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.db import connection
 
 from toolhub.calls import tracing
 from toolhub.calls.database import close_database
+from toolhub.calls.hub import WorkerIdentity
 from toolhub.calls.jobs import queue, workers
 from toolhub.management.base import ToolhubCommand
 
@@ -41,15 +43,14 @@ class Command(ToolhubCommand):
             raise CommandError("Give --concurrency as 1 or more.")
         if tracing.ENABLED:
             tracing.tracer()
-        workers.THIS.slots = concurrency
         close_database()
         if pool := connection.settings_dict["OPTIONS"].get("pool"):
             pool["max_size"] = _POOL_SIZE
-        self.stdout.write(f"The worker {workers.THIS.name} runs up to {concurrency} jobs at once.")
+        name = WorkerIdentity.of_process(os.getpid(), concurrency).name
+        self.stdout.write(f"The worker {name} runs up to {concurrency} jobs at once.")
         self.stdout.flush()
         app = queue.celery_app()
+        app.conf.worker_concurrency = concurrency
         # The processes then share what is loaded, where a collection would copy it into each.
         gc.freeze()
-        app.Worker(
-            concurrency=concurrency, quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
-        ).start()
+        app.Worker(quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True).start()

@@ -1,13 +1,14 @@
 """Resources, prompts and completions."""
 
 from toolhub.calls import content
+from toolhub.calls.operations import Complete, GetPrompt, ReadResource
 from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.kinds import get_kind
 from toolhub.transport.messages import Request, about_a_resource
 from toolhub.transport.methods.rounds import in_rounds
 from toolhub.transport.methods.table import answers, refuse_cursor, uncached
-from toolhub.transport.params import Complete, GetPrompt, Page, Resource
+from toolhub.transport.params import CompleteParams, GetPromptParams, Page, Resource
 
 
 @answers("resources/list", Page)
@@ -28,10 +29,7 @@ async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
 
     async def work(host: Host) -> JsonObject:
-        read = await content.consult(
-            hub, caller, offer, {"uri": uri}, host, lambda kind, context: kind.read_resource(offer.spec, uri, context)
-        )
-        return uncached(request, read)
+        return uncached(request, await content.fetch(hub, caller, offer, ReadResource(), {"uri": uri}, host))
 
     with about_a_resource(request):
         offer = content.find_resource(hub, caller, uri)
@@ -46,23 +44,20 @@ async def list_prompts(request: Request) -> JsonObject:
     return uncached(request, {"prompts": content.prompt_list(request.caller)})
 
 
-@answers("prompts/get", GetPrompt)
+@answers("prompts/get", GetPromptParams)
 async def get_prompt(request: Request) -> JsonObject:
     hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
     offer = content.find_prompt(hub, caller, request.params["name"])
-    arguments = {**given, **offer.fixed_arguments}
 
     async def work(host: Host) -> JsonObject:
-        prompt = await content.consult(
-            hub, caller, offer, given, host, lambda kind, context: kind.get_prompt(offer.spec, arguments, context)
-        )
+        prompt = await content.fetch(hub, caller, offer, GetPrompt(), given, host)
         messages = [each | {"content": block_for(each["content"], request.version)} for each in prompt["messages"]]
         return prompt | {"messages": messages}
 
     return await in_rounds(request, offer, work)
 
 
-@answers("completion/complete", Complete)
+@answers("completion/complete", CompleteParams)
 async def complete(request: Request) -> JsonObject:
     hub, caller, ref = request.hub, request.caller, request.params["ref"]
     params = {name: request.params[name] for name in ("ref", "argument", "context") if request.params.get(name)}
@@ -70,6 +65,4 @@ async def complete(request: Request) -> JsonObject:
         offer = content.find_prompt(hub, caller, ref["name"])
     else:
         offer = content.find_resource(hub, caller, ref["uri"])
-    return await content.consult(
-        hub, caller, offer, params, request, lambda kind, context: kind.complete(offer.spec, params, context), free=True
-    )
+    return await content.fetch(hub, caller, offer, Complete(), params, request)

@@ -1,8 +1,9 @@
 """Listing and calling tools."""
 
+from toolhub.calls import pipeline
 from toolhub.calls.access import declarations
+from toolhub.calls.call import CallRequest
 from toolhub.calls.own_tools import DOORS
-from toolhub.calls.pipeline import call_tool
 from toolhub.calls.results import on_the_wire
 from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.contracts.protocol import (
@@ -28,7 +29,9 @@ async def call(request: Request) -> JsonObject:
     job_wait = 0 if request.takes_tasks else None
 
     async def work(host: Host) -> JsonObject:
-        result = await call_tool(request.hub, request.caller, name, arguments, host, job_wait=job_wait)
+        result = await pipeline.handle(
+            CallRequest(request.hub, request.caller, name, arguments, host, job_wait=job_wait)
+        )
         if result.job_id and job_wait == 0:
             return await new_task(request, result.job_id)
         # An older host has no such error, so it gets the words.

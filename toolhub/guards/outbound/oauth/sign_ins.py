@@ -8,9 +8,8 @@ import msgspec
 
 from toolhub.contracts import Config, ToolError
 from toolhub.guards.outbound.client import HttpClient
-from toolhub.guards.outbound.oauth.token_requests import OAuthClient, TokenRefused, request_tokens
+from toolhub.guards.outbound.oauth.token_requests import OAuthClient, TokenRefused, request_tokens, send_form
 from toolhub.guards.outbound.settings import HttpConfig
-from toolhub.web.forms import post_form
 
 REQUEST_SECONDS = 20
 _MAX_REPLY_BYTES = 200_000
@@ -83,6 +82,6 @@ async def revoke(config: Config, sign_in: SignIn) -> None:
         if token := getattr(sign_in, kind):
             with closing(client_for(config)) as http:
                 form = {**sign_in.form, "token": token, "token_type_hint": kind}
-                reply = await post_form(http, sign_in.revocation_url, sign_in.client, form)
+                reply = await send_form(http, sign_in.revocation_url, sign_in.client, form)
             if reply.status >= 300 and token == (sign_in.refresh_token or sign_in.access_token):
                 raise ToolError(f"The sign-in server answered HTTP {reply.status}.")

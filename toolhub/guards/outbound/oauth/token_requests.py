@@ -56,11 +56,11 @@ async def request_tokens(
     http: HttpClient, url: str, client: OAuthClient, grant: Mapping[str, str], *, repeatable: bool = False
 ) -> Tokens:
     """Exchange a grant for tokens, or raise TokenRefused. A code or a refresh token is never `repeatable`."""
-    reply = await post_form(http, url, client, grant, repeatable=repeatable)
+    reply = await send_form(http, url, client, grant, repeatable=repeatable)
     return read_tokens(reply.status, reply.body)
 
 
-async def post_form(
+async def send_form(
     http: HttpClient, url: str, client: OAuthClient, values: Mapping[str, str], *, repeatable: bool = False
 ) -> Reply:
     headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}

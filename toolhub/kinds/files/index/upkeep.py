@@ -24,7 +24,7 @@ async def ask_for_build(context: CallContext, root: Root) -> None:
         return
     _asked_at[key] = now
     if await Lane.WALKS.run(context, deserves_index, location):
-        await context.toolhub.start_chore("index", {"root": root.name})
+        await context.toolhub.start_maintenance("index", {"root": root.name})
 
 
 def deserves_index(location: Location) -> bool:

@@ -1,0 +1,101 @@
+"""Decides whether a call may run. Requests, jobs, approved calls, script steps, resources and prompts all pass here."""
+
+import math
+
+from toolhub.calls import excerpts, steps
+from toolhub.calls.call import Call, CallRequest
+from toolhub.calls.limits import Rate
+from toolhub.calls.operations import RUN_TOOL
+from toolhub.calls.own_tools import DOORS
+from toolhub.calls.refusals import Refusal
+from toolhub.calls.snapshots import Offer
+from toolhub.contracts import ToolError
+from toolhub.models import Job, Outcome
+from toolhub.spelling import quoted
+
+
+async def admit(request: CallRequest) -> Call:
+    """Check the limits, access, arguments and installed steps, or raise Refusal or ToolError.
+
+    A job was counted against the limits when it was submitted, so it is not counted again.
+    """
+    hub, caller, is_new = request.hub, request.caller, request.job is None
+    _point_at(request, request.tool or caller.find(request.name))
+    # The key's limit comes first, so that calls of unknown tools count against it too.
+    if is_new:
+        _take_from_rate_limit(request, caller.principal.id, caller.tenant.rate, "This key's")
+    if request.name in DOORS:
+        await _unwrap_proxy_call(request)
+
+    tool = request.tool
+    if tool is None or _why_unusable(request):
+        raise await _unknown_tool(request)
+    if request.job:
+        _check_job_terms(request.job, tool)
+
+    arguments = await request.operation.arguments_for(tool, request.given, hub.compute)
+    call = Call(
+        hub, caller, tool, request.given, arguments, request.host, request.operation, request.parent, request.entry
+    )
+    if hub.steps:
+        await steps.before_run(call)
+
+    if is_new and tool.rate:
+        _take_from_rate_limit(request, f"grant:{caller.tenant.id}:{tool.tool_id}", tool.rate, "This tool's")
+    # Toolhub's own tools are free, so that the last job of a day can still be collected.
+    if is_new and caller.tenant.daily_quota is not None and tool.tool_id and request.operation.counts_to_quota:
+        await hub.quotas.take(caller.tenant.id, caller.tenant.daily_quota)
+    return call
+
+
+def _point_at(request: CallRequest, tool: Offer | None) -> None:
+    """Set the request's tool, and name it in the log entry."""
+    request.tool = tool
+    request.entry.tool = tool.path if tool else excerpts.of_text(request.name, 100)
+    request.entry.arguments = excerpts.of_arguments(request.given)
+
+
+async def _unwrap_proxy_call(request: CallRequest) -> None:
+    """Turn a call of `call_tool` or `call_read_only_tool` into a call of the tool that it names."""
+    proxy = request.tool
+    if proxy is None or _why_unusable(request):
+        raise await _unknown_tool(request)
+    wrapped = await proxy.rules.apply(request.given, request.hub.compute)
+    request.name, request.given = wrapped["name"], wrapped.get("arguments", {})
+    tool = request.caller.tenant.offers.get(request.name)
+    _point_at(request, tool)
+    if tool and proxy.read_only and not tool.read_only and not _why_unusable(request):
+        raise ToolError(f"The tool {quoted(request.name)} can change things. Use call_tool for it.")
+
+
+def _take_from_rate_limit(request: CallRequest, bucket: str, rate: Rate, whose: str) -> None:
+    if wait := request.hub.limiter.take(bucket, rate, request.began):
+        reason = f"{whose} rate limit of {rate} is used up."
+        message = f"{reason} Try again in {math.ceil(wait)} s."
+        raise Refusal(Outcome.LIMITED, message, reason=reason, retry_after=wait)
+
+
+def _why_unusable(request: CallRequest) -> str | None:
+    tool = request.tool
+    # Prompts and resources are granted like tools, but cannot be called as tools.
+    if tool is None or (request.operation is RUN_TOOL and tool.spec.role != "tool"):
+        return "The tenant has no tool of this name."
+    return request.caller.why_not(tool)
+
+
+async def _unknown_tool(request: CallRequest) -> Exception:
+    """A tool that the caller may not use is answered exactly as one that does not exist."""
+    if request.job:
+        return ToolError("Its caller may no longer use the tool.")
+    caller = request.caller
+    advice = " Use search_tools to find one." if caller.searches else " List the tools to see their names."
+    hint = await caller.did_you_mean(request.name, request.hub.compute) or advice
+    return Refusal(Outcome.DENIED, f"Unknown tool {quoted(request.name)}.{hint}", reason=_why_unusable(request) or "")
+
+
+def _check_job_terms(job: Job, tool: Offer) -> None:
+    """The grant may have changed while the job waited. A read-only job may be repeated, so it must still be one."""
+    if tool.tool_id and job.read_only and not tool.read_only:
+        raise ToolError("Its caller may no longer use the tool.")
+    if tool.approval and not job.approved_by:
+        raise ToolError("The tool now needs approval. Call it again to ask for that.")

@@ -1,0 +1,69 @@
+"""A call before and after it is admitted."""
+
+import time
+from dataclasses import dataclass, field
+
+from toolhub.calls.access import Caller
+from toolhub.calls.hub import Hub
+from toolhub.calls.log_rows import Entry
+from toolhub.calls.operations import RUN_TOOL, Operation
+from toolhub.calls.snapshots import Offer
+from toolhub.contracts import Host, JsonObject
+from toolhub.models import Job, Outcome
+
+_STARTED = Outcome.STARTED.value
+
+
+@dataclass(slots=True)
+class CallRequest:
+    """What a caller asks for. Nothing in it has been checked yet."""
+
+    hub: Hub
+    caller: Caller
+    #: The tool's name, as the caller sent it.
+    name: str
+    #: The arguments, as the caller sent them.
+    given: JsonObject
+    host: Host
+    operation: Operation = RUN_TOOL
+    #: The tool, when it has been found by something other than its name.
+    tool: Offer | None = None
+    #: How many seconds to wait if the call becomes a job. The default is TOOLHUB_JOB_WAIT.
+    job_wait: float | None = None
+    #: The script's call, when this is one of its steps.
+    parent: "Call | None" = None
+    #: The stored job, when the call was accepted earlier and is now about to run.
+    job: Job | None = None
+    #: The call's row in the log, which each step of the pipeline adds to.
+    entry: Entry = field(init=False)
+    began: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.began = time.monotonic()
+        self.entry = new_entry(self.caller)
+        if self.parent:
+            self.entry.parent_id = self.parent.entry.id
+        if self.job:
+            self.entry.id = self.job.call_id
+
+
+@dataclass(slots=True)
+class Call:
+    """A call that has been admitted. Only `admission.admit` makes one."""
+
+    hub: Hub
+    caller: Caller
+    tool: Offer
+    #: The arguments as the caller sent them. A job stores these, and is admitted with them again.
+    given: JsonObject
+    #: The arguments as the source gets them: coerced, validated and with the grant's fixed arguments.
+    arguments: JsonObject
+    host: Host
+    operation: Operation
+    parent: "Call | None"
+    entry: Entry
+
+
+def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:
+    principal = caller.principal
+    return Entry(time.time(), principal.tenant_id, principal.key_id, principal.name, tool, arguments, _STARTED)

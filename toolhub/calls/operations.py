@@ -1,0 +1,119 @@
+"""What a call does in its source. Most calls run a tool; the rest use a resource or a prompt under a tool's grant."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from toolhub.calls.snapshots import Offer
+from toolhub.contracts import CallContext, JsonObject, Kind, Result, ToolSpec
+from toolhub.guards.compute.pool import ComputePool
+
+
+class Operation(ABC):
+    #: The MCP method that asks for it, which installed steps are told.
+    method: ClassVar[str] = "tools/call"
+    counts_to_quota: ClassVar[bool] = True
+
+    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+        """Turn what the caller sent into what the source gets, or raise ToolError."""
+        return given
+
+    @abstractmethod
+    def perform(
+        self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext
+    ) -> Awaitable[Result | str]: ...
+
+
+class RunTool(Operation):
+    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+        return await tool.rules.apply(given, pool)
+
+    def perform(
+        self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext
+    ) -> Awaitable[Result | str]:
+        return kind.run(spec, arguments, context)
+
+
+class Preview(Operation):
+    """Say what a call would change, for whoever approves it."""
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        return await kind.preview(spec, arguments, context)
+
+
+class AskIfSlow(Operation):
+    """Ask the kind whether this call of a slow tool needs to be a job."""
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return _value(bool(await kind.is_slow(spec, arguments, context)))
+
+
+@dataclass(frozen=True)
+class Continue(Operation):
+    """Wait for the rest of a call that its source has begun."""
+
+    continuation: Callable[[CallContext], Awaitable[Result]]
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return await self.continuation(context)
+
+
+class RunMaintenance(Operation):
+    """Do work that a kind has asked to have done in the background, such as building an index."""
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+        return await kind.run_maintenance(spec.name, arguments, context)
+
+
+@dataclass(frozen=True)
+class ListResources(Operation):
+    method = "resources/list"
+    counts_to_quota = False
+    #: The source's own cursor. It is empty for the first page.
+    cursor: str = ""
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        resources, next_cursor = await kind.resource_page(spec, context, self.cursor)
+        return _value({"resources": list(resources), "nextCursor": next_cursor})
+
+
+class ListResourceTemplates(Operation):
+    method = "resources/templates/list"
+    counts_to_quota = False
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return _value({"resourceTemplates": list(await kind.list_resource_templates(spec, context))})
+
+
+class ReadResource(Operation):
+    method = "resources/read"
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return _value(await kind.read_resource(spec, arguments["uri"], context))
+
+
+class GetPrompt(Operation):
+    method = "prompts/get"
+
+    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+        return {**given, **tool.fixed_arguments}
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return _value(await kind.get_prompt(spec, arguments, context))
+
+
+class Complete(Operation):
+    method = "completion/complete"
+    counts_to_quota = False
+
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        return _value(await kind.complete(spec, arguments, context))
+
+
+RUN_TOOL = RunTool()
+
+
+def _value(value: object) -> Result:
+    """An answer that is not a tool's travels as structured content, so that it is masked and shaped like one."""
+    return Result([], structured=value)
