@@ -16,7 +16,8 @@ TENANTS = 1000
 
 
 def store_calls(numbers: range, age: float) -> None:
-    from toolhub.calls.log_rows import Entry, store
+    from toolhub.calls.log_entries import Entry
+    from toolhub.calls.log_rows import store
 
     at, arguments = time.time() - age, '{"name": "Ada"}'
     store(

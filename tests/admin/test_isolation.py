@@ -19,7 +19,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.log_entries import Entry
+from toolhub.calls.log_rows import store
 from toolhub.contracts import ToolSpec
 from toolhub.models import Installation, Tenant
 from toolhub.models.fields import JsonText

@@ -6,7 +6,8 @@ import time
 import pytest
 from django.db import connection, transaction
 
-from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.log_entries import Entry
+from toolhub.calls.log_rows import store
 from toolhub.models import ApiKey
 from toolhub.services.call_log import CallFilter, find_calls
 from toolhub.services.inputs.parsing import parse

@@ -1,7 +1,8 @@
 import time
 
 from tests.support.processes import eventually
-from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.log_entries import Entry
+from toolhub.calls.log_rows import store
 from toolhub.models import Door
 from toolhub.services.actors import Actor
 from toolhub.services.usage import UsageQuery, usage

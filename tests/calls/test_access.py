@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
-from toolhub.calls.snapshots import load_tenant
+from toolhub.calls.snapshot_loader import SnapshotLoader
 from toolhub.models import ApiKey
 from toolhub.services import grants, keys, tenants
 from toolhub.services.inputs.parsing import parse
@@ -128,12 +128,13 @@ def test_a_source_is_closed_when_the_tenant_loses_it(probe, make_source, tmp_pat
 def test_tenants_share_an_offer_only_while_their_terms_are_the_same(make_source, make_tenant, platform):
     make_source()
     tenants = [make_tenant(tools=["probe/*"], approval=approval) for approval in ([], [], ["probe/*"])]
-    first, alike, guarded = (load_tenant(each.pk).offers["echo"] for each in tenants)
+    loader = SnapshotLoader()
+    first, alike, guarded = (loader.load_tenant(each.pk).offers["echo"] for each in tenants)
     assert alike is first
     assert (first.approval, guarded.approval) == (False, True)
     assert guarded.source.config is first.source.config
     make_source(hold=True)
-    assert load_tenant(tenants[0].pk).offers["echo"].source.config["hold"]
+    assert loader.load_tenant(tenants[0].pk).offers["echo"].source.config["hold"]
 
 
 def test_a_misspelt_name_is_recognised_among_thousands():

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from tests.support.web import WebService, reply
-from toolhub.calls.snapshots import load_tenant
+from toolhub.calls.snapshot_loader import SnapshotLoader
 from toolhub.guards import encryption
 from toolhub.services import grants
 from toolhub.services.inputs.tenants import GrantTerms
@@ -34,7 +34,8 @@ def test_a_shared_offer_shares_no_connection_result_or_rate(make_crm, make_tenan
     tenants = [make_tenant(tools=["crm/*"]) for _ in range(2)]
     for tenant in tenants:
         grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), GrantTerms(rate_limit="2/day"))
-    one, other = (load_tenant(each.pk).offers["who"] for each in tenants)
+    loader = SnapshotLoader()
+    one, other = (loader.load_tenant(each.pk).offers["who"] for each in tenants)
     assert one is other
     answers = set()
     for host in map(connect, tenants):
@@ -64,7 +65,8 @@ def test_an_offer_that_takes_a_credential_or_other_fixed_arguments_is_not_shared
     tenants = [make_tenant(tools=["crm/*", "probe/*"]) for _ in range(2)]
     for tenant, value in zip(tenants, (1, True), strict=True):
         grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), GrantTerms(fixed_arguments={"a": value}))
-    offers = [load_tenant(each.pk).offers for each in tenants]
+    loader = SnapshotLoader()
+    offers = [loader.load_tenant(each.pk).offers for each in tenants]
     assert [each["who"].source.tenant[0] for each in offers] == [each.pk for each in tenants]
     assert [type(each["echo"].fixed_arguments["a"]) for each in offers] == [int, bool]
 
@@ -83,7 +85,7 @@ def test_a_change_during_a_load_never_pairs_a_secret_with_another_address(make_s
         return execute(*statement)
 
     with connection.execute_wrapper(change_first):
-        source = load_tenant(tenant.pk).offers["echo"].source
+        source = SnapshotLoader().load_tenant(tenant.pk).offers["echo"].source
     assert (source.config["address"], *map(encryption.decrypt, source.secrets.values())) in [
         (f"https://{age}.example", f"secret-of-{age}") for age in ("old", "new")
     ]

@@ -43,11 +43,11 @@ def test_a_taken_port_or_a_bad_setting_gets_one_clear_line(installation, server)
 
 STUCK = """
 import asyncio, threading
-from toolhub.transport import router
+from toolhub.transport import lifespan
 def wait_for_ever():
     threading.Event().wait()
-router.EXIT_SECONDS = 0.5
-router.keep_house = lambda: asyncio.to_thread(wait_for_ever)
+lifespan.EXIT_SECONDS = 0.5
+lifespan.keep_house = lambda: asyncio.to_thread(wait_for_ever)
 """
 
 

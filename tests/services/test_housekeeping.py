@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.log_entries import Entry
+from toolhub.calls.log_rows import store
 from toolhub.models import Call, Usage
 from toolhub.services import housekeeping
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.calls.operations import RUN_TOOL, Operation
 from toolhub.calls.snapshots import Offer
 from toolhub.contracts import Host, JsonObject

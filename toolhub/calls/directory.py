@@ -13,7 +13,8 @@ from django.db import Error as DatabaseError
 from toolhub.calls.access import Caller
 from toolhub.calls.database import DatabaseLane
 from toolhub.calls.refusals import Unavailable
-from toolhub.calls.snapshots import TenantSnapshot, load_tenant, offers_in_memory
+from toolhub.calls.snapshot_loader import SnapshotLoader
+from toolhub.calls.snapshots import TenantSnapshot
 from toolhub.models import ApiKey, Installation, Tenant
 
 POLL_SECONDS = 0.2
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 class Directory:
     def __init__(self, reads: DatabaseLane) -> None:
         self._reads = reads
+        self._loader = SnapshotLoader()
         self._polls = DatabaseLane("poll")
         self._tenants: dict[int, TenantSnapshot] = {}
         self._loading: dict[int | str, asyncio.Task[Any]] = {}
@@ -99,7 +101,9 @@ class Directory:
 
     async def _load(self, tenant_id: int) -> TenantSnapshot | None:
         try:
-            version, tenant = await self._reads.run(lambda: (Installation.current_version(), load_tenant(tenant_id)))
+            version, tenant = await self._reads.run(
+                lambda: (Installation.current_version(), self._loader.load_tenant(tenant_id))
+            )
         except DatabaseError:
             raise Unavailable(_NO_DATABASE) from None
         self._drop({tenant_id} & self._tenants.keys())
@@ -111,7 +115,7 @@ class Directory:
 
     def _make_room(self, needed: int) -> None:
         self._grants += needed
-        if self._grants > MAX_GRANTS or offers_in_memory() > MAX_OFFERS:
+        if self._grants > MAX_GRANTS or self._loader.distinct_tools > MAX_OFFERS:
             oldest, freed = set(), 0
             for tenant in self._tenants.values():
                 if freed >= needed + self._grants // 10:

@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
+import operator
+import os
+import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from django.conf import settings
 
@@ -36,6 +39,7 @@ DRAIN_SECONDS = 20
 DRAINING = "draining"
 _TIDY_SECONDS = 5
 _RESTART_SECONDS = 1
+_T = TypeVar("_T")
 _NAME = operator.attrgetter("name")
 logger = logging.getLogger(__name__)
 
@@ -86,6 +90,7 @@ class Hub:
         #: Work that a stop waits a while for, because cutting it short leaves its outcome unknown.
         self.unrepeatable: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._states: dict[type, Any] = {}
         self.directory.listeners.append(self._tenant_changed)
 
     @classmethod
@@ -130,6 +135,12 @@ class Hub:
             hub.log.close()
             hub.directory.close()
             hub.database.close()
+
+    def state(self, state_type: type[_T]) -> _T:
+        """Return this process's one instance of a class. A layer above the hub keeps its state in it this way."""
+        if state_type not in self._states:
+            self._states[state_type] = state_type()
+        return cast(_T, self._states[state_type])
 
     def begin_draining(self) -> None:
         self.draining = True

@@ -6,7 +6,7 @@ import time
 from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import Principal
 from toolhub.guards import tokens

@@ -3,39 +3,19 @@
 import functools
 import operator
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from django.db import transaction
 from django.utils import timezone
 
 from toolhub.calls import bulk, usage
+from toolhub.calls.log_entries import Entry
 from toolhub.models import ApiKey, Call
 
 _AMENDABLE = ("outcome", "message", "duration_ms", "count")
 _COLUMNS = ("tenant_id", "key_id", "caller", "tool", "arguments", "parent_id", *_AMENDABLE)
 _AMEND = f"ON CONFLICT (id) DO UPDATE SET {','.join(f'{column}=excluded.{column}' for column in _AMENDABLE)}"
 _values = operator.attrgetter(*_COLUMNS)
-
-
-@dataclass(slots=True, eq=False)
-class Entry:
-    """A Call row in the making."""
-
-    at: float
-    tenant_id: int | None
-    key_id: int | None
-    caller: str
-    tool: str
-    arguments: str
-    outcome: str
-    message: str = ""
-    duration_ms: float = 0
-    count: int = 1
-    id: int | None = None
-    parent_id: int | None = None
-    #: How much of `count` is in the Usage sums.
-    counted: int = 0
 
 
 def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:

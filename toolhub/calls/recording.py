@@ -8,7 +8,7 @@ from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
 from toolhub.calls.call import Call, CallRequest, new_entry
 from toolhub.calls.hub import Hub
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.calls.refusals import Refusal, StepRefusal, ToolCrashed, Unavailable
 from toolhub.contracts import Result, ToolError
 from toolhub.models import Outcome

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,8 +30,7 @@ NEW_TOOLS = "source tools"
 _MAX_PROBLEM = 3000
 #: A source's id or, where it needs a credential, that and the credential's.
 _Key = int | tuple[int, int]
-#: Settings are frozen and may be large, so all who have a source open with the very same ones share them.
-_configs: weakref.WeakValueDictionary[object, Config] = weakref.WeakValueDictionary()
+_ConfigCache = MutableMapping[object, Config]
 logger = logging.getLogger(__name__)
 
 
@@ -96,6 +95,7 @@ def open_source(
     tenant_id: int | None,
     overseer: Overseer | None = None,
     personal: CredentialSnapshot | None = None,
+    configs: _ConfigCache | None = None,
 ) -> OpenSource:
     """With a tenant's or member's `personal` credential, or else with the source's own."""
     kind = get_kind(source.kind)
@@ -103,7 +103,7 @@ def open_source(
     if personal and not source.signs_in:
         values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
         secrets |= {name: values.get(name, "") for name in references.personal_in(kind.config_type, source.config)}
-    config = _validated(source, secrets, personal)
+    config = _validated(source, secrets, personal, {} if configs is None else configs)
     token = None
     if source.signs_in:
         from toolhub.calls.sign_ins import StoredToken
@@ -131,16 +131,18 @@ def open_source(
 
 def config_of(source: SourceSnapshot) -> Config:
     """Its settings with its own secrets. Unlike opening it, this needs no event loop."""
-    return _validated(source, _secrets(source), None)
+    return _validated(source, _secrets(source), None, {})
 
 
 def _secrets(source: SourceSnapshot) -> dict[str, str]:
     return {name: encryption.decrypt(each) for name, each in source.secrets.items()}
 
 
-def _validated(source: SourceSnapshot, secrets: dict[str, str], personal: CredentialSnapshot | None) -> Config:
+def _validated(
+    source: SourceSnapshot, secrets: dict[str, str], personal: CredentialSnapshot | None, configs: _ConfigCache
+) -> Config:
     content = (source.kind, source.id, source.revision, *source.secrets.values(), personal)
-    if (config := _configs.get(content)) is None:
+    if (config := configs.get(content)) is None:
         config_type = get_kind(source.kind).config_type
         try:
             config = config_type.model_validate(references.expand(config_type, source.config, secrets))
@@ -150,7 +152,7 @@ def _validated(source: SourceSnapshot, secrets: dict[str, str], personal: Creden
                 problem = f"The credential for the source '{source.name}' does not fit its settings. "
                 problem += f"Set it again at {source.link(source.whose)}"
             raise ToolError(problem) from None
-        _configs[content] = config
+        configs[content] = config
     return config
 
 
@@ -179,6 +181,8 @@ class OpenSources:
         self._bus = bus
         self._database = database
         self._by_tenant: dict[int, dict[_Key, OpenSource]] = {}
+        #: Settings are frozen and may be large, so all who have a source open with the same ones share them.
+        self._configs: _ConfigCache = weakref.WeakValueDictionary()
         self._closing: set[asyncio.Task[None]] = set()
 
     def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
@@ -196,7 +200,7 @@ class OpenSources:
             if opened is not None:
                 self._retire(sources.pop(key))
             overseer = (_PersonalOverseer if personal else _Overseer)(self._bus, self._database, source, tenant_id)
-            opened = sources[key] = open_source(source, tenant_id, overseer, personal)
+            opened = sources[key] = open_source(source, tenant_id, overseer, personal, self._configs)
         opened.calls += 1
         return opened
 

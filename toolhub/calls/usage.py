@@ -7,15 +7,12 @@ name may be anything that a caller typed.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from django.db import connection
 
 from toolhub.calls import bulk
+from toolhub.calls.log_entries import Entry
 from toolhub.models import Outcome, Usage
-
-if TYPE_CHECKING:
-    from toolhub.calls.log_rows import Entry
 
 ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})
 REFUSALS = frozenset(each.value for each in Outcome if each.label.startswith("Refused"))
@@ -24,7 +21,7 @@ _TABLE = Usage._meta.db_table
 _SUMS = ("calls", "errors", "refused", "total_ms")
 
 
-def add_up(entries: Iterable["Entry"]) -> list[tuple["Entry", int]]:
+def add_up(entries: Iterable[Entry]) -> list[tuple[Entry, int]]:
     """Count what is not yet counted. Answers each entry's new `counted`, to be set after the commit."""
     counted = []
     groups: dict[tuple[float, int | None, str, str], list[float]] = defaultdict(list)

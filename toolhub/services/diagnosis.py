@@ -14,7 +14,7 @@ from django.db import connection
 
 from toolhub.calls.bus import REDIS_SECONDS
 from toolhub.calls.jobs import workers
-from toolhub.calls.snapshots import source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
 from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children.policy import enforcement

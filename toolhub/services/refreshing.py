@@ -10,7 +10,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from toolhub.calls.hub import Hub
-from toolhub.calls.snapshots import SourceSnapshot, source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
+from toolhub.calls.snapshots import SourceSnapshot
 from toolhub.calls.sources import NEW_TOOLS, config_of, open_source, store_health
 from toolhub.contracts import JsonObject, ToolError, ToolSpec
 from toolhub.kinds import get_kind

@@ -9,7 +9,7 @@ from asgiref.sync import async_to_sync
 from django.contrib.sessions.backends.base import SessionBase
 from django.db import connection
 
-from toolhub.calls.snapshots import source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
 from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards import encryption

@@ -10,7 +10,8 @@ from asgiref.sync import async_to_sync
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from toolhub.calls.snapshots import SourceSnapshot, source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
+from toolhub.calls.snapshots import SourceSnapshot
 from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.models import Credential, Source

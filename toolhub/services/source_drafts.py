@@ -11,7 +11,7 @@ from django.db import connection
 
 from toolhub.calls.arguments import schema_problem
 from toolhub.calls.sign_ins import StoredToken
-from toolhub.calls.snapshots import source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
 from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards import encryption, references
 from toolhub.guards.compute.pool import ComputePool, with_own_pool

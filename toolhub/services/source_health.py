@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from toolhub.calls.snapshots import source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
 from toolhub.calls.sources import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children import folders, policy

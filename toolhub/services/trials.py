@@ -31,14 +31,19 @@ class Trial:
 
 def snapshot_of(actor: Actor, tenant: Tenant) -> TenantSnapshot:
     actor.require_tenant(tenant)
+    if snapshot := cached_snapshot(tenant):
+        return snapshot
+    raise NotFound("The tenant is deleted.")
+
+
+def cached_snapshot(tenant: Tenant) -> TenantSnapshot | None:
+    """Return what this process serves the tenant's hosts from, or None if the tenant is deleted."""
 
     async def find() -> TenantSnapshot | None:
         async with running_hub() as hub:
             return await hub.directory.tenant(tenant.pk, at_least=tenant.version)
 
-    if snapshot := _in_the_hub(tenant, find):
-        return snapshot
-    raise NotFound("The tenant is deleted.")
+    return _in_the_hub(tenant, find)
 
 
 def caller_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Caller:

@@ -15,27 +15,31 @@ from toolhub.transport.messages import Channel
 #: For one caller, in one process.
 MAX_STREAMS = 10_000
 _RETRY_SECONDS = 30
-_held: Counter[str] = Counter()
-#: By session, the newest last.
-_of_session: dict[str, list["SessionStream"]] = {}
+
+
+class _OpenStreams:
+    def __init__(self) -> None:
+        self.count_by_caller: Counter[str] = Counter()
+        #: Each session's streams, with the newest last.
+        self.by_session: dict[str, list[SessionStream]] = {}
 
 
 @contextmanager
 def counted(hub: Hub, caller: Caller) -> Iterator[None]:
     """Raises Refusal when the caller has too many."""
-    holder = caller.principal.id
-    if _held[holder] >= MAX_STREAMS:
+    holder, counts = caller.principal.id, hub.state(_OpenStreams).count_by_caller
+    if counts[holder] >= MAX_STREAMS:
         problem = f"This key has {MAX_STREAMS:,} streams open. Close some, or give hosts keys of their own."
         refusal = Refusal(Outcome.LIMITED, problem, retry_after=_RETRY_SECONDS)
         record_refusal(hub, caller, refusal)
         raise refusal
-    _held[holder] += 1
+    counts[holder] += 1
     try:
         yield
     finally:
-        _held[holder] -= 1
-        if not _held[holder]:
-            del _held[holder]
+        counts[holder] -= 1
+        if not counts[holder]:
+            del counts[holder]
 
 
 class SessionStream:
@@ -43,19 +47,20 @@ class SessionStream:
 
     takes_stream = True
 
-    def __init__(self, channel: Channel, session_id: str) -> None:
+    def __init__(self, hub: Hub, channel: Channel, session_id: str) -> None:
+        self._by_session = hub.state(_OpenStreams).by_session
         self._channel = channel
         self._session_id = session_id
 
     def __enter__(self) -> "SessionStream":
-        _of_session.setdefault(self._session_id, []).append(self)
+        self._by_session.setdefault(self._session_id, []).append(self)
         return self
 
     def __exit__(self, *details: object) -> None:
-        _of_session[self._session_id].remove(self)
-        if not _of_session[self._session_id]:
-            del _of_session[self._session_id]
+        self._by_session[self._session_id].remove(self)
+        if not self._by_session[self._session_id]:
+            del self._by_session[self._session_id]
 
     def push(self, message: JsonObject) -> None:
-        if not self._session_id or self in _of_session.get(self._session_id, [])[-1:]:
+        if not self._session_id or self in self._by_session.get(self._session_id, [])[-1:]:
             self._channel.push(message)

@@ -12,7 +12,7 @@ from django.db import connection
 from toolhub.calls.directory import Directory
 from toolhub.calls.hub import Hub, JobExecutor
 from toolhub.calls.log import CallLog
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.clients import ClientError
 from toolhub.contracts import Principal
 from toolhub.kinds.files.versions import expire_versions

@@ -94,7 +94,7 @@ class Exchange:
         assert request is not None
         with (
             open_streams.counted(self._hub, self._caller),
-            open_streams.SessionStream(self._reply, request.session_id) as request.channel,
+            open_streams.SessionStream(self._hub, self._reply, request.session_id) as request.channel,
         ):
             self._reply.begin(ends_with_client=True)
             self._reply.open_stream()

@@ -9,10 +9,11 @@ from toolhub.calls import excerpts
 from toolhub.calls.access import Caller
 from toolhub.calls.call import CallRequest
 from toolhub.calls.hub import Hub
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.calls.operations import RUN_TOOL, RunMaintenance
 from toolhub.calls.own_tools import ungranted_offer
-from toolhub.calls.snapshots import Offer, source_snapshot
+from toolhub.calls.snapshot_loader import source_snapshot
+from toolhub.calls.snapshots import Offer
 from toolhub.contracts import Host, JsonObject, Principal, ToolError, ToolSpec
 from toolhub.models import Job, Outcome, Source, Tool
 

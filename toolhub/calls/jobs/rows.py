@@ -18,7 +18,7 @@ from django.db.models.functions import Now
 
 from toolhub.calls import excerpts, log_rows
 from toolhub.calls.jobs import retention
-from toolhub.calls.log_rows import Entry
+from toolhub.calls.log_entries import Entry
 from toolhub.calls.refusals import Refusal
 from toolhub.contracts import JsonObject, Principal, Result
 from toolhub.models import Job, Outcome

@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
 from toolhub.calls.access import Caller
-from toolhub.calls.snapshots import Offer, load_tenant
+from toolhub.calls.snapshots import Offer
 from toolhub.contracts import Principal
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
@@ -15,6 +15,7 @@ from toolhub.models import ApiKey, Call, Tenant
 from toolhub.services import keys as service
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.snippets import Snippet, sign_in_snippets, snippets
+from toolhub.services.trials import cached_snapshot
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, block, card, code, join, link, note, outcome, quiet, shown_once, table, when
 
@@ -118,7 +119,7 @@ def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
 
 def usable_tools(tenant: Tenant) -> list[Offer]:
     """What a member's host may call, unless it is narrowed."""
-    snapshot = load_tenant(tenant.pk)
+    snapshot = cached_snapshot(tenant)
     return Caller(Principal(id="", name="", tenant_id=tenant.pk), snapshot).offers() if snapshot else []
 
 

@@ -24,7 +24,10 @@ MAX_WAITING = 100
 _KNOCK_SECONDS = 2
 _KNOCKS = 2
 _GONE = "The call that asked for this input has ended, or its server was restarted. Make the call again."
-_waiting: Counter[str] = Counter()
+
+
+class _WaitingByCaller(Counter[str]):
+    """Counts each caller's calls that wait for input."""
 
 
 async def in_rounds(request: Request, offer: Offer | None, work: Work) -> JsonObject:
@@ -119,7 +122,7 @@ class _Call(Host):
         self._send(["log", params])
 
     async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
-        if not self._topic and _waiting[self._first.caller.principal.id] >= MAX_WAITING:
+        if not self._topic and self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] >= MAX_WAITING:
             raise ToolError(f"{MAX_WAITING} calls of this key already wait for input. Answer some of them first.")
         # A host that knows what will be asked may answer with its first request.
         given = {key: self._given.pop(key) for key in requests.keys() & self._given.keys()}
@@ -132,7 +135,7 @@ class _Call(Host):
             self._expiry.cancel()
         if self._topic:
             self._first.hub.bus.leave(self._topic, self._hear_knock)
-            _waiting[self._first.caller.principal.id] -= 1
+            self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] -= 1
             self._topic = ""
 
     async def _run(self, work: Work) -> None:
@@ -155,7 +158,7 @@ class _Call(Host):
             if not self._topic:
                 self._topic = f"input:{secrets.token_urlsafe(16)}"
                 self._first.hub.bus.listen(self._topic, self._hear_knock)
-                _waiting[self._first.caller.principal.id] += 1
+                self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] += 1
             # Each round has a state of its own, by which a host sees that the call has moved on.
             state = _signer(self._first, self._offer).sign(f"{self._topic}/{secrets.token_urlsafe(6)}")
             asked = {"resultType": "input_required", "inputRequests": dict(self._questions.open), "requestState": state}

@@ -1,0 +1,77 @@
+"""Starts the hub and the server's background loops with the server, and stops them with it."""
+
+import asyncio
+import faulthandler
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from toolhub.calls.hub import Hub
+from toolhub.calls.jobs import queue, recovery, workers
+from toolhub.calls.worker import running_hub
+from toolhub.services.housekeeping import keep_house
+from toolhub.services.refreshing import keep_refreshing
+
+EXIT_SECONDS = 10
+
+
+@asynccontextmanager
+async def serving_hub() -> AsyncIterator[Hub]:
+    """Run a hub with the loops that only a server needs. `Hub.running` starts those that every process needs."""
+    async with running_hub() as hub:
+        hub.start_loop(keep_house)
+        hub.start_loop(keep_refreshing, hub)
+        hub.start_loop(recovery.keep_recovering, hub)
+        if hub.bus.shared:
+            queue.celery_app()
+        else:
+            hub.start_loop(workers.keep_announcing, hub)
+        _drain_on_signals(hub)
+        _stop_with_parent()
+        # What is loaded by now lives for ever, and scanning it would stall calls for tens of milliseconds.
+        gc.freeze()
+        # The log's buffer alone would keep setting off collections at the default threshold.
+        gc.set_threshold(50_000)
+        yield hub
+    _exit_anyway_later()
+
+
+def _drain_on_signals(hub: Hub) -> None:
+    """The server waits for open streams before it tells the application to stop, so they must end first."""
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+
+        def handle(*details: Any, servers_handler: Any = signal.getsignal(number)) -> None:  # noqa: B008
+            loop.call_soon_threadsafe(hub.begin_draining)
+            servers_handler(*details)
+
+        signal.signal(number, handle)
+
+
+def _stop_with_parent() -> None:
+    """One of several server processes would otherwise go on holding the port after `serve` is killed."""
+    loop = asyncio.get_running_loop()
+    if parent := multiprocessing.parent_process():
+
+        def stop() -> None:
+            loop.remove_reader(parent.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(parent.sentinel, stop)
+
+
+def _exit_anyway_later() -> None:
+    """Python waits for every thread as it exits, and one may hang on a database. This shows which."""
+
+    def exit_now() -> None:
+        faulthandler.dump_traceback()
+        os._exit(1)
+
+    timer = threading.Timer(EXIT_SECONDS, exit_now)
+    timer.daemon = True
+    timer.start()
