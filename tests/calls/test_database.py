@@ -5,10 +5,13 @@ import threading
 
 import pytest
 from django.db import OperationalError, connection, transaction
+from django.db.backends.signals import connection_created
 
 from toolhub.calls.database import DatabaseLane
+from toolhub.calls.key_lookups import KeyLookups
 from toolhub.guards.fair_share import current_tenant
 from toolhub.models import Installation
+from toolhub.services.keys import create_key
 
 
 @pytest.fixture
@@ -68,3 +71,23 @@ def test_one_tenants_backlog_leaves_threads_for_another():
 
     assert asyncio.run(scenario()) is False
     lane.close()
+
+
+def test_a_flood_of_unknown_keys_costs_a_few_queries_and_a_real_key_among_them_is_found(make_tenant, platform):
+    key, queries = create_key(platform, make_tenant(), {}).key, []
+
+    def count_queries(connection, **details):
+        connection.execute_wrappers.insert(0, lambda execute, *query: queries.append(query) or execute(*query))
+
+    async def scenario():
+        lookups = KeyLookups()
+        found = await asyncio.gather(*map(lookups.find, [*(f"{number:064}" for number in range(2000)), key.digest]))
+        lookups.close()
+        return [each for each, _ in found]
+
+    connection_created.connect(count_queries)
+    try:
+        assert asyncio.run(scenario()) == [None] * 2000 + [key]
+    finally:
+        connection_created.disconnect(count_queries)
+    assert 0 < len(queries) < 30

@@ -1,18 +1,24 @@
 """Runs database work off the event loop, on a fixed number of threads that tenants share fairly."""
 
 import asyncio
+import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import OperationalError, connection
 
-from toolhub.guards.fair_share import FairExecutor
+from toolhub.guards.fair_share import FairExecutor, current_tenant
 
 #: How long a call waits for the database. Hosts give up after a minute.
 PATIENCE_SECONDS = 15
 _TOO_SLOW = "The database did not answer in time."
+_WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
+#: SQLite's writers poll for its lock, so one that writes again at once would nearly always win. Only the thread that
+#: holds this may ask for the lock, which makes them take turns.
+_next_sqlite_writer = threading.Lock()
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -35,9 +41,10 @@ class DatabaseLane:
             if time.monotonic() > deadline:
                 raise OperationalError(_TOO_SLOW)
 
-        def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
-            check_deadline()
-            answer = execute(*statement)
+        def in_time(execute: Callable[..., Any], sql: str, *details: Any) -> Any:
+            with _next_sqlite_writer if _takes_sqlite_lock(sql) else contextlib.nullcontext():
+                check_deadline()
+                answer = execute(sql, *details)
             # Only an atomic block can undo a late statement. SQLite's BEGIN comes before the block is entered.
             if connection.in_atomic_block:
                 check_deadline()
@@ -50,7 +57,7 @@ class DatabaseLane:
             finally:
                 _release_connection()
 
-        running = asyncio.get_running_loop().run_in_executor(self._executor, run_and_release)
+        running = asyncio.wrap_future(self._executor.submit_for(current_tenant.get(), run_and_release))
         try:
             # The extra second lets a transaction whose last statement was in time commit.
             async with asyncio.timeout(self._patience + 1 if self._patience < math.inf else None):
@@ -60,6 +67,10 @@ class DatabaseLane:
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _takes_sqlite_lock(sql: str) -> bool:
+    return connection.vendor == "sqlite" and sql.startswith(_WRITES) and not connection.connection.in_transaction
 
 
 def _release_connection() -> None:

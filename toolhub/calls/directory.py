@@ -5,15 +5,16 @@ import dataclasses
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
 
 from toolhub.calls.access import Caller
 from toolhub.calls.database import DatabaseLane
+from toolhub.calls.key_lookups import KeyLookups
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.snapshots import TenantSnapshot, load_tenant, offers_in_memory
+from toolhub.guards.fair_share import current_tenant
 from toolhub.models import ApiKey, Installation, Tenant
 
 POLL_SECONDS = 0.2
@@ -33,6 +34,7 @@ class Directory:
     def __init__(self, reads: DatabaseLane) -> None:
         self._reads = reads
         self._polls = DatabaseLane("poll")
+        self._keys = KeyLookups()
         self._tenants: dict[int, TenantSnapshot] = {}
         self._loading: dict[int | str, asyncio.Task[Any]] = {}
         self._stamps: dict[int, int] = {}
@@ -48,8 +50,13 @@ class Directory:
         self.check_fresh()
         return self._callers.get(digest)
 
+    @property
+    def fresh(self) -> bool:
+        """Whether the cache was confirmed recently enough for calls to be served from it."""
+        return time.monotonic() - self._confirmed_at <= TRUST_SECONDS
+
     def check_fresh(self) -> None:
-        if time.monotonic() - self._confirmed_at > TRUST_SECONDS:
+        if not self.fresh:
             raise Unavailable(_NO_DATABASE)
 
     async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
@@ -65,7 +72,7 @@ class Directory:
 
     async def _load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
         try:
-            key, token_ends = await self._reads.run(_read_key, digest)
+            key, token_ends = await self._keys.find(digest)
         except DatabaseError:
             raise Unavailable(_NO_DATABASE) from None
         if key is None or key.tenant is None or key.revoked_at:
@@ -98,6 +105,8 @@ class Directory:
         return tenant
 
     async def _load(self, tenant_id: int) -> TenantSnapshot | None:
+        # This is a task of its own, and it counts towards the tenant's share whoever asked for it.
+        current_tenant.set(tenant_id)
         try:
             version, tenant = await self._reads.run(lambda: (Installation.current_version(), load_tenant(tenant_id)))
         except DatabaseError:
@@ -155,19 +164,7 @@ class Directory:
 
     def close(self) -> None:
         self._polls.close()
-
-
-def _read_key(digest: str) -> tuple[ApiKey | None, datetime | None]:
-    """The key and, for an access token that stands for it, when the token expires."""
-    keys = ApiKey.objects.select_related("tenant", "user").filter(provisioning=False).order_by()
-    if key := keys.filter(digest=digest).first():
-        return key, None
-    # Not imported above: serving local folders starts without this application.
-    from oauth2_provider.models import AccessToken
-
-    found = AccessToken.objects.filter(token_checksum=digest).values_list("refresh_token__token_family", "expires")
-    family, ends = found.first() or (None, None)
-    return keys.filter(consent__token_family=family).first() if family else None, ends
+        self._keys.close()
 
 
 def _read_versions(known: int) -> tuple[int, dict[int, int] | None]:
