@@ -1,3 +1,4 @@
+import shutil
 import stat
 
 import httpx2
@@ -5,6 +6,7 @@ import pytest
 
 from tests.support.altered import serve_after
 from tests.support.clients import Endpoint
+from tests.support.stdio import HANDSHAKE, call, line
 from toolhub.models import Call
 
 
@@ -39,6 +41,39 @@ def test_a_taken_port_or_a_bad_setting_gets_one_clear_line(installation, server)
     assert "Choose another --host or --port" in installation.run("serve", "--port", port, check=False).stderr
     assert "TOOLHUB_PUBLIC_URL must" in installation.run("serve", check=False, TOOLHUB_PUBLIC_URL="example").stderr
     assert "needs Redis" in installation.run("serve", "--workers", "2", check=False, TOOLHUB_REDIS_URL="").stderr
+
+
+@pytest.mark.once
+def test_a_server_without_redis_shares_its_home_with_no_other_until_it_is_gone(fresh, redis):
+    def refusal(**variables):
+        return fresh.run("serve", "--port", "0", check=False, **variables).stderr
+
+    first = fresh.serve()
+    assert "Stop the other server, or give every server the same TOOLHUB_REDIS_URL" in refusal()
+    assert "Another Toolhub server" in refusal(TOOLHUB_REDIS_URL=redis.url)
+    first.kill()
+    fresh.serve().stop()
+    for _ in range(2):
+        fresh.serve(TOOLHUB_REDIS_URL=redis.url)
+    assert "Another Toolhub server" in refusal()
+
+
+@pytest.mark.once
+def test_a_copy_of_the_home_does_not_get_a_second_server_onto_one_postgresql(fresh, postgres, tmp_path):
+    fresh.environment["TOOLHUB_DATABASE_URL"] = postgres.new_database()
+    first = fresh.serve()
+    copy = str(shutil.copytree(tmp_path / "home", tmp_path / "copy"))
+    assert "running on this database" in fresh.run("serve", "--port", "0", check=False, TOOLHUB_HOME=copy).stderr
+    first.kill()
+    fresh.serve(TOOLHUB_HOME=copy)
+
+
+@pytest.mark.once
+def test_local_folders_are_served_beside_a_server(fresh, tmp_path):
+    fresh.serve()
+    (folder := tmp_path / "folder").mkdir()
+    requests = line("initialize", HANDSHAKE, 1) + call("ping", 2)
+    assert "pong" in fresh.run("stdio", "--root", folder, input=requests).stdout
 
 
 STUCK = """

@@ -63,6 +63,9 @@ class Installation:
         server = self.start("serve", "--port", "0", *arguments, **variables)
         server.url = server.wait_for(r"(http://127\.0\.0\.1:\d+)")[1]
         httpx2.get(f"{server.url}/t/-/mcp", timeout=30)
+        if (home := self.environment.get("TOOLHUB_HOME")) and home == os.environ.get("TOOLHUB_HOME"):
+            # Tests start further servers on the run's own home, with or without Redis. Each takes a new lock file.
+            Path(home, "server.lock").unlink(missing_ok=True)
         return server
 
     def work(self, *arguments, **variables):

@@ -21,6 +21,7 @@ from toolhub.management.base import ToolhubCommand
 from toolhub.models import Tenant
 from toolhub.services import accounts, demo
 from toolhub.services.snippets import snippets
+from toolhub.services.sole_server import claim_installation
 
 MAX_DESCRIPTORS = 65_536
 
@@ -42,9 +43,12 @@ class Command(ToolhubCommand):
         if tracing.ENABLED:
             tracing.tracer()
         _allow_many_connections()
-        listener = _listen(host, port)
-        self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
-        connection.close()
+        with _listen(host, port) as listener, claim_installation():
+            self._greet(_adopt_address(host, listener.getsockname()[1]), with_demo=options["demo"])
+            connection.close()
+            self._serve(listener, workers)
+
+    def _serve(self, listener: socket.socket, workers: int) -> None:
         config = uvicorn.Config(
             "toolhub_site.asgi:application",
             http="toolhub.transport.connections:Connection",
