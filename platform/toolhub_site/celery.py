@@ -1,13 +1,44 @@
 """The Celery application. A job's row is the truth, so Celery only has to wake a worker."""
 
 import ssl
+from typing import Any
 
-from celery import Celery
+import redis
+from celery import Celery, bootsteps
 from django.conf import settings
 
 from toolhub.calls.bus import REDIS_SECONDS
 
+_PING_SECONDS = 2
+
+
+class PingRedis(bootsteps.StartStopStep):
+    """Makes a worker reconnect when Redis goes silent. Celery itself would wait on the dead connection for ever.
+
+    Celery's connection is busy waiting for jobs, so this pings on another that is opened and closed along with it.
+    """
+
+    requires = ("celery.worker.consumer.connection:Connection",)
+    _client: redis.Redis | None = None
+    _pings: Any = None
+
+    def start(self, consumer: Any) -> None:
+        self._client = redis.Redis.from_url(settings.TOOLHUB_REDIS_URL, socket_timeout=REDIS_SECONDS)
+        self._client.ping()
+        # A Redis error in a timer restarts the consumer.
+        self._pings = consumer.timer.call_repeatedly(_PING_SECONDS, self._client.ping)
+
+    def stop(self, consumer: Any) -> None:
+        if self._pings:
+            self._pings.cancel()
+        if self._client:
+            self._client.close()
+
+    shutdown = stop
+
+
 app = Celery("toolhub", include=["toolhub.tasks"], fixups=[])
+app.steps["consumer"].add(PingRedis)
 app.conf.update(
     broker_url=settings.TOOLHUB_REDIS_URL,
     broker_use_ssl=settings.TOOLHUB_REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},

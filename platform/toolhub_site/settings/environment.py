@@ -97,7 +97,9 @@ def database(home: Path) -> dict[str, Any]:
     options = config.get("OPTIONS", {})
     if config.get("ENGINE") == "django.db.backends.postgresql" and (config["NAME"] or "service" in options):
         pool = {"min_size": 1, "max_size": int(number("TOOLHUB_DATABASE_POOL", 10, least=1)), "timeout": 10}
-        return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": {"connect_timeout": 10, **options, "pool": pool}}
+        # The pool doubles its pause between attempts, so after a long outage it would stay away for minutes more.
+        options = {"connect_timeout": 10, **options, "pool": pool | {"reconnect_timeout": 5}}
+        return config | {"ENGINE": "toolhub_site.postgresql", "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
     raise ImproperlyConfigured(
         "TOOLHUB_DATABASE_URL must look like postgres://user:password@host/name or sqlite:////path/to/file."
     )

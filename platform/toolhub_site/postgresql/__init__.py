@@ -1,0 +1,1 @@
+"""Django's PostgreSQL backend, made to recover from connections that go silent or break."""
