@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.database import PATIENCE_SECONDS, DatabaseLane
-from toolhub.calls.log_rows import Entry, store
+from toolhub.calls.log_rows import Entry, check_writable, store
 from toolhub.calls.refusals import Unavailable
 
 #: A commit costs as much for each tenant in it as for dozens of calls, so there are few.
@@ -16,6 +16,10 @@ MAX_BUFFERED = 30_000
 FOLD_SECONDS = 60
 #: Past this many different refusals in a fold, a caller's further ones share a row for each outcome.
 MAX_DISTINCT_REFUSALS = 20
+#: The log counts as unwritable once a write has taken this long.
+STALL_SECONDS = 3
+#: However many ask whether the log is writable, it is tried no more often than this.
+_CHECK_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +37,9 @@ class CallLog:
         self._wholly_stored_at = 0.0
         self._wake = asyncio.Event()
         self._stopping = False
+        self._failing = False
+        self._written_at = 0.0
+        self._writing_since: float | None = None
 
     @property
     def full(self) -> bool:
@@ -71,6 +78,18 @@ class CallLog:
             self._wake.set()
         await self._waiting.join()
 
+    async def is_writable(self) -> bool:
+        """Whether a write that begins after this question is committed in time."""
+        await asyncio.sleep(self._written_at + _CHECK_SECONDS - time.monotonic())
+        stalled_for = time.monotonic() - self._writing_since if self._writing_since else 0
+        if self._failing or stalled_for > STALL_SECONDS:
+            return False
+        try:
+            await asyncio.wait_for(self.stored(), STALL_SECONDS - stalled_for)
+        except (Unavailable, TimeoutError):
+            return False
+        return True
+
     async def keep_writing(self) -> None:
         """Write until `stop`, then write what is left."""
         while not self._stopping:
@@ -101,16 +120,28 @@ class CallLog:
         if self._stopping or not waiting or now - self._wholly_stored_at >= FLUSH_SECONDS:
             amended, keys, self._amended, self._used_keys = self._amended, self._used_keys, amended, keys
             self._wholly_stored_at = now
+        if not (new or amended or keys or waiting or self._failing):
+            return True
+        self._writing_since = now
         try:
             if new or amended or keys:
                 await self._lane.run(store, new, amended, keys)
+            else:
+                await self._lane.run(check_writable)
         except Exception as error:
-            logger.error("Cannot write the call log, and will try again: %s", error)
+            if not self._failing:
+                logger.error("Cannot write the call log, and will keep trying: %s", error)
+            self._failing = True
             self._amended |= amended
             self._used_keys |= keys
             if waiting:
                 waiting.end("Toolhub cannot write its log, so the call did not run.")
             return False
+        finally:
+            self._writing_since = None
+        if self._failing:
+            logger.warning("The call log is being written again.")
+        self._failing, self._written_at = False, time.monotonic()
         del self._new[: len(new)]
         if waiting:
             waiting.end()

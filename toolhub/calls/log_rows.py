@@ -40,7 +40,8 @@ class Entry:
 
 def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:
     """All or nothing."""
-    stored_before = [entry for entry in amended if entry.id is not None]
+    # A new entry may have an id from a transaction that was rolled back, which another row can have by now.
+    stored_before = [entry for entry in set(amended).difference(new) if entry.id is not None]
     with transaction.atomic(savepoint=False):
         ids = bulk.insert(Call, ("at", *_COLUMNS), [(_time(each.at), *_values(each)) for each in new])
         rows = [(each.id, _time(each.at), *_values(each)) for each in stored_before]
@@ -52,6 +53,12 @@ def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collectio
         entry.counted = count
     for entry, entry_id in zip(new, ids, strict=True):
         entry.id = entry_id
+
+
+def check_writable() -> None:
+    """Commit a change to the log's table that leaves nothing behind."""
+    with transaction.atomic():
+        Call.objects.create(at=timezone.now()).delete()
 
 
 def _time(at: float) -> str:

@@ -17,6 +17,7 @@ from toolhub.models import ApiKey, Tenant
 from toolhub.models.history import Usage
 from toolhub.services import jobs
 from toolhub.services.actors import SYSTEM
+from toolhub.services.disk_space import disks
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4.encode()
 _DAY = Usage.Span.DAY.value
@@ -41,6 +42,7 @@ class _Installation(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _calls()
         yield from _jobs()
+        yield from _disks()
         if self.redis_up is not None:
             yield GaugeMetricFamily("toolhub_redis_up", "Whether this process can reach Redis.", self.redis_up)
 
@@ -62,6 +64,15 @@ def _calls() -> Iterator[Metric]:
         errors.add_metric([row.tool], row.errors)
         seconds.add_metric([row.tool], row.calls, row.total_ms / 1000)
     yield from (calls, refused, errors, seconds)
+
+
+def _disks() -> Iterator[Metric]:
+    free = GaugeMetricFamily("toolhub_disk_free_bytes", "Free space on each disk.", labels=["folder"])
+    size = GaugeMetricFamily("toolhub_disk_size_bytes", "The size of each disk.", labels=["folder"])
+    for disk in disks():
+        free.add_metric([str(disk.folder)], disk.free_bytes)
+        size.add_metric([str(disk.folder)], disk.size_bytes)
+    yield from (free, size)
 
 
 def _jobs() -> Iterator[Metric]:

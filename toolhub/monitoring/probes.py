@@ -8,9 +8,12 @@ from django.db import Error as DatabaseError
 
 from toolhub.calls.hub import Hub
 from toolhub.guards import tokens
+from toolhub.guards.fair_share import current_tenant
+from toolhub.services.disk_space import disks
 
 PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
-_DATABASE_SECONDS = 2
+#: Anyone can send these requests, so their work waits in a queue apart from Toolhub's own.
+_STRANGERS = -1
 _JSON = b"application/json"
 
 _Answer = tuple[int, bytes, bytes]
@@ -18,6 +21,7 @@ _Answer = tuple[int, bytes, bytes]
 
 async def answer(scope: Any, send: Any) -> None:
     async with Hub.running() as hub:
+        current_tenant.set(_STRANGERS)
         match scope["path"].strip("/"):
             case "healthz":
                 status, content_type, body = _json(200, status="alive")
@@ -33,14 +37,19 @@ async def answer(scope: Any, send: Any) -> None:
 
 
 async def _readiness(hub: Hub) -> _Answer:
-    """Without Redis a server is still ready, because calls that need no worker go on working."""
-    try:
-        await asyncio.wait_for(hub.directory.confirm(), _DATABASE_SECONDS)
-    except (DatabaseError, TimeoutError):
-        return _json(503, status="unready", database="unreachable")
+    """A server is ready when it can store a call. What stops only some calls leaves it ready, but degraded."""
     if hub.draining:
         return _json(503, status="stopping")
-    return _json(200, status="ready") if hub.bus.healthy else _json(200, status="degraded", redis="unreachable")
+    full = [disk for disk in await asyncio.to_thread(disks) if disk.full]
+    # SQLite can go on for a while in the room that its journal already has.
+    if any(disk.holds_database for disk in full):
+        return _json(503, status="unready", disk="full")
+    if not await hub.log.is_writable():
+        return _json(503, status="unready", database="unwritable")
+    if not hub.directory.fresh:
+        return _json(503, status="unready", database="unreachable")
+    faults = ({"disk": "full"} if full else {}) | ({} if hub.bus.healthy else {"redis": "unreachable"})
+    return _json(200, status="degraded" if faults else "ready", **faults)
 
 
 async def _metrics(hub: Hub, authorization: bytes) -> _Answer:

@@ -1,7 +1,6 @@
 """Checks an installation, and says how to mend what it finds."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -20,10 +19,9 @@ from toolhub.contracts import ToolError
 from toolhub.guards.children.policy import enforcement
 from toolhub.kinds.search import why_words_alone
 from toolhub.models import SandboxRoot, Source, Tool
+from toolhub.services.disk_space import disks
 from toolhub.services.errors import ServiceError
 from toolhub.services.setup import prepare
-
-_LOW_DISK_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Finding:
 
 def diagnose() -> Iterator[Finding]:
     yield from _home()
+    yield from _disks()
     yield from _address()
     try:
         prepare()
@@ -56,10 +55,16 @@ def _home() -> Iterator[Finding]:
     key = home / "secret_key"
     if key.exists() and key.stat().st_mode & 0o077:
         yield Finding("FAIL", "Home", f"Other users can read the secret key. Run: chmod 600 {key}")
-    elif (free := shutil.disk_usage(home).free) < _LOW_DISK_BYTES:
-        yield Finding("warn", "Home", f"Only {free // 2**20} MB are free. Make room, or lower TOOLHUB_LOG_DAYS.")
     else:
         yield Finding("ok", "Home", str(home))
+
+
+def _disks() -> Iterator[Finding]:
+    for disk in disks():
+        if disk.warning:
+            yield Finding("FAIL" if disk.full else "warn", "Disk", disk.warning)
+        else:
+            yield Finding("ok", "Disk", f"{disk.free_bytes // 2**20:,} MB are free for {disk.folder}.")
 
 
 def _address() -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from toolhub.admin.charts import period_choices, usage_panel
 from toolhub.admin.parts import button, url
 from toolhub.admin.registry import CHECKS, Nav, Notice, attention, page
 from toolhub.admin.visits import Visit
+from toolhub.services.disk_space import disks
 from toolhub.services.usage import UsageQuery, usage
 
 _FAILING_SHARE, _FAILING_AT_LEAST = 0.25, 10
@@ -21,6 +22,13 @@ def index(visit: Visit) -> HttpResponse:
         new = visit.actor.platform and button("New tenant", url("add_tenant"), style="primary", symbol="add")
         return visit.show("Dashboard", notices, usage_panel(visit), actions=[period_choices(visit), new])
     return visit.show("Welcome to Toolhub", visit.part("toolhub/welcome.html"), notices)
+
+
+@attention
+def low_disks(visit: Visit) -> Iterator[Notice]:
+    for disk in disks() if visit.actor.platform else ():
+        if disk.warning:
+            yield Notice(disk.warning, url("calls"), "danger" if disk.full else "warning")
 
 
 @attention
