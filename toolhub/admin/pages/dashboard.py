@@ -27,6 +27,13 @@ def index(request: AdminRequest) -> HttpResponse:
 
 
 @dashboard_check
+def low_disks(request: AdminRequest) -> Iterator[Notice]:
+    for disk in disks() if request.actor.platform else ():
+        if disk.warning:
+            yield Notice(disk.warning, url("calls"), "danger" if disk.full else "warning")
+
+
+@dashboard_check
 def failing_tools(request: AdminRequest) -> Iterator[Notice]:
     tools = usage(request.actor, UsageQuery(by="tool", days=2, limit=500))
     failing = [each for each in tools if each.errors >= max(_FAILING_AT_LEAST, each.calls * _FAILING_SHARE)]
