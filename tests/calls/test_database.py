@@ -11,6 +11,7 @@ from toolhub.calls.database import DatabaseLane
 from toolhub.calls.key_lookups import KeyLookups
 from toolhub.guards.fair_share import current_tenant
 from toolhub.models import Installation
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.keys import create_key
 
 
@@ -74,7 +75,7 @@ def test_one_tenants_backlog_leaves_threads_for_another():
 
 
 def test_a_flood_of_unknown_keys_costs_a_few_queries_and_a_real_key_among_them_is_found(make_tenant, platform):
-    key, queries = create_key(platform, make_tenant(), {}).key, []
+    key, queries = create_key(platform, make_tenant(), NewKey()).key, []
 
     def count_queries(connection, **details):
         connection.execute_wrappers.insert(0, lambda execute, *query: queries.append(query) or execute(*query))

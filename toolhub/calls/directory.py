@@ -15,6 +15,7 @@ from toolhub.calls.key_lookups import KeyLookups
 from toolhub.calls.refusals import Unavailable
 from toolhub.calls.snapshot_loader import SnapshotLoader
 from toolhub.calls.snapshots import TenantSnapshot
+from toolhub.guards.fair_share import current_tenant
 from toolhub.models import ApiKey, Installation, Tenant
 
 POLL_SECONDS = 0.2

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from toolhub.calls.bus import wait_for_event
 from toolhub.calls.database import PATIENCE_SECONDS, DatabaseLane
 from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
+from toolhub.calls.log_rows import check_writable, store
 from toolhub.calls.refusals import Unavailable
 
 #: A commit costs as much for each tenant in it as for dozens of calls, so there are few.
