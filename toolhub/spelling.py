@@ -1,4 +1,4 @@
-"""Words for messages: the name that someone probably meant, their text, counts and lists."""
+"""Helps to word messages: suggests the name that someone probably meant, and formats quotes, counts and lists."""
 
 import difflib
 import heapq
@@ -13,12 +13,12 @@ _SHORTLIST = 50
 
 
 def skeleton(name: str) -> str:
-    """The name without case or separators, so that `dryRun` equals `dry_run`."""
+    """Return the name without case or separators, so that `dryRun` equals `dry_run`."""
     return name.replace("_", "").replace("-", "").replace(" ", "").casefold()
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a space before it, that names the near miss; empty when there is none."""
+    """Return a sentence that names the near miss, with a space before it. Return an empty text if there is none."""
     wanted = skeleton(name[:LONGEST_NAME])
     by_skeleton = {skeleton(each): each for each in known}
     pairs = set(pairwise(wanted))
@@ -43,7 +43,7 @@ def _matcher(known: str, wanted: str) -> difflib.SequenceMatcher[str]:
 
 
 def quoted(text: str, limit: int = 80) -> str:
-    """Someone's text in quotes, short enough for a message."""
+    """Put someone's text in quotes, cut short enough for a message."""
     return f"'{text}'" if len(text) <= limit else f"'{text[:limit]}…'"
 
 

@@ -30,7 +30,7 @@ class _CompactSchema(GenerateJsonSchema):
 
 
 def input_schema(function: ToolFunction) -> JsonObject:
-    """The schema of a function's parameters, after its first."""
+    """Return the schema of a function's parameters, after its first."""
     fields: dict[str, Any] = {
         each.name: (each.annotation, ... if each.default is each.empty else each.default)
         for each in list(inspect.signature(function).parameters.values())[1:]

@@ -1,1 +1,1 @@
-"""The Django project: settings, URLs and entry points. Wiring only."""
+"""The Django project. It holds only wiring: settings, URLs and entry points."""

@@ -1,4 +1,4 @@
-"""The Celery application. A job's row is the truth, so Celery only has to wake a worker."""
+"""The Celery application. A job's state lives in its database row, so Celery only has to wake a worker."""
 
 import ssl
 from typing import Any
@@ -57,7 +57,7 @@ app.conf.update(
     task_ignore_result=True,
     # One more try replaces a pooled connection that a restart of Redis has broken.
     task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
-    # Otherwise a worker whose slots are all busy takes as many jobs again, while another is idle.
+    # Without late acknowledgement, a busy worker would prefetch jobs that an idle worker could run.
     task_acks_late=True,
     worker_cancel_long_running_tasks_on_connection_loss=False,
     worker_prefetch_multiplier=1,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import stdio
 from tests.support.stdio import HANDSHAKE, LineHost, call, line, text
-from toolhub.clients.lines import Lines
+from toolhub.clients.lines import LineSplitter
 
 pytestmark = pytest.mark.once
 
@@ -113,7 +113,7 @@ def test_says_what_to_give(fresh, arguments, advice):
 @given(st.lists(st.text("ab", min_size=1, max_size=12)), st.integers(1, 30))
 def test_lines_do_not_depend_on_how_the_input_is_cut(sent, size):
     heard, data = [], "\n".join(sent).encode()
-    lines = Lines(heard.append, limit=8)
+    lines = LineSplitter(heard.append, limit=8)
     for start in range(0, len(data), size):
         lines.feed(data[start : start + size])
     lines.feed(b"")

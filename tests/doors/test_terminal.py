@@ -13,7 +13,7 @@ from tests.support.processes import TOOLHUB
 from tests.support.servers import free_port
 from toolhub.clients import ClientError
 from toolhub.clients.arguments import from_words
-from toolhub.clients.terminal import inert
+from toolhub.clients.terminal import escape_controls
 
 pytestmark = pytest.mark.once
 
@@ -100,5 +100,5 @@ def test_unclear_arguments_are_refused(words):
 
 @given(st.text(st.characters(max_codepoint=0x2100)))
 def test_no_control_code_is_printed_and_json_keeps_its_value(text):
-    assert {each for each in inert(text) if unicodedata.category(each) == "Cc"} <= {"\n", "\t"}
-    assert json.loads(inert(json.dumps(text, ensure_ascii=False))) == text
+    assert {each for each in escape_controls(text) if unicodedata.category(each) == "Cc"} <= {"\n", "\t"}
+    assert json.loads(escape_controls(json.dumps(text, ensure_ascii=False))) == text

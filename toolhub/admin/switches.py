@@ -1,4 +1,4 @@
-"""Tools as switches grouped by source, and the changes that a post of them asks for."""
+"""Shows tools as switches, grouped by source, and saves the switches that an admin changed."""
 
 from collections import defaultdict
 from html import escape
@@ -23,7 +23,7 @@ _ON_FOR_A_NEW_TENANT = ("basics", "files")
 
 
 def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
-    """With no tenant yet, the platform's tools, of which `basics` and `files` start on."""
+    """Render a tenant's switches. For a new tenant, offer the platform's tools, with `basics` and `files` on."""
     granted = request.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
     terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
     sources = _grantable_from(request, tenant)
@@ -35,7 +35,7 @@ def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
     else:
         on = was_on if tenant else {pk for pk, _, source, *_ in tools if source in _ON_FOR_A_NEW_TENANT}
 
-    # Written here because a template takes too long over thousands of rows.
+    # The markup is built here because a template takes too long over thousands of rows.
     grant_url = url("grant", 0).replace("/0/", "/{}/")
     rows = defaultdict(list)
     for pk, source_id, source, name, state, read_only, description in tools:
@@ -90,7 +90,7 @@ def apply_switches(request: AdminRequest, tenant: Tenant) -> None:
 
 
 def _grantable_from(request: AdminRequest, tenant: Tenant | None) -> set[int]:
-    """The ids of the sources whose tools this person may grant."""
+    """Return the ids of the sources whose tools this person may grant."""
     shared = set(request.rows(Source).filter(tenant=None).values_list("pk", flat=True))
     return shared | managed_ids(request.actor, tenant) if tenant else shared
 

@@ -29,7 +29,7 @@ class ProvisioningKeyAuthentication(BaseAuthentication):
 
 
 class HasKey(BasePermission):
-    """What a key may do is for the services to say."""
+    """Requires a provisioning key. The services decide what that key may do."""
 
     def has_permission(self, request: Request, view: object) -> bool:
         return isinstance(request.auth, ApiKey)

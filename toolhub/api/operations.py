@@ -38,7 +38,7 @@ _declared: list["Operation"] = []
 class Operation:
     id: str
     method: str
-    #: In Django's syntax, from /api/v1/ on.
+    #: The route is in Django's syntax, and relative to /api/v1/.
     route: str
     function: Callable[..., BaseModel | None]
     #: The type that describes the body, or a function that makes it when the schema is asked for.

@@ -86,7 +86,7 @@ class OperationSchema(AutoSchema):
 
 
 def _for_query(schema: JsonObject, root: JsonObject) -> JsonObject:
-    """A query cannot say null, and its schemas stand alone."""
+    """Simplify a parameter's schema. A query string cannot say null, and its schemas cannot refer to others."""
     form = next((each for each in schema.get("anyOf", ()) if each != {"type": "null"}), schema)
     form = root["$defs"][form["$ref"].rpartition("/")[2]] if "$ref" in form else form
     return {name: value for name, value in form.items() if value is not None}
@@ -94,7 +94,10 @@ def _for_query(schema: JsonObject, root: JsonObject) -> JsonObject:
 
 @cache
 def _schemas() -> tuple[dict[tuple[str, Any], JsonObject], JsonObject]:
-    """References by operation and direction, and what they refer to. Made together, so that no names clash."""
+    """Return references by operation and direction, and their targets.
+
+    They are made together so that no names clash.
+    """
     types: list[tuple[str, Literal["validation", "serialization"], Any]] = [("error", "serialization", Error)]
     for each in all_operations():
         if each.body:

@@ -16,7 +16,7 @@ Id = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class Output(BaseModel):
-    """Inherit from an Input as well, and the response has that input's fields, present and future."""
+    """A response body. A subclass that also inherits from an Input gets all of that input's fields."""
 
     model_config = ConfigDict(
         use_attribute_docstrings=True, json_schema_serialization_defaults_required=True, defer_build=True
@@ -24,13 +24,13 @@ class Output(BaseModel):
 
     @classmethod
     def of(cls, row: object, **given: Any) -> Self:
-        """Fields that are not given are read from the row. What is stored is not validated again."""
+        """Build the response from a row, without validating it again. Keyword arguments override the row's fields."""
         stored = {name: getattr(row, name) for name in cls.model_fields if name not in given}
         return cast(Self, cls.model_construct(**stored, **given))
 
 
 def changes_to(model: type[BaseModel], name: str, **more: Any) -> type[BaseModel]:
-    """Describes a PATCH. It has no defaults, which a client would send and so undo other settings."""
+    """Make the schema of a PATCH body. It has no defaults, since a client would send them and undo other settings."""
     fields: dict[str, Any] = {
         field: (info.rebuild_annotation(), Field(default_factory=lambda: None, description=info.description))
         for field, info in model.model_fields.items()
@@ -64,7 +64,7 @@ def page(
     newest_first: bool = False,
     by: str = "pk",
 ) -> Page[_Shown]:
-    """A page of the rows that the actor may see. Paging by id costs the same at any depth."""
+    """Return a page of the rows that the actor may see. Paging by id costs the same at any depth."""
     rows = actor.restrict(rows).order_by(f"-{by}" if newest_first else by)
     if paging.cursor:
         rows = rows.filter(**{f"{by}__{'lt' if newest_first else 'gt'}": paging.cursor})
@@ -74,7 +74,7 @@ def page(
 
 
 def one(actor: Actor, rows: QuerySet[_Row], **lookup: Any) -> _Row:
-    """The row, if the actor may see it."""
+    """Return the row, if the actor may see it."""
     if row := actor.restrict(rows).filter(**lookup).first():
         return row
     raise NotFound(f"There is no such {rows.model._meta.verbose_name}.")

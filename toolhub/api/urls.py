@@ -12,7 +12,7 @@ from toolhub.api.operations import Operation, OperationView, all_operations
 
 
 def _description(name: str) -> Callable[[HttpRequest], HttpResponseBase]:
-    """Imported at its first request, since the means to describe the API take more memory than the API."""
+    """Return a view that is imported at its first request, since schema generation takes more memory than the API."""
     return lambda request: import_string(f"toolhub.api.descriptions.{name}")(request)
 
 

@@ -38,7 +38,7 @@ class Caller:
         return (self.principal.tool_mode or self.tenant.tool_mode) == "search"
 
     def why_not(self, offer: Offer) -> str | None:
-        """Why this caller may not use a granted tool; None when it may."""
+        """Return why this caller may not use a granted tool, or None if it may. This is the one access check."""
         if not offer.tool_id:
             return "The tool is for search mode." if offer.name in SEARCH_TOOLS and not self.searches else None
         if not offer.enabled:
@@ -60,16 +60,19 @@ class Caller:
         return None
 
     def find(self, name: str) -> Offer | None:
-        """The tool of this name, usable or not."""
+        """Return the tool of this name, usable or not."""
         return self.tenant.offers.get(name) or own_offers().get(name)
 
     def offers(self, role: str = "tool") -> list[Offer]:
-        """The granted tools, or prompts, that this caller may use."""
+        """Return the granted tools, or prompts, that this caller may use."""
         offers = self.tenant.prompts if role == "prompt" else self.tenant.offers.values()
         return [each for each in offers if each.spec.role == role and self.why_not(each) is None]
 
     def resource_offers(self) -> list[Offer]:
-        """Those that open resources. A resource would get round fixed arguments and approvals."""
+        """Return the tools that give access to resources.
+
+        Those with fixed arguments or approvals do not, since a resource would get round them.
+        """
         return [
             each
             for each in self.tenant.with_resources
@@ -77,7 +80,9 @@ class Caller:
         ]
 
     def listed(self) -> list[Offer]:
-        """What a host is shown: the usable tools or the means to find them, and the job tools if they need those."""
+        """Return what a host is shown: the usable tools or the search tools, and the job tools if any tool needs
+        them.
+        """
         offers, own = self.offers(), own_offers()
         for_jobs = [own[name] for name in JOB_TOOLS] if any(offer.makes_jobs for offer in offers) else []
         if self.searches:
@@ -95,7 +100,10 @@ class Caller:
             return ""
 
     async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
-        """A value that depends only on what the caller may use. It is made once, in a thread, for all like callers."""
+        """Return a value that depends only on what the caller may use.
+
+        It is computed once, in a thread, for all such callers.
+        """
         name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
         making = self.tenant.derived.get(name)
         # A failure is not cached, since its cause may have passed.
@@ -110,7 +118,7 @@ def _tool_names(caller: Caller) -> str:
 
 
 def declarations(caller: Caller) -> list[msgspec.Raw]:
-    """Of the listed tools, each as JSON."""
+    """Return the declaration of each listed tool, as JSON."""
     return [each.raw_declaration for each in caller.listed()]
 
 

@@ -1,4 +1,4 @@
-"""The URLs by which hosts know tenants, and so the resources that tokens are issued for."""
+"""The URLs at which hosts reach tenants. OAuth tokens are issued for these as their resources."""
 
 import re
 from urllib.parse import quote, urlsplit
@@ -10,18 +10,20 @@ _TENANT_URL = re.compile(r"((?i:https?)://[^/]+)/t/([a-z0-9_-]{1,50})/(?:mcp|sse
 
 
 def origin_for(host: str) -> str:
-    """The public origin, under the name for loopback that a request used: hosts compare it with what was typed."""
+    """Return the public origin, under the name for loopback that a request used: hosts compare it with what was
+    typed.
+    """
     return next((each for each in _origins() if each.partition("://")[2] == host), str(settings.TOOLHUB_PUBLIC_URL))
 
 
 def slug_at(url: str) -> str | None:
-    """The slug in a URL that is exactly a tenant's endpoint, whether or not there is such a tenant."""
+    """Return the slug in a URL that is exactly a tenant's endpoint, whether or not there is such a tenant."""
     match = _TENANT_URL.fullmatch(url)
     return match[2] if match and match[1].lower() in _origins() else None
 
 
 def challenge(host: str, path: str) -> str:
-    """The WWW-Authenticate header from which a host learns how to sign in."""
+    """Return the WWW-Authenticate header from which a host learns how to sign in."""
     metadata = f"{origin_for(host)}/.well-known/oauth-protected-resource{quote(path)}"
     return f'Bearer realm="toolhub", scope="tools:read tools:write", resource_metadata="{metadata}"'
 

@@ -35,7 +35,7 @@ class ArgumentRules:
             self._cost, self._fixed_size = compiled[1], size
 
     async def apply(self, given: JsonObject, pool: ComputePool) -> JsonObject:
-        """The arguments to run with. Raises ToolError."""
+        """Return the arguments to run with. Raise ToolError if they are not valid."""
         try:
             return self._apply_inline(given)
         except _NotCheap:
@@ -61,7 +61,7 @@ class ArgumentRules:
             raise _NotCheap
         read = validation.read_as_json if size[1] <= _INLINE_JSON_CHARACTERS else _leave_to_the_pool
         arguments = self._checker.coerce(given, read)
-        # Text that was read as JSON has only now shown its size.
+        # Check the size again if text was parsed as JSON, since it only shows now.
         if arguments != given and not (size := measure(arguments, _INLINE_VALUES)):
             raise _NotCheap
         values, characters = size[0] + self._fixed_size[0], size[1] + self._fixed_size[1]

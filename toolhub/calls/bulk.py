@@ -13,17 +13,17 @@ import msgspec
 from django.db import connection
 from django.db.models import Model
 
-#: Few enough that making a statement never holds the interpreter lock for long.
+#: This is few enough that building a statement never holds the GIL for long.
 _ROWS_IN_A_STATEMENT = 500
-#: SQLite prepares a statement for each number of rows, at four times the cost of running it, and keeps a hundred.
-#: So it gets few different numbers.
+#: Leftover rows go in batches of this size. SQLite caches a hundred prepared statements, one for each row count, and
+#: preparing one costs four times as much as running it.
 _ROWS_IN_A_REST = 32
 
 
 def insert(
     model: type[Model], columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str = ""
 ) -> list[int]:
-    """Answers the new rows' ids, unless `on_conflict` is given. Call it inside a transaction."""
+    """Insert rows inside the caller's transaction. Return their ids, unless `on_conflict` is given."""
     if not rows:
         return []
     ids: list[int] = []
@@ -42,7 +42,7 @@ def _into_sqlite(
     places = ",".join([f"({','.join('?' * len(columns))})"] * len(rows))
     sql = f"INSERT INTO {model._meta.db_table} ({','.join(columns)}) VALUES {places} {on_conflict}"
     with connection.wrap_database_errors:
-        # Past Django's cursor, which would rewrite every placeholder.
+        # This bypasses Django's cursor, which would rewrite every placeholder.
         last = connection.connection.execute(sql, list(itertools.chain.from_iterable(rows))).lastrowid
     # With its single writer, SQLite numbers the rows of a statement without gaps.
     return () if on_conflict else range(last - len(rows) + 1, last + 1)

@@ -15,7 +15,7 @@ import msgspec
 
 Listener = Callable[[Any], None]
 
-#: How long anything waits for Redis.
+#: This is the timeout of every Redis operation.
 REDIS_SECONDS = 2
 _PING_SECONDS = 2
 _RETRY_SECONDS = 0.25
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 class Bus:
     def __init__(self, redis_url: str) -> None:
         self.shared = bool(redis_url)
-        #: False while Redis is known not to answer.
+        #: This is False while Redis is known not to answer.
         self.healthy = True
         self._url = redis_url
         self._origin = secrets.token_hex(8)
@@ -52,23 +52,26 @@ class Bus:
             self.leave(topic, listener)
 
     def deliver(self, topic: str, message: Any = None) -> None:
-        """To this process."""
+        """Send a message to the listeners in this process."""
         for listener in list(self._listeners.get(topic, ())):
             listener(message)
 
     def relay(self, topic: str, message: Any = None) -> None:
-        """To the other processes. The message must be JSON."""
+        """Send a message to the other processes. It must be JSON."""
         if self.shared and self.healthy and len(self._unsent) < _MAX_UNSENT:
             self._unsent.append((topic, message))
             self._wake.set()
 
     def publish(self, topic: str, message: Any = None) -> None:
-        """To every process."""
+        """Send a message to every process, this one included."""
         self.relay(topic, message)
         self.deliver(topic, message)
 
     async def keep_connected(self) -> None:
-        """A cancellation can be lost inside redis-py or a failing task group, so this task enters neither."""
+        """Stay connected to Redis.
+
+        The connection runs in a task of its own, because redis-py can swallow a cancellation.
+        """
         while True:
             connection = asyncio.create_task(self._connect())
             try:
@@ -97,7 +100,10 @@ class Bus:
             self.healthy = False
 
     async def _keep_sending(self, client: Any, channel: str) -> None:
-        """An empty batch goes out now and then, so that a silent connection is known to be dead."""
+        """Publish queued messages.
+
+        An empty batch goes out now and then, so that a silent connection is known to be dead.
+        """
         while not _cancelled():
             batch, self._unsent = self._unsent, []
             self._wake.clear()
@@ -116,7 +122,8 @@ class Bus:
                     try:
                         self.deliver(topic, content)
                     except Exception as error:
-                        # As from another version, during an upgrade. Redis is not at fault, and the rest are good.
+                        # The message may come from another version during an upgrade. The connection and the other
+                        # messages are fine.
                         logger.error("Dropped a message on '%s': %s", topic.partition(":")[0], type(error).__name__)
 
 
@@ -126,7 +133,7 @@ def _cancelled() -> bool:
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
-    """Whether the event was set in time."""
+    """Wait for an event, and return whether it was set in time."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -53,14 +53,16 @@ def find_resource(hub: Hub, caller: Caller, uri: str) -> Offer:
 
 
 def reader_of(caller: Caller, uri: str) -> Offer | None:
-    """Between equal claims the older source wins, so none can take over a built-in source's addresses."""
+    """Return the tool whose source serves a URI. On a tie the older source wins, so none can take over a built-in
+    one's.
+    """
     readers = [each for each in caller.resource_offers() if each.spec.reads_resources]
     claims = [get_kind(each.source.kind).claim_on(each.spec, uri) for each in readers]
     return readers[claims.index(max(claims))] if any(claims) else None
 
 
 async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
-    """The first page has some of every source's, since some hosts read no other. A later one is a single source's."""
+    """List resources. The first page has some from every source, since some hosts read no other page."""
     listers = {offer.tool_id: offer for offer in _listers(caller)}
 
     async def page_of(tool_id: int, place: str) -> Result:
@@ -81,7 +83,7 @@ async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
 
 
 def _places_in(cursor: str, tool_ids: Container[int]) -> list[tuple[int, str]]:
-    """Where each source that has more goes on."""
+    """Decode a cursor into the position of each source that has more resources."""
     with contextlib.suppress(ValueError, msgspec.DecodeError):
         places = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=list[tuple[int, str]])
         if places and all(tool_id in tool_ids for tool_id, _ in places):
@@ -143,7 +145,7 @@ class Watches:
             task.cancel()
 
     def keep(self, caller: Caller, uris: Iterable[str]) -> None:
-        """Follow those of these that the caller may read, and no others."""
+        """Watch exactly those of these resources that the caller may read."""
         readable = [(uri, offer) for uri in uris if (offer := reader_of(caller, uri))]
         user_id = caller.principal.user_id
         wanted = {
@@ -165,7 +167,7 @@ class Watches:
 
 
 def _unknown(hub: Hub, caller: Caller, what: str, field: str, value: str) -> ProtocolError:
-    """What the caller may not use is answered exactly as what does not exist."""
+    """Log and return the error for an unknown item. One that the caller may not use gets exactly the same error."""
     named = {field: value}
     message = f"Unknown {what} {quoted(value)}. List the {what}s to see which there are."
     record_refusal(hub, caller, Refusal(Outcome.DENIED, message), excerpts.of_arguments(named))

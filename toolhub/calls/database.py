@@ -12,7 +12,7 @@ from django.db import OperationalError, connection
 
 from toolhub.guards.fair_share import FairExecutor, current_tenant
 
-#: How long a call waits for the database. Hosts give up after a minute.
+#: A call waits this long for the database. Hosts give up after a minute.
 PATIENCE_SECONDS = 15
 _TOO_SLOW = "The database did not answer in time."
 _WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
@@ -82,7 +82,7 @@ def _release_connection() -> None:
 
 
 def close_database() -> None:
-    """Before starting other processes: neither a connection nor a pool may cross a fork."""
+    """Close connections before starting other processes, since neither a connection nor a pool may cross a fork."""
     connection.close()
     if connection.vendor == "postgresql":
         connection.close_pool()  # type: ignore[attr-defined]

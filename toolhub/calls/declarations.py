@@ -12,7 +12,7 @@ __all__ = ["declaration", "public_name", "published_schema"]
 
 
 def public_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
-    """A short name of safe characters. One that had to change ends in a hash, to stay unique."""
+    """Return a short name of safe characters. One that had to change ends in a hash, to stay unique."""
     full = f"{prefix}_{name}" if prefix else name
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", full)
     if safe == full and len(full) <= longest:
@@ -22,7 +22,7 @@ def public_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
 
 def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collection[str], slow: bool) -> JsonObject:
     extras = dict(spec.extras)
-    # Hosts refuse word of a job where an output schema was promised, and older ones any schema but an object's.
+    # Hosts refuse a job's id where an output schema was promised, and older hosts refuse any schema but an object's.
     if slow or extras.get("outputSchema", {}).get("type") != "object":
         extras.pop("outputSchema", None)
     return {

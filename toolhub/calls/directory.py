@@ -1,4 +1,4 @@
-"""Each process's bounded cache of callers and tenants, kept true by polling one version number."""
+"""Each process's bounded cache of callers and tenant snapshots. It stays current by polling one version number."""
 
 import asyncio
 import dataclasses
@@ -45,7 +45,7 @@ class Directory:
         #: Nothing cached is older than this version of the installation.
         self._version = -1
         self._confirmed_at = time.monotonic()
-        #: Told the id of each tenant that changes.
+        #: Each listener is called with the id of every tenant that changes.
         self.listeners: list[Callable[[int], None]] = []
 
     def cached_caller(self, digest: str) -> Caller | None:
@@ -62,11 +62,11 @@ class Directory:
             raise Unavailable(_NO_DATABASE)
 
     async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
-        """The key that a key's or an access token's digest stands for, and its caller unless that has ended."""
+        """Return the key that a key's or an access token's digest stands for, and its caller unless that has ended."""
         return await self._shared(digest, self._load_caller)
 
     async def _shared(self, name: _N, load: Callable[[_N], Coroutine[Any, Any, _T]]) -> _T:
-        """All who ask for one thing at one time wait for one load."""
+        """Load something once for all who ask for it at the same time."""
         if name not in self._loading:
             self._loading[name] = asyncio.create_task(load(name))
             self._loading[name].add_done_callback(lambda task: self._loading.pop(name))
@@ -87,7 +87,7 @@ class Directory:
             return await self._load_caller(digest)
         principal = key.as_principal()
         if token_ends:
-            # It keeps the key's digest, so what it starts lasts as long as the consent and not the token.
+            # The principal keeps the key's digest, so its jobs last as long as the consent and not just the token.
             principal = dataclasses.replace(principal, expires_at=token_ends.timestamp())
         caller = Caller(principal, tenant)
         if self._tenants.get(tenant.id) is tenant:
@@ -97,7 +97,7 @@ class Directory:
         return key, caller
 
     async def tenant(self, tenant_id: int, *, at_least: int = 0) -> TenantSnapshot | None:
-        """A snapshot of this version or later; None for a deleted tenant."""
+        """Return a snapshot of at least this version, or None for a deleted tenant."""
         tenant = self._tenants.get(tenant_id)
         # A load that is already under way may have begun before the wanted version.
         for _ in range(2):
@@ -141,7 +141,7 @@ class Directory:
             self._grants -= len(self._tenants.pop(tenant_id).offers) + 1
 
     async def confirm(self) -> None:
-        """Drop whatever has changed in the database."""
+        """Poll the database once, and drop whatever has changed."""
         began = time.monotonic()
         version, stamps = await self._polls.run(_read_versions, self._version)
         if stamps is not None:

@@ -1,4 +1,4 @@
-"""What the log keeps of a caller's text: short, storable and without secrets."""
+"""Makes the excerpts that the log keeps of a caller's text: short, storable and without secrets."""
 
 import functools
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def of_text(text: str, limit: int = MAX_MESSAGE) -> str:
 
 
 def of_error(text: str, arguments: Any) -> str:
-    """A tool's error may repeat what it was given, so the arguments that are masked are masked here too."""
+    """Return an excerpt of a tool's error. It may repeat the arguments, so their secrets are masked here too."""
     secrets, room = [], _SEARCHED_CHARACTERS
     for name, value in _named_texts(arguments, _MAX_DEPTH):
         room -= len(name) + 10

@@ -28,13 +28,13 @@ from toolhub.contracts import Step
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.fair_share import FairExecutor
 
-#: How many jobs a process runs at once when there is no Redis.
+#: A process runs this many jobs at once when there is no Redis.
 JOB_SLOTS = 16
-#: Made on demand. With asyncio's own few, a handful of calls that wait for a lock would stall every tenant's.
+#: Threads are started on demand. With asyncio's default few, a handful of waiting calls would stall every tenant.
 TOOL_THREADS = 64
-#: How many of those threads one tenant may use at once.
+#: One tenant may use this many of those threads at once.
 TENANT_THREADS = 4
-#: How long a stop waits for running calls, and again for jobs that cannot be repeated.
+#: A shutdown waits this long for running calls, and as long again for jobs that cannot be repeated.
 DRAIN_SECONDS = 20
 DRAINING = "draining"
 _TIDY_SECONDS = 5
@@ -45,7 +45,7 @@ logger = logging.getLogger(__name__)
 
 
 def tenant_topic(tenant_id: int) -> str:
-    """Where the bus tells of a change to a tenant's configuration."""
+    """Return the bus topic that announces changes to a tenant's configuration."""
     return f"tenant:{tenant_id}"
 
 
@@ -78,7 +78,7 @@ class Hub:
         self.log = CallLog()
         self.sources = OpenSources(self.bus, self.database)
         self.compute = ComputePool()
-        #: Set when the process is told to stop. Whatever only waits, such as a stream, should end.
+        #: This is set when the process is told to stop. Anything that only waits, such as a stream, should then end.
         self.draining = False
         #: The steps that other packages add to every call, in the order of their entry points' names.
         self.steps: list[Step] = [each.load()() for each in sorted(entry_points(group="toolhub.steps"), key=_NAME)]
@@ -87,7 +87,7 @@ class Hub:
         self.job_slots = asyncio.Semaphore(JOB_SLOTS)
         #: Jobs are sent to Celery on threads of their own, since a Redis that hangs holds each until its timeout.
         self.queue_senders = ThreadPoolExecutor(4, thread_name_prefix="toolhub-queue")
-        #: Work that a stop waits a while for, because cutting it short leaves its outcome unknown.
+        #: A shutdown waits a while for these tasks, because cutting them short leaves their outcome unknown.
         self.unrepeatable: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._states: dict[type, Any] = {}
@@ -100,7 +100,7 @@ class Hub:
     @classmethod
     @asynccontextmanager
     async def running(cls, execute_job: JobExecutor) -> AsyncIterator["Hub"]:
-        """This event loop's hub. The outermost use starts it, and at its end drains the log."""
+        """Yield this event loop's hub. The outermost use starts it, and writes out the log at its end."""
         loop = asyncio.get_running_loop()
         if loop in cls._running:
             yield cls._running[loop]

@@ -14,7 +14,7 @@ from toolhub.guards.fair_share import current_tenant
 from toolhub.models import Outcome
 from toolhub.spelling import quoted
 
-#: One answer for every cause, so that it tells nothing about which tenants exist.
+#: Every cause gets this one message, so that it does not reveal which tenants exist.
 _NO_VALID_KEY = (
     "The key is missing, wrong, expired, revoked, suspended or for another URL. "
     "Send this tenant's key in the header 'Authorization: Bearer KEY', or sign in."
@@ -23,7 +23,7 @@ _TOKEN = re.compile(tokens.PATTERN)
 
 
 async def identify(hub: Hub, slug: str, token: str) -> Caller:
-    """The caller that a token makes at a tenant's URL. Raises Refusal, which it logs, or Unavailable."""
+    """Return the caller of a token at a tenant's URL. Raise Refusal, which is logged here, or Unavailable."""
     digest = tokens.digest(token)
     caller = hub.directory.cached_caller(digest)
     if caller is None:
@@ -54,7 +54,7 @@ def _refused(hub: Hub, tenant_id: int | None, key_id: int | None, name: str, rea
 
 
 async def identify_again(hub: Hub, principal: Principal) -> Caller | None:
-    """What a principal who was let in earlier may do now; None when its access has ended."""
+    """Return the current caller for a principal that was identified earlier, or None if its access has ended."""
     if principal.digest:
         caller = hub.directory.cached_caller(principal.digest) or (await hub.directory.load_caller(principal.digest))[1]
     else:

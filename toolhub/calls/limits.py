@@ -15,7 +15,7 @@ _RATE = re.compile(rf"\s*([1-9][0-9]{{0,11}})\s*(?:/|per)\s*({'|'.join(_PERIODS)
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """A burst of up to `count` calls, given back evenly over the period."""
+    """A burst of up to `count` calls, refilled evenly over the period."""
 
     count: int
     period: str
@@ -36,7 +36,7 @@ class Rate:
 class _Bucket:
     rate: Rate
     at: float
-    #: Above the rate's count when processes together overshot. The debt is paid before the next call.
+    #: This exceeds the rate's count when several processes overshot together. The debt is paid before the next call.
     used: float = 0
 
     def drain(self, now: float) -> None:
@@ -52,7 +52,7 @@ class Limiter:
         bus.listen(_TOPIC, self._hear)
 
     def take(self, name: str, rate: Rate, now: float) -> float:
-        """Count one call. Answers 0, or the seconds to wait when the call is over the limit."""
+        """Count one call. Return 0, or the seconds to wait if the call is over the limit."""
         bucket = self._bucket(name, rate, now)
         if (excess := bucket.used + 1 - rate.count) > 0:
             return excess / rate.per_second

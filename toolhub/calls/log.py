@@ -11,11 +11,11 @@ from toolhub.calls.log_entries import Entry
 from toolhub.calls.log_rows import check_writable, store
 from toolhub.calls.refusals import Unavailable
 
-#: A commit costs as much for each tenant in it as for dozens of calls, so there are few.
+#: The log is flushed this often. A commit costs as much for each tenant in it as for dozens of calls.
 FLUSH_SECONDS = 0.6
 MAX_BUFFERED = 30_000
 FOLD_SECONDS = 60
-#: Past this many different refusals in a fold, a caller's further ones share a row for each outcome.
+#: Similar refusals share a row. Past this many different ones in a minute, a caller gets one row for each outcome.
 MAX_DISTINCT_REFUSALS = 20
 #: The log counts as unwritable once a write has taken this long.
 STALL_SECONDS = 3
@@ -47,7 +47,7 @@ class CallLog:
         return len(self._new) >= MAX_BUFFERED
 
     def note_use(self, key_id: int) -> None:
-        """A key's last use is stored at most once a minute."""
+        """Note that a key was used. Its last use is stored at most once a minute."""
         if key_id not in self._noted_keys:
             self._noted_keys.add(key_id)
             self._used_keys.add(key_id)
@@ -56,7 +56,7 @@ class CallLog:
         self._new.append(entry)
 
     def amend(self, entry: Entry) -> None:
-        """Store again the outcome of an entry that was added before."""
+        """Store the new outcome of an entry that was added before."""
         self._amended.add(entry)
 
     def add_refusal(self, entry: Entry) -> None:
@@ -73,7 +73,10 @@ class CallLog:
             self.add(entry)
 
     async def stored(self) -> None:
-        """Wait until all that was added is in the database, or raise Unavailable. Those who wait share a commit."""
+        """Wait until every added entry is in the database, or raise Unavailable.
+
+        Callers that wait together share a commit.
+        """
         if self._waiting is None or self._waiting.ended:
             self._waiting = _Waiting()
             self._wake.set()
@@ -117,7 +120,8 @@ class CallLog:
         new, waiting, self._waiting = self._new[:], self._waiting, None
         amended: set[Entry] = set()
         keys: set[int] = set()
-        # Callers wait only for the new entries, and there may be hundreds of such commits in a second.
+        # When callers wait, only the new entries are written, since there may be hundreds of such commits in a
+        # second.
         if self._stopping or not waiting or now - self._wholly_stored_at >= FLUSH_SECONDS:
             amended, keys, self._amended, self._used_keys = self._amended, self._used_keys, amended, keys
             self._wholly_stored_at = now

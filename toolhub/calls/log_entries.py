@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """A Call row in the making."""
+    """A row of the call log that may not be stored yet."""
 
     at: float
     tenant_id: int | None
@@ -19,5 +19,5 @@ class Entry:
     count: int = 1
     id: int | None = None
     parent_id: int | None = None
-    #: How much of `count` is in the Usage sums.
+    #: This much of `count` has been added to the Usage sums.
     counted: int = 0

@@ -19,7 +19,7 @@ _values = operator.attrgetter(*_COLUMNS)
 
 
 def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:
-    """All or nothing."""
+    """Store new and amended entries in one transaction."""
     # A new entry may have an id from a transaction that was rolled back, which another row can have by now.
     stored_before = [entry for entry in set(amended).difference(new) if entry.id is not None]
     with transaction.atomic(savepoint=False):
@@ -42,7 +42,9 @@ def check_writable() -> None:
 
 
 def _time(at: float) -> str:
-    """Django keeps both databases' sessions in UTC, and SQLite's text without an offset."""
+    """Format a time for SQL. Django keeps both databases' sessions in UTC, and stores SQLite's text without an
+    offset.
+    """
     second = int(at)
     return f"{_whole_second(second)}.{int((at - second) * 1e6):06}"
 

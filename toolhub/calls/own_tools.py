@@ -16,7 +16,7 @@ _NAME_AND_ARGUMENTS: JsonObject = {
     },
     "required": ["name"],
 }
-# Hosts ask before a call by the annotations of the tool that they see, so each door has truthful ones.
+# Hosts decide whether to ask the user by a tool's annotations, so there is a read-only proxy tool and a general one.
 CALL_TOOL = ToolSpec(
     name="call_tool",
     description="Call any tool that search_tools found. For one marked read_only, use call_read_only_tool.",
@@ -29,7 +29,7 @@ CALL_READ_ONLY_TOOL = ToolSpec(
     read_only=True,
 )
 
-#: The pipeline passes through these to the tool that they name.
+#: A call of one of these proxy tools becomes a call of the tool that it names.
 DOORS = (CALL_READ_ONLY_TOOL.name, CALL_TOOL.name)
 SEARCH_TOOLS = (search.SEARCH_TOOLS.name, *DOORS)
 JOB_TOOLS = tuple(jobs.tools.functions)

@@ -28,7 +28,7 @@ _NOT_AT_ROOT = {
     "dependentSchemas",
     "dependencies",
 }
-#: Published references are plain pointers, which an address on a schema would make mean something else.
+#: These keywords are dropped. Published references are plain pointers, and an `$id` would change their meaning.
 _DROPPED = ("$schema", "$id", "id", "additionalItems")
 _KEPT_PLACES = ("#/$defs/", "#/definitions/")
 _MOVED = "referenced_"
@@ -76,7 +76,7 @@ def _published(schema: JsonObject, hidden: Collection[str]) -> JsonObject:
         root["required"] = required
     moved: list[str] = []
     published = _explicit(root, schema, moved)
-    # The list grows while it is read, as what was moved refers to more.
+    # The list grows during the loop, since a moved schema can refer to further ones.
     for number, reference in enumerate(moved):
         target = _explicit(resolve(schema, reference), schema, moved)
         target.pop("$anchor", None)
@@ -99,7 +99,10 @@ def _always_required(schema: Any, root: JsonObject, known: dict[int, list[str]])
 
 
 def _explicit(schema: Any, root: JsonObject, moved: list[str], *, needs_type: bool = True) -> JsonObject:
-    """`moved` gathers the references whose targets must be copied to `$defs`, since their places may be gone."""
+    """Return a schema with every type spelt out.
+
+    `moved` collects the references whose targets must be copied to `$defs`.
+    """
     node = _in_the_present_draft(schema) if isinstance(schema, dict) else {}
     reference = node.get("$ref", "#")
     if reference != "#" and not (reference.startswith(_KEPT_PLACES) and type(resolve(root, reference)) is dict):

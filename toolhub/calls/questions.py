@@ -1,4 +1,4 @@
-"""Requests for input that wait for a host which is not being spoken to just now."""
+"""Holds a tool's requests for input until its host comes back to answer them."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -6,12 +6,12 @@ from typing import Any
 
 from toolhub.contracts import JsonObject, ToolError
 
-#: How long a host may take to give input.
+#: A host may take this long to give input.
 INPUT_SECONDS = 600
 
 
 class Questions:
-    """`asked` is called whenever `open` gains or loses one that was not answered."""
+    """The open requests of one call. `asked` is called whenever one is added or withdrawn."""
 
     def __init__(self, asked: Callable[[], None]) -> None:
         self.open: dict[str, JsonObject] = {}
@@ -21,7 +21,7 @@ class Questions:
     async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
         shown = {}
         for key, request in requests.items():
-            # A host takes a key that it has seen for a question that it has answered.
+            # A host ignores a key that it has already answered, so a repeated key gets a suffix.
             shown[key] = name = f"{key}.{len(self._answers)}" if key in self._answers else key
             self.open[name], self._answers[name] = request, asyncio.get_running_loop().create_future()
         self._asked()
@@ -35,7 +35,7 @@ class Questions:
         return answers
 
     def answer(self, responses: Mapping[str, Any]) -> None:
-        """What nobody asked for is ignored. A response that is no object fails its question."""
+        """Take a host's responses. Unknown keys are ignored, and a response that is not an object fails its request."""
         for name in responses.keys() & self.open.keys():
             del self.open[name]
             if not self._answers[name].done():

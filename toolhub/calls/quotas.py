@@ -20,7 +20,7 @@ RECONCILE_SECONDS = 0.1
 _IDLE_SECONDS = 1
 _DAY = 86400
 
-#: A tenant's id, and the start of a day.
+#: A key is a tenant's id and the start of a day.
 _Key = tuple[int, int]
 
 
@@ -75,7 +75,7 @@ def _add_and_read(additions: Mapping[_Key, int]) -> dict[_Key, int]:
     days = {start: datetime.fromtimestamp(start, UTC).date() for _, start in additions}
     rows = QuotaUse.objects.filter(tenant__in={tenant_id for tenant_id, _ in additions}, day__in=days.values())
     with transaction.atomic() if any(additions.values()) else contextlib.nullcontext():
-        # In one order for all processes, so that they cannot deadlock.
+        # All processes update the rows in the same order, so that they cannot deadlock.
         for (tenant_id, start), calls in sorted(additions.items()):
             row = QuotaUse.objects.filter(tenant=tenant_id, day=days[start])
             if calls and not row.update(calls=F("calls") + calls) and Tenant.objects.filter(pk=tenant_id).exists():

@@ -5,7 +5,7 @@ from toolhub.models import Outcome
 
 
 class Refusal(Exception):
-    """`message` is for the caller. `reason`, for the log, may tell more."""
+    """The caller may not make this request. `message` is for the caller, and `reason`, for the log, may tell more."""
 
     def __init__(self, outcome: Outcome, message: str, *, reason: str = "", retry_after: float = 0) -> None:
         super().__init__(message)

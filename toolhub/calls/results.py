@@ -1,13 +1,13 @@
-"""Results in their wire form, as far as the host's revision has one."""
+"""Puts results into the wire form that the host's protocol revision understands."""
 
 import msgspec
 
 from toolhub.contracts import JsonObject, Result
 
-#: The revision that brought each type of content.
+#: Each type of content was introduced by this revision.
 _SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 _KNOWS_ALL = max(_SINCE.values())
-#: Before it, structured content must be an object.
+#: Before this revision, structured content must be an object.
 _ANY_STRUCTURE = "2026-07-28"
 
 
@@ -25,7 +25,7 @@ def on_the_wire(result: Result, version: str) -> JsonObject:
 
 
 def block_for(block: JsonObject, version: str) -> JsonObject:
-    """A host refuses a whole result for one type that it does not know, so such a block takes an older form."""
+    """Convert a block to a type that the host knows, since it would refuse the whole result for one unknown type."""
     if version >= _SINCE.get(block["type"], ""):
         return block
     if block["type"] == "audio":

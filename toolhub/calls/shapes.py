@@ -19,7 +19,7 @@ TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
-#: What each keyword that is read here must hold.
+#: Each keyword that this module reads must hold a value of this type.
 _HOLDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("properties", "dependentSchemas"), dict),
     **dict.fromkeys(("allOf", "anyOf", "oneOf", "enum", "required"), list),
@@ -28,12 +28,12 @@ _HOLDS: dict[str, type | tuple[type, ...]] = {
 
 
 def _is_readable(schema: Any) -> bool:
-    """Under an older draft, a newer keyword may hold anything."""
+    """Tell whether a schema's keywords have the expected types. Under an older draft, a newer one may hold anything."""
     return isinstance(schema, dict) and all(isinstance(schema[k], _HOLDS[k]) for k in schema.keys() & _HOLDS.keys())
 
 
 def resolve(root: JsonObject, reference: Any) -> Any:
-    """What a reference names within the schema; `True`, which allows anything, when that is not found."""
+    """Return what a reference names within the schema; `True`, which allows anything, when that is not found."""
     if not isinstance(reference, str):
         return True
     address, _, fragment = reference.partition("#")
@@ -49,7 +49,7 @@ def resolve(root: JsonObject, reference: Any) -> Any:
 
 
 def _named(root: Any, name: str) -> Any:
-    """The schema itself or the one of its definitions that has this address or anchor."""
+    """Return the schema itself or the one of its definitions that has this address or anchor."""
     if not isinstance(root, dict):
         return True
     base = root.get("$id", "")
@@ -62,7 +62,7 @@ def _named(root: Any, name: str) -> Any:
 
 
 class Shape:
-    """A view of a schema that errs towards allowing. The validator has the last word."""
+    """A lenient view of a schema, used for coercion and forms. Only the validator decides what is valid."""
 
     def __init__(self, schema: Any, root: JsonObject) -> None:
         self._schema = schema
@@ -82,17 +82,17 @@ class Shape:
 
     @cached_property
     def parts(self) -> list[JsonObject]:
-        """The schema, and each one that it applies to the same value."""
+        """Return the schema, and each one that it applies to the same value."""
         return list(self._parts_of(self._schema, set()))
 
     @cached_property
     def property_schemas(self) -> dict[str, list[Any]]:
-        """Each named property, with the schemas that the parts give it."""
+        """Return each named property, with the schemas that the parts give it."""
         found: dict[str, list[Any]] = {}
         for part in self.parts:
             for name, schema in part.get("properties", {}).items():
                 found.setdefault(name, []).append(schema)
-        # A property may be named only by a condition or a demand, and must then still be let in.
+        # A property may be named only in `if` or `required`, and must still be accepted.
         for part in self.parts if any("properties" in part for part in self.parts) else ():
             condition = part.get("if")
             for name in (
@@ -112,7 +112,7 @@ class Shape:
 
     @cached_property
     def other_properties(self) -> "Shape | None":
-        """The shape of properties that are not named, when the schema invites such."""
+        """Return the shape of properties that are not named, when the schema invites such."""
         if any("patternProperties" in part for part in self.parts):
             return self._any_of([True])
         keywords = ("additionalProperties", "unevaluatedProperties")
@@ -121,7 +121,7 @@ class Shape:
 
     @cached_property
     def items(self) -> "Shape | None":
-        """The shape of an array's items, when one shape fits them all."""
+        """Return the shape of an array's items, when one shape fits them all."""
         schemas = [part["items"] for part in self.parts if "items" in part]
         positional = any("prefixItems" in part for part in self.parts) or any(type(s) is list for s in schemas)
         return self._any_of(schemas) if schemas and not positional else None

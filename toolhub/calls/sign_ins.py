@@ -17,10 +17,10 @@ from toolhub.calls.snapshots import CredentialSnapshot
 from toolhub.contracts import Config, ToolError
 from toolhub.guards import encryption
 from toolhub.guards.outbound.oauth.config import SignInConfig
-from toolhub.guards.outbound.oauth.sign_ins import REQUEST_SECONDS, Ended, SignIn, ask_for_tokens
+from toolhub.guards.outbound.oauth.sign_ins import REQUEST_SECONDS, SignIn, SignInEnded, ask_for_tokens
 from toolhub.models import Credential, Installation
 
-#: Longer than a renewal can take. After it, the process that had the turn is taken for dead.
+#: This lease is longer than a renewal can take. After it, the process that held it is taken to be dead.
 _TURN = timedelta(seconds=2 * REQUEST_SECONDS)
 _LOOK_SECONDS = 0.05
 _STORE_SECONDS = 120
@@ -48,7 +48,8 @@ class StoredToken:
             if self._renewing is None or self._renewing.done():
                 self._renewing = asyncio.create_task(self._renew(self._held))
                 self._renewing.add_done_callback(lambda task: task.cancelled() or task.exception())
-            # Were it cancelled with the call, the old refresh token would be spent and the new one lost.
+            # If the renewal were cancelled with the call, the old refresh token would be used up and the new one
+            # lost.
             await asyncio.shield(self._renewing)
         return self._held.access_token
 
@@ -79,13 +80,13 @@ class StoredToken:
                 raise ToolError(self.advice)
             grant = {"grant_type": "refresh_token", "refresh_token": stored.refresh_token}
             renewed = await ask_for_tokens(self._config, stored, grant)
-        except Ended:
+        except SignInEnded:
             lapsed = True
             raise ToolError(self.advice) from None
         else:
             self._hold(renewed)
         finally:
-            # The old refresh token is spent, so the new one must outlast a database that is away for a while.
+            # The old refresh token is used up, so keep trying to store the new one while the database is down.
             for _ in range(_STORE_SECONDS if renewed else 1):
                 with contextlib.suppress(DatabaseError):
                     await _database.run(_end_turn, self._id, renewed, lapsed)

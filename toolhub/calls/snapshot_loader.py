@@ -46,11 +46,11 @@ class SnapshotLoader:
         return len(self._offers)
 
     def load_tenant(self, tenant_id: int) -> TenantSnapshot | None:
-        """None for a tenant that was deleted."""
+        """Read a tenant's snapshot. Return None if the tenant was deleted."""
         tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
         if tenant is None:
             return None
-        # JSON stays text until an offer has to be made from it.
+        # JSON columns stay text, and are parsed only for tools that are not cached yet.
         grants = tenant.grants.annotate(**{name: Cast(path, TextField()) for name, path in _JSON_COLUMNS.items()})
         rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
         snapshots = self._source_snapshots({row.tool__source_id for row in rows}, tenant)
@@ -82,7 +82,7 @@ class SnapshotLoader:
         )
 
     def _source_snapshots(self, ids: set[int], tenant: Tenant) -> dict[int, SourceSnapshot]:
-        """Read again if one changed meanwhile, or the secrets of one revision could go to the address of another."""
+        """Read sources consistently. If one changes meanwhile, read again, or its secrets could go to a new address."""
         sources = Source.objects.filter(pk__in=ids)
         while True:
             read = sources.defer("config").prefetch_related("secrets")
@@ -91,7 +91,7 @@ class SnapshotLoader:
                 return snapshots
 
     def _with_config(self, source: Source) -> Source:
-        """With empty settings, if its revision has passed."""
+        """Fill in a source's settings. They are empty if the source has changed since it was read."""
         revision = (source.pk, source.revision)
         if (config := self._configs.get(revision)) is None:
             for stored in Source.objects.filter(pk=source.pk, revision=source.revision).values_list(

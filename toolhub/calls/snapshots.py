@@ -1,4 +1,4 @@
-"""What a call needs to know of a tenant, read once from the database and never changed."""
+"""Snapshots hold all that a call needs to know of a tenant. They are read from the database once, and never change."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -30,35 +30,35 @@ class SourceSnapshot:
     revision: int
     enabled: bool
     config: JsonObject
-    #: Still encrypted; they are opened with the source.
+    #: The secrets stay encrypted until the source is opened.
     secrets: Mapping[str, str] = field(repr=False)
     whose: str = ""
     signs_in: bool = False
     #: The source's own sign-in. It loads the tools, and serves calls only where `whose` is "platform".
     own: CredentialSnapshot | None = None
-    #: Those of one tenant: its members' by user id, and its own under None.
+    #: One tenant's credentials: its members' by user id, and its own under None.
     credentials: Mapping[int | None, CredentialSnapshot] = field(default_factory=dict)
     #: The id and slug of that tenant, for links.
     tenant: tuple[int, str] = (0, "")
 
     def credential_of(self, user_id: int | None) -> CredentialSnapshot | None:
-        """The only one that this caller may use."""
+        """Return the only one that this caller may use."""
         if self.whose == "member":
             return None if user_id is None else self.credentials.get(user_id)
         return self.credentials.get(None) if self.whose == "tenant" else self.own
 
     def link(self, whose: str) -> str:
-        """Where such a credential is added. Spelt out, because a process that serves only MCP loads no URLs."""
+        """Return the page where such a credential is added. The path is written out, since workers load no URLs."""
         paths = {"member": f"me/t/{self.tenant[1]}", "tenant": f"admin/toolhub/tenant/{self.tenant[0]}"}
         return f"{settings.TOOLHUB_PUBLIC_URL}/{paths.get(whose, f'admin/toolhub/source/{self.id}')}/credentials/"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Offer:
-    """One tool, on the terms of a grant. Its costly parts are made on first use."""
+    """One tool with the terms of its grant. Its costly parts are computed on first use."""
 
     name: str
-    #: `source/tool`.
+    #: The tool as `source/tool`.
     path: str
     tool_id: int
     source: SourceSnapshot
@@ -69,7 +69,7 @@ class Offer:
     description: str
     rate: Rate | None = None
     fixed_arguments: Mapping[str, Any] = field(default_factory=dict)
-    #: The grant makes every call a job. The tool's own `spec.slow` lets its kind decide.
+    #: When the grant sets this, every call is a job. With only `spec.slow`, the kind decides for each call.
     slow: bool = False
     approval: bool = False
     pinned: bool = False
@@ -96,7 +96,7 @@ class Offer:
 
     @functools.cached_property
     def mirrors_arguments(self) -> bool:
-        """Whether the declaration asks hosts to repeat some arguments as HTTP headers."""
+        """Tell whether the declaration asks hosts to repeat some arguments as HTTP headers."""
         # The event loop asks this, so the declaration is made only when it could say so.
         return _MIRRORED in msgspec.json.encode(self.spec.input_schema) and _MIRRORED in self.declaration
 
@@ -115,9 +115,9 @@ class TenantSnapshot:
     notice_tool: str
     notice_arguments: JsonObject
     roots: Sequence[Root]
-    #: Every grant, usable or not, by the name that hosts see. `access` says which a caller may use.
+    #: Every grant, usable or not, by the name that hosts see. `Caller.why_not` says which a caller may use.
     offers: Mapping[str, Offer]
-    #: Values derived from this snapshot, which end with it.
+    #: Values computed from this snapshot are cached here, so that they are dropped with it.
     derived: dict[Any, Any] = field(default_factory=dict)
 
     # These spare a request the walk over thousands of tools.

@@ -1,4 +1,4 @@
-"""Keeps each source open for each tenant and credential that uses it, and closes it when it is no longer wanted."""
+"""Keeps each source open for each tenant and credential that uses it, and closes it when it is no longer needed."""
 
 import asyncio
 import contextlib
@@ -25,10 +25,10 @@ from toolhub.guards.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import SandboxRoot, Source
 
-#: Where this process hears `(source, tools)` from an open source whose tools changed.
+#: An open source whose tools changed sends `(source, tools)` to this topic, within this process.
 NEW_TOOLS = "source tools"
 _MAX_PROBLEM = 3000
-#: A source's id or, where it needs a credential, that and the credential's.
+#: A key is a source's id or, where the source needs a credential, that id and the credential's.
 _Key = int | tuple[int, int]
 _ConfigCache = MutableMapping[object, Config]
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class _Overseer(Overseer):
 
 
 class _PersonalOverseer(_Overseer):
-    """What one credential meets says nothing of the source, and is not for others to see."""
+    """Ignores a personal connection's events. They say nothing about the source, and are not for others to see."""
 
     def note_health(self, problem: str) -> None:
         pass
@@ -97,7 +97,7 @@ def open_source(
     personal: CredentialSnapshot | None = None,
     configs: _ConfigCache | None = None,
 ) -> OpenSource:
-    """With a tenant's or member's `personal` credential, or else with the source's own."""
+    """Open a source with a tenant's or member's `personal` credential, or else with its own."""
     kind = get_kind(source.kind)
     secrets = _secrets(source)
     if personal and not source.signs_in:
@@ -130,7 +130,7 @@ def open_source(
 
 
 def config_of(source: SourceSnapshot) -> Config:
-    """Its settings with its own secrets. Unlike opening it, this needs no event loop."""
+    """Return a source's settings with its own secrets. Unlike opening the source, this needs no event loop."""
     return _validated(source, _secrets(source), None, {})
 
 
@@ -186,7 +186,7 @@ class OpenSources:
         self._closing: set[asyncio.Task[None]] = set()
 
     def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
-        """The source as it is open with this caller's credential. It stays so until the matching `release`."""
+        """Return the source, opened with this caller's credential. It stays open until the matching `release`."""
         key: _Key = source.id
         personal = None
         if source.whose:
@@ -214,7 +214,7 @@ class OpenSources:
         return any(not each.kind.built_in for each in self._by_tenant.get(tenant_id, {}).values())
 
     def keep_only(self, tenant_id: int, tenant: TenantSnapshot | None) -> None:
-        """Close what a tenant that has changed can no longer reach."""
+        """Close the sources that a tenant can no longer reach after a change."""
         offers = tenant.offers.values() if tenant and not tenant.suspended else ()
         usable = {each.source.id: each.source for each in offers if each.enabled and each.source.enabled}
         wanted = {(key, source.revision) for source in usable.values() for key in _keys_of(source)}

@@ -26,7 +26,7 @@ def tracer() -> "Tracer":
     except ImportError:
         problem = "Traces need the extra 'tracing'. Install it with: pip install 'toolhub[tracing]'"
         raise ProtocolError(INTERNAL_ERROR, problem) from None
-    # A provider of its own, so that libraries' spans, which may quote what they send, stay off.
+    # Toolhub uses a provider of its own, so that libraries' spans, which may quote what they send, stay off.
     provider = TracerProvider(
         resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "toolhub")})
     )
@@ -35,7 +35,7 @@ def tracer() -> "Tracer":
 
 
 def span(name: str, attributes: Mapping[str, Any], **options: Any) -> AbstractContextManager["Span"]:
-    """An exception's text is left out, since it could hold a secret."""
+    """Start a span. It leaves out an exception's text, which could hold a secret."""
     return tracer().start_as_current_span(
         name, attributes=attributes, record_exception=False, set_status_on_exception=False, **options
     )

@@ -22,11 +22,11 @@ _SUMS = ("calls", "errors", "refused", "total_ms")
 
 
 def add_up(entries: Iterable[Entry]) -> list[tuple[Entry, int]]:
-    """Count what is not yet counted. Answers each entry's new `counted`, to be set after the commit."""
+    """Add what is not yet counted to the sums. Return each entry's new `counted`, to be set after the commit."""
     counted = []
     groups: dict[tuple[float, int | None, str, str], list[float]] = defaultdict(list)
     for entry in entries:
-        # Read once: the event loop goes on changing entries meanwhile.
+        # Read these once, since the event loop goes on changing entries meanwhile.
         outcome, count = entry.outcome, entry.count
         if count > entry.counted and outcome != _STARTED:
             amount = count - entry.counted if outcome in REFUSALS else entry.duration_ms
@@ -49,7 +49,7 @@ def add_up(entries: Iterable[Entry]) -> list[tuple[Entry, int]]:
         for place in places:
             sums[place] = _plus(sums[place], more) if place in sums else more
 
-    # In one order everywhere, so that two processes never wait for each other's rows.
+    # The rows are sorted, so that two processes cannot deadlock on them.
     rows = [(*place, *figures) for place, figures in sorted(sums.items())]
     bulk.insert(Usage, ("tenant_id", "span", "start", "tool", *_SUMS, "slowest_ms"), rows, _on_conflict())
     return counted

@@ -78,7 +78,7 @@ def check(rules: bytes, given: JsonObject) -> tuple[JsonObject | None, str]:
     # Unlike ==, the encoding tells 5 from 5.0.
     changed = marshal.dumps(coerced, 2) != marshal.dumps(given, 2)
     if changed:
-        # Text that was read as JSON has only now shown its size.
+        # Check the size again if text was parsed as JSON, since it only shows now.
         _check_size(coerced)
     arguments, problem = coerced | fixed, ""
     if not checker.validator.is_valid(arguments):
@@ -154,7 +154,7 @@ def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader) ->
 
 
 def _mend(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
-    """The value as its schema means it. Text is read as JSON only where a string is ruled out."""
+    """Convert a value to the type that its schema asks for. Text is parsed as JSON only where a string is ruled out."""
     if type(value) is str:
         if "string" in shape.types:
             return value

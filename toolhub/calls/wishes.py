@@ -1,11 +1,11 @@
-"""What sessions have asked to hear. No session is stored, so every process remembers the latest wishes of all."""
+"""Sessions' resource subscriptions and log levels. Sessions are not stored, so every process remembers them all."""
 
 from typing import Any
 
 from toolhub.calls.bus import Bus
 
 MAX_WISHES = 20_000
-#: So that no caller can push out the wishes of all others.
+#: This stops one caller from pushing out the subscriptions of all others.
 MAX_WISHES_OF_A_CALLER = 2000
 _TOPIC = "wishes"
 
@@ -18,7 +18,7 @@ def wish_topic(principal_id: str, session_id: str) -> str:
 class Wishes:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        #: By caller, then by session and resource, the latest last. A log level has None in place of the resource.
+        #: The settings by caller, then by session and URI, with the newest last. A log level has None for its URI.
         self._wishes: dict[str, dict[tuple[str, str | None], Any]] = {}
         self._count = 0
         bus.listen(_TOPIC, self._hear)

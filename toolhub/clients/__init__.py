@@ -1,4 +1,4 @@
-"""Toolhub as a client of MCP servers. Nothing here needs an installation, Django or POSIX."""
+"""The terminal's MCP client: `tools`, `call`, `chat` and `stdio --url`. It needs no installation, Django or POSIX."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ class ClientError(Exception):
     """A failure whose message is fit to show: it says what was wrong and what to do next."""
 
 
-def part(value: Any, *path: str) -> Any:
-    """What stands at a path in JSON that nobody has checked; None if nothing does."""
+def dig(value: Any, *path: str) -> Any:
+    """Return what stands at a path in JSON that nobody has checked; None if nothing does."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value

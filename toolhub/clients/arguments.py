@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from toolhub.clients import ClientError, part
+from toolhub.clients import ClientError, dig
 
 
 def from_json(text: str) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def from_json(text: str) -> dict[str, Any]:
 
 
 def from_words(words: Sequence[str], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Each word is a JSON object or `name=value`. A value is text wherever the schema allows text."""
+    """Parse words that are each a JSON object or `name=value`. A value stays text wherever the schema allows text."""
     arguments: dict[str, Any] = {}
     for word in words:
         for name, value in _from_word(word, schema).items():
@@ -36,7 +36,7 @@ def _from_word(word: str, schema: Mapping[str, Any]) -> dict[str, Any]:
     name, equals, value = word.partition("=")
     if not (name and equals):
         raise ClientError(f"Write each argument as name=value, or all as one JSON object: {json.dumps(word[:100])}.")
-    return {name: value if _takes_text(part(schema, "properties", name), schema, value) else _json_or_text(value)}
+    return {name: value if _takes_text(dig(schema, "properties", name), schema, value) else _json_or_text(value)}
 
 
 def _takes_text(form: Any, whole: Mapping[str, Any], text: str) -> bool:
@@ -47,7 +47,7 @@ def _takes_text(form: Any, whole: Mapping[str, Any], text: str) -> bool:
             if "string" in _listed(each.get("type")) or text in (each.get("const"), *_listed(each.get("enum"))):
                 return True
             forms += [inner for name in ("anyOf", "oneOf", "allOf") for inner in _listed(each.get(name))]
-            forms.append(part(whole, *str(each["$ref"]).split("/")[1:]) if "$ref" in each else None)
+            forms.append(dig(whole, *str(each["$ref"]).split("/")[1:]) if "$ref" in each else None)
     return False
 
 

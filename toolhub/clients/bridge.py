@@ -15,13 +15,13 @@ from typing import Any
 import httpx2
 import msgspec
 
-from toolhub.clients import part
+from toolhub.clients import dig
 from toolhub.clients.endpoint import Endpoint
-from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines, claim_standard_output
+from toolhub.clients.lines import READ_BYTES, TOO_LONG, LineSplitter, claim_standard_output
 
 Message = dict[str, Any]
 
-#: How long running requests may take to answer once the host has closed its end.
+#: Running requests get this long to finish after the host closes its end.
 _FINISH_SECONDS = 20
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 5)
 _PARSE_ERROR, _INVALID_REQUEST, _HEADER_MISMATCH, _UNAUTHORIZED, _UNAVAILABLE = -32700, -32600, -32020, 401, 503
@@ -53,8 +53,8 @@ def bridge(url: str, key: str) -> None:
 async def _run(endpoint: Endpoint, write: Callable[[Any], object]) -> None:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     async with endpoint.http_client() as http:
-        carrier = _Bridge(endpoint, http, write)
-        lines = Lines(carrier.hear)
+        relay = _Bridge(endpoint, http, write)
+        lines = LineSplitter(relay.hear)
 
         def read() -> None:
             with contextlib.suppress(OSError):
@@ -65,7 +65,7 @@ async def _run(endpoint: Endpoint, write: Callable[[Any], object]) -> None:
         threading.Thread(target=read, daemon=True).start()
         await ended.wait()
         lines.feed(b"")
-        await carrier.finish()
+        await relay.finish()
 
 
 class _Bridge:
@@ -73,14 +73,14 @@ class _Bridge:
         self._endpoint = endpoint
         self._http = http
         self._write = write
-        #: Each task, and whether it ends by itself.
+        #: Each running task, mapped to whether it ends by itself.
         self._tasks: dict[asyncio.Task[None], bool] = {}
         #: The task and the message of each running request.
         self._requests: dict[int | str, tuple[asyncio.Task[None], Message]] = {}
         self._handshake = asyncio.Lock()
         self._initialize: Message = {}
         self._session_headers: dict[str, str] = {}
-        self._notices: asyncio.Task[None] | None = None
+        self._notifications: asyncio.Task[None] | None = None
         self._input_schemas: dict[str, Any] = {}
 
     def hear(self, line: bytes | None) -> None:
@@ -92,8 +92,8 @@ class _Bridge:
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             self._fail(None, {"code": _PARSE_ERROR, "message": "A line must be one JSON message, in UTF-8."})
             return
-        method = part(message, "method")
-        target = part(message, "params", "requestId")
+        method = dig(message, "method")
+        target = dig(message, "params", "requestId")
         if method == "notifications/cancelled":
             if not isinstance(target, int | str) or target not in self._requests:
                 return
@@ -102,7 +102,7 @@ class _Bridge:
             # From 2026-07-28, closing the request's connection is what cancels it.
             if _revision(request):
                 return
-        task = self._spawn(self._carry(message), ends=method != "subscriptions/listen")
+        task = self._spawn(self._forward(message), ends=method != "subscriptions/listen")
         if (request_id := _request_id(message)) is not None:
             self._requests[request_id] = task, message
             task.add_done_callback(lambda task: self._requests.pop(request_id, None))
@@ -123,18 +123,18 @@ class _Bridge:
     def _fail(self, request_id: int | str | None, error: Message) -> None:
         self._write({"jsonrpc": "2.0", "id": request_id, "error": error})
 
-    async def _carry(self, message: Any) -> None:
+    async def _forward(self, message: Any) -> None:
         try:
-            # What follows `initialize` waits here for its session.
+            # Messages that follow `initialize` wait here until its session exists.
             async with self._handshake:
-                if part(message, "method") == "initialize":
-                    self._write(await self._shake_hands(message))
+                if dig(message, "method") == "initialize":
+                    self._write(await self._initialize_session(message))
                     return
             session = self._session_headers
             try:
                 response = await self._post(message)
             except _Failure as failure:
-                await self._mend(message, failure, session)
+                await self._recover(message, failure, session)
                 response = await self._post(message)
             if response is not None:
                 self._write(response)
@@ -144,42 +144,48 @@ class _Bridge:
                 if _request_id(each) is not None or not isinstance(each, dict):
                     self._fail(_request_id(each), failure.error)
 
-    async def _mend(self, message: Any, failure: _Failure, session: dict[str, str]) -> None:
-        """Remove the cause of a refusal that came before anything ran, or raise it again."""
+    async def _recover(self, message: Any, failure: _Failure, session: dict[str, str]) -> None:
+        """Fix the cause of a refusal that came before anything ran, so that it can be retried.
+
+        Otherwise raise it again.
+        """
         if failure.status == 404 and _SESSION in session and not _revision(message):
             async with self._handshake:
                 # Requests that are refused together share one new session.
                 if self._session_headers is session:
-                    await self._shake_hands(self._initialize)
+                    await self._initialize_session(self._initialize)
                     await self._post({"jsonrpc": "2.0", "method": "notifications/initialized"})
-        elif failure.error.get("code") == _HEADER_MISMATCH and part(message, "method") == "tools/call":
+        elif failure.error.get("code") == _HEADER_MISMATCH and dig(message, "method") == "tools/call":
             # The tool wants some of its arguments repeated as headers, and only its schema says which.
-            params = {"_meta": part(message, "params", "_meta")}
+            params = {"_meta": dig(message, "params", "_meta")}
             listed = await self._post(message | {"method": "tools/list", "params": params})
-            self._input_schemas = {tool["name"]: tool["inputSchema"] for tool in part(listed, "result", "tools") or ()}
+            self._input_schemas = {tool["name"]: tool["inputSchema"] for tool in dig(listed, "result", "tools") or ()}
         else:
             raise failure
 
-    async def _shake_hands(self, message: Message) -> Any:
+    async def _initialize_session(self, message: Message) -> Any:
         self._initialize = message
         response = await self._post(message)
-        if version := part(response, "result", "protocolVersion"):
+        if version := dig(response, "result", "protocolVersion"):
             self._session_headers["mcp-protocol-version"] = version
-            if self._notices:
-                self._notices.cancel()
-            self._notices = self._spawn(self._pass_on_notices(), ends=False)
+            if self._notifications:
+                self._notifications.cancel()
+            self._notifications = self._spawn(self._relay_notifications(), ends=False)
         return response
 
     async def _post(self, message: Any) -> Any:
-        """The response, if one is due. What the server sends before it goes straight to the host."""
-        initializing = part(message, "method") == "initialize"
+        """Send a message, and return its response if one is due.
+
+        What the server sends first goes straight to the host.
+        """
+        initializing = dig(message, "method") == "initialize"
         headers = _POST | ({} if initializing else self._headers_for(message))
         async with self._exchange("POST", headers, msgspec.json.encode(message)) as response:
             if initializing:
                 self._session_headers = {k: v for k, v in response.headers.items() if k == _SESSION}
             answer = None
             async for each in _messages(response):
-                if part(each, "method"):
+                if dig(each, "method"):
                     self._write(each)
                 else:
                     answer = each
@@ -201,7 +207,7 @@ class _Bridge:
             headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), params.get("arguments") or {})
         return headers
 
-    async def _pass_on_notices(self) -> None:
+    async def _relay_notifications(self) -> None:
         """Hold the GET stream of the revisions with a handshake, and open it again whenever it ends."""
         failures = 0
         while True:
@@ -236,8 +242,8 @@ class _Bridge:
     async def _refusal(self, response: httpx2.Response) -> _Failure:
         status = response.status_code
         with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-            error = part(msgspec.json.decode(await response.aread()), "error")
-            if status != 401 and isinstance(part(error, "code"), int):
+            error = dig(msgspec.json.decode(await response.aread()), "error")
+            if status != 401 and isinstance(dig(error, "code"), int):
                 return _Failure(error, status)
         code = _UNAUTHORIZED if status == 401 else _UNAVAILABLE
         return _Failure({"code": code, "message": self._endpoint.why_refused(status)}, status)
@@ -253,10 +259,10 @@ async def _messages(response: httpx2.Response) -> AsyncIterator[Any]:
 
 
 def _request_id(message: Any) -> int | str | None:
-    found = part(message, "id")
+    found = dig(message, "id")
     return found if isinstance(found, int | str) and not {"result", "error"} & message.keys() else None
 
 
 def _revision(message: Any) -> Any:
-    """The revision that a message names for itself, as those from 2026-07-28 do."""
-    return part(message, "params", "_meta", _VERSION_KEY)
+    """Return the revision that a message names for itself, as those from 2026-07-28 do."""
+    return dig(message, "params", "_meta", _VERSION_KEY)

@@ -11,9 +11,9 @@ from mcp_types import CallToolResult, Tool
 
 from toolhub.clients import ClientError
 from toolhub.clients.arguments import from_json
-from toolhub.clients.connection import Connection
+from toolhub.clients.connection import ServerConnection
 from toolhub.clients.describing import is_read_only, text_of
-from toolhub.clients.model import Message, Model, Unfit
+from toolhub.clients.model import ConversationRefused, Message, Model
 from toolhub.clients.terminal import show
 
 #: How much of a result the model gets, and how much the user sees.
@@ -23,7 +23,7 @@ _UNFINISHED = "Error: The user interrupted this call. It may or may not have run
 
 
 class Chat:
-    def __init__(self, connection: Connection, model: Model, max_steps: int) -> None:
+    def __init__(self, connection: ServerConnection, model: Model, max_steps: int) -> None:
         self._connection = connection
         self._model = model
         self._max_steps = max_steps
@@ -47,8 +47,8 @@ class Chat:
         try:
             self._tools = _by_function_name(self._connection.tools())
             self._answer(question)
-        except Unfit as error:
-            # Kept, what did not fit would spoil every later question too.
+        except ConversationRefused as error:
+            # Forget the question, or the messages that were refused would spoil every later one too.
             del self._messages[earlier:]
             show(f"Error: {error}\nThis question is forgotten. Calls that ran are not undone.", sys.stderr)
         except ClientError as error:
@@ -74,7 +74,7 @@ class Chat:
         show(f"Stopped after {self._max_steps} steps. Ask it to go on, or raise --max-steps.")
 
     def _run_calls(self, calls: Sequence[Message]) -> None:
-        """Read-only calls run side by side. Any other runs alone, in its turn."""
+        """Run the model's calls. Read-only ones run concurrently, and any other runs alone."""
         # An endpoint refuses a history in which a call has no answer, so each has one from the start.
         answers = [{"role": "tool", "tool_call_id": call["id"], "content": _UNFINISHED} for call in calls]
         self._messages += answers
@@ -132,7 +132,7 @@ def _record(name: str, answer: Message, text: str) -> None:
 
 
 def _indented(text: str) -> str:
-    """So that no line of a result can pass for a question or for the model's answer."""
+    """Indent text, so that no line of a result can pass for a question or for the model's answer."""
     return "  " + text.replace("\n", "\n     | ")
 
 
@@ -141,7 +141,7 @@ def _cut(text: str, limit: int) -> str:
 
 
 def _by_function_name(tools: Sequence[Tool]) -> dict[str, Tool]:
-    """Function names allow less than MCP's names do: no dots, and 64 characters."""
+    """Map the tools to function names, which allow no dots and at most 64 characters."""
     named: dict[str, Tool] = {}
     for tool in tools:
         name = base = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]

@@ -21,14 +21,14 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from toolhub import __version__
 from toolhub.clients import ClientError
 from toolhub.clients.endpoint import Endpoint
-from toolhub.clients.terminal import inert
+from toolhub.clients.terminal import escape_controls
 
 MAX_PAGES = 1000
 _T = TypeVar("_T")
 
 
 @contextlib.contextmanager
-def connect(url: str | None, command: str | None, key: str) -> Iterator["Connection"]:
+def connect(url: str | None, command: str | None, key: str) -> Iterator["ServerConnection"]:
     # The SDK logs each failure with a traceback, besides raising it.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     server = _Command(command or "") if url is None else _Url(Endpoint.of_server(url, key))
@@ -38,16 +38,16 @@ def connect(url: str | None, command: str | None, key: str) -> Iterator["Connect
         with _explained(server):
             opened.__enter__()
         try:
-            yield Connection(portal, client, server)
+            yield ServerConnection(portal, client, server)
         finally:
-            # What was wanted is in hand, or has failed with a message of its own.
+            # By now the caller has its result or its own error, so a failure to close is ignored.
             with contextlib.suppress(Exception):
                 opened.__exit__(None, None, None)
             portal.call(portal.stop, True)
 
 
-class Connection:
-    """Every failure is a ClientError."""
+class ServerConnection:
+    """A blocking connection to one server. Every failure is raised as a ClientError."""
 
     def __init__(self, portal: BlockingPortal, client: Client, server: "_Url | _Command") -> None:
         self._portal = portal
@@ -94,7 +94,7 @@ def _explained(server: "_Url | _Command") -> Iterator[None]:
 class _Url:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        #: The SDK's errors do not tell the HTTP status.
+        #: The last response is kept because the SDK's errors do not give the HTTP status.
         self._last: httpx2.Response | None = None
 
     @contextlib.asynccontextmanager
@@ -126,37 +126,37 @@ class _Url:
 class _Command:
     def __init__(self, line: str) -> None:
         try:
-            # On Windows a backslash parts a path, and escapes nothing.
+            # On Windows a backslash separates a path, and escapes nothing.
             self._program, *self._arguments = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
         except ValueError:
             raise ClientError("Give --command as a shell would take it, such as 'toolhub stdio --root .'.") from None
 
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        # The server has the user's environment, as from a shell, but no need of the model's key.
+        # Start the server with the user's environment, as a shell would, but without the model's key.
         environment = {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"}
         parameters = StdioServerParameters(command=self._program, args=self._arguments, env=environment)
-        with _inert_standard_error() as errors:
+        with _escaped_standard_error() as errors:
             async with stdio_client(parameters, errors) as streams:
                 yield streams
 
     def explain(self, error: Exception) -> str | None:
         if isinstance(error, OSError):
             return f"Cannot start {self._program}: {error.strerror}."
-        if isinstance(error, MCPError) and error.message == "Connection closed":
+        if isinstance(error, MCPError) and error.message == "ServerConnection closed":
             return f"{self._program} ended without answering. Check that the command is an MCP server on stdio."
         return None
 
 
 @contextlib.contextmanager
-def _inert_standard_error() -> Iterator[TextIO]:
-    """A file for a server's standard error, which is shown without its control codes."""
+def _escaped_standard_error() -> Iterator[TextIO]:
+    """Yield a file for a server's standard error. What it gets is shown with its control codes escaped."""
     reading, writing = os.pipe()
 
     def show() -> None:
         with open(reading, errors="replace") as lines:
             for line in lines:
-                sys.stderr.write(inert(line))
+                sys.stderr.write(escape_controls(line))
 
     thread = threading.Thread(target=show, daemon=True)
     thread.start()

@@ -1,4 +1,4 @@
-"""Tools and results as text, for a person or a model."""
+"""Formats tools and results as text, for a person or a model."""
 
 import json
 from typing import Any

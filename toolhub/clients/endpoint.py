@@ -33,14 +33,17 @@ class Endpoint:
 
     @classmethod
     def of_server(cls, url: str, key: str) -> "Endpoint":
-        """Without a key, TOOLHUB_KEY is used. But a tenant's key that is left in it must not go to other servers."""
+        """Build a server's endpoint.
+
+        The key defaults to TOOLHUB_KEY, but a tenant's key is never sent to other servers.
+        """
         endpoint = cls.of(url, key or os.environ.get("TOOLHUB_KEY", ""))
         if not key and _TOOLHUBS_KEY.fullmatch(endpoint.key) and not _TENANTS_PATH.search(endpoint.url.path):
             return cls(endpoint.url, "")
         return endpoint
 
     def __str__(self) -> str:
-        """Without the parts that may hold a secret."""
+        """Return the URL without the parts that may hold a secret."""
         return f"{self.url.scheme}://{self.url.netloc.decode()}{self.url.path}"
 
     def http_client(self) -> httpx2.AsyncClient:

@@ -1,4 +1,4 @@
-"""The framing of MCP on standard input and output: one message to a line."""
+"""The framing of MCP on standard input and output: one message on each line."""
 
 import os
 from collections.abc import Callable
@@ -9,14 +9,14 @@ TOO_LONG = f"The message is larger than {MAX_LINE_BYTES // 2**20} MiB. Send less
 
 
 def claim_standard_output() -> int:
-    """A descriptor for the protocol alone. Whatever else is printed from now on goes to standard error."""
+    """Return a descriptor for the protocol alone. Anything else that is printed from now on goes to standard error."""
     descriptor = os.dup(1)
     os.dup2(2, 1)
     return descriptor
 
 
-class Lines:
-    """Cuts chunks into lines. `hear` gets each that is not blank, or None for one that is too long."""
+class LineSplitter:
+    """Splits chunks into lines. The callback gets each line that is not blank, or None for one that is too long."""
 
     def __init__(self, hear: Callable[[bytes | None], None], limit: int = MAX_LINE_BYTES) -> None:
         self._hear = hear

@@ -27,8 +27,8 @@ class Tokens:
         return f"{self.read:,} in, {self.written:,} out" if self.read or self.written else "none reported"
 
 
-class Unfit(ClientError):
-    """The endpoint refused the conversation itself, as it does one that is too long."""
+class ConversationRefused(ClientError):
+    """The endpoint refused the conversation itself, for example because it is too long."""
 
 
 class Model:
@@ -42,20 +42,23 @@ class Model:
         self._client = openai.OpenAI(base_url=str(endpoint.url), api_key=endpoint.key or "none")
 
     def reply(self, messages: Sequence[Message], tools: Mapping[str, Tool]) -> Message:
-        """The next message, fit to send back. Fields of a vendor's own stay, since DeepSeek demands its reasoning."""
+        """Return the model's next message.
+
+        A vendor's own fields are kept, since DeepSeek wants its reasoning sent back.
+        """
         request: dict[str, Any] = {"model": self.name, "messages": messages}
         if tools:
             request["tools"] = [_function(name, tool) for name, tool in tools.items()]
         try:
             completion = self._client.chat.completions.create(**request)
             message: Message = completion.choices[0].message.to_dict(exclude_none=True, warnings=False)
-            calls = [_whole(call) for call in message.pop("tool_calls", ())]
+            calls = [_normalised(call) for call in message.pop("tool_calls", ())]
         except openai.APIConnectionError:
             raise ClientError(f"Cannot reach the model at {self._endpoint}. Check --base-url.") from None
         except openai.APIStatusError as error:
             said = error.message.replace(self._endpoint.key, "***") if self._endpoint.key else error.message
             advice = " Check OPENAI_API_KEY." if error.status_code == 401 else ""
-            kind = Unfit if error.status_code in (400, 413, 422) else ClientError
+            kind = ConversationRefused if error.status_code in (400, 413, 422) else ClientError
             raise kind(f"The model's endpoint refused: {said[:500]}{advice}") from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise ClientError(f"{self._endpoint} did not answer with a chat completion. Check --base-url.") from None
@@ -73,8 +76,8 @@ def _function(name: str, tool: Tool) -> Message:
     return {"type": "function", "function": function}
 
 
-def _whole(call: Message) -> Message:
-    """Some local servers leave out a call's id, or give its arguments as an object."""
+def _normalised(call: Message) -> Message:
+    """Normalise a tool call. Some local servers leave out its id, or give its arguments as an object."""
     arguments = call["function"].get("arguments", "")
     function = {
         "name": str(call["function"].get("name", "")),

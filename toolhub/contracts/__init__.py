@@ -1,4 +1,4 @@
-"""What a kind and the rest of Toolhub know of each other."""
+"""The types that kinds, steps and the rest of Toolhub share. Other packages build on these."""
 
 from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
 from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse

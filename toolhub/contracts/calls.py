@@ -1,4 +1,4 @@
-"""What a running tool knows of its call, and what it answers."""
+"""What a running tool knows of its call, and what it returns."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,17 +16,17 @@ _T = TypeVar("_T")
 
 @dataclass(slots=True)
 class Result:
-    """What a tool answers: MCP content blocks in their wire form."""
+    """What a tool returns: MCP content blocks in their wire form."""
 
     content: list[JsonObject]
     is_error: bool = False
     structured: Any = None
     meta: JsonObject | None = None
-    #: Set when this is no answer yet, but word of the job that will give one.
+    #: This is set when the call has become a job. The content then tells the caller how to get the result.
     job_id: str | None = None
-    #: The JSON-RPC error that a host gets instead. The content then holds its message.
+    #: If this is set, the host gets it as a JSON-RPC error instead of a result. The content holds its message.
     error: JsonObject | None = None
-    #: Set by a kind whose source goes on with the call. Toolhub runs this as a job, in the same process.
+    #: A kind sets this when its source is still working. Toolhub then runs it as a job, in the same process.
     continuation: "Callable[[CallContext], Awaitable[Result]] | None" = None
 
     @classmethod
@@ -40,20 +40,20 @@ class Result:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Principal:
-    """Who calls, and how far that narrows what the tenant was granted."""
+    """Who is calling, and how their key narrows what the tenant was granted."""
 
-    #: Unique in the installation, such as `key:12`.
+    #: The id is unique in the installation, such as `key:12`.
     id: str
     name: str
     tenant_id: int
     key_id: int | None = None
     #: The member who signed in, or whose own key this is.
     user_id: int | None = None
-    #: The hash of the caller's token, by which access is checked again. Empty for an admin trying a tool.
+    #: The hash of the caller's key, by which access is checked again. It is empty for an admin who uses Try it.
     digest: str = field(default="", repr=False)
     tool_patterns: tuple[str, ...] = ()
     read_only: bool = False
-    #: "list" or "search"; empty for the tenant's.
+    #: This is "list" or "search". When it is empty, the tenant's mode applies.
     tool_mode: str = ""
     expires_at: float = float("inf")
 
@@ -66,46 +66,49 @@ class Root:
     name: str
     path: Path
     writable: bool = False
-    #: Inside Toolhub's home folder, which is otherwise out of reach.
+    #: A managed root lies inside Toolhub's home folder, which is otherwise out of reach.
     managed: bool = False
     deny: tuple[str, ...] = ()
-    #: Without dots, in small letters. Empty allows all.
+    #: The allowed extensions, in lower case and without dots. An empty tuple allows all.
     extensions: tuple[str, ...] = ()
     max_file_bytes: int | None = None
     quota_bytes: int | None = None
 
 
 class Host:
-    """The way back to whoever made a call. This one hears nothing and cannot be asked."""
+    """The channel back to the application that made a call. This base class drops messages and cannot be asked."""
 
     __slots__ = ()
-    #: The call is a job, whose own deadline replaces the source's time limit.
+    #: This is True for a job, whose own deadline replaces the source's timeout.
     is_job: ClassVar[bool] = False
 
     @property
     def capabilities(self) -> JsonObject:
-        """What the host says that it can do."""
+        """Return what the host says that it can do."""
         return {}
 
     @property
     def session_id(self) -> str:
-        """Tells apart hosts that share a key, where the protocol does."""
+        """Return the id that tells apart hosts which share a key, where the protocol has one."""
         return ""
 
     @property
     def log_level(self) -> str | None:
-        """The least severe messages that the host wants; None when it wants none."""
+        """Return the least severe messages that the host wants; None when it wants none."""
         return None
 
     def log(self, params: JsonObject) -> None:
         """Send the parameters of a `notifications/message`, if the host wants its level."""
 
     async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
-        """The results of elicitation, sampling and roots requests, by the same keys. Raises ToolError."""
+        """Send elicitation, sampling or roots requests, and return their results by the same keys.
+
+        Raise ToolError if the host cannot answer.
+        """
         raise ToolError("The tool needs input, which cannot be given here. Call it from a host.")
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Report progress if the host asked for it. `done` must grow. Safe from any thread."""
+        """Report progress if the host asked for it. `done` must grow. This is safe to call from any thread."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,11 +117,11 @@ class ToolCard:
 
     name: str
     description: str
-    #: Requests that an admin says it answers.
+    #: Example requests that an admin has given for the tool.
     examples: Sequence[str]
-    #: All the words that it can be found by.
+    #: All the words that the tool can be found by.
     text: str
-    #: What the caller is told of it.
+    #: This returns the tool's entry in a search result.
     describe: Callable[[], JsonObject]
 
 
@@ -126,10 +129,10 @@ class Delegate(Protocol):
     """Toolhub itself, acting with the caller's rights. Each method raises ToolError."""
 
     async def get_job(self, job_id: str) -> Result:
-        """The job's result; or, after a wait, word that it is still running."""
+        """Return the job's result or, after a wait, a result that says that it is still running."""
 
     async def cancel_job(self, job_id: str) -> bool:
-        """False when the job had ended already."""
+        """Cancel a job. Return False if it had already ended."""
 
     async def call_tool(self, name: str, arguments: JsonObject) -> Result:
         """Call another tool, by its name or as `source/tool`. It is logged under this call."""
@@ -141,7 +144,7 @@ class Delegate(Protocol):
         """
 
     async def tool_cards(self) -> Sequence[ToolCard]:
-        """The tools that the caller may use."""
+        """Return the tools that the caller may use."""
 
     async def start_maintenance(self, name: str, arguments: JsonObject) -> None:
         """Have a job run this kind's `run_maintenance` for the tenant, unless one is under way. It never raises."""

@@ -14,17 +14,18 @@ from toolhub.contracts.tools import JsonObject
 class Mark(Enum):
     """What a top-level config field means to Toolhub: `Annotated[str, Mark.ADDRESS]`."""
 
-    #: May hold `${NAME}`. Credentials typed into it (a URL's password, a token header) become secrets.
+    #: The field may hold `${NAME}`. Credentials typed into it (a URL's password, a token header) become secrets.
     CONNECTION = auto()
     #: A connection field whose whole value is a secret.
     SECRET = auto()
     #: A connection field that decides where secrets go, so changing it asks for them again.
     ADDRESS = auto()
-    #: Only a platform admin may set it.
+    #: Only a platform admin may set the field.
     PLATFORM_ONLY = auto()
-    #: A path on the server: platform-only, and in a manifest it starts at the manifest.
+    #: The field is a path on the server. Only a platform admin may set it, and in a manifest it is relative to the
+    #: file.
     HOST_PATH = auto()
-    #: Text of several lines, for forms.
+    #: The field holds several lines of text, so its form has a larger box.
     LONG_TEXT = auto()
 
 
@@ -48,20 +49,20 @@ class Config(BaseModel):
 
     @classmethod
     def anchored(cls, data: Mapping[str, Any], folder: Path) -> JsonObject:
-        """Unvalidated settings from a manifest, with their relative paths starting at `folder`."""
+        """Return unvalidated settings from a manifest, with their relative paths resolved against `folder`."""
         paths = [name for name in cls.marked(Mark.HOST_PATH) if data.get(name) and isinstance(data[name], str)]
         return {**data, **{name: str(folder / Path(data[name]).expanduser()) for name in paths}}
 
     def platform_only(self) -> list[str]:
-        """The fields whose present values only a platform admin may give."""
+        """Return the fields whose present values only a platform admin may give."""
         return [name for name in self.marked(Mark.PLATFORM_ONLY, Mark.HOST_PATH) if getattr(self, name)]
 
     def tools_used(self) -> Iterable[ToolUse]:
-        """The tools that must exist for these settings to be saved."""
+        """Return the tools that must exist for these settings to be saved."""
         return ()
 
     def holds_changes(self) -> bool:
-        """Whether tools that are new or changed after the first load wait for an admin."""
+        """Tell whether tools that are new or changed after the first load wait for an admin."""
         return False
 
 

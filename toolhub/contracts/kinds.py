@@ -12,17 +12,17 @@ from toolhub.contracts.tools import JsonObject, ToolError, ToolSpec
 
 
 class Overseer:
-    """Toolhub, as an open source sees it between calls. This one, for trials, takes no notice."""
+    """Lets an open source report to Toolhub between calls. This base class, used while testing a source, ignores it."""
 
     async def foreign_roots(self) -> Sequence[Path]:
-        """The roots outside Toolhub's home that other tenants have and this one has not, as they are now."""
+        """Return the roots outside Toolhub's home that other tenants have and this one has not, as they are now."""
         return ()
 
     def note_health(self, problem: str) -> None:
-        """Why the source cannot be reached; empty when it can."""
+        """Report why the source cannot be reached, or an empty text when it can."""
 
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
-        """The source says that its tools changed, and now shows this tenant these."""
+        """Report that the source's tools have changed, and that this tenant's connection now lists these."""
 
 
 class Token(Protocol):
@@ -30,11 +30,11 @@ class Token(Protocol):
 
     #: What to tell a caller when the server refuses a fresh token too.
     advice: str
-    #: The tokens lately in use, to keep out of what is shown.
+    #: The tokens that were recently in use, which must be masked in anything shown.
     recent: Sequence[str]
 
     async def get(self, refused: str = "") -> str:
-        """One that has not expired, and is not `refused`. Raises ToolError."""
+        """Return a token that has not expired and is not `refused`. Raise ToolError if there is none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +44,10 @@ class Placement:
     source_name: str
     source_id: int | None = None
     tenant_id: int | None = None
-    #: Set when it is open with a tenant's or member's own credential. Nothing it keeps may reach another.
+    #: This is set when the source is open with a tenant's or member's credential. Its state must then stay private.
     credential_id: int | None = None
     token: Token | None = None
-    #: The source's secrets, for a kind that writes something down itself and must keep them out of it.
+    #: The source's secrets, for a kind that writes its own logs and must mask them there.
     secrets: tuple[str, ...] = field(default=(), repr=False)
     overseer: Overseer = field(default_factory=Overseer)
 
@@ -63,7 +63,7 @@ class Kind(ABC, Generic[ConfigT]):
     config_type: ClassVar[type[Config]] = Config
     #: A built-in kind has exactly one source, of its own name, which nobody configures.
     built_in: ClassVar[bool] = False
-    #: Its tools can change without its settings, so they are loaded again on a schedule.
+    #: This is True if a source's tools can change without its settings. They are then reloaded on a schedule.
     changes_by_itself: ClassVar[bool] = False
     idle_seconds: float = 600
     #: What an admin should know of the last `list_tools`, such as what was left out.
@@ -75,25 +75,26 @@ class Kind(ABC, Generic[ConfigT]):
 
     @abstractmethod
     async def list_tools(self) -> Sequence[ToolSpec]:
-        """The source's tools. Raises ToolError when they cannot be had."""
+        """Return the source's tools. Raises ToolError when they cannot be had."""
 
     @abstractmethod
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
         """Run one tool on validated arguments."""
 
     async def is_slow(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> bool:
-        """Asked of a tool marked `slow`: False lets this call run in the request, and not as a job."""
+        """For a tool marked `slow`, return False to run this call in the request and not as a job."""
         return True
 
     async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
-        """What a call would change, for whoever approves it. Raises ToolError for one that would fail."""
+        """Return what a call would change, for whoever approves it. Raises ToolError for one that would fail."""
         return ""
 
     async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
         """Do what `Delegate.start_maintenance` asked for, and say how it went. It must be safe to repeat."""
         raise ToolError(f"The source has no tool or chore '{name}'.")
 
-    # Resources and prompts, in their wire forms. `tool` is the one that gave the caller access.
+    # The methods below serve resources and prompts, in their wire forms. `tool` is the one that gave the caller
+    # access.
 
     async def list_resources(self, tool: ToolSpec, context: CallContext) -> Sequence[JsonObject]:
         return ()
@@ -101,9 +102,10 @@ class Kind(ABC, Generic[ConfigT]):
     async def resource_page(
         self, tool: ToolSpec, context: CallContext, cursor: str
     ) -> tuple[Sequence[JsonObject], str]:
-        """For a kind with too many to list at once: some, and the cursor of the rest. Raises ToolError.
+        """Return one page of resources and the next cursor, for a kind with too many to list at once.
 
-        The first page's cursor is empty, as is the one after the last. Any other comes from the host, unchecked.
+        The first page's cursor is empty, and so is the one after the last page. Any other cursor comes from the host,
+        unchecked.
         """
         return await self.list_resources(tool, context), ""
 
@@ -112,18 +114,18 @@ class Kind(ABC, Generic[ConfigT]):
 
     @classmethod
     def claim_on(cls, tool: ToolSpec, uri: str) -> float:
-        """How surely a resource is this source's, from 0 to 1. The surest source is asked for it."""
+        """Return how sure it is that a resource is this source's, from 0 to 1. The surest source is asked for it."""
         return 0
 
     async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:
-        """`{"contents": [...]}`. Raises ToolError."""
+        """Return `{"contents": [...]}`, or raise ToolError."""
         raise ToolError("The source has no resources.")
 
     async def watch_resource(self, tool: ToolSpec, uri: str, changed: Callable[[], None]) -> None:
-        """Call `changed` whenever the resource does, until cancelled. Returns if the source cannot tell."""
+        """Call `changed` whenever the resource changes, until cancelled. Return at once if the source cannot tell."""
 
     async def get_prompt(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> JsonObject:
-        """`{"messages": [...]}`. Raises ToolError."""
+        """Return `{"messages": [...]}`, or raise ToolError."""
         raise ToolError("The source has no prompts.")
 
     async def complete(self, tool: ToolSpec, params: JsonObject, context: CallContext) -> JsonObject:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 JsonObject = dict[str, Any]
-#: Begins the name of a ToolSpec whose role is "prompt".
+#: The name of a ToolSpec whose role is "prompt" begins with this.
 PROMPT = "prompt:"
 
 
@@ -37,15 +37,15 @@ class ToolSpec:
     description: str
     input_schema: JsonObject
     title: str = ""
-    #: A prompt, named `prompt:NAME`, and a source's resources are granted and held as tools are, but not called.
+    #: Prompts, named `prompt:NAME`, and a source's resources are granted and held like tools, but cannot be called.
     role: Literal["tool", "prompt", "resources"] = "tool"
     #: Whoever may use this tool, with no fixed arguments, may also list the source's resources.
     lists_resources: bool = False
-    #: The same for reading them.
+    #: Whoever may use this tool, with no fixed arguments, may also read the source's resources.
     reads_resources: bool = False
-    #: It may use `Host.ask`.
+    #: The tool may use `Host.ask`.
     asks: bool = False
-    #: It may use `Delegate.call_tool`.
+    #: The tool may use `Delegate.call_tool`.
     calls_tools: bool = False
     read_only: bool = False
     #: The read-only mark is someone else's claim: Toolhub relies on it once an admin confirms it.
@@ -54,7 +54,7 @@ class ToolSpec:
     idempotent: bool = False
     open_world: bool = True
     needs_writable_root: bool = False
-    #: Runs as a job, unless the kind's `is_slow` says otherwise of a call.
+    #: The tool runs as a job, unless the kind's `is_slow` says otherwise for a call.
     slow: bool = False
     #: Words by which an admin picks among many tools.
     tags: Sequence[str] = ()

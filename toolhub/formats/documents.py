@@ -19,10 +19,10 @@ from toolhub.spelling import quoted
 
 MAX_DEPTH = 100
 MAX_VALUES = 2_000_000
-#: How many characters and values aliases may add to those that are written out.
+#: Aliases may add this many characters and values to those that are written out.
 MAX_ALIASED = 20_000_000
 _WEIGHT_OF_A_VALUE = 20
-#: A deeper value takes the line of the one around it, since a long place costs more memory than its value.
+#: A deeper value takes the line of its parent, since its long path would cost more memory than the value.
 _NOTED_DEPTH = 16
 _TAG = "tag:yaml.org,2002:"
 _CORE_SCHEMA = {
@@ -33,7 +33,7 @@ _CORE_SCHEMA = {
     "merge": (r"<<", "<"),
 }
 _PLAIN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _CORE_SCHEMA.items()))
-#: What JSON allows and libyaml does not, or reads otherwise. An escaped backslash is matched to be skipped.
+#: This matches what JSON allows but libyaml refuses or misreads. An escaped backslash is matched only to skip it.
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
 )
@@ -59,11 +59,11 @@ class DocumentError(Exception):
 class Document:
     value: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
-    #: How each number and boolean was spelt, for a reader that wants text there.
+    #: How each number and boolean was spelt, for a reader that wants text in its place.
     spellings: dict[Place, str] = field(default_factory=dict)
 
     def line_of(self, place: Place) -> int | None:
-        """The line of this place or, where nothing is written, of the nearest place around it."""
+        """Return the line of this place or, where nothing is written, of the nearest place around it."""
         around = (place[:length] for length in range(len(place), 0, -1))
         return next((self.lines[each] for each in around if each in self.lines), None)
 
@@ -88,7 +88,7 @@ def write_yaml(value: Any) -> str:
 
 
 def read_document(content: bytes) -> Document:
-    """Keys are always text, as they were written. A key that is given twice is an error."""
+    """Parse a document. Keys are always text, as they were written, and a repeated key is an error."""
     try:
         text = _json_as_yaml(decode_text(content))
     except NotText as error:
@@ -135,12 +135,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
 
 
 class _Builder:
-    """Works from the parser's events: a tree of nodes takes three times the memory, and has no bounds."""
+    """Builds values from the parser's events. A tree of nodes would take three times the memory, and have no limits."""
 
     def __init__(self, text: str) -> None:
         self._next: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self._document = Document()
-        #: Each anchor's value and place; None until the value has ended.
+        #: Each anchor's value and path. It is None until the value has ended.
         self._anchors: dict[str, tuple[Any, Place] | None] = {}
         self._values = self._aliased = 0
 
@@ -184,7 +184,7 @@ class _Builder:
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event)
             if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
-                # No key is a number, so this place is nobody else's.
+                # Real keys are never numbers, so this path cannot collide with one.
                 aside = (*place, len(merges))
                 merges.append((self._value(self._next(), aside), aside, event))
             elif key in own:
@@ -245,7 +245,7 @@ class _Builder:
         return value
 
     def _moved(self, owner: Any, key: str | int, source: Place, place: Place, event: Any) -> Any:
-        """A copy of one entry, which keeps the line that it is written on."""
+        """Copy one entry, which keeps the line that it is written on."""
         source, place = (*source, key), (*place, key)
         self._aliased += len(str(key))
         if source in self._document.lines and len(place) <= _NOTED_DEPTH:
@@ -261,7 +261,7 @@ class _Builder:
 
 
 def _kind(scalar: Any, tag: str) -> str:
-    """Its type in the core schema, or nothing if its tag does not fit."""
+    """Return a scalar's type in the core schema, or an empty text if its tag does not fit."""
     if not tag:
         plain = _PLAIN.fullmatch(scalar.value) if scalar.implicit[0] and not scalar.tag else None
         return str(plain.lastgroup) if plain else "str"
@@ -270,7 +270,7 @@ def _kind(scalar: Any, tag: str) -> str:
 
 
 def _scalar(kind: str, text: str) -> bool | int | float | str | None:
-    """A number that JSON readers cannot hold stays text."""
+    """Convert a scalar. A number that JSON readers cannot hold stays text."""
     if kind in ("str", "merge"):
         return text
     if kind == "null":

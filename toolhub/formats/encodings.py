@@ -1,7 +1,4 @@
-"""Names the encoding of a file's bytes.
-
-Unicode says what it is, and is taken at its word. All else is one call of chardet.
-"""
+"""The one way from bytes to text. Valid Unicode is recognised as such, and chardet guesses the rest."""
 
 import codecs
 import io
@@ -14,9 +11,9 @@ from toolhub.contracts import ToolError
 
 _MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 MARKS = tuple("\ufeff".encode(encoding) for encoding in _MARKED)
-#: With a NUL in it, a file is one of these or binary.
+#: A file that holds a NUL byte is in one of these encodings, or is binary.
 _WIDE = ("utf-16-le", "utf-16-be")
-#: These spell other scripts in ASCII bytes, after an escape.
+#: These encodings write other scripts in ASCII bytes, after an escape sequence.
 _SHIFTING = ("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext")
 _SHIFT = b"\x1b$"
 _USUAL = ("gb18030", "big5hkscs", "cp932", "cp1252")
@@ -27,13 +24,13 @@ _CODE_PAGES = (
 )
 _ASCII = bytes(range(128))
 _SAMPLE_LINES = 200
-#: More than chardet looks at, which tells it that the sample may end inside a character.
+#: The sample is longer than chardet reads, which tells it that the sample may end inside a character.
 _SAMPLE_BYTES = 250_000
 #: chardet takes colour codes for binary data, and Windows's euro signs for proof against Big5 and GBK.
 _MISLEADING = re.compile(rb"\x1b|\xa3\xe1|\x80|([\x81-\xfe][@-\xfe])")
 #: Two small accented letters inside a word, as in "Größe".
 _ACCENT_PAIR = re.compile(rb"(?<=[A-Za-z])[\xdf-\xfe]{2}(?=[a-z])")
-#: Below either of these, chardet is often wrong, however far ahead its choice is.
+#: Below either of these thresholds chardet is often wrong, however clear its choice is.
 _ENOUGH_BYTES = 9
 _ENOUGH_CONFIDENCE = 0.02
 
@@ -47,38 +44,40 @@ class NotText(ToolError):
 
 
 def damaged_escape() -> NotText:
-    """For the RuntimeError with which Python's ISO-2022-JP-2 codec meets some escapes, whatever its `errors`."""
+    """Return the error for a bad escape, at which Python's ISO-2022-JP-2 codec raises RuntimeError whatever its
+    `errors`.
+    """
     return NotText("The file is damaged ISO-2022-JP, so it is not read as text.", "unreadable")
 
 
 class Encoding(NamedTuple):
     name: str = "utf-8"
     byte_order_mark: bytes = b""
-    #: The bytes say too little to be sure.
+    #: This is True when the bytes are too few to be sure.
     guessed: bool = False
     #: Another encoding that fits the bytes as well, and reads them differently.
     rival: str = ""
-    #: For an encoding that shifts, its decoder's state after the bytes that have been read.
+    #: For a stateful encoding, the decoder's state after the bytes that have been read.
     state: int | None = None
 
     @property
     def is_wide(self) -> bool:
-        """In all others, the bytes of CR and LF mean nothing else."""
+        """Tell whether this is UTF-16 or UTF-32. In all other encodings, the bytes of CR and LF mean nothing else."""
         return self.name.startswith(("utf-16", "utf-32"))
 
     @property
     def shifts(self) -> bool:
-        """What a byte means depends on the last escape before it."""
+        """Tell whether the meaning of a byte depends on the last escape before it."""
         return self.name.startswith("iso2022")
 
     @property
     def is_skippable(self) -> bool:
-        """Whether lines can be counted and passed over without being decoded."""
+        """Tell whether lines can be counted and skipped without being decoded."""
         return not (self.is_wide or self.shifts)
 
     @property
     def doubt(self) -> str:
-        """What a reply says of a guess."""
+        """Return what a reply says of a guess."""
         other = self.rival or "another, so letters beyond ASCII may be wrong"
         return f"The file's encoding cannot be told: it is read as {self.name}, but may be {other}." * self.guessed
 
@@ -87,7 +86,7 @@ UTF_8 = Encoding()
 
 
 def encoding_of(data: bytes) -> Encoding:
-    """The encoding of a file that begins with these bytes."""
+    """Return the encoding of a file that begins with these bytes."""
     for mark, name in zip(MARKS, _MARKED, strict=True):
         if data.startswith(mark):
             return Encoding(name, mark)
@@ -98,7 +97,7 @@ def encoding_of(data: bytes) -> Encoding:
 
 
 def encoding_without_mark(data: bytes) -> Encoding | None:
-    """For any stretch of a file that is not UTF-16."""
+    """Return the encoding of any part of a file that is not UTF-16."""
     if is_ascii_text(data):
         return UTF_8
     if data.isascii():
@@ -109,24 +108,24 @@ def encoding_without_mark(data: bytes) -> Encoding | None:
     if _is_utf8(data):
         return UTF_8
     found = _detected(_sample(data), _CODE_PAGES)
-    # chardet has one name for all of Big5. Windows's kind has a euro sign, and other punctuation than Hong Kong's.
+    # chardet has one name for all of Big5. Windows's variant has a euro sign, and other punctuation than Hong Kong's.
     if found and found.name == "big5hkscs" and "\ufffd" not in data.decode("cp950", "replace")[:-1]:
         return found._replace(name="cp950")
     return found
 
 
 def is_ascii_text(data: bytes) -> bool:
-    """Whether the bytes say nothing of a file's encoding."""
+    """Tell whether the bytes are plain ASCII, and so say nothing about a file's encoding."""
     return data.isascii() and not (0x1B in data and _SHIFT in data)
 
 
 def spellings(text: str) -> list[str]:
-    """The text as given, then composed and decomposed: an accent looks the same either way."""
+    """Return the text as given, then composed and decomposed, since an accent looks the same either way."""
     return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
 
 
 def _is_utf8(data: bytes) -> bool:
-    """A few damaged bytes, as in a log whose lines were cut, must not garble all the rest."""
+    """Tell whether the bytes are UTF-8. A few damaged ones, as in a log with cut lines, must not garble all the rest."""
     text = codecs.utf_8_decode(data, "replace", False)[0]
     if "\ufffd" not in text:
         # A last byte that is not yet a character may as well be a whole one in Windows-1252.
@@ -136,7 +135,9 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _sample(data: bytes) -> bytes:
-    """The lines beyond ASCII. chardet weighs only the first 16 KB, where plain text would drown the evidence."""
+    """Return the lines that are not ASCII. chardet weighs only the first 16 KB, where plain text would drown the
+    evidence.
+    """
     lines = itertools.filterfalse(bytes.isascii, io.BytesIO(data))
     sample = b"".join(line[-len(line.lstrip(_ASCII)) - 200 :] for line in itertools.islice(lines, _SAMPLE_LINES))
     cleaned = _MISLEADING.sub(rb"\1", sample[:_SAMPLE_BYTES])

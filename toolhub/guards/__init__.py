@@ -1,1 +1,1 @@
-"""Guards stand between a tool and the machine: sandboxed paths and secrets."""
+"""Guards stand between a tool and the machine: sandboxed paths, outbound connections, child processes and secrets."""

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def encrypt(value: str, *, like: str = "") -> str:
-    """Under the key that opens the ciphertext `like` or, without one, under this process's secret key.
+    """Encrypt with the key that decrypts `like` or, without that, with this process's secret key.
 
     Following a stored ciphertext keeps a process from writing what the others cannot read.
     """
@@ -42,7 +42,7 @@ def decrypt(ciphertext: str) -> str:
 
 
 def holds(ciphertext: str, value: str) -> bool:
-    """Whether this is the value's ciphertext, under a key that is still known."""
+    """Tell whether a ciphertext decrypts to this value with a key that is still known."""
     try:
         return _open(ciphertext)[1] == value
     except ToolError:
@@ -50,7 +50,7 @@ def holds(ciphertext: str, value: str) -> bool:
 
 
 def key_of(ciphertext: str) -> str | None:
-    """The known key that opens it."""
+    """Return the known key that decrypts a ciphertext, if any."""
     try:
         return _open(ciphertext)[0]
     except ToolError:
@@ -58,7 +58,7 @@ def key_of(ciphertext: str) -> str | None:
 
 
 def _open(ciphertext: str) -> tuple[str, str]:
-    """The key that fits, and the value."""
+    """Return the key that fits, and the value."""
     for key in _keys():
         with contextlib.suppress(InvalidToken):
             return key, _cipher(key).decrypt(ciphertext).decode()
@@ -66,7 +66,7 @@ def _open(ciphertext: str) -> tuple[str, str]:
 
 
 def _keys() -> Iterator[str]:
-    """The file is read only when no known key fits."""
+    """Yield the known keys. The key file is read only after all of those have been tried."""
     yield from (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS, *_learned)
     if path := settings.TOOLHUB_SECRET_KEY_FILE:
         with contextlib.suppress(OSError):

@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from toolhub.contracts import JsonObject
 
-#: What can be said of an object that names no property.
+#: A schema that names no property may use only these keywords.
 _OF_ANY_OBJECT = {"$schema", "type", "title", "description", "required", "additionalProperties", "patternProperties"}
 
 

@@ -36,7 +36,8 @@ _SECRET_TEXT = re.compile(
             tokens.PATTERN,
             rf"\b(?:{_KEY_PREFIXES})[-_][\w-]{{16,}}",
             r"\b(?:AKIA[A-Z0-9]{16}|AIza[\w-]{35})",
-            # A long first part is masked with or without its dot, or each "eyJ" in it would be followed to its end.
+            # A long first part is masked with or without its dot, or every "eyJ" inside it would be scanned to its
+            # end.
             r"\beyJ(?:[\w-]{200}[\w.-]*|[\w-]{8,200}\.[\w.-]{8,})",
             r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*",
             r"(?P<scheme>\b(?:Bearer|Basic) )(?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{8,}",
@@ -46,7 +47,7 @@ _SECRET_TEXT = re.compile(
         ]
     )
 )
-#: Finds all that the above does, and a little more. Most text has none of it, and RE2 sees that 100 times sooner.
+#: This pre-filter finds all that the pattern above does, and a little more. RE2 rules out most text 100 times sooner.
 _WORDS_FOR_RE2 = re.sub(r"\(\?<?![^)]*\)", "", _SECRET_WORDS).replace("i", "[iıİ]")
 _MAYBE_SECRET = re2.compile(
     rf"(?:th[a-z]|{_KEY_PREFIXES})[-_]\S{{16}}|AKIA|AIza|eyJ|-----BEGIN|Bearer |Basic |://[^ /]*@"
@@ -55,12 +56,12 @@ _MAYBE_SECRET = re2.compile(
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a header, variable or argument of this name is likely to hold a secret."""
+    """Tell whether a header, variable or argument of this name is likely to hold a secret."""
     return _SECRET_NAME.search(name) is not None
 
 
 def mask_likely_secrets(text: str) -> str:
-    """Text for a log, without what looks like a key, token or password. It may mask too much."""
+    """Mask whatever looks like a key, token or password, for a log. It may mask too much."""
     return _SECRET_TEXT.sub(_mask_match, text) if _MAYBE_SECRET.search(text.encode(errors="replace")) else text
 
 
@@ -115,14 +116,14 @@ class Redactor:
         return replace(result, content=content, structured=self.json(result.structured), meta=self.json(result.meta))
 
     def block(self, block: JsonObject) -> JsonObject:
-        """Leaves alone a content block's structure and base64, which a chance match would corrupt."""
+        """Redact a content block. Its structure and base64 are left alone, since a chance match would corrupt them."""
         redacted = dict(block := self._without_leak(block))
         for name in block.keys() - {"type", "mimeType", "data", "blob"}:
             redacted[name] = (self.block if name == "resource" else self.json)(block[name])
         return redacted
 
     def _without_leak(self, value: JsonObject) -> JsonObject:
-        """A note takes the place of an image, audio or blob that holds a secret. Masking would damage it unseen."""
+        """Replace an image, audio or blob that holds a secret with a note. Masking would corrupt it unnoticed."""
         if "blob" in value and self._is_in(value["blob"]):
             rest = {name: each for name, each in value.items() if name != "blob"}
             return rest | {"mimeType": "text/plain", "text": _WITHHELD}
@@ -153,7 +154,7 @@ def _forms(secret: str) -> set[str]:
         in_json,
         in_json.replace("/", r"\/"),
         json.dumps(secret)[1:-1],
-        # As Go writes JSON.
+        # This is how Go writes JSON.
         re.sub("[<>&]", lambda mark: f"\\u{ord(mark[0]):04x}", in_json),
         html.escape(secret),
         base64.b64encode(secret.encode()).decode(),

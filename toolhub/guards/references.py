@@ -1,6 +1,6 @@
-"""`${NAME}` in a source's connection fields: stored settings hold references, never secrets.
+"""Handles `${NAME}` in a source's connection fields. Stored settings hold these references, and never secrets.
 
-`${tenant.NAME}` and `${member.NAME}` are personal: each tenant or member brings a value of their own.
+`${tenant.NAME}` and `${member.NAME}` are personal: each tenant or member brings their own value.
 """
 
 import re
@@ -18,7 +18,7 @@ _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
 _URL_TOKEN = re.compile(r"(https?://)([^/:@?#\s]+)(?=:?@)")
 _ASSIGNMENT = re.compile(r"((?:^-++|[?&;])([\w.-]+)=)([^&;#]+)")
 
-#: Names under which a value says who calls, and nothing of where to go or what to run.
+#: A value under one of these names only identifies the caller. It cannot say where to connect or what to run.
 _IDENTIFYING = re.compile(
     r"(?:token|key|secret|password|passwd|passphrase|authorization|cookie|user|username|login|email|sender"
     r"|(?:^|[-_])(?:pass|pat|auth|jwt|id))$",
@@ -30,48 +30,48 @@ _BEFORE_PARAMETER = re.compile(r"[A-Za-z][\w+.-]*://[^?#\s]*\?(?:[^#\s]*&)?([\w.
 _BEFORE_OPTION = re.compile(r"--([\w-]+)=")
 _LONGEST_URL = 8000
 
-#: Stands for a personal secret while a source that has no value of its own for it is checked and loaded.
+#: This stands in for a personal secret while a source that has no value of its own is checked and loaded.
 UNSET = "unset"
 
-#: Where a text stands in the settings: the field, then keys and indexes.
+#: A text's path in the settings: the field, then keys and indexes.
 _Place = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Use:
-    """One reference, where it stands."""
+class Reference:
+    """One `${NAME}` reference, and where it stands."""
 
     name: str
-    #: "tenant" or "member"; empty for the source's own.
+    #: This is "tenant" or "member", or empty for the source's own secret.
     whose: str
     field: str
-    #: No value here can change where a request goes or what a command runs.
+    #: This is True when no value here can change where a request goes or what a command runs.
     only_identifies: bool
 
 
 def escape(text: str) -> str:
-    """Literal text, written so that it holds no reference."""
+    """Escape literal text, so that it holds no reference."""
     return text.replace("${", "$${")
 
 
 def names_in(config_type: type[Config], data: Mapping[str, Any]) -> dict[str, str]:
-    """Each referenced name, with the field that holds it."""
+    """Return each referenced name, with the field that holds it."""
     return {use.name: use.field for use in uses_in(config_type, data)}
 
 
 def personal_in(config_type: type[Config], data: Mapping[str, Any]) -> list[str]:
-    """The names for which each tenant or member brings a value."""
+    """Return the names for which each tenant or member brings a value."""
     return list(dict.fromkeys(use.name for use in uses_in(config_type, data) if use.whose))
 
 
-def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Use]:
-    uses: list[Use] = []
+def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Reference]:
+    uses: list[Reference] = []
 
     def collect(place: _Place, text: str) -> str:
         for match in _REFERENCE.finditer(text):
             if match["name"]:
                 harmless = _in_url(match) or _under_identifying_name(config_type, place, match)
-                uses.append(Use(match["name"], match["whose"] or "", place[0], harmless))
+                uses.append(Reference(match["name"], match["whose"] or "", place[0], harmless))
         return text
 
     _map_connection_fields(config_type, data, collect)
@@ -79,12 +79,12 @@ def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Use]:
 
 
 def expand(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[str, str]) -> JsonObject:
-    """The settings as the kind uses them."""
+    """Return the settings as the kind uses them."""
     return _map_connection_fields(config_type, data, lambda place, text: _expand_text(text, secrets))
 
 
 def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[str, str]) -> JsonObject:
-    """The settings, with these references under other names."""
+    """Return the settings with some references renamed."""
 
     def renamed(match: re.Match[str]) -> str:
         name = match["name"]
@@ -94,7 +94,7 @@ def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[st
 
 
 def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> tuple[JsonObject, dict[str, str]]:
-    """Replace credentials that were typed in with references. Answers the settings and the secrets."""
+    """Replace credentials that were typed in with references. Return the settings and the secrets."""
     found: dict[str, str] = {}
     referenced = names_in(config_type, data)
     # Many services take their key as a user name with no password.
@@ -126,7 +126,7 @@ def _names_a_credential(name: str) -> bool:
 
 
 def _in_url(match: re.Match[str]) -> bool:
-    """Whether it is a URL's user or password, or the value of a parameter such as `api_key`."""
+    """Tell whether a reference is a URL's user or password, or the value of a parameter such as `api_key`."""
     if match.start() > _LONGEST_URL:
         return False
     if _BEFORE_LOGIN.fullmatch(match.string, 0, match.start()):

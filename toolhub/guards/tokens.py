@@ -19,5 +19,5 @@ def new_token(prefix: str) -> str:
 
 
 def digest(token: str) -> str:
-    """What is stored of a key. Keys are too random to guess, so a quick unsalted hash is enough."""
+    """Return the hash that is stored for a key. Keys are too random to guess, so a quick unsalted hash is enough."""
     return hashlib.sha256(token.encode()).hexdigest()

@@ -27,14 +27,14 @@ MAX_BODY = 200_000
 _CONNECTIONS = 4
 
 _DOMAIN = r"[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){0,8}"
-# Narrower than RFC 5321: with % ! or quotes, some servers pass the mail on to another domain.
+# This is narrower than RFC 5321, since some servers relay an address with %, ! or quotes to another domain.
 _ADDRESS = re.compile(rf"(?=[^@]{{1,64}}@)[A-Za-z0-9_'+&=][A-Za-z0-9_'+&=-]*(?:\.[A-Za-z0-9_'+&=-]+)*@{_DOMAIN}")
 _NAMED_ADDRESS = re.compile(r'"?(?P<name>[^<>"@\x00-\x1f]{0,200}?)"? ?<(?P<address>[^<>]*)>')
 _POLICY = email.policy.SMTP.clone(cte_type="7bit", refold_source="none")
 
 
 def _mailbox(text: str) -> tuple[str, str]:
-    """The name and the address in `Name <address>`, or in an address alone."""
+    """Return the name and the address in `Name <address>`, or in an address alone."""
     named = _NAMED_ADDRESS.fullmatch(text.strip())
     name, address = (named["name"], named["address"]) if named else ("", text.strip())
     if not _ADDRESS.fullmatch(address):
@@ -43,13 +43,16 @@ def _mailbox(text: str) -> tuple[str, str]:
 
 
 def _identity(address: str) -> tuple[str, str]:
-    """On some servers, ada and Ada are two people (RFC 5321, 2.4)."""
+    """Return an address's identity.
+
+    Only the domain is lower-cased, since ada and Ada may be two people (RFC 5321, 2.4).
+    """
     user, _, domain = address.partition("@")
     return user, domain.lower()
 
 
 def _sender(text: str) -> str:
-    # Where each member brings their own, the source is saved without one.
+    # Validate the sender. Where each member brings their own address, the source is saved without one.
     text = re.sub(rf"(?:^|(?<=<)){UNSET}(?=>|$)", f"{UNSET}@toolhub.invalid", text)
     _mailbox(text)
     return text
@@ -89,7 +92,7 @@ class Email(Kind[EmailConfig]):
 
     def __init__(self, config: EmailConfig, placement: Placement) -> None:
         super().__init__(config, placement)
-        self._places = asyncio.Semaphore(_CONNECTIONS)
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
         self._tls: ssl.SSLContext | None = None
         self._sender = _mailbox(config.sender)
         self._domain = self._sender[1].partition("@")[2]
@@ -162,12 +165,12 @@ class Email(Kind[EmailConfig]):
         for field, people in (("To", to), ("Cc", cc)):
             if people:
                 message.set_raw(field, ",\n ".join(people))
-        # Set the usual way, =?...?= in a subject would be decoded, and could hold a line break.
+        # If the subject were set the usual way, =?...?= in it would be decoded, and could hold a line break.
         charset = "ascii" if subject.isascii() and "=?" not in subject else "utf-8"
         message.set_raw("Subject", Header(subject, charset, header_name="Subject").encode())
         message["Date"] = formatdate(usegmt=True)
         message.set_raw("Message-ID", make_msgid(domain=self._domain))
-        # Keeps out-of-office replies away (RFC 3834).
+        # This header stops out-of-office replies (RFC 3834).
         message["Auto-Submitted"] = "auto-generated"
         # The library would send a NUL as it is, which RFC 2045 forbids.
         message.set_content(body, cte="quoted-printable" if "\0" in body else None)
@@ -177,7 +180,7 @@ class Email(Kind[EmailConfig]):
     async def _session(self) -> AsyncIterator[aiosmtplib.SMTP]:
         config = self.config
         security = {"auto": "tls" if config.port == 465 else "starttls"}.get(config.security, config.security)
-        async with asyncio.timeout(config.timeout_seconds), self._places:
+        async with asyncio.timeout(config.timeout_seconds), self._slots:
             self._tls = self._tls or await asyncio.to_thread(tls_context, config.ca_certificate)
             connected = await addresses.connect(config.host, config.port, allow_private=config.allow_private_network)
             if security == "none" and addresses.is_public(connected.getpeername()[0]):
@@ -205,7 +208,7 @@ class Email(Kind[EmailConfig]):
 
     def _why(self, error: Exception) -> str:
         if isinstance(error, aiosmtplib.SMTPAuthenticationError):
-            # The server's own words could repeat the encoded password.
+            # The server's own message is left out, since it could repeat the encoded password.
             advice = login_advice(self.placement, "the username and password")
             return f"The mail server refused the login ({error.code}). {advice}"
         if _is_refusal(error):
@@ -222,7 +225,7 @@ class Email(Kind[EmailConfig]):
 
 
 def _is_refusal(error: Exception) -> TypeGuard[aiosmtplib.SMTPResponseException]:
-    """An answer that cannot be read has a code too, but says nothing of the mail."""
+    """Tell whether the server refused the mail. An unreadable reply has a code too, but says nothing about the mail."""
     return isinstance(error, aiosmtplib.SMTPResponseException) and 400 <= error.code < 600
 
 

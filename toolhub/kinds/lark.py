@@ -14,7 +14,7 @@ from pydantic import StringConstraints
 from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
 from toolhub.guards.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient
-from toolhub.guards.outbound.exchange import Dropped, Reply
+from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig, Url, login_advice
 
 #: Lark's limits on the whole request, in KB, for each type of message.
@@ -53,7 +53,10 @@ class LarkConfig(HttpConfig, _App):
 
 
 class _Answer(msgspec.Struct):
-    """Lark says how it went in `code`, whatever the HTTP status. None: the reply was not Lark's."""
+    """Lark's reply.
+
+    It reports the outcome in `code`, whatever the HTTP status. A code of None means that it was not Lark's.
+    """
 
     code: int | None
     msg: str = ""
@@ -115,10 +118,10 @@ class Lark(Kind[LarkConfig]):
         self._client.close()
 
     async def _send(self, id_type: str, body: bytes, key: str) -> str:
-        """Answers the message's id. Every try carries the same uuid."""
+        """Send a message, and return its id. Every retry carries the same uuid."""
         url = f"{self._api}/im/v1/messages?receive_id_type={id_type}"
         tokens: list[str] = []
-        # Tries that Lark has not clearly refused, and so may have delivered.
+        # This counts the attempts that Lark has not clearly refused, and so may have delivered.
         in_doubt = 0
         try:
             for pause in (*_PAUSES, None):
@@ -127,7 +130,7 @@ class Lark(Kind[LarkConfig]):
                 try:
                     headers = _JSON | {"authorization": f"Bearer {tokens[-1]}"}
                     reply = await self._client.request("POST", url, headers=headers, body=body)
-                except Dropped:
+                except ConnectionDropped:
                     if pause is None:
                         raise
                     continue
@@ -152,7 +155,7 @@ class Lark(Kind[LarkConfig]):
             raise ToolError(f"{error} To be sure that it arrives, {again}.") from None
 
     async def _fresh_token(self) -> str:
-        """Calls that need a new token together share one request."""
+        """Return a valid token. Calls that need a new one at the same time share one request."""
         try:
             async with asyncio.timeout(self.config.timeout_seconds), self._renewing:
                 if time.monotonic() >= self._renew_at:

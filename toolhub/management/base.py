@@ -1,4 +1,4 @@
-"""What the commands share that work on an installation."""
+"""The base class of the commands that work on an installation."""
 
 import argparse
 from typing import Any
@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import Error as DatabaseError
 
 from toolhub.calls.database import close_database
-from toolhub.clients.terminal import inert
+from toolhub.clients.terminal import escape_controls
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
 from toolhub.services.backups.home_lock import using_home
@@ -16,13 +16,13 @@ from toolhub.services.setup import prepare
 
 
 class ToolhubCommand(ClientCommand):
-    """Works on an empty home folder, and fails with a message and no traceback."""
+    """A command that sets up an empty home folder by itself, and fails with a message instead of a traceback."""
 
-    #: False for a command that must work even where the installation does not.
+    #: This is False for a command that must work even when the installation is broken.
     uses_database = True
 
     def parse(self, parser: CommandParser, arguments: list[str]) -> argparse.Namespace:
-        """Intermixed parsing cannot have subcommands."""
+        """Parse plainly, since intermixed parsing does not support subcommands."""
         return parser.parse_args(arguments)
 
     def run_from_argv(self, argv: list[str]) -> None:
@@ -47,5 +47,5 @@ class ToolhubCommand(ClientCommand):
 
 
 def printable(text: str) -> str:
-    """Someone's text on one line, so that it cannot pass for another line of the output."""
-    return inert(text).replace("\n", "\\n")
+    """Escape someone's text onto one line, so that it cannot pass for another line of the output."""
+    return escape_controls(text).replace("\n", "\\n")

@@ -1,4 +1,4 @@
-"""What all commands share. Those that need no installation run on this alone, without Django's set-up."""
+"""The base class of all commands. Those that need no installation use it directly, without Django's set-up."""
 
 import argparse
 import io
@@ -8,7 +8,7 @@ import sys
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from toolhub.clients import ClientError
-from toolhub.clients.terminal import inert
+from toolhub.clients.terminal import escape_controls
 
 
 class ClientCommand(BaseCommand):
@@ -16,14 +16,17 @@ class ClientCommand(BaseCommand):
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
-    #: For output that is a file, and so must not depend on the terminal. None keeps the terminal's.
+    #: A command whose output is a file sets this, so that it does not depend on the terminal's encoding.
     encoding: str | None = None
 
     def parse(self, parser: CommandParser, arguments: list[str]) -> argparse.Namespace:
         return parser.parse_intermixed_args(arguments)
 
     def run_from_argv(self, argv: list[str]) -> None:
-        """Django's own ends by closing the databases, which loads the settings and so makes a home folder."""
+        """Replace Django's method, which ends by closing the databases.
+
+        That loads the settings and makes a home folder.
+        """
         self._called_from_command_line = True
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding=self.encoding, errors="backslashreplace")
@@ -32,11 +35,11 @@ class ClientCommand(BaseCommand):
             self.execute(**vars(options))
             sys.stdout.flush()
         except (ClientError, CommandError) as error:
-            sys.exit(f"Error: {inert(str(error))}")
+            sys.exit(f"Error: {escape_controls(str(error))}")
         except KeyboardInterrupt:
             sys.exit(130)
         except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+            # The reader has closed the pipe, as `head` does. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.exit(1)
 

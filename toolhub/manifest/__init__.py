@@ -1,1 +1,1 @@
-"""Configuration as a file."""
+"""Reads, applies and exports manifests, which hold the configuration as a file."""

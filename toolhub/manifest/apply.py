@@ -29,7 +29,7 @@ class Applied:
 
 
 def apply_manifest(actor: Actor, path: Path, *, dry_run: bool = False, prune: bool = False) -> Applied:
-    """Answers what changed, or would."""
+    """Apply a manifest, and return what changed. A dry run returns what would change."""
     actor.require_platform("apply a manifest")
     file = ManifestFile(path)
     leftovers = Leftovers(actor, prune)

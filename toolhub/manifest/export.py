@@ -21,7 +21,10 @@ from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 
 
 def export_manifest(actor: Actor) -> JsonObject:
-    """Sorted by name, but for roots, whose order matters. Values that are the default are left out."""
+    """Return the configuration without default values.
+
+    Entries are sorted by name, except roots, whose order matters.
+    """
     actor.require_platform("export the configuration")
     with _one_state():
         sources = _sources()
@@ -45,7 +48,10 @@ def export_manifest(actor: Actor) -> JsonObject:
 
 @contextmanager
 def _one_state() -> Iterator[None]:
-    """All reads see one state, and no writer waits. `atomic` would take SQLite's write lock, and so stall the log."""
+    """Make all reads see one snapshot without blocking writers.
+
+    `atomic` would take SQLite's write lock and stall the log.
+    """
     connection.cursor().execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
     try:
         yield
@@ -68,7 +74,7 @@ def _sources() -> dict[int | None, JsonObject]:
 
 
 def _grants() -> tuple[dict[int, set[str]], dict[int, JsonObject]]:
-    """For each tenant, its `tools` and its `grants`."""
+    """Return each tenant's `tools` and `grants` entries, by the tenant's id."""
     tools: dict[int, set[str]] = defaultdict(set)
     terms: dict[int, JsonObject] = defaultdict(dict)
     for tenant_id, source in Tenant.follows.through.objects.values_list("tenant_id", "source__name"):
@@ -99,5 +105,5 @@ def _filled(**parts: Any) -> JsonObject:
 
 
 def _sorted(entries: JsonObject) -> JsonObject:
-    """In Python, because databases differ in how they order text."""
+    """Sort in Python, because databases differ in how they order text."""
     return {name: entries[name] for name in sorted(entries)}

@@ -1,4 +1,4 @@
-"""Reads what tenants have, in three queries however many they are."""
+"""Reads the roots and grants of tenants, in three queries however many tenants there are."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Holdings:
 
 
 def read_holdings(tenants: QuerySet[Tenant]) -> dict[int, Holdings]:
-    """By the tenant's id. Any other id gives empty holdings."""
+    """Return the holdings by tenant id. An unknown id gives empty holdings."""
     found: dict[int, Holdings] = defaultdict(Holdings)
     for root in SandboxRoot.objects.filter(tenant__in=tenants):
         found[root.tenant_id].roots[root.name] = root

@@ -1,4 +1,4 @@
-"""What a manifest made and no longer holds: it is removed with --prune, and otherwise kept and named."""
+"""Handles what a manifest once made and no longer lists. It is removed with --prune, and otherwise reported."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ class Leftovers:
     prune: bool
     #: What --prune would remove.
     kept: list[str] = field(default_factory=list)
-    #: Sentences on where the installation differs from the file, with or without --prune.
+    #: These sentences say where the installation differs from the file, with or without --prune.
     notes: list[str] = field(default_factory=list)
 
     def found(self, subject: str, remove: Callable[[], object]) -> bool:

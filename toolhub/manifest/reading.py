@@ -38,7 +38,10 @@ class ManifestFile:
             raise
 
     def as_meant(self, value: Any, model: type[BaseModel], *place: str) -> Any:
-        """Where only text will do, `2024` and `010` are the text as it was written. An empty field is left out."""
+        """Undo YAML's guesses: where the model wants text, `2024` and `010` stay as written.
+
+        Empty fields are left out.
+        """
         return self._as_meant(value, shape_of(model), place)
 
     def _as_meant(self, value: Any, shape: Shape | None, place: Place) -> Any:

@@ -1,7 +1,8 @@
-"""The names by which an export refers to secrets.
+"""Chooses the names by which an export refers to secrets.
 
-A secret's name is its source's own, but `apply` reads all names from one environment. Two secrets of one
-name would then share a value, and a name that a tenant chose could read any variable of whoever applies.
+A secret's name is unique only within its source, but `apply` reads all names from one environment. Without renaming,
+two secrets of one name would share a value, and a name that a tenant chose could read any variable of the person who
+applies the file.
 """
 
 import itertools
@@ -11,7 +12,7 @@ from toolhub.models import Secret, Source
 
 
 def exported_names() -> dict[int, dict[str, str]]:
-    """By the source's id, each stored name with the name that is exported."""
+    """Return, for each source's id, a mapping from stored names to exported names."""
     values: dict[str, str] = {}
     names: dict[int, dict[str, str]] = {}
     for secret in Secret.objects.select_related("source__tenant").defer("source__config").order_by("pk"):

@@ -63,7 +63,7 @@ def _confirm_only(actor: Actor, source: Source, names: list[str]) -> None:
 
 
 def load_sources(actor: Actor, file: ManifestFile) -> dict[str | None, list[LoadedSource]]:
-    """By the slug of their tenant; the platform's under None."""
+    """Load every source of the manifest. Return them by their tenant's slug, with the platform's under None."""
     entries: list[tuple[Tenant | None, tuple[str, ...], JsonObject]] = [
         (None, ("sources", name), entry) for name, entry in file.manifest.sources.items()
     ]
@@ -103,7 +103,7 @@ def _draft(
     entry = config_type.anchored(file.as_meant(entry, source_model(kind, SourceEntry), *place), file.folder)
     confirmed = parse(SourceEntry, {"kind": kind, "confirmed_read_only": entry.pop("confirmed_read_only", None)})
     if existing:
-        # A source that was disabled in an emergency outlasts the next routine apply.
+        # A source that was disabled in an emergency stays disabled through the next routine apply.
         entry.setdefault("enabled", existing.enabled)
 
     # An export that is applied where it came from changes nothing, even where it renamed a secret.

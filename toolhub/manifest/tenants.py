@@ -55,7 +55,7 @@ class TenantContents:
         self._roots = holdings.roots
 
     def find_leftover_roots(self) -> None:
-        """Before any root is made, since one that moves to another tenant would overlap itself."""
+        """Call this before any root is made, or a root that moves to another tenant would overlap itself."""
         for name, root in list(self._roots.items()):
             if root.from_manifest and name not in self._entry.roots:
                 remove = partial(roots.delete_root, self._actor, root)
@@ -63,11 +63,11 @@ class TenantContents:
                     del self._roots[name]
 
     def apply(self, sources: Sequence[LoadedSource], finder: ToolFinder, folder: Path) -> list[int]:
-        """Answers the ids of the sources."""
+        """Apply the tenant's sources, roots and grants, and return the ids of the sources."""
         tenant = self._tenant
         saved = [(each, each.save(self._actor, tenant)) for each in sources]
         if saved:
-            # Their new tools may have been granted.
+            # Read the holdings again, since saving a source may have granted its new tools.
             self._holdings = read_holdings(Tenant.objects.filter(pk=tenant.pk))[tenant.pk]
         with at("tenants", tenant.slug):
             declared: JsonObject = {
@@ -102,7 +102,10 @@ class TenantContents:
         return dict(declared)
 
     def _wanted_terms(self, finder: ToolFinder, selection: Selection) -> _Terms:
-        """By tool id, the terms and the entry that gives them. Of two that give one term, the later wins."""
+        """Return the terms for each tool id, and the pattern that gives them.
+
+        If two entries set one term, the later wins.
+        """
         wanted: _Terms = {}
         for pattern, entry in self._entry.grants.items():
             with at("grants", pattern):
@@ -117,7 +120,7 @@ class TenantContents:
         return wanted
 
     def _apply_grants(self, selection: Selection) -> list[str]:
-        """Answers the sources that the tenant follows because a manifest said so."""
+        """Apply the `tools` list. Return the sources that the tenant follows because a manifest said so."""
         actor, tenant = self._actor, self._tenant
         whole = {source.name for source in selection.whole_sources}
         followed = self._holdings.follows
@@ -144,7 +147,10 @@ class TenantContents:
         return self._leftovers.found(f"tools {name}/* of {self._tenant}", remove)
 
     def _apply_terms(self, wanted: _Terms) -> JsonObject:
-        """Terms can be all that keeps a tenant to its own data, so dropping one takes --prune."""
+        """Apply the grants' terms.
+
+        A term may be all that keeps a tenant to its own data, so dropping one needs --prune.
+        """
         before = self._tenant.declared.get("terms", {})
         declared = {}
         tool_ids = {*wanted, *map(int, before)}
@@ -181,7 +187,9 @@ def _differs(row: Model, wanted: JsonObject) -> bool:
 
 
 def _left_out(model: type[Input], row: Model, before: JsonObject, given: JsonObject) -> JsonObject:
-    """The defaults of the fields that a manifest set, that still have its values, and that are no longer given."""
+    """Return the defaults of the fields that a manifest set, that still have its values, and that are no longer
+    given.
+    """
     return {
         name: default
         for name, info in model.model_fields.items()

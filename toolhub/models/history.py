@@ -43,15 +43,15 @@ class Call(models.Model):
     outcome = models.CharField(max_length=12, choices=Outcome)
     message = models.TextField(blank=True)
     duration_ms = models.FloatField(default=0)
-    #: How many like refusals this row stands for.
+    #: The number of similar refusals that this row stands for.
     count = models.PositiveIntegerField(default=1)
     #: The call that made this one, such as a script's.
     parent_id = models.BigIntegerField(null=True, blank=True)
 
     class Meta:
         ordering = ["-id"]
-        # Each index slows the log's writer, but a column after the id is nearly free. With those, whichever index
-        # a database picks for two filters, it reads only the rows that match both.
+        # Each index slows the log's writer, but a column after the id is nearly free. With those columns, whichever
+        # index the database picks for two filters, it reads only the rows that match both.
         indexes = [
             models.Index(fields=["at"], name="call_by_time"),
             models.Index(fields=["tenant", "id", "key", "tool", "outcome"], name="call_by_tenant"),
@@ -82,9 +82,9 @@ class Change(models.Model):
     tenant = _loose_reference("toolhub.Tenant", "changes")
     #: A verb in the past tense, such as `created`.
     action = models.CharField(max_length=20)
-    #: Such as `root acme/docs`.
+    #: What was changed, such as `root acme/docs`.
     subject = models.TextField()
-    #: `{field: [before, after]}`, or lists of names. Never a secret.
+    #: This holds `{field: [before, after]}`, or lists of names. It never holds a secret.
     details = JsonText(default=dict, blank=True)
 
     class Meta:
@@ -96,20 +96,20 @@ class Change(models.Model):
 
 
 class Usage(models.Model):
-    """Calls added up as they are logged, so that no chart reads the log. `calls.usage` says which sums exist."""
+    """Sums of calls, kept as they are logged, so that no chart reads the log. `runtime.log.usage` says which exist."""
 
     class Span(models.IntegerChoices):
         HOUR = 3600
         DAY = 86400
 
-    #: In place of a tenant's id, in a sum over all tenants.
+    #: This stands in for a tenant's id in a sum over all tenants.
     ALL_TENANTS = 0
 
     span = models.IntegerField(choices=Span)
-    #: In seconds since 1970, so a day is one of UTC.
+    #: The start of the hour or UTC day, in seconds since 1970.
     start = models.BigIntegerField()
     tenant = _loose_reference("toolhub.Tenant", "usage")
-    #: `source/tool`; empty in a sum over all tools.
+    #: The tool as `source/tool`. It is empty in a sum over all tools.
     tool = models.TextField(blank=True)
     #: Calls that reached a tool, errors included.
     calls = models.BigIntegerField()
@@ -132,7 +132,7 @@ class LoginAttempt(models.Model):
     """A login that failed, or is being checked."""
 
     at = models.DateTimeField(auto_now_add=True, db_index=True)
-    #: A keyed hash, because people type passwords into the wrong box.
+    #: A keyed hash of the username, because people type passwords into the wrong box.
     account = models.CharField(max_length=64)
     address = models.CharField(max_length=64)
 

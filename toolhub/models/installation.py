@@ -4,11 +4,11 @@ from django.db import models
 
 
 class Installation(models.Model):
-    #: Grows with every change of configuration; each process polls it. Writers lock this row first.
+    #: This grows with every change of configuration, and each process polls it. Writers lock this row first.
     version = models.BigIntegerField(default=0)
-    #: A known text under the secret key. A process that cannot decrypt it has another key.
+    #: A known text, encrypted with the secret key. A process that cannot decrypt it has the wrong key.
     key_check = models.TextField(blank=True)
-    #: Random, and also kept in the home folder. A process that finds another there has another home.
+    #: A random id that is also kept in the home folder. A process that finds a different one has the wrong home.
     home_id = models.CharField(max_length=32, blank=True)
 
     def __str__(self) -> str:

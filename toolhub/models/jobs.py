@@ -37,13 +37,13 @@ class Job(models.Model):
 
     id = models.CharField(primary_key=True, max_length=32, default=new_job_id)
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="jobs", db_index=False)
-    #: The caller's Principal. The job is that caller's alone.
+    #: The caller's Principal. Only that caller may read the job.
     principal = JsonText()
-    #: `source/tool`.
+    #: The tool as `source/tool`.
     tool = models.TextField()
-    #: As the caller gave them. They may hold secrets, so they are erased when the job ends.
+    #: The arguments as the caller gave them. They may hold secrets, so they are erased when the job ends.
     arguments = JsonText(null=True, blank=True)
-    #: Whether it is safe to run again.
+    #: Whether the job is safe to run again.
     read_only = models.BooleanField()
     #: The row in the call log, which gets the outcome.
     call_id = models.BigIntegerField()
@@ -51,7 +51,7 @@ class Job(models.Model):
     progress = models.TextField(blank=True)
     #: The `capabilities`, `session_id` and `log_level` of the Host that made the call.
     host = JsonText(default=dict)
-    #: Requests for input that wait for the caller, and its responses that wait for the worker, by key.
+    #: `questions` holds requests for input that wait for the caller, and `answers` its responses, both by key.
     questions = JsonText(default=dict)
     answers = JsonText(default=dict)
     #: What the call would change, for its approver. It is erased with the arguments.
@@ -69,9 +69,9 @@ class Job(models.Model):
     deadline = models.DateTimeField()
     #: When the deadline was last set, which tells whether that was before a jump of the clock.
     deadline_set_at = models.DateTimeField(null=True, blank=True)
-    #: When it was last sent to the queue or, while it runs, when its worker last gave a sign of life.
+    #: When the job was last sent to the queue or, while it runs, its worker's last heartbeat.
     seen_at = models.DateTimeField()
-    #: Not stored. Claiming a job reads it, and access is checked against a snapshot no older.
+    #: This is not stored. Claiming a job reads it, so that access is checked against a snapshot at least as new.
     tenant_version = 0
 
     class Meta:
@@ -79,7 +79,7 @@ class Job(models.Model):
         indexes = [
             models.Index(fields=["state", "tenant", "created_at"], name="job_by_state"),
             models.Index(fields=["tenant", "created_at"], name="job_by_tenant"),
-            # The sweep of each second would otherwise read past the arguments of every unfinished job.
+            # Without this index, each sweep would read past the arguments of every unfinished job.
             models.Index(fields=["state", "deadline"], name="job_by_deadline"),
             models.Index(fields=["created_at"], name="job_by_time"),
             models.Index(fields=["tenant", "delivery", "ended_at", "result_bytes"], name="job_by_delivery"),

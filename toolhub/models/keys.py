@@ -1,4 +1,4 @@
-"""Keys, of which only a hash is kept."""
+"""API keys. Only a hash of each is stored."""
 
 import math
 
@@ -12,7 +12,7 @@ from toolhub.models.tenants import Tenant
 
 
 class ApiKey(models.Model):
-    #: None only for a provisioning key of the whole platform.
+    #: This is None only for a provisioning key of the whole platform.
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="keys")
     #: A provisioning key opens the REST API and calls no tools; a tenant key does the reverse.
     provisioning = models.BooleanField(default=False)
@@ -24,7 +24,7 @@ class ApiKey(models.Model):
     hint = models.CharField(max_length=12)
     tools = JsonText(default=list, blank=True)
     read_only = models.BooleanField(default=False)
-    #: Empty for the tenant's.
+    #: An empty mode means that the tenant's applies.
     tool_mode = models.CharField(max_length=10, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)

@@ -1,4 +1,4 @@
-"""How people come in: invitations, identities at a provider, and the hosts that they have signed in from."""
+"""How people get in: invitations, single sign-on identities, and their consents to hosts."""
 
 import uuid
 
@@ -16,9 +16,9 @@ class Invitation(models.Model):
     name = models.CharField(max_length=100)
     role = models.CharField(max_length=10, choices=Membership.Role)
     digest = models.CharField(max_length=64, unique=True)
-    #: None when it was made with a provisioning key.
+    #: This is None when a provisioning key made the invitation.
     inviter = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="+")
-    #: That provisioning key. Version 0.1.0 did not note it.
+    #: The provisioning key that made the invitation. Invitations from version 0.1.0 have none.
     key = models.ForeignKey(ApiKey, models.CASCADE, null=True, blank=True, related_name="+")
     expires_at = models.DateTimeField()
 
@@ -30,7 +30,10 @@ class Invitation(models.Model):
 
 
 class Identity(models.Model):
-    """Who an account is at an OpenID Connect provider. Names and e-mail addresses change hands, so neither counts."""
+    """An account's identity at an OpenID Connect provider.
+
+    It uses the subject, since names and addresses change hands.
+    """
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
     issuer = models.TextField()
@@ -44,20 +47,20 @@ class Identity(models.Model):
 
 
 class Consent(models.Model):
-    """A member's leave for one host to call one tenant.
+    """A member's permission for one host to call one tenant.
 
-    Its key, which nobody holds, is the caller. The host's short-lived tokens stand for that key, so
-    sessions, jobs, limits and the log outlast a refresh, and revoking the key ends every token.
+    Each consent creates a hidden API key, and the host's access tokens map to that key. So sessions, jobs, limits and
+    the log survive a token refresh, and revoking the key ends every token.
     """
 
     key = models.OneToOneField(ApiKey, models.CASCADE, related_name="consent")
-    #: Not a foreign key, because serving local folders loads these models without the OAuth application.
+    #: This is no foreign key, because `stdio --root` loads these models without the OAuth application.
     client_id = models.CharField(max_length=255)
     #: Where the person was sent with the code: a host name, or an application's scheme.
     destination = models.TextField()
-    #: Of the code and, once that is used, of the code with its verifier.
+    #: The digest of the authorization code or, once that is used, of the code together with its verifier.
     code_digest = models.CharField(max_length=64, unique=True)
-    #: That of all its refresh tokens.
+    #: All refresh tokens of this consent share this family.
     token_family = models.UUIDField(default=uuid.uuid4, unique=True)
     #: When tokens were last issued. None until the code is used.
     renewed_at = models.DateTimeField(null=True, blank=True)

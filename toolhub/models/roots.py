@@ -16,7 +16,7 @@ MANAGED_QUOTA_BYTES = 1_000_000_000
 class SandboxRoot(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="roots")
     name = models.CharField(max_length=50)
-    #: With links resolved. Empty for a managed root, which Toolhub keeps in its home folder.
+    #: The folder, with links resolved. It is empty for a managed root, which Toolhub keeps in its home folder.
     path = models.TextField(blank=True)
     writable = models.BooleanField(default=False)
     deny = JsonText(default=list, blank=True)

@@ -17,23 +17,23 @@ _specs: weakref.WeakValueDictionary[bytes, ToolSpec] = weakref.WeakValueDictiona
 class Source(models.Model):
     name = models.CharField(max_length=50)
     kind = models.CharField(max_length=50)
-    #: The owner; None for the platform.
+    #: The tenant that owns the source, or None for the platform.
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="sources")
     prefix = models.CharField(max_length=30, blank=True)
     enabled = models.BooleanField(default=True)
     #: The kind's settings as they were given, with `${NAME}` in place of each secret.
     config = JsonText(default=dict)
-    #: Grows when the settings or secrets change, so that open connections are replaced.
+    #: This grows when the settings or secrets change, so that open connections are replaced.
     revision = models.PositiveIntegerField(default=0)
-    #: Whose Credential a call needs, as the settings say: "platform", "tenant", "member", or empty for none.
+    #: Whose credential a call needs: "platform", "tenant" or "member". It is empty when none is needed.
     whose = models.CharField(max_length=10, blank=True)
-    #: That credential comes from signing in to the source's server, and is not typed.
+    #: True when that credential comes from an OAuth sign-in to the source's server, and is not typed.
     signs_in = models.BooleanField(default=False)
     from_manifest = models.BooleanField(default=False)
     loaded_at = models.DateTimeField(null=True, blank=True)
-    #: When a server last began to load its tools by the schedule.
+    #: When a server last began a scheduled reload of its tools.
     refreshed_at = models.DateTimeField(null=True, blank=True)
-    #: Why it could not be reached or loaded at `checked_at`; empty when it could.
+    #: Why the source could not be reached or loaded at `checked_at`. It is empty when all was well.
     problem = models.TextField(blank=True)
     checked_at = models.DateTimeField(null=True, blank=True)
 
@@ -65,20 +65,20 @@ class Secret(models.Model):
 
 
 class Credential(models.Model):
-    """What one tenant or member brings to a source. With neither, it is the source's own sign-in.
+    """A tenant's or member's credential for a source. With neither, it is the source's own sign-in.
 
-    A replacement is a new row, so whatever is kept by its id ends with it.
+    Replacing a credential makes a new row, so connections and caches that are keyed by its id end with it.
     """
 
     source = models.ForeignKey(Source, models.CASCADE, related_name="credentials")
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="credentials")
     membership = models.ForeignKey(Membership, models.CASCADE, null=True, blank=True, related_name="credentials")
-    #: Of JSON: the secrets by name, or a sign-in's tokens and how to renew them.
+    #: Encrypted JSON: either the secrets by name, or a sign-in's tokens and how to renew them.
     ciphertext = models.TextField()
     created_at = models.DateTimeField(auto_now_add=True)
-    #: Until then, one process has the sole right to spend the refresh token.
+    #: A lease: until this time, only one process may use the refresh token.
     renewing_until = models.DateTimeField(null=True, blank=True)
-    #: The server will renew the sign-in no more.
+    #: True when the server has refused to renew the sign-in.
     lapsed = models.BooleanField(default=False)
 
     class Meta:
@@ -98,12 +98,12 @@ class Tool(models.Model):
     class State(models.TextChoices):
         ACTIVE = "active"
         HELD = "held", "Held until accepted"
-        #: Kept, so that its grants and their terms hold again if the source brings it back.
+        #: The row is kept, so that its grants and their terms apply again if the source brings the tool back.
         GONE = "gone", "No longer at its source"
 
     source = models.ForeignKey(Source, models.CASCADE, related_name="tools")
     name = models.CharField(max_length=200)
-    #: With the source's prefix, in the length and characters that hosts accept.
+    #: The name with the source's prefix, in the length and characters that hosts accept.
     public_name = models.CharField(max_length=MAX_TOOL_NAME)
     state = models.CharField(max_length=10, choices=State, default=State.ACTIVE)
     #: The accepted ToolSpec; None for a new tool that is held.

@@ -22,7 +22,7 @@ class Tenant(models.Model):
     #: Sources granted as `source/*`, whose later tools are granted too.
     follows = models.ManyToManyField("Source", related_name="followers", blank=True)
     from_manifest = models.BooleanField(default=False)
-    #: What manifests last set here, so that the next can tell that from what an admin set.
+    #: What manifests last set here, so that the next apply can tell those values from an admin's.
     declared = JsonText(default=dict, blank=True)
     #: The installation's version when anything that this tenant's calls depend on last changed.
     version = models.BigIntegerField(default=0)

@@ -14,7 +14,7 @@ class Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        # Imported late, since every command sets up logging and most never log.
+        # This is imported late, since every command sets up logging and most never log.
         from toolhub.guards.masking import mask_likely_secrets
 
         message = mask_likely_secrets(super().format(record))

@@ -1,4 +1,4 @@
-"""`/healthz`, `/readyz` and `/metrics`. They answer under any host name, since probes come by address."""
+"""Serves `/healthz`, `/readyz` and `/metrics`, under any host name, since probes connect by address."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""What hosts ask without a person: the metadata documents, registration, tokens and their revocation."""
+"""The OAuth endpoints that hosts call directly: metadata, registration, tokens and revocation."""
 
 import functools
 import json
@@ -29,12 +29,12 @@ _PARAMETERS = (
     *("client_id", "client_secret", "grant_type", "resource", "scope"),
     *("code", "code_verifier", "redirect_uri", "refresh_token", "token", "token_type_hint"),
 )
-#: RFC 6749, 5.2.
+#: RFC 6749, section 5.2, forbids these characters in an error's description.
 _NOT_IN_A_DESCRIPTION = re.compile(r'[^ -~]|["\\]')
 
 
 def _endpoint(method: str) -> Callable[[_View], _View]:
-    """No cookie counts here, so a host that runs in a web page may ask too."""
+    """Wrap a view as an OAuth endpoint. These ignore cookies, so any web page may call them."""
 
     def decorate(view: _View) -> _View:
         @functools.wraps(view)
@@ -61,7 +61,7 @@ def _endpoint(method: str) -> Callable[[_View], _View]:
 
 @_endpoint("GET")
 def describe_resource(request: HttpRequest, path: str) -> HttpResponse:
-    """RFC 9728. It reads no database, so it tells nothing of which tenants exist."""
+    """Serve a tenant's metadata (RFC 9728). It reads no database, so it does not reveal which tenants exist."""
     document = {
         "resource": origin_for(request.get_host()) + path,
         "authorization_servers": [settings.TOOLHUB_PUBLIC_URL],
@@ -73,7 +73,7 @@ def describe_resource(request: HttpRequest, path: str) -> HttpResponse:
 
 @_endpoint("GET")
 def describe_server(request: HttpRequest) -> HttpResponse:
-    """RFC 8414."""
+    """Serve the authorization server's metadata (RFC 8414)."""
     issuer = settings.TOOLHUB_PUBLIC_URL
     document = {
         "issuer": issuer,
@@ -116,7 +116,8 @@ def token(request: HttpRequest) -> HttpResponse:
         consent = consent_of_code(request.POST.get("code", ""))
     else:
         consent = consent_of_token(request.POST.get("refresh_token", ""))
-    # Two uses of one code or refresh token take turns, so the second is seen as a replay. A guess takes no lock.
+    # Two uses of one code or refresh token are serialised, so the second is seen as a replay. A wrong guess takes no
+    # lock.
     with changing(SYSTEM) if consent else nullcontext():
         return _answer(request, lambda core: core.create_token_response(request))
 

@@ -1,4 +1,4 @@
-"""Ties django-oauth-toolkit's codes and tokens to consents. Nothing is issued without one that stands."""
+"""Ties django-oauth-toolkit's codes and tokens to consents. No token is issued without a valid consent."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,14 +25,17 @@ def new_refresh_token(request: Request) -> str:
 
 class Validator(OAuth2Validator):
     def validate_scopes(self, *details: Any, **more: Any) -> bool:
-        """Hosts ask for all sorts, such as `openid`. The person decides, and the token says what was given."""
+        """Accept any scope, since hosts ask for all sorts. The person decides, and the token says what was given."""
         return True
 
     def is_within_original_scope(self, *details: Any, **more: Any) -> bool:
         return True
 
     def validate_redirect_uri(self, client_id: str, redirect_uri: str, request: Any) -> bool:
-        """The library lets the case of a host differ. Only the port on loopback may."""
+        """Require an exact match, except for the port on loopback.
+
+        The library would also let the host's case differ.
+        """
         if urlsplit(redirect_uri).hostname in LOOPBACK:
             return bool(request.client.redirect_uri_allowed(redirect_uri))
         return redirect_uri in request.client.redirect_uris.split()
@@ -49,7 +52,8 @@ class Validator(OAuth2Validator):
         if not super().validate_code(client_id, code, client, request):  # type: ignore[no-untyped-call]
             return False
         request.consent = consent
-        # OAuth 2.1 lets a client leave it out. The library would then guess among the registered ones.
+        # OAuth 2.1 lets a client leave out the redirect address. The library would then guess among the registered
+        # ones.
         request.redirect_uri = request.redirect_uri or Grant.objects.get(code=code).redirect_uri
         return True
 
@@ -84,10 +88,13 @@ class Validator(OAuth2Validator):
         end_consent(consent, "The host signed out.")
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
-        """A secret is as random as a key. A password's slow hash would let strangers keep the server busy."""
+        """Compare with a fast hash.
+
+        A client secret is random, and a slow hash would let strangers keep the server busy.
+        """
         return constant_time_compare(provided_secret and tokens.digest(provided_secret), stored_secret)
 
 
 def _spent(code: str, verifier: str) -> str:
-    """What a consent is known by once its code is used."""
+    """Return the text by which a consent is found after its code has been used."""
     return f"{code} {verifier}"

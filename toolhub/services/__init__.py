@@ -1,1 +1,1 @@
-"""Every write of configuration: authorise, validate, save, record. All doors come through here."""
+"""Every write of configuration goes through a service, which authorises it, checks it, saves it and records it."""

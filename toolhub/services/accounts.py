@@ -23,7 +23,7 @@ _UNMISTAKABLE = "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 @dataclass(frozen=True)
 class IssuedAccount:
     user: User
-    #: Stored nowhere: show it now.
+    #: This is not stored anywhere, so show it to the user now.
     password: str = field(repr=False)
 
 
@@ -36,13 +36,13 @@ def create_account(actor: Actor, new: NewAccount) -> IssuedAccount:
 
 
 def draft_account(new: NewAccount) -> IssuedAccount:
-    """An account that is not yet stored. Hashing its password is slow, so that comes before the change."""
+    """Build an account without saving it. Hashing the password is slow, so it is done before the transaction."""
     user = User(username=new.username, is_staff=True, is_superuser=new.platform_admin)
     return IssuedAccount(user, _set_password(user, new.password))
 
 
 def store_account(change: Changing, user: User) -> None:
-    """For a service that has checked the right to."""
+    """The calling service must already have authorised this."""
     if is_taken(user.username):
         raise Conflict(f"The name '{user}' is taken. Choose another.", "username")
     user.save()
@@ -54,7 +54,10 @@ def is_taken(username: str) -> bool:
 
 
 def reset_password(actor: Actor, user: User, password: str = "") -> str:
-    """Set the given password, or make one. Every way in that a holder of the old one could have made ends."""
+    """Set the given password, or make one.
+
+    End every other way in that someone with the old password could have made.
+    """
     actor.require_platform("reset a password")
     password = _set_password(user, password)
     with changing(actor) as change:
@@ -67,7 +70,7 @@ def reset_password(actor: Actor, user: User, password: str = "") -> str:
 
 
 def change_password(actor: Actor, user: User, password: str) -> None:
-    """For someone who has shown the present one. Their sessions end, and their keys and hosts stay."""
+    """Change the password of someone who has proved the present one. Their sessions end. Their keys and hosts stay."""
     _set_password(user, password)
     with changing(actor) as change:
         user.save(update_fields=["password"])
@@ -94,7 +97,7 @@ def _end_access(actor: Actor, user: User, reason: str) -> None:
 
 
 def ensure_first_admin() -> str | None:
-    """In an installation with no platform admin, make one and answer the password."""
+    """If the installation has no platform admin, make one and return its password."""
     taken = User.objects.filter(Q(is_superuser=True) | Q(username__iexact=FIRST_ADMIN))
     if taken.exists():
         return None

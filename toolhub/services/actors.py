@@ -18,7 +18,7 @@ _M = TypeVar("_M", bound=Model)
 class Actor:
     name: str
     door: Door
-    #: A platform admin manages everything; anyone else, only the tenants in `tenant_ids`.
+    #: A platform admin manages everything. Anyone else manages only the tenants in `tenant_ids`.
     platform: bool = False
     tenant_ids: frozenset[int] = frozenset()
     user_id: int | None = None
@@ -52,14 +52,14 @@ class Actor:
             raise NotFound("There is no such tenant.")
 
     def require_owner(self, tenant: Tenant | None, doing: str) -> None:
-        """For things that belong to a tenant or, with None, to the platform."""
+        """Require the right to manage what belongs to this tenant or, with None, to the platform."""
         if tenant is None:
             self.require_platform(doing)
         else:
             self.require_tenant(tenant)
 
     def restrict(self, rows: QuerySet[_M]) -> QuerySet[_M]:
-        """The rows that this actor may see. A model with no known owner is the platform's alone."""
+        """Return the rows that this actor may see. A model with no known owner is the platform's alone."""
         if self.platform:
             return rows
         model: type[Model] = rows.model
@@ -76,7 +76,7 @@ class Actor:
         return rows.filter(tenant__in=ids) if hasattr(model, "tenant_id") else rows.none()
 
     def details_of(self, change: Change) -> JsonObject:
-        """Paths on the server are for platform admins alone."""
+        """Return a change's details. Only platform admins see paths on the server."""
         return {name: value for name, value in change.details.items() if self.platform or name != "path"}
 
 

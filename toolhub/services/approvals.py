@@ -26,7 +26,7 @@ def waiting_jobs(actor: Actor) -> QuerySet[Job]:
 
 
 def decide(actor: Actor, job: Job, decision: Decision, *, approve: bool) -> None:
-    """Of two who decide at once, one succeeds and the other gets Conflict."""
+    """Approve or refuse a waiting call. If two admins decide at once, one succeeds and the other gets Conflict."""
     actor.require_tenant(job.tenant)
     reason = decision.reason.strip()
     if not (approve or reason):

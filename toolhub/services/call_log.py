@@ -11,7 +11,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input
 
-#: A call that only reads gets its row when it ends, so ids follow the times of calls only to within this.
+#: A read-only call gets its row when it ends, so the order of ids can differ from that of times by this much.
 _LOGGED_WITHIN = timedelta(days=1)
 #: Near the ends of the calendar, a time overflows on its way to UTC.
 _EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
@@ -36,13 +36,14 @@ class CallFilter(Input):
 
 
 def find_calls(actor: Actor, wanted: CallFilter) -> QuerySet[Call]:
-    """Newest first. Page by id and never count: there may be millions."""
+    """Return the matching calls, newest first. Page them by id and never count them, since there may be millions."""
     calls = actor.restrict(Call.objects.all())
     if wanted.tenant:
         calls = calls.filter(tenant=Tenant.objects.filter(slug=wanted.tenant).values("pk")[:1])
     if wanted.key:
         calls = calls.filter(key=wanted.key)
-        # The index goes by tenant. A platform's key has none, and that of a purged tenant is gone.
+        # The index starts with the tenant, so filter by that too. A platform's key has none, and a purged tenant's is
+        # gone.
         if owner := ApiKey.objects.filter(pk=wanted.key).values_list("tenant", flat=True).first():
             calls = calls.filter(tenant=owner)
     if wanted.tool:
@@ -52,7 +53,7 @@ def find_calls(actor: Actor, wanted: CallFilter) -> QuerySet[Call]:
         if wanted.outcome != Outcome.OK:
             # SQLite uses a partial index only for a query that repeats its condition.
             calls = calls.exclude(outcome=Outcome.OK)
-    # Pages go by id, so a time also becomes a bound on the ids: that of a call which began a good while beyond it.
+    # Pages go by id, so each time limit also becomes a limit on ids, taken from a call well beyond that time.
     ids = Call.objects.values_list("pk", flat=True)
     if wanted.since:
         earlier = ids.filter(at__lt=wanted.since - _LOGGED_WITHIN).order_by("-at").first()

@@ -21,7 +21,10 @@ def definition_of(spec: ToolSpec) -> JsonObject:
 
 
 def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, hold: bool) -> None:
-    """With `hold`, what is new or changed after the first load waits for `accept_tools`."""
+    """Store a source's tools.
+
+    With `hold`, those that are new or changed after the first load wait for `accept_tools`.
+    """
     hold = hold and source.loaded_at is not None
     stored = {tool.name: tool for tool in source.tools.all()}
     details: dict[str, list[str]] = {}
@@ -30,7 +33,7 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
         definition = definition_of(spec)
         tool = stored.pop(spec.name, None) or Tool(source=source, name=spec.name)
         before = (tool.state, tool.definition, tool.proposed)
-        # Resources come and go as data does, so only a source's first ones wait.
+        # A source's resources change as its data does, so only its first list of them is held.
         waits = tool.definition is None or spec.role != "resources" or tool.spec.role != "resources"
         if hold and waits and definition != tool.definition:
             tool.state, tool.proposed = Tool.State.HELD, definition

@@ -21,7 +21,7 @@ class Changing:
     installation: Installation
     #: The ids of the tenants whose snapshots are to be reloaded.
     touched: set[int] = field(default_factory=set)
-    #: Run at the end of the outermost change, because what they look for may be saved later in it.
+    #: These run at the end of the outermost change, because what they look for may be saved later in it.
     last_checks: list[tuple[FieldPath, Callable[[], None]]] = field(default_factory=list)
 
     def record(
@@ -65,7 +65,7 @@ _IDS_IN_A_STATEMENT = 900
 
 @contextmanager
 def changing(actor: Actor) -> Iterator[Changing]:
-    """Changes take turns, so what one has checked still holds when it commits. They may nest."""
+    """Open a transaction for a change. Changes run one at a time, so checks still hold at commit. They may nest."""
     with transaction.atomic():
         if outer := _thread.outermost:
             yield Changing(actor, outer.installation, outer.touched, outer.last_checks)
@@ -81,7 +81,7 @@ def changing(actor: Actor) -> Iterator[Changing]:
 
 
 def _stamp(installation: Installation, tenant_ids: list[int]) -> None:
-    # Taken from the clock, so that no version comes twice after a backup is restored.
+    # The version comes from the clock, so that none repeats after a backup is restored.
     version = max(installation.version + 1, time.time_ns() // 1000)
     Installation.objects.update(version=version)
     for start in range(0, len(tenant_ids), _IDS_IN_A_STATEMENT):
@@ -89,7 +89,7 @@ def _stamp(installation: Installation, tenant_ids: list[int]) -> None:
 
 
 def assign(row: Model, values: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """Set fields and save those that differ. Answers `{field: [before, after]}`."""
+    """Set fields, and save those that differ. Return `{field: [before, after]}` for them."""
     differences = {name: [getattr(row, name), new] for name, new in values.items() if getattr(row, name) != new}
     for name, (_, new) in differences.items():
         setattr(row, name, new)

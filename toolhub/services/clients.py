@@ -1,4 +1,4 @@
-"""The hosts that may ask members to sign in: registered by request, or known by a document at their URL."""
+"""The OAuth clients that hosts sign in as. A host either registers, or names a metadata document by its URL."""
 
 import asyncio
 import re
@@ -29,9 +29,9 @@ from toolhub.services.inputs.parsing import parse
 
 MAX_METADATA_BYTES = 16 * 1024
 _FETCH_SECONDS = 5
-#: A document is kept for as long as its server says, within these.
+#: A metadata document is cached for as long as its server says, within these bounds in seconds.
 _SHORTEST_KEEP, _LONGEST_KEEP = 300, 86400
-#: How long hosts are steered to registering, once documents have proved out of reach.
+#: After a metadata document proves unreachable, hosts are told to register instead for this long.
 _CUT_OFF_SECONDS = 7 * 86400
 _NOT_FETCHED = (
     f"It must come from a public address with a valid certificate, within {_FETCH_SECONDS} seconds and "
@@ -39,11 +39,11 @@ _NOT_FETCHED = (
     "which will then register instead."
 )
 _NAME_LENGTH = 60
-#: A browser acts on these itself, or sends them unprotected. Any other scheme opens an application.
+#: A browser handles these schemes itself, or sends them unencrypted. Any other scheme opens an application.
 _BROWSER_SCHEMES = frozenset(
     {"about", "blob", "data", "file", "filesystem", "ftp", "intent", "javascript", "vbscript", "ws", "wss"}
 )
-#: The characters of RFC 3986, without the mark of a fragment.
+#: This matches the characters of RFC 3986, except the `#` of a fragment.
 _URI = re.compile(r"[a-z][a-z0-9+.-]*:/[\w.~:/?\[\]@!$&'()*+,;=%-]+", re.ASCII)
 _DOCUMENT_URL = re.compile(
     r"(?=.{1,255}$)https://[\w.:\[\]-]+(/(?!\.\.?([/?]|$))[\w.~@+=,-]*)+(\?[\w.~=&%-]+)?", re.ASCII
@@ -81,7 +81,7 @@ class ClientMetadata(BaseModel):
 
 
 def register_client(body: bytes) -> dict[str, Any]:
-    """Answers the registration, as RFC 7591 words it. That grants nothing, so anyone may."""
+    """Register a client, and return RFC 7591's response. Registering grants no access, so anyone may."""
     metadata = parse(ClientMetadata, _json_object(body))
     client = Application(**metadata.as_fields(), registration_source=Application.RegistrationSource.DCR)
     method = metadata.token_endpoint_auth_method or "client_secret_basic"
@@ -108,14 +108,14 @@ def load_document(client_id: str) -> None:
         raise Invalid("Its address must be an https URL with a path, of at most 255 characters.")
     if Application.objects.filter(client_id=client_id, cimd_expires_at__gt=timezone.now()).exists():
         return
-    # Held while a slow server answers, a few connections would leave none for calls.
+    # Release the database connection. If a few were held while a slow server answers, calls would have none.
     connection.close()
     try:
         reply = async_to_sync(_fetch)(client_id)
     except (ToolError, TimeoutError) as error:
         if isinstance(error, Unreachable | TimeoutError):
             _cut_off_mark().touch()
-        # One answer for every cause, which could tell a member what exists on the private network.
+        # Every cause gets the same message, or a member could learn what exists on the private network.
         raise Invalid(_NOT_FETCHED) from None
     if reply.status != 200:
         raise Invalid(f"Its server answered with the status {reply.status}, not 200.")
@@ -134,7 +134,7 @@ def load_document(client_id: str) -> None:
 
 
 def _check_public(document: Mapping[str, Any]) -> None:
-    """A host that counts on proving who it is must not get tokens that work without the proof."""
+    """Refuse a client that expects to authenticate, since it would get tokens that work without that."""
     method = document.get("token_endpoint_auth_method") or "none"
     if str(method).startswith("client_secret") or document.keys() & {"client_secret", "client_secret_expires_at"}:
         raise Invalid("Anyone can read it, so it cannot use a shared secret.")
@@ -148,7 +148,11 @@ def _check_public(document: Mapping[str, Any]) -> None:
 
 
 def documents_work() -> bool:
-    """False where the last fetch found no way out and none has ever succeeded. Hosts prefer documents if offered."""
+    """Tell whether to offer metadata documents, which hosts prefer.
+
+    If Toolhub cannot reach the internet, the first such sign-in fails. This then returns False, so that the host's
+    next try uses dynamic registration.
+    """
     mark = _cut_off_mark()
     cut_off = mark.exists() and time.time() - mark.stat().st_mtime < _CUT_OFF_SECONDS
     return not cut_off or Application.objects.filter(cimd_expires_at__isnull=False).exists()
@@ -164,7 +168,7 @@ async def _fetch(url: str) -> Reply:
         allow_private_network=host in settings.TOOLHUB_PRIVATE_CLIENT_HOSTS,
         max_reply_bytes=MAX_METADATA_BYTES,
     )
-    # Through a redirect, any site could speak in this host's name.
+    # Redirects are not followed, or an open redirect would let any site pose as this host.
     client = HttpClient(config, follow_redirects=False)
     try:
         async with asyncio.timeout(_FETCH_SECONDS):

@@ -1,4 +1,4 @@
-"""Members' consents to hosts: giving them, ending them, and clearing away what is left."""
+"""Gives and ends members' consents to hosts, and removes the expired ones."""
 
 from datetime import timedelta
 
@@ -14,7 +14,7 @@ from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.tenants import NewKey
 
 READ, WRITE = SCOPES = ["tools:read", "tools:write"]
-#: For a code to be used, and for a registration to get its first consent.
+#: A code must be used, and a new registration must get its first consent, within these times.
 UNUSED_CODE, UNUSED_CLIENT = timedelta(minutes=10), timedelta(days=7)
 #: A host keeps its registration after it is disconnected, and signs in with it again.
 KEEP_ENDED = timedelta(days=365)
@@ -42,7 +42,7 @@ def consent_of_code(code: str) -> Consent | None:
 
 
 def consent_of_token(token: str) -> Consent | None:
-    """For an access token, or a refresh token whether used or not."""
+    """Find the consent of an access token, or of a refresh token whether or not it was used."""
     from oauth2_provider.models import RefreshToken
 
     column = "token_checksum" if token.startswith(tokens.REFRESH_PREFIX) else "access_token__token_checksum"
@@ -55,12 +55,12 @@ def _standing() -> QuerySet[Consent]:
 
 
 def end_consent(consent: Consent, reason: str) -> None:
-    """For when the host or Toolhub ends it. A person revokes its key."""
+    """End a consent on behalf of the host or of Toolhub. A person ends one by revoking its key."""
     keys.revoke_key(SYSTEM, consent.key, reason=reason)
 
 
 def expire_sign_ins() -> None:
-    # Not imported above: serving local folders starts without these applications.
+    # These are imported late, because `stdio --root` starts without these applications.
     from django.contrib.sessions.backends.db import SessionStore
     from oauth2_provider.models import Application, clear_expired, refresh_token_expire_timedelta
 

@@ -1,4 +1,4 @@
-"""Whose credential a source's settings ask for, and which changes to them end everyone's."""
+"""Works out whose credential a source needs, and which changes to its settings invalidate stored credentials."""
 
 import re
 from collections.abc import Collection
@@ -12,7 +12,7 @@ _FIXED_ADDRESS = re.compile(r"<[^<>$]+>\s*$")
 
 
 def signs_in(config: Config) -> str:
-    """Who does; empty when nobody need."""
+    """Return who signs in to the source's server, or an empty text when nobody does."""
     return config.oauth if isinstance(config, SignInConfig) else ""
 
 
@@ -34,8 +34,11 @@ def check_references(config_type: type[Config], stored: JsonObject) -> None:
             _require_own_login(personal, stored)
 
 
-def _require_own_login(personal: Collection[references.Use], stored: JsonObject) -> None:
-    """Only the mail server can tell whether an address is someone's own, and it goes by their login."""
+def _require_own_login(personal: Collection[references.Reference], stored: JsonObject) -> None:
+    """Require a personal login for a personal sender.
+
+    Only the mail server can check that an address is the sender's.
+    """
     if not (stored.get("username") and any(use.field == "password" for use in personal)):
         raise Invalid(
             "Whoever chooses the sender's address without a login of their own could send as anyone. "
@@ -52,8 +55,8 @@ def whose_credential(config: Config, stored: JsonObject) -> str:
 
 
 def ends_credentials(config_type: type[Config], old: JsonObject, new: JsonObject, new_secrets: Collection[str]) -> bool:
-    """Whether credentials would go somewhere that those who gave them did not mean."""
-    # A command's variables can tell it where to connect.
+    """Tell whether the new settings would send credentials somewhere that their owners did not intend."""
+    # A command's environment variables can tell it where to connect, so they count as addresses.
     variables = set(config_type.marked(Mark.CONNECTION)) & set(config_type.marked(Mark.PLATFORM_ONLY))
     steering = variables.union(config_type.marked(Mark.ADDRESS))
     before, after = (references.uses_in(config_type, each) for each in (old, new))

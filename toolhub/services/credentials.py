@@ -34,7 +34,7 @@ class CredentialValues(Input):
 
 @dataclass(frozen=True)
 class Slot:
-    """The place of one credential: a member's, a tenant's or, with neither, the source's own."""
+    """Identifies one credential: a member's, a tenant's or, with neither, the source's own."""
 
     source: Source
     tenant: Tenant | None = None
@@ -50,7 +50,7 @@ class Slot:
 
 
 def sources_needing(actor: Actor, tenant: Tenant, whose: str) -> QuerySet[Source]:
-    """Those that the tenant knows of. A platform admin may also prepare one that is not granted yet."""
+    """Return the sources that need such a credential. A platform admin also sees those that are not granted yet."""
     found = sources_for(tenant).filter(whose=whose)
     if actor.platform and whose == "tenant":
         return found
@@ -61,7 +61,7 @@ def sources_needing(actor: Actor, tenant: Tenant, whose: str) -> QuerySet[Source
 
 
 def find_slot(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> Slot:
-    """The actor's own as a "member", the "tenant"'s, or with "source" that of a source which `tenant` owns."""
+    """Find a credential's slot. `whose` is "member" for the actor's own, "tenant", or "source" for the source's own."""
     if whose == "source":
         actor.require_owner(tenant, "sign in for a source of the platform")
         source = _found(Source.objects.filter(tenant=tenant, name=name, signs_in=True).first())
@@ -95,7 +95,7 @@ def remove(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> None:
 
 
 def store(change: Changing, slot: Slot, content: str) -> None:
-    """For a service that has found the slot within this change."""
+    """Store a credential. The calling service must have found the slot within this change."""
     replaced = slot.rows.delete()[0]
     ciphertext = encryption.encrypt(content, like=change.installation.key_check)
     Credential.objects.create(source=slot.source, tenant=slot.tenant, membership=slot.membership, ciphertext=ciphertext)

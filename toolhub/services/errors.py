@@ -1,4 +1,4 @@
-"""Why a service refused, and at which field. Every door shows the same words."""
+"""The errors that services raise. The admin, the API and the commands all show the same messages."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

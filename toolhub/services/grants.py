@@ -44,14 +44,14 @@ def grant_tools(actor: Actor, tenant: Tenant, patterns: Sequence[str]) -> None:
 
 
 def grant_tool_ids(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> None:
-    """Ids of tools that the actor may not grant are passed over."""
+    """Grant tools by id, skipping those that the actor may not grant."""
     with changing(actor):
         tools = grantable(Tool.objects.filter(pk__in=tool_ids, source__in=actor.restrict(sources_for(tenant))))
         grant_selection(actor, tenant, Selection({tool.pk: tool for tool in tools.prefetch_related("source")}))
 
 
 def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
-    """The selection must be one that a ToolFinder made for this actor and tenant."""
+    """Grant a selection, which a ToolFinder must have made for this actor and tenant."""
     actor.require_tenant(tenant)
     with changing(actor) as change:
         granted = set(tenant.grants.values_list("tool_id", flat=True))
@@ -73,7 +73,7 @@ def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
 
 
 def store_grants(grants: Iterable[tuple[int, int, bool]]) -> None:
-    """Each is a tenant's id, a tool's id and `from_manifest`. A source's new tools can make a million."""
+    """Insert grants from `(tenant id, tool id, from_manifest)`. A source's new tools can make a million of them."""
     columns = ("tenant_id", "tool_id", "from_manifest", *_DEFAULT_TERMS)
     bulk.insert(Grant, columns, [(*each, *_DEFAULT_TERMS.values()) for each in grants])
 
@@ -96,7 +96,7 @@ def find_grant(tenant: Tenant, path: str) -> Grant:
 
 
 def withdraw_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> None:
-    """Their sources' later tools are no longer granted either."""
+    """Withdraw tools. The tenant also stops following their sources."""
     actor.require_tenant(tenant)
     with changing(actor) as change:
         tools = _named(Tool.objects.filter(grants__tenant=tenant, pk__in=tool_ids))
@@ -132,7 +132,7 @@ def update_grant(actor: Actor, grant: Grant, changes: GrantTerms) -> Grant:
 
 def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
     if "fixed_arguments" in changes.model_fields_set:
-        # Even to the same values, or the answer would tell a right guess from a wrong one.
+        # This is refused even for unchanged values, or the response would tell a right guess from a wrong one.
         actor.require_platform("change the terms of a grant", "fixed_arguments")
     terms = changes.applied_to(grant)
     if terms["fixed_arguments"] != grant.fixed_arguments:
@@ -158,7 +158,7 @@ def _checked_fixed_arguments(schema: JsonObject, given: JsonObject) -> JsonObjec
 
 @contextmanager
 def checking_names_last(actor: Actor, tenants: QuerySet[Tenant]) -> Iterator[None]:
-    """One change, in which tool names may clash until its end. It must affect no other tenants than these."""
+    """Open a change in which tool names may clash until its end. It must affect no tenants other than these."""
     with changing(actor):
         before = _names_are_checked_later.set(True)
         try:
@@ -169,7 +169,7 @@ def checking_names_last(actor: Actor, tenants: QuerySet[Tenant]) -> Iterator[Non
 
 
 def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
-    """A deleted tenant stands in nobody's way; it is checked when it is restored."""
+    """Raise NameClash if a tenant has two tools of one name. A deleted tenant is checked when it is restored."""
     if _names_are_checked_later.get():
         return
     grants = (
@@ -178,7 +178,7 @@ def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
         .annotate(shown=Coalesce(NullIf("name", Value("")), "tool__public_name"))
     )
     names = grants.values_list("tenant", "shown").annotate(n=Count("pk"))
-    # With a LIMIT, PostgreSQL counts on an early clash, and takes a hundred times as long to find none.
+    # With a LIMIT, PostgreSQL would expect an early match, and take a hundred times as long to find none.
     for tenant_id, name, _ in names.filter(Q(n__gt=1) | Q(shown__in=RESERVED_NAMES)):
         first, second, *_ = *grants.filter(tenant=tenant_id, shown=name)[:2], "Toolhub's own"
         assert isinstance(first, Grant)

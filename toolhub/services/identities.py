@@ -17,7 +17,7 @@ _NAME_LENGTH = 140
 
 
 def account_of(claims: Mapping[str, Any]) -> User:
-    """The account of a verified ID token. A newcomer gets one that belongs to no tenant."""
+    """Return the account of a verified ID token. A newcomer gets an account that belongs to no tenant."""
     name = _name_in(claims)
     with changing(Actor(name, Door.MEMBER)) as change:
         identity = Identity.objects.filter(issuer=claims["iss"], subject=claims["sub"]).first()
@@ -39,7 +39,7 @@ def link(user: User, claims: Mapping[str, Any]) -> None:
             issuer=claims["iss"], subject=claims["sub"], defaults={"user": user}
         )
         if identity.user != user:
-            # Whoever tries single sign-on before linking has been given an empty account, which gives way.
+            # Someone who tried single sign-on before linking was given an empty account, which may be taken over.
             if identity.user.is_superuser or identity.user.memberships.exists() or not identity.user.is_active:
                 raise Conflict(f"At the provider you are signed in as someone who has the account '{identity.user}'.")
             identity.user, made = user, True

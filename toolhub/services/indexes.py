@@ -19,7 +19,7 @@ from toolhub.kinds.files.index.location import (
     remove_indexes,
     stored,
 )
-from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.narrowing import ask
 from toolhub.kinds.files.index.upkeep import deserves_index
 from toolhub.models import SandboxRoot
@@ -50,7 +50,7 @@ def index_status(actor: Actor, root: SandboxRoot) -> IndexStatus:
         done, total = location.progress_made() or (0, None)
         return IndexStatus("building", "Searches work meanwhile.", files_done=done, files_to_do=total)
     if summary := catalog.summary_of(location.current):
-        answer = ask(location, Question(prefix="", inode=0, glob="", include_ignored=False))
+        answer = ask(location, IndexQuery(prefix="", inode=0, glob="", include_ignored=False))
         if answer and answer.problem:
             return IndexStatus("unavailable", f"{answer.problem} Searches scan this root.")
         built_at = datetime.fromtimestamp(summary.built_at, UTC)
@@ -81,13 +81,13 @@ def update_index(actor: Actor, root: SandboxRoot, progress: Callable[[int, int],
 
 def tend_indexes() -> None:
     """Remove the indexes of roots that are gone, or whose rules have changed."""
-    # Listed first, so that the index of a root that is made meanwhile is not among them.
+    # The folders are listed first, so that the index of a root that is made meanwhile is not removed.
     if not (folders := stored()):
         return
     roots = SandboxRoot.objects.filter(pk__in=[each.parent.name for each in folders], tenant__deleted_at=None)
     wanted = [_location(each) for each in roots]
     remove_indexes(set(folders) - {each.folder for each in wanted})
-    # After a restart, the first searches need not scan.
+    # Start the watchers now, so that the first searches after a restart need not scan.
     for location in [each for each in wanted if catalog.exists(each.current)][: processes.MAX_WATCHERS // 2]:
         _watch_once(location)
 

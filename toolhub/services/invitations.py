@@ -21,7 +21,7 @@ from toolhub.services.inputs.people import NewAccount, NewInvitation
 @dataclass(frozen=True)
 class IssuedInvitation:
     invitation: Invitation
-    #: Stored nowhere: show it now.
+    #: This is not stored anywhere, so show it to the user now.
     link: str = field(repr=False)
 
 
@@ -38,7 +38,7 @@ def invite(actor: Actor, tenant: Tenant, new: NewInvitation) -> IssuedInvitation
             expires_at=timezone.now() + timedelta(days=new.days),
         )
         change.record("created", _subject(invitation), tenant, {"role": [None, new.role]})
-    # In the query, because paths are logged.
+    # The code goes in the query string, because paths are logged.
     return IssuedInvitation(invitation, f"{settings.TOOLHUB_PUBLIC_URL}/me/join/?code={code}")
 
 
@@ -50,7 +50,10 @@ def withdraw(actor: Actor, invitation: Invitation) -> None:
 
 
 def usable() -> QuerySet[Invitation]:
-    """An invitation holds only while the person or the key that made it could still make it."""
+    """Return the invitations that still work.
+
+    One works only while the person or key that made it could make it again.
+    """
     admins = Membership.objects.filter(user=OuterRef("inviter"), tenant=OuterRef("tenant"), role=Membership.Role.ADMIN)
     manages = Q(inviter__is_active=True) & (Q(inviter__is_superuser=True) | Exists(admins))
     return Invitation.objects.filter(
@@ -78,7 +81,7 @@ def accept(code: str, user: User) -> Membership:
 
 
 def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
-    """The person chooses the password, so whoever invited them never knows it."""
+    """Make an account, and join with it. The person chooses the password, so whoever invited them never knows it."""
     if "@" in username:
         # A platform admin who later adds that address to another tenant would let this person in.
         raise Invalid("Choose a name without @. Toolhub cannot check that an e-mail address is yours.", "username")

@@ -18,7 +18,7 @@ from toolhub.services.errors import Conflict
 
 @dataclass(frozen=True)
 class Queue:
-    """Each tenant's jobs wait in a line of their own."""
+    """One tenant's queue of jobs."""
 
     tenant: str
     queued: int
@@ -72,6 +72,6 @@ def announce(job: Job, *, queued: bool = False) -> None:
 
 
 def why_unanswered(job: Job) -> str:
-    """Toolhub's own words on a job that failed or was cancelled. A tool's result or error is its caller's alone."""
+    """Return Toolhub's own message for a failed or cancelled job. A tool's result or error is only for its caller."""
     unanswered = job.state in (Job.State.FAILED, Job.State.CANCELLED) and not job.result["error"]
     return Result(**job.result).text if unanswered else ""

@@ -17,29 +17,29 @@ from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.trials import snapshot_of
 
-#: The keys and connected hosts of one member in one tenant.
+#: One member may have this many keys and connected hosts in one tenant.
 MAX_OWN_KEYS = 50
 _HINT_LENGTH = 8
 _LONGEST_LIFE = timedelta(days=36525)
-#: A use is noted no more often than this, so that reading does not mean writing.
+#: A key's last use is stored no more often than this, so that most reads write nothing.
 _USE_PRECISION = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
 class IssuedKey:
     key: ApiKey
-    #: Stored nowhere: show it now.
+    #: This is not stored anywhere, so show it to the user now.
     token: str = field(repr=False)
 
 
 def create_key(actor: Actor, tenant: Tenant | None, new: NewKey, *, provisioning: bool = False) -> IssuedKey:
-    """A tenant key, or a provisioning key for one tenant or, with None, for the platform."""
+    """Make a tenant key or a provisioning key. With no tenant, it is a provisioning key for the whole platform."""
     actor.require_owner(tenant, "make a key for the whole platform")
     return _issue(actor, tenant, new, provisioning=provisioning or tenant is None)
 
 
 def create_own_key(actor: Actor, tenant: Tenant, new: NewKey, *, hint: str = "") -> IssuedKey:
-    """A key that calls as the actor, who is a member. `hint` is shown in place of its first characters."""
+    """Make a key that calls as the actor, who must be a member. `hint` is shown in place of its first characters."""
     with changing(actor):
         if not tenant.memberships.filter(user=actor.user_id, user__is_active=True).exists():
             raise NotFound("There is no such tenant.")
@@ -80,7 +80,7 @@ def _issue(
 
 
 def rotate_key(actor: Actor, key: ApiKey, rotation: Rotation) -> IssuedKey:
-    """A new key on the same terms and with the same lifetime. The old one ends after the overlap."""
+    """Make a new key with the same terms and lifetime. The old one expires after the overlap."""
     actor.require_owner(key.tenant, "rotate a key of the whole platform")
     if key.user_id:
         # Whoever held the new key would call as that member, with the member's credentials.
@@ -99,7 +99,7 @@ def rotate_key(actor: Actor, key: ApiKey, rotation: Rotation) -> IssuedKey:
 
 
 def revoke_key(actor: Actor, key: ApiKey, *, reason: str = "") -> None:
-    """Members may revoke their own. The key of a host that signed in takes its tokens with it."""
+    """Revoke a key. Members may revoke their own. Revoking the key of a consent also ends that host's tokens."""
     if key.user_id is None or key.user_id != actor.user_id:
         actor.require_owner(key.tenant, "revoke a key of the whole platform")
     with changing(actor) as change:
@@ -110,7 +110,7 @@ def revoke_key(actor: Actor, key: ApiKey, *, reason: str = "") -> None:
 
 
 def use_provisioning_key(token: str) -> ApiKey | None:
-    """The provisioning key of this token, if it and its tenant are in good standing."""
+    """Return the provisioning key of this token, if it and its tenant are in good standing."""
     key = ApiKey.objects.select_related("tenant").filter(digest=tokens.digest(token), provisioning=True).first()
     if key is None or key.status != "active" or (key.tenant and (key.tenant.suspended or key.tenant.deleted_at)):
         return None
@@ -121,7 +121,7 @@ def use_provisioning_key(token: str) -> ApiKey | None:
 
 
 def explain_key(actor: Actor, key: ApiKey) -> list[tuple[Offer, str | None]]:
-    """Each of the tenant's tools, with why the key cannot call it, or None when it can."""
+    """Return each of the tenant's tools, with the reason that the key cannot call it, or None if it can."""
     actor.require_owner(key.tenant, "read a key of the whole platform")
     if key.tenant is None or key.tenant.deleted_at:
         return []

@@ -10,20 +10,20 @@ from django.utils.crypto import salted_hmac
 from toolhub.models import LoginAttempt
 
 MINUTES = 15
-#: Failures for one account from one address, from one address, and for one account from anywhere.
+#: These limit failed logins for one account from one address, from one address, and for one account.
 LIMITS = {"pair": 5, "from_address": 30, "for_account": 100}
-#: Registrations from one address, and from anywhere. A hosted service registers for all its users.
+#: These limit registrations from one address and in all. A hosted service registers once for each of its users.
 REGISTRATION_LIMITS = {"from_address": 60, "for_account": 2000}
 TOO_MANY = f"Too many failed logins. Try again in {MINUTES} minutes."
 
 
 def may_try(username: str, address: str) -> bool:
-    """Counts the attempt as failed until `succeeded`, so that guesses sent at once are all counted."""
+    """Tell whether a login may be tried. It counts as failed until `succeeded`, so simultaneous guesses all count."""
     return _count(_account(username), _network(address), LIMITS)
 
 
 def may_register(address: str) -> bool:
-    """Counted apart from logins, so that neither uses up the other."""
+    """Tell whether a host may register. This is counted apart from logins, so that neither uses up the other."""
     return _count("registration", f"registration {_network(address)}"[:64], REGISTRATION_LIMITS)
 
 
@@ -37,7 +37,7 @@ def _count(account: str, network: str, limits: dict[str, int]) -> bool:
     )
     if all(counts[name] <= limit for name, limit in limits.items()):
         return True
-    # Otherwise one address could use up the account's limit, and lock its owner out.
+    # A throttled attempt is not counted, or one address could use up the account's limit and lock its owner out.
     attempt.delete()
     return False
 
@@ -55,7 +55,7 @@ def _account(username: str) -> str:
 
 
 def _network(address: str) -> str:
-    """One machine commonly holds a whole IPv6 /64."""
+    """Return the network to count by. For IPv6 that is the /64, since one machine commonly holds a whole one."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

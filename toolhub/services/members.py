@@ -17,7 +17,7 @@ from toolhub.services.sign_outs import revoke_on_commit
 @dataclass(frozen=True)
 class AddedMember:
     membership: Membership
-    #: Of an account that was made for the member. Stored nowhere: show it now.
+    #: The password of an account that was made for the member. It is not stored anywhere, so show it now.
     password: str | None = field(repr=False)
 
 
@@ -34,7 +34,7 @@ def add_member(actor: Actor, tenant: Tenant, new: NewMember) -> AddedMember:
 
 
 def admit(change: Changing, tenant: Tenant, user: User, role: str) -> Membership:
-    """For a service that has checked the right to."""
+    """The calling service must already have authorised this."""
     if tenant.memberships.filter(user=user).exists():
         raise Conflict(f"'{user}' is a member already.", "username")
     membership = Membership.objects.create(tenant=tenant, user=user, role=role)
@@ -50,7 +50,7 @@ def set_role(actor: Actor, membership: Membership, wanted: RoleChange) -> None:
 
 
 def remove_member(actor: Actor, membership: Membership) -> None:
-    """Their own keys, connected hosts and credentials end. The account stays."""
+    """Remove a member. Their own keys, connected hosts and credentials end, and their account stays."""
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
         change.record("removed", _subject(membership), membership.tenant)

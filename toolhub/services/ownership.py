@@ -8,9 +8,11 @@ from toolhub.services.source_drafts import draft_source
 
 
 def manages(actor: Actor, source: Source) -> bool:
-    """A source is reserved when it has settings, or its grants have limits, that only a platform admin gives.
+    """Tell whether the actor may change a source.
 
-    Editing it, or withdrawing a tool and granting it again, would be a way round those.
+    A tenant's source is reserved for platform admins when it has settings, or its grants have limits, that only they
+    can give. Otherwise a tenant's admin could get round those by editing it, or by withdrawing a tool and granting it
+    again.
     """
     if actor.platform:
         return True
@@ -35,5 +37,5 @@ def require_manager(actor: Actor, source: Source, doing: str) -> None:
 
 
 def managed_ids(actor: Actor, tenant: Tenant) -> set[int]:
-    """Of the tenant's own sources, those that the actor manages."""
+    """Return the ids of the tenant's own sources that the actor manages."""
     return {source.pk for source in tenant.sources.all() if manages(actor, source)}

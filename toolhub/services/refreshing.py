@@ -1,4 +1,4 @@
-"""Loads again the tools of sources that change by themselves: on a schedule, and when one says so."""
+"""Reloads the tools of sources that change by themselves, on a schedule and whenever one reports a change."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ async def keep_refreshing(hub: Hub) -> None:
 
 
 class _Refresher:
-    """Refreshes each source once at a time, and a slow one holds up only itself."""
+    """Runs one refresh of each source at a time. A slow source delays only itself."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -62,10 +62,10 @@ class _Refresher:
             del self._next[source_id]
 
     async def _refresh(self, source: SourceSnapshot, seen: Sequence[ToolSpec] | None) -> None:
-        """`seen` is what one tenant's connection shows, which may depend on that tenant's state.
+        """Update a source's stored tools. `seen` is the list that one tenant's connection reported, if any.
 
-        The catalogue is every tenant's, so it takes from there only the tools and prompts of a source that no
-        other tenant uses. The rest comes from a connection of no tenant.
+        That list may depend on the tenant's state, while the stored tools are shared by all tenants. So its tools and
+        prompts are used only if no other tenant has the source. Everything else is loaded on a fresh connection.
         """
         database = self._hub.database
         if seen is None:
@@ -101,7 +101,7 @@ class _Refresher:
 
 
 def _claim_due() -> list[SourceSnapshot]:
-    """Of several servers, the one that moves a source's time does its refresh."""
+    """Claim the sources that are due. Of several servers, the one that updates `refreshed_at` does the refresh."""
     before = timezone.now() - REFRESH_AFTER
     due = Source.objects.filter(
         Q(refreshed_at=None) | Q(refreshed_at__lt=before), Q(loaded_at=None) | Q(loaded_at__lt=before), enabled=True
@@ -120,7 +120,7 @@ def changes_by_itself(source: Source) -> bool:
 
 
 def _stored(source: SourceSnapshot) -> tuple[dict[str, JsonObject], bool]:
-    """The latest definitions by name, and whether several tenants use the source."""
+    """Return the latest definitions by name, and whether several tenants use the source."""
     tools = Tool.objects.filter(source=source.id).exclude(state=Tool.State.GONE)
     users = Tenant.objects.filter(grants__tool__source=source.id).distinct()
     return {tool.name: tool.proposed or tool.definition for tool in tools}, users.count() > 1

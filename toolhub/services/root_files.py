@@ -22,14 +22,14 @@ from toolhub.spelling import quoted
 
 @dataclass(frozen=True)
 class Entry:
-    #: From the root. A folder's ends in a slash.
+    #: The path from the root. A folder's ends in a slash.
     path: str
     size: int | None
     changed_at: datetime.datetime
 
 
 def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[Entry]:
-    """Folders first."""
+    """List a folder, with its subfolders first."""
     found = []
     with _managed(actor, root) as store, locate(store.root, folder) as place:
         for fd, name, path in Walk(place, depth=1).entries():
@@ -51,7 +51,7 @@ def open_file(actor: Actor, root: SandboxRoot, path: str) -> BinaryIO:
 
 
 def upload(actor: Actor, root: SandboxRoot, path: str, pieces: Iterable[bytes], size: int) -> None:
-    """Also to a root that is read-only for tools. A file that is replaced is kept as a version."""
+    """Upload a file, even to a root that is read-only for tools. A file that it replaces is kept as a version."""
     with _managed(actor, root) as store, store.file(path) as place:
         store.put(place, pieces, size)
     _record(actor, root, "uploaded", place.path)
@@ -70,7 +70,7 @@ def delete(actor: Actor, root: SandboxRoot, path: str) -> None:
 
 
 def versions(actor: Actor, root: SandboxRoot, text: str = "") -> Listed:
-    """Those whose path holds the text, newest first. Each is read when it is asked for, so take a page first."""
+    """Return the versions whose path holds the text, newest first. Each is read lazily, so slice the list first."""
     with _opened(actor, root) as store:
         return store.versions.newest_first(text)
 

@@ -55,12 +55,12 @@ def update_root(actor: Actor, root: SandboxRoot, changes: RootSettings) -> Sandb
 
 
 def delete_root(actor: Actor, root: SandboxRoot) -> None:
-    """A folder on the server stays. A managed one is kept as long as versions are."""
+    """Remove a root. A folder on the server is left alone. A managed folder is kept for as long as versions are."""
     actor.require_tenant(root.tenant)
     if root.path:
         actor.require_platform("remove a root on a host path")
     elif any(root.folder.glob("*")):
-        # They would stay on the disk for a time, and count against no quota.
+        # The files would stay on the disk for a time, and count against no quota.
         actor.require_platform("remove a root that still holds files")
     with changing(actor) as change:
         if _limited(root.tenant.roots.all()):
@@ -76,7 +76,7 @@ def _subject(root: SandboxRoot) -> str:
 
 
 def _limited(roots: Iterable[SandboxRoot]) -> bool:
-    """A new root, beside a limited one or in its place, would be a way round the limit."""
+    """Tell whether a platform admin has limited a managed root. Adding or replacing a root would get round that."""
     return any(each.max_file_bytes or each.quota_bytes for each in roots if not each.path)
 
 
@@ -97,7 +97,7 @@ def _save(actor: Actor, root: SandboxRoot, wanted: RootSettings) -> dict[str, li
 
 
 def _refuse_overlap(tenant: Tenant, path: Path, writable: bool) -> None:
-    """Deleted tenants count, since they can be restored. Managed roots do not: no other root reaches them."""
+    """Refuse a folder that overlaps another tenant's. Deleted tenants count, since they can be restored."""
     near = Q(path__in=[path, *path.parents]) | Q(path__startswith=os.path.join(path, ""))
     others = SandboxRoot.objects.filter(near, allow_overlap=False).exclude(tenant=tenant)
     for other in others if writable else others.filter(writable=True):

@@ -1,4 +1,4 @@
-"""Rotates the secret key. At every step, each stored secret opens under a key that is on disk or in the environment."""
+"""Rotates the secret key. At every step, each stored secret can be decrypted with a key that is still kept."""
 
 import os
 import secrets
@@ -22,7 +22,7 @@ from toolhub.services.setup import KEY_CHECK
 @dataclass(frozen=True)
 class Rotated:
     count: int
-    #: Secrets that no known key opens, as `source/NAME`. They are left as they are.
+    #: Secrets that no known key decrypts, as `source/NAME`. They are left as they are.
     unreadable: list[str]
     #: Where the old generated key went.
     retired_to: Path | None = None
@@ -60,7 +60,7 @@ def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
                 else:
                     row = model._default_manager.get(pk=pk)
                     unreadable.append(f"{row.source}/{row}")
-            # Every other change waits for this one, and bulk_update is slow.
+            # This uses plain SQL because every other change waits for this one, and bulk_update is slow.
             with connection.cursor() as cursor:
                 cursor.executemany(f"UPDATE {model._meta.db_table} SET ciphertext = %s WHERE id = %s", renewed)
             count += len(renewed)
@@ -71,7 +71,7 @@ def _encrypt_again(actor: Actor, key: str) -> tuple[int, list[str]]:
 
 
 def _write_keys(path: Path, keys: Sequence[str]) -> None:
-    """Whole or not at all, on disk before it returns, and still the owner's when root runs the command."""
+    """Write the file atomically and durably. It keeps its owner when root runs the command."""
     try:
         owner = path.with_name("secret_key").stat()
         with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix="secret_key.", delete=False) as draft:

@@ -14,14 +14,14 @@ from toolhub.spelling import did_you_mean, quoted
 
 @dataclass(frozen=True)
 class Selection:
-    #: By id.
+    #: The selected tools, by id.
     tools: dict[int, Tool] = field(default_factory=dict)
-    #: Those named as `source/*`.
+    #: The sources that were named as `source/*`.
     whole_sources: list[Source] = field(default_factory=list)
 
 
 def sources_for(tenant: Tenant) -> QuerySet[Source]:
-    """The sources whose tools a tenant can be granted: the platform's, and its own."""
+    """Return the sources whose tools a tenant can be granted: the platform's, and its own."""
     return Source.objects.filter(Q(tenant=None) | Q(tenant=tenant))
 
 
@@ -30,11 +30,11 @@ def grantable(tools: QuerySet[Tool]) -> QuerySet[Tool]:
 
 
 class ToolFinder:
-    """Finds only what the actor may grant. It reads each source once, so it must not outlive a change to one."""
+    """Finds the tools that an actor may grant. It caches each source, so do not keep it across a change to one."""
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
-        #: By the owner's id and the name.
+        #: The sources read so far, by their owner's id and their name.
         self._sources: dict[tuple[int | None, str], Source] = {}
         self._tools: dict[int, dict[str, Tool]] = {}
 
@@ -49,7 +49,7 @@ class ToolFinder:
         return selection
 
     def match(self, tenant: Tenant, pattern: str) -> tuple[Source, list[Tool]]:
-        """What `source/tool` names, where the tool may hold `*`."""
+        """Return the source and the tools that `source/tool` names. The tool's name may hold `*`."""
         source_name, slash, wanted = pattern.partition("/")
         if not slash:
             raise Invalid(f"Write {quoted(pattern)} as source/tool, such as 'basics/ping' or 'files/*'.")
@@ -75,7 +75,7 @@ class ToolFinder:
 
 
 def granted_ids(tenant: Tenant, patterns: Sequence[str]) -> set[int]:
-    """The ids of the tenant's tools that the patterns name."""
+    """Return the ids of the tenant's tools that the patterns name."""
     rows = tenant.grants.values_list("tool__source__name", "tool__name", "tool_id")
     known = {f"{source}/{tool}": tool_id for source, tool, tool_id in rows}
     found: set[int] = set()

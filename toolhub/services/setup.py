@@ -33,7 +33,7 @@ def prepare() -> None:
 
 
 def _reach_postgresql() -> None:
-    """The pool would go on trying for ten seconds, and then not say what failed."""
+    """Connect once without the pool, which would retry for ten seconds and then not say what failed."""
     if connection.vendor == "postgresql":
         with connection.wrap_database_errors:
             connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]

@@ -30,7 +30,7 @@ _T = TypeVar("_T")
 
 
 def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, whose: str, callback: str) -> str:
-    """The address to send the browser to. The arguments that name the slot are those of `find_slot`."""
+    """Start a sign-in, and return the address to send the browser to. The arguments are those of `find_slot`."""
     from toolhub.calls.sign_ins import opened
     from toolhub.guards.outbound.oauth import discovery
 
@@ -49,7 +49,7 @@ def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, 
 
 
 def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slot:
-    """Store the tokens, if this very browser began the sign-in. The source's own also loads its tools."""
+    """Store the tokens, if this browser started the sign-in. A source's own sign-in also loads its tools."""
     from toolhub.guards.outbound.oauth import discovery
 
     waiting = session.get(_KEY, [])
@@ -65,12 +65,12 @@ def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slo
     sign_in = _with_config(_slot_of(actor, pending), redeem)
     with changing(actor) as change:
         slot = _slot_of(actor, pending)
-        # A server may end all that one client holds for a person, and so the new tokens with the old.
+        # Old tokens of the same client are not revoked, since a server may then end the new ones too.
         revoke_on_commit(slot.rows, but_of_client=sign_in.client_id)
         credentials.store(change, slot, msgspec.json.encode(sign_in).decode())
     if slot.tenant is None:
         try:
-            # The settings may hold what only a platform admin could give, and they stay as they are.
+            # Reload as the system, since the settings may hold values that only a platform admin could give.
             reload_source(SYSTEM, slot.source)
         except Invalid as error:
             raise Invalid(f"You are signed in, but the tools could not be loaded. {error}") from None

@@ -1,4 +1,4 @@
-"""Tells a source's server that sign-ins which Toolhub deletes are over, so that no copy of their tokens works."""
+"""Revokes a sign-in's tokens at its server when Toolhub deletes it, so that no copy of them works."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def revoke_on_commit(rows: QuerySet[Credential], *, but_of_client: str = "") -> None:
-    """Call it in the change that deletes these credentials, before it does. A failure is only logged."""
+    """Revoke these credentials after the commit. Call this before deleting them. A failure is only logged."""
     ended = []
     for source in Source.objects.filter(signs_in=True, pk__in=rows.values("source")):
         from toolhub.calls.sign_ins import opened

@@ -49,13 +49,13 @@ def snippets(tenant: Tenant, token: str) -> list[Snippet]:
 
 
 def _bridge(url: str) -> str:
-    """A desktop application has a bare PATH, but this installation's own path is of use only on this machine."""
+    """Return the `toolhub` command. Desktop apps have a bare PATH, so a local URL gets the command's full path."""
     local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
     return (local and shutil.which("toolhub", path=sysconfig.get_path("scripts"))) or "toolhub"
 
 
 def sign_in_snippets(tenant: Tenant) -> list[Snippet]:
-    """With no key: the host sends the person to sign in."""
+    """Return the snippets that need no key, because the host sends the person to sign in."""
     name, url = tenant.slug, tenant.url
     return [
         Snippet("Codex", "a terminal", f"codex mcp add {name} --url {url}"),

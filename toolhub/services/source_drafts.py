@@ -38,10 +38,10 @@ class SourceDraft:
     settings: SourceSettings
     #: The kind's settings with references, as they are stored.
     stored_config: JsonObject
-    #: The same with their secrets, as the kind uses them.
+    #: The same settings with their secrets filled in, as the kind uses them.
     config: Config = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
-    #: Whose credential a call needs; empty for nobody's.
+    #: Whose credential a call needs. It is empty when none is needed.
     whose: str = ""
     #: The source's own sign-in, if it has one that holds under these settings.
     token: StoredToken | None = field(default=None, repr=False)
@@ -50,7 +50,7 @@ class SourceDraft:
 
     @property
     def awaits_sign_in(self) -> bool:
-        """Its tools cannot be loaded yet."""
+        """Tell whether the tools cannot be loaded until an admin signs in."""
         return self.token is None and bool(credential_rules.signs_in(self.config))
 
     def redacted(self, text: str) -> str:
@@ -58,7 +58,7 @@ class SourceDraft:
 
 
 def draft_source(actor: Actor, given: SourceInput, tenant: Tenant | None = None) -> SourceDraft:
-    """A reference that is given no value keeps the stored secret, unless the source's address changes."""
+    """Validate a source. A `${NAME}` with no value keeps the stored secret, unless the source's address changes."""
     actor.require_owner(tenant, "configure a source of the platform")
     name, settings = given.name, given.settings
     # A manifest drafts the sources of a tenant that it has yet to save.
@@ -113,7 +113,7 @@ def _secret_values(
     kept = {secret.name: secret.ciphertext for secret in existing.secrets.all()} if existing else {}
     values = {name: given[name] for name in needed if name in given}
     for name in references.personal_in(config_type, stored):
-        # Its value here only loads the tools, which many sources can do without one.
+        # A personal secret's value here is used only to load the tools, which many sources can do without it.
         if name not in values and not (
             existing and name in kept and not _moves(config_type, stored, values, existing, kept)
         ):
@@ -136,7 +136,7 @@ def _moves(
     existing: Source,
     kept: Mapping[str, str],
 ) -> bool:
-    """Whether secrets would go somewhere new: an address differs, or a secret inside one does."""
+    """Tell whether secrets would go somewhere new, because an address or a secret inside one has changed."""
     address = {name: stored.get(name) for name in config_type.marked(Mark.ADDRESS)}
     if any(existing.config.get(name) != value for name, value in address.items()):
         return True
@@ -175,7 +175,7 @@ async def check_schemas(tools: Sequence[ToolSpec], pool: ComputePool) -> None:
 
 
 def check_connection(draft: SourceDraft) -> str:
-    """What the source says when tried. Raises Invalid when it cannot be reached."""
+    """Try the source's connection, and return what it says. Raise Invalid if it cannot be reached."""
     if draft.awaits_sign_in:
         raise Invalid(_SIGN_IN)
     return draft.redacted(_with_kind(draft, lambda kind: kind.check()))

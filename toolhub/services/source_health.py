@@ -17,7 +17,7 @@ from toolhub.services.ownership import manages
 class Health:
     problem: str
     checked_at: datetime | None
-    #: By the slug of the tenant that each process serves.
+    #: The end of each process's standard error, by the slug of the tenant that it serves.
     standard_error: dict[str, str]
     protections: list[policy.Protection]
 
@@ -31,7 +31,7 @@ def health_of(actor: Actor, source: Source) -> Health:
         config = config_of(source_snapshot(source))
     except ToolError as error:
         return Health(str(error), source.checked_at, {}, [])
-    # A command, and so what it writes of the machine, is for platform admins.
+    # Only platform admins may see a command, or what it prints about the machine.
     if not (actor.platform and isinstance(config, ChildConfig) and config.command):
         return Health(source.problem, source.checked_at, {}, [])
     texts = folders.recent_stderr(source.pk)

@@ -21,9 +21,9 @@ from toolhub.services.source_drafts import SourceDraft, draft_source, load_tools
 @dataclass(frozen=True)
 class SavedSource:
     source: Source
-    #: From loading its tools.
+    #: The kind's remarks from loading its tools.
     notes: Sequence[str]
-    #: Names of tools by what a later load found: added, changed, held or gone.
+    #: The names of the tools that a reload found added, changed, held or gone.
     differences: Mapping[str, list[str]] = field(default_factory=dict)
 
 
@@ -97,7 +97,7 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
 
 
 def delete_source(actor: Actor, source: Source) -> None:
-    """Its tools, their grants and its secrets go with it."""
+    """Remove a source, with its tools, their grants and its secrets."""
     require_manager(actor, source, "remove")
     if source.kind in BUILT_IN:
         raise Invalid("A built-in source cannot be removed. Withdraw its tools instead.")
@@ -109,7 +109,7 @@ def delete_source(actor: Actor, source: Source) -> None:
 
 
 def _save_over(actor: Actor, read: Source, draft: SourceDraft, tools: Sequence[ToolSpec] | None) -> SavedSource:
-    """Loading holds no lock, so the source may have changed since it was read."""
+    """Save a draft over its source, unless that has changed since it was read. Loading tools holds no lock."""
     with changing(actor):
         present = Source.objects.filter(pk=read.pk).first()
         if present is None:
@@ -141,7 +141,7 @@ def _new_source(actor: Actor, draft: SourceDraft) -> Source:
 
 
 def _save_secrets(change: Changing, source: Source, values: Mapping[str, str]) -> list[str]:
-    """Keep exactly these. Answers the names of those that changed."""
+    """Store exactly these secrets, and return the names of those that changed."""
     stored = dict(source.secrets.values_list("name", "ciphertext"))
     source.secrets.exclude(name__in=values).delete()
     changed = [name for name, value in values.items() if not encryption.holds(stored.get(name, ""), value)]

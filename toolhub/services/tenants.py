@@ -19,7 +19,7 @@ from toolhub.services.inputs.tenants import NewTenant, TenantSettings
 from toolhub.services.sign_outs import revoke_on_commit
 from toolhub.spelling import did_you_mean, quoted
 
-#: What a tenant's own admin may change.
+#: A tenant's own admin may change these settings.
 OWN_SETTINGS = frozenset({"name", "instructions"})
 RESTORE_DAYS = 30
 
@@ -71,7 +71,7 @@ def _check_approvals_last(change: Changing, tenant: Tenant, changed: Mapping[str
 
 
 def delete_tenant(actor: Actor, tenant: Tenant) -> None:
-    """Its keys stop at once. It can be restored for RESTORE_DAYS, and its log stays after that."""
+    """Delete a tenant. Its keys stop at once. It can be restored for RESTORE_DAYS, and its log stays after that."""
     _set_deleted(actor, tenant, deleted=True)
 
 

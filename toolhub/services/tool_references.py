@@ -1,4 +1,4 @@
-"""Refuses settings that name a tool which does not exist. A slip there would fail silently, and much later."""
+"""Refuses settings that name a tool which does not exist. Such a typo would otherwise fail silently, much later."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,9 @@ from toolhub.spelling import did_you_mean, quoted
 
 
 def check_uses(actor: Actor, owner: Tenant | None, uses: Iterable[ToolUse]) -> None:
-    """A use may name `source/tool`, or any name that a tool goes by, among the tools that the actor can see."""
+    """Check that each use names a tool that the actor can see, as `source/tool` or by any name that it is published
+    under.
+    """
     tools = actor.restrict(Tool.objects.filter(Q(source__tenant=None) | Q(source__tenant=owner)))
     renames = (owner.grants if owner else Grant.objects).exclude(name="").values_list("name", flat=True).distinct()
     known = {*RESERVED_NAMES, *renames}

@@ -51,7 +51,7 @@ def caller_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Caller:
 
 
 def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal:
-    """The admin, as the holder of a key that narrows nothing."""
+    """Return the principal as which an admin calls. It is like a key with no restrictions."""
     return Principal(
         id=f"admin:{tenant.pk}:{actor.user_id or actor.name}",
         name=f"{actor.name} (Try it)",
@@ -63,7 +63,7 @@ def principal_of(actor: Actor, tenant: Tenant, tool_mode: str = "") -> Principal
 
 
 def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> Trial:
-    """`name` is the one that hosts see. The call is real, and is logged. A refusal is raised as Invalid."""
+    """Call a tool by the name that hosts see. The call is real, and is logged. A refusal is raised as Invalid."""
     actor.require_tenant(tenant)
     if tenant.suspended or tenant.deleted_at:
         raise Invalid("The tenant is suspended or deleted, so its tools cannot be called.")
@@ -80,7 +80,7 @@ def try_tool(actor: Actor, tenant: Tenant, name: str, arguments: JsonObject) -> 
 
 
 def _in_the_hub(tenant: Tenant, work: Callable[[], Awaitable[_T]]) -> _T:
-    # The hub takes its connections from the same pool.
+    # Release this thread's connection, since the hub takes its own from the same pool.
     connection.close()
     try:
         with using(current_tenant, tenant.pk):

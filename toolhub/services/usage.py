@@ -31,19 +31,19 @@ class UsageQuery(Input):
 
 @dataclass(frozen=True)
 class UsageRow:
-    #: A start in ISO 8601, a tenant's slug, or `source/tool`.
+    #: A period's start in ISO 8601, a tenant's slug, or `source/tool`.
     group: str
     #: Calls that reached a tool, errors included.
     calls: int = 0
     errors: int = 0
-    #: Always 0 for a tool.
+    #: This is always 0 in a tool's row.
     refused: int = 0
     mean_ms: float = 0
     slowest_ms: float = 0
 
 
 def usage(actor: Actor, query: UsageQuery) -> list[UsageRow]:
-    """Every hour or day has a row, even with no calls."""
+    """Return the usage that the query asks for. Every hour or day has a row, even if it had no calls."""
     now = int(time.time())
     first = (now // _DAY - query.days + 1) * _DAY
     rows = actor.restrict(Usage.objects.filter(start__gte=first))
@@ -56,7 +56,7 @@ def usage(actor: Actor, query: UsageQuery) -> list[UsageRow]:
         busiest = _sums(rows.filter(span=_DAY, tool__gt=""), "tool").order_by("-n", "tool")
         return [_row(tool, *sums) for tool, *sums in busiest[: query.limit]]
     if query.by == "tenant":
-        # Grouping by the bare column makes SQLite read the whole table, to be spared a sort.
+        # The cast stops SQLite from reading the whole table just to avoid a sort.
         daily = rows.filter(span=_DAY, tool="").annotate(owner=Cast("tenant", BigIntegerField()))
         found = list(_sums(daily, "owner").order_by("-n", "owner")[: query.limit])
         slugs = dict(Tenant.objects.filter(pk__in=[each[0] for each in found]).values_list("pk", "slug"))

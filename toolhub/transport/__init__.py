@@ -1,1 +1,1 @@
-"""The MCP endpoint: the HTTP exchange, and one table of methods that every transport uses."""
+"""The MCP endpoint. HTTP, SSE and stdio all feed one table of methods, which calls the pipeline."""

@@ -1,4 +1,4 @@
-"""The shapes of ASGI's arguments."""
+"""Type aliases for ASGI."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any

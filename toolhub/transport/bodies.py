@@ -22,7 +22,7 @@ from toolhub.transport.intake import SMALL_BODY_BYTES
 from toolhub.transport.messages import RpcError
 
 #: Django keeps this much in memory, so a stranger's body never reaches the disk.
-MAX_STRANGER_BYTES = 2**20
+MAX_ANONYMOUS_BYTES = 2**20
 MAX_API_BYTES = 32 * 2**20
 #: The admin takes uploads into roots.
 MAX_ADMIN_BYTES = 2**30
@@ -38,7 +38,7 @@ class _Refused(Exception):
     """Its arguments are an HTTP status, a code and a message."""
 
 
-class Bounded:
+class BodyLimit:
     def __init__(self, django: Application) -> None:
         self._django = django
         self._strangers = Budget(MAX_STRANGERS_BYTES)
@@ -54,10 +54,10 @@ class Bounded:
             nonlocal limit
             if max(size, declared) > limit == SMALL_BODY_BYTES:
                 limit = await _senders_limit(scope["path"], headers)
-                if max(size, declared) <= limit == MAX_STRANGER_BYTES:
+                if max(size, declared) <= limit == MAX_ANONYMOUS_BYTES:
                     await self._take_strangers_room(held)
             if max(size, declared) > limit:
-                advice = "Sign in or send a valid key first" if limit == MAX_STRANGER_BYTES else "Send less at a time"
+                advice = "Sign in or send a valid key first" if limit == MAX_ANONYMOUS_BYTES else "Send less at a time"
                 raise _Refused(413, "content_too_large", f"The request is larger than {limit // 2**20} MiB. {advice}.")
 
         async def counting() -> Any:
@@ -77,7 +77,7 @@ class Bounded:
                 await self._django(scope, counting, send)
         except _Refused as refusal:
             status, code, problem = refusal.args
-            # The shape of the REST API's errors.
+            # The body has the same shape as the REST API's errors.
             error = {"code": code, "message": problem, "problems": [{"field": "", "message": problem}]}
             await send(
                 {"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]}
@@ -86,10 +86,10 @@ class Bounded:
 
     async def _take_strangers_room(self, held: ExitStack) -> None:
         try:
-            await self._strangers.take(MAX_STRANGER_BYTES)
+            await self._strangers.take(MAX_ANONYMOUS_BYTES)
         except RpcError as error:
             raise _Refused(error.status, "throttled", error.message) from None
-        held.callback(self._strangers.give_back, MAX_STRANGER_BYTES)
+        held.callback(self._strangers.give_back, MAX_ANONYMOUS_BYTES)
 
 
 async def _senders_limit(path: str, headers: Headers) -> int:
@@ -101,7 +101,7 @@ async def _senders_limit(path: str, headers: Headers) -> int:
                 return MAX_API_BYTES
     except DatabaseError:
         raise _Refused(503, "unavailable", "Toolhub cannot reach its database. Try again shortly.") from None
-    return MAX_STRANGER_BYTES
+    return MAX_ANONYMOUS_BYTES
 
 
 def _is_from_an_admin(headers: Headers) -> bool:

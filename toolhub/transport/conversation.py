@@ -1,4 +1,4 @@
-"""One lasting connection, on stdio or SSE, whose requests run side by side and share one way back."""
+"""One long-lived connection, on stdio or SSE. Its requests run concurrently and share one channel for replies."""
 
 import asyncio
 import math
@@ -28,12 +28,12 @@ from toolhub.transport.messages import (
     request_id_of,
 )
 from toolhub.transport.methods.lifecycle import cancellation_topic
-from toolhub.transport.methods.subscriptions import tell_of_changes
+from toolhub.transport.methods.subscriptions import notify_of_changes
 from toolhub.transport.revisions import revision_of
 
 
 class Conversation:
-    """It is the Channel of its requests. `write` takes one encoded message, and must not block."""
+    """Handles a connection's messages, and is their Channel. `write` takes one encoded message, and must not block."""
 
     takes_stream = True
 
@@ -54,33 +54,35 @@ class Conversation:
         self._tasks: set[asyncio.Task[None]] = set()
         self._by_id: dict[RequestId, asyncio.Task[None]] = {}
         self._subscriptions: set[asyncio.Task[Any] | None] = set()
-        #: Stands for the connection itself, as the GET stream does on Streamable HTTP. It holds the session.
-        self._standing = Request(
+        #: This request stands for the connection itself, as the GET stream does on Streamable HTTP. It holds the
+        #: session.
+        self._connection_request = Request(
             hub, caller, None, "GET", {}, revision_of({}, "", None), False, None, _AfterHandshake(self)
         )
 
     @property
     def has_session(self) -> bool:
-        return self._standing.session is not None
+        return self._connection_request.session is not None
 
-    def hear_line(self, line: bytes) -> None:
+    def receive_line(self, line: bytes) -> None:
         try:
             if len(line) > incoming.MAX_VALUES:
-                incoming.check_values(self._hub, self._standing.caller, sum(counts_by_piece(line)))
-            self.hear(incoming.decode(self._hub, self._standing.caller, line))
+                incoming.check_values(self._hub, self._connection_request.caller, sum(counts_by_piece(line)))
+            self.hear(incoming.decode(self._hub, self._connection_request.caller, line))
         except RpcError as error:
             self.push(error.response(None))
 
     def hear(self, message: Any) -> asyncio.Task[None] | None:
-        """The task that answers the message, if it needs one."""
-        # Here a notification cancels in every revision, since a request has no connection of its own to close.
+        """The task that handles the message, if it needs one."""
+        # Handle one message. A notification cancels in every revision here, since a request has no connection to
+        # close.
         if type(message) is dict and message.get("method") == "notifications/cancelled" and "id" not in message:
             target = params.get("requestId") if type(params := message.get("params")) is dict else None
             if isinstance(target, int | str) and target in self._by_id:
                 self._by_id.pop(target).cancel()
-            elif isinstance(target, int | str) and self._standing.session:
-                # It may be one of a batch.
-                self._hub.bus.deliver(cancellation_topic(self._standing.session, target))
+            elif isinstance(target, int | str) and self._connection_request.session:
+                # The request may be part of a batch.
+                self._hub.bus.deliver(cancellation_topic(self._connection_request.session, target))
             return None
         request_id = request_id_of(message)
         if len(self._tasks) >= self._max_running and not (type(message) is dict and is_response(message)):
@@ -99,14 +101,14 @@ class Conversation:
         self._pushed.append(msgspec.json.encode(message))
         self._loop.call_soon_threadsafe(self._write_pushed)
 
-    async def tell_of_changes(self) -> None:
-        """Until the caller's access ends or the server stops."""
-        await tell_of_changes(self._standing, {})
+    async def notify_of_changes(self) -> None:
+        """Send change notifications until the caller's access ends or the server stops."""
+        await notify_of_changes(self._connection_request, {})
 
     async def finish(self) -> None:
-        """No more will be heard. Give the running requests a while to answer, and end the rest."""
+        """Wait a while for the running requests after the input has ended, and cancel the rest."""
         try:
-            # A request that was only just heard has yet to show whether it is a subscription.
+            # Let requests that have only just arrived start, to learn whether they are subscriptions.
             await asyncio.sleep(0)
             if running := self._tasks - self._subscriptions:
                 await asyncio.wait(running, timeout=DRAIN_SECONDS)
@@ -140,11 +142,11 @@ class Conversation:
             self._write(encoded)
 
     async def _response_to(self, message: Any) -> bytes:
-        hub, standing, allowance = self._hub, self._standing, self._allowance
-        current_tenant.set(standing.caller.tenant.id)
+        hub, connection_request, allowance = self._hub, self._connection_request, self._allowance
+        current_tenant.set(connection_request.caller.tenant.id)
         if allowance.share.must_wait():
             await allowance.share.turn()
-        caller = await identify_again(hub, standing.caller.principal)
+        caller = await identify_again(hub, connection_request.caller.principal)
         if caller is None:
             raise RpcError(UNAUTHORIZED, "The key has expired, or was revoked or suspended.")
         if type(message) is list:
@@ -153,20 +155,23 @@ class Conversation:
                 caller,
                 allowance,
                 message,
-                standing.version,
-                lambda each: incoming.request_of(hub, caller, each, self, standing.session),
+                connection_request.version,
+                lambda each: incoming.request_of(hub, caller, each, self, connection_request.session),
             )
-        request = incoming.request_of(hub, caller, message, self, standing.session)
+        request = incoming.request_of(hub, caller, message, self, connection_request.session)
         if request is None:
             return b""
         response = await dispatch(request, allowance)
         if request.method == "initialize" and request.session:
-            standing.session, standing.version = request.session, request.session.version
+            connection_request.session, connection_request.version = request.session, request.session.version
         return msgspec.json.encode(response) if response else b""
 
 
 class _AfterHandshake:
-    """Without a handshake, a host hears only the notices that it subscribed to."""
+    """A channel that drops notifications until there is a session.
+
+    Without one, a host gets only what it subscribes to.
+    """
 
     takes_stream = True
 

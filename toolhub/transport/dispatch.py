@@ -25,7 +25,7 @@ _IDLE = nullcontext()
 
 
 async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
-    """The response; None for a notification, or a request that the host cancelled. Raises RpcError."""
+    """Return the response, or None for a notification or a cancelled request. Raise RpcError for a failure."""
     if request.id is None:
         if hear := NOTIFICATIONS.get(request.method):
             await hear(request)
@@ -63,13 +63,13 @@ async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
 
 
 def malformed(hub: Hub, caller: Caller, error: RpcError) -> RpcError:
-    """Log a request that could not be understood."""
+    """Log a request that could not be understood, and return its error."""
     record_refusal(hub, caller, Refusal(Outcome.INVALID, error.message))
     return error
 
 
 class _Cancellable:
-    """Ends the block quietly when a message comes on a topic."""
+    """Cancels the block quietly when a message arrives on a topic."""
 
     def __init__(self, hub: Hub, topic: str) -> None:
         self._bus = hub.bus

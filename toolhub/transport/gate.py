@@ -1,4 +1,4 @@
-"""What Django's middleware would check, for requests that never reach it."""
+"""The checks that Django's middleware would make, for requests that never reach it."""
 
 import functools
 from urllib.parse import urlsplit
@@ -43,7 +43,7 @@ def bearer_token(headers: Headers) -> str:
 
 @functools.lru_cache(maxsize=64)
 def accepted_forms(accept: bytes) -> tuple[bool, bool]:
-    """Whether the client takes JSON, and whether it takes an event stream."""
+    """Tell whether the client accepts JSON, and whether it accepts an event stream."""
     try:
         ranges = [MediaType(each) for each in (accept.decode("latin-1") or "*/*").lower().split(",")]
     except ValueError:

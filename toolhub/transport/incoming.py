@@ -56,7 +56,7 @@ def request_of(
     named: str = "",
     raw_headers: list[tuple[bytes, bytes]] | None = None,
 ) -> Request | None:
-    """None for a response, which is delivered. `named` is the revision that the transport was told, if any."""
+    """Build a request, or deliver a response and return None. `named` is the revision that the transport was told."""
     try:
         check_envelope(message)
         if is_response(message):

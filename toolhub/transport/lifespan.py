@@ -66,7 +66,7 @@ def _stop_with_parent() -> None:
 
 
 def _exit_anyway_later() -> None:
-    """Python waits for every thread as it exits, and one may hang on a database. This shows which."""
+    """Exit after a while even if a thread hangs, as on a database. The traceback shows which thread it was."""
 
     def exit_now() -> None:
         faulthandler.dump_traceback()

@@ -34,7 +34,7 @@ RATE_LIMITED = 429
 UNAVAILABLE = 503
 
 RESOURCE_NOT_FOUND = -32002
-#: An older hosted server may answer with these, which 2026-07-28 forbids. The second asks to open a URL first.
+#: An older hosted server may answer with these codes, which 2026-07-28 forbids. -32042 asks to open a URL first.
 RETIRED_CODES = {RESOURCE_NOT_FOUND: INVALID_PARAMS, -32042: INTERNAL_ERROR}
 
 _LOG_LEVELS = get_args(LogLevel)
@@ -63,7 +63,7 @@ def invalid(what: str, error: Exception, *, status: int = 200) -> RpcError:
 
 @contextmanager
 def about_a_resource(request: "Request") -> Iterator[None]:
-    """Before 2026-07-28, an address that leads to nothing has a code of its own."""
+    """Give an unknown resource the error code of its own that it has before 2026-07-28."""
     try:
         yield
     except ProtocolError as error:
@@ -92,13 +92,13 @@ def as_rpc_error(error: Exception) -> RpcError:
 
 
 class Channel(Protocol):
-    """Where messages go that precede a request's response."""
+    """Carries the messages that precede a request's response."""
 
-    #: False when the client takes nothing but the response, so that pushed messages are dropped.
+    #: This is False when the client accepts only the response. Pushed messages are then dropped.
     takes_stream: bool
 
     def push(self, message: JsonObject) -> None:
-        """Safe from any thread."""
+        """Send a message. This is safe to call from any thread."""
 
 
 @dataclass(slots=True)
@@ -122,7 +122,7 @@ class Request(Host):
 
     @property
     def capabilities(self) -> JsonObject:
-        """What the client says that it can do."""
+        """Return what the client says that it can do."""
         if self.modern:
             return cast(JsonObject, self.meta[CLIENT_CAPABILITIES_META_KEY])
         return self.session.capabilities if self.session else {}
@@ -146,7 +146,7 @@ class Request(Host):
             self.notify("notifications/message", params)
 
     async def ask(self, requests: Mapping[str, JsonObject]) -> Mapping[str, JsonObject]:
-        """By requests to the client, as before 2026-07-28. `methods.rounds` has the newer way."""
+        """Ask by sending requests to the client, as before 2026-07-28. `methods.input_rounds` has the newer way."""
         if self.modern or not (self.session and self.channel.takes_stream):
             raise ToolError("The tool needs input, which this host has not said that it can give.")
         return {key: await self._ask_one(each) for key, each in requests.items()}
@@ -182,12 +182,12 @@ class Request(Host):
 
 
 def response_topic(caller: Caller, request_id: RequestId) -> str:
-    """Where a client's response goes. It names the caller, so that no other can answer in its place."""
+    """Return the topic for a client's response. It names the caller, so that nobody else can answer in its place."""
     return f"response:{caller.principal.id}:{request_id}"
 
 
 def request_id_of(message: Any) -> RequestId | None:
-    """The id of a decoded message, if it has a valid one."""
+    """Return the id of a decoded message, if it has a valid one."""
     if type(message) is dict and type(found := message.get("id")) in (int, str):
         return cast(RequestId, found)
     return None

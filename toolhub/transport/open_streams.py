@@ -1,4 +1,4 @@
-"""Keeps count of the streams that wait for notices, on every transport."""
+"""Keeps count of the streams that wait for notifications, on every transport."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from toolhub.contracts import JsonObject
 from toolhub.models import Outcome
 from toolhub.transport.messages import Channel
 
-#: For one caller, in one process.
+#: This limit is for one caller in one process.
 MAX_STREAMS = 10_000
 _RETRY_SECONDS = 30
 
@@ -26,7 +26,7 @@ class _OpenStreams:
 
 @contextmanager
 def counted(hub: Hub, caller: Caller) -> Iterator[None]:
-    """Raises Refusal when the caller has too many."""
+    """Count a stream for as long as the block. Raise Refusal if the caller has too many."""
     holder, counts = caller.principal.id, hub.state(_OpenStreams).count_by_caller
     if counts[holder] >= MAX_STREAMS:
         problem = f"This key has {MAX_STREAMS:,} streams open. Close some, or give hosts keys of their own."
@@ -43,7 +43,7 @@ def counted(hub: Hub, caller: Caller) -> Iterator[None]:
 
 
 class SessionStream:
-    """A notice may go to only one stream of a session. The newest gets it, since an older one may be dead."""
+    """One of a session's streams. Only the newest gets a notification, since an older one may be dead."""
 
     takes_stream = True
 

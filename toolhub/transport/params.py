@@ -1,4 +1,4 @@
-"""What the `params` of each request must hold. Fields that Toolhub neither reads nor passes on are let through."""
+"""The types of each request's `params`. Fields that Toolhub neither reads nor passes on are not checked."""
 
 from typing import Any, Literal
 
@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from toolhub.contracts import JsonObject, protocol
 
-#: From the least severe up.
+#: The levels go from the least severe to the most.
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
 
@@ -47,7 +47,7 @@ class SetLevel(Params):
     level: LogLevel
 
 
-class Page(Params):
+class PagedList(Params):
     cursor: str | None = None
 
 

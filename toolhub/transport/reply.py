@@ -33,8 +33,8 @@ _SMALL_BYTES = 2**16
 HeaderList = Sequence[tuple[bytes, bytes]]
 
 
-class Watch:
-    """Gives the replies that linger their own tasks. Most end at once, and so never pay for any."""
+class SlowReplies:
+    """Starts the keep-alive and disconnect tasks of slow replies. Most replies end at once, and never need them."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
@@ -57,7 +57,7 @@ class Watch:
 class Reply:
     takes_json = True
     takes_stream = False
-    #: The client left, and the request was cancelled for it.
+    #: This is set when the client has left, and the request was cancelled because of that.
     abandoned = False
     _request_task: asyncio.Task[object] | None = None
     _writer: asyncio.Task[None] | None = None
@@ -66,20 +66,20 @@ class Reply:
     _streaming = False
     _ended = False
 
-    def __init__(self, receive: Receive, send: Send, watch: Watch, allowance: Allowance) -> None:
+    def __init__(self, receive: Receive, send: Send, slow_replies: SlowReplies, allowance: Allowance) -> None:
         #: It is the strangers' until the caller is known.
         self.allowance = allowance
         self._receive = receive
         self._send = send
-        self._watch = watch
+        self._slow_replies = slow_replies
         #: Events on their way to the outbox, from any thread, each with whether it may be dropped.
         self._pushed: deque[tuple[bytes, bool]] = deque()
 
     def begin(self, *, ends_with_client: bool) -> None:
-        """The request is read, and work on it starts."""
+        """Note that the request has been read, and that work on it starts."""
         if ends_with_client:
-            self._request_task = asyncio.current_task(self._watch.loop)
-        self._watch.add(self)
+            self._request_task = asyncio.current_task(self._slow_replies.loop)
+        self._slow_replies.add(self)
 
     def open_stream(self) -> None:
         """Answer with a stream at once, before there is anything to say on it."""
@@ -89,7 +89,7 @@ class Reply:
     def push(self, message: JsonObject) -> None:
         if self.takes_stream and not self._ended:
             self._pushed.append((message_event(msgspec.json.encode(message)), "id" not in message))
-            self._watch.loop.call_soon_threadsafe(self.attend)
+            self._slow_replies.loop.call_soon_threadsafe(self.attend)
 
     def attend(self) -> None:
         if self._ended:
@@ -138,7 +138,7 @@ class Reply:
 
     def _end(self) -> None:
         self._ended = True
-        self._watch.unattended.discard(self)
+        self._slow_replies.unattended.discard(self)
         if self._writer:
             self._wake.set()
         if self._watcher:

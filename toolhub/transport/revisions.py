@@ -1,4 +1,4 @@
-"""Decides which revision of the protocol a message speaks, and holds it to that revision's envelope."""
+"""Decides which revision of the protocol a message speaks, and checks that revision's envelope."""
 
 import base64
 
@@ -19,9 +19,9 @@ from toolhub.transport.messages import RpcError, invalid
 from toolhub.transport.params import ModernMeta
 from toolhub.transport.sessions import Session
 
-#: What the specification assumes of a request that names no revision.
+#: The specification assumes this revision for a request that names none.
 _UNNAMED = "2025-03-26"
-#: The parameter that the header Mcp-Name repeats.
+#: For each method, the header Mcp-Name repeats this parameter.
 _NAMED_BY = {
     "tools/call": "name",
     "prompts/get": "name",
@@ -31,7 +31,7 @@ _NAMED_BY = {
 
 
 def revision_of(message: JsonObject, named: str, session: Session | None) -> str:
-    """`named` is the revision that the transport was told, if any."""
+    """Return a message's revision. `named` is the one that the transport was told, if any."""
     meta = (message.get("params") or {}).get("_meta")
     if type(meta) is dict and PROTOCOL_VERSION_META_KEY in meta:
         return LATEST_PROTOCOL_VERSION
@@ -90,7 +90,7 @@ def _check_mirrored_arguments(params: JsonObject, caller: Caller, headers: Heade
     name, arguments = params.get("name"), params.get("arguments") or {}
     offer = caller.tenant.offers.get(name) if type(name) is str else None
     if offer and offer.mirrors_arguments and type(arguments) is dict and caller.why_not(offer) is None:
-        # Few tools but a hosted server's mirror arguments, and that has loaded the SDK already.
+        # This is imported late. Mostly hosted servers' tools mirror arguments, and those have loaded the SDK already.
         from mcp.shared.inbound import validate_mcp_param_headers
 
         texts = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}

@@ -8,9 +8,9 @@ from toolhub.guards.turns import Turns, current_turns
 from toolhub.transport.allowances import Allowances
 from toolhub.transport.asgi_types import Application, Receive, Scope, Send
 from toolhub.transport.lifespan import serving_hub
-from toolhub.transport.reply import Watch
-from toolhub.transport.sse import Streams
-from toolhub.transport.streamable import Exchange
+from toolhub.transport.reply import SlowReplies
+from toolhub.transport.sse import SseStreams
+from toolhub.transport.streamable import HttpExchange
 
 _ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
 _OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")
@@ -20,32 +20,32 @@ class Router:
     _hub: Hub
     _turns: Turns
     _allowances: Allowances
-    _watch: Watch
-    _streams: Streams
+    _slow_replies: SlowReplies
+    _streams: SseStreams
 
     def __init__(self, django: Application) -> None:
         self._django = django
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, send)
+            await self._run_lifespan(receive, send)
         elif match := _ENDPOINT.fullmatch(scope["path"]):
             current_turns.set(self._turns)
-            await Exchange(self._hub, self._allowances, self._watch, scope, receive, send).serve(match[1])
+            await HttpExchange(self._hub, self._allowances, self._slow_replies, scope, receive, send).serve(match[1])
         elif match := _OLDER_ENDPOINT.fullmatch(scope["path"]):
             current_turns.set(self._turns)
             await self._streams.serve(match[1], match[2], scope, receive, send)
         else:
             await self._django(scope, receive, send)
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def _run_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         self._turns = Turns()
         self._allowances = Allowances(self._turns)
         current_turns.set(self._turns)
         async with serving_hub() as self._hub:
-            self._watch = Watch(asyncio.get_running_loop())
-            self._streams = Streams(self._hub, self._allowances, self._watch)
+            self._slow_replies = SlowReplies(asyncio.get_running_loop())
+            self._streams = SseStreams(self._hub, self._allowances, self._slow_replies)
             await send({"type": "lifespan.startup.complete"})
             await receive()
         await send({"type": "lifespan.shutdown.complete"})

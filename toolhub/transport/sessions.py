@@ -1,4 +1,4 @@
-"""Sessions of the revisions with a handshake. The signed id holds all there is, so nothing is stored."""
+"""Sessions, for the revisions with a handshake. The signed id holds all their state, so nothing is stored."""
 
 import functools
 import secrets
@@ -11,7 +11,7 @@ from toolhub.contracts import INPUT_CAPABILITIES, JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    #: Random. It tells apart two hosts that share a key.
+    #: This random id tells apart two hosts that share a key.
     id: str
     version: str
     #: The names of the client's capabilities, each with the names of its options.
@@ -33,7 +33,7 @@ def encode(session: Session, principal_id: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def decode(header: bytes, principal_id: str) -> Session | None:
-    """None when the id is forged, or another caller's."""
+    """Return the session, or None if its id is forged or belongs to another caller."""
     try:
         return Session(*_signer(principal_id).unsign_object(header.decode("latin-1")))
     except signing.BadSignature:

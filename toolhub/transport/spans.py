@@ -20,7 +20,7 @@ async def in_span(answer: Callable[[Request], Awaitable[JsonObject]], request: R
         "toolhub.tenant": request.caller.tenant.slug,
     }
     name = " ".join([request.method, *target.values()])
-    with tracing.span(name, attributes, kind=trace.SpanKind.SERVER, **_lineage(request.meta)) as span:
+    with tracing.span(name, attributes, kind=trace.SpanKind.SERVER, **_parent_options(request.meta)) as span:
         try:
             result = await answer(request)
         except Exception as cause:
@@ -34,7 +34,7 @@ async def in_span(answer: Callable[[Request], Awaitable[JsonObject]], request: R
 
 
 def _target(request: Request) -> dict[str, str]:
-    """Only a name that exists, since any other is the caller's own text."""
+    """Return the span's tool or prompt name, but only if that exists, since any other is the caller's own text."""
     name = request.params.get("name", "")
     if request.method == "tools/call" and request.caller.find(name):
         return {"gen_ai.tool.name": name}
@@ -43,8 +43,11 @@ def _target(request: Request) -> dict[str, str]:
     return {}
 
 
-def _lineage(meta: JsonObject) -> dict[str, Any]:
-    """A trace that the message names is the parent, and the HTTP request that carried it is then a link."""
+def _parent_options(meta: JsonObject) -> dict[str, Any]:
+    """Choose the span's parent.
+
+    If the message names a trace, that is the parent, and the HTTP request becomes a link.
+    """
     from opentelemetry import propagate, trace
 
     carried = propagate.extract(

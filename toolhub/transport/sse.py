@@ -1,6 +1,6 @@
 """The HTTP+SSE transport of 2024-11-05: a stream at `/t/<tenant>/sse`, and POSTs to `/t/<tenant>/messages`.
 
-The process that holds a stream answers its requests. A POST that lands elsewhere goes there over the bus.
+The process that holds a stream handles its requests. A POST that lands elsewhere goes there over the bus.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from toolhub.transport.reply import (
     KEEP_ALIVE_SECONDS,
     STREAM_HEADERS,
     Reply,
-    Watch,
+    SlowReplies,
     message_event,
     send_all,
 )
@@ -37,17 +37,17 @@ MAX_RUNNING = 1000
 _STREAM_ID = re.compile(r"(?:^|&)session_id=([^&]{1,100})")
 
 
-class Streams:
+class SseStreams:
     """The streams that this process holds."""
 
-    def __init__(self, hub: Hub, allowances: Allowances, watch: Watch) -> None:
+    def __init__(self, hub: Hub, allowances: Allowances, slow_replies: SlowReplies) -> None:
         self._hub = hub
         self._allowances = allowances
-        self._watch = watch
+        self._slow_replies = slow_replies
         self._open: dict[str, Conversation] = {}
 
     async def serve(self, slug: str, place: str, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, reply = dict(scope["headers"]), Reply(receive, send, self._watch, self._allowances[0])
+        headers, reply = dict(scope["headers"]), Reply(receive, send, self._slow_replies, self._allowances[0])
         try:
             gate.check_host_and_origin(headers)
             caller = await identify(self._hub, slug, gate.bearer_token(headers))
@@ -84,14 +84,14 @@ class Streams:
             reply.close()
 
     async def _pass_on(self, topic: str, message: Any) -> asyncio.Task[None] | None:
-        """The task that answers the message, if there is one in this process."""
+        """The task that handles the message, if there is one in this process."""
         if conversation := self._open.get(topic):
             return conversation.hear(message)
         bus = self._hub.bus
         if bus.shared:
             receipt, taken = f"receipt:{secrets.token_hex(8)}", asyncio.Event()
             with bus.listening(receipt, lambda nothing: taken.set()):
-                # As text, so that no message can be too deep for the batch that carries it.
+                # The message goes as text, so that it cannot nest too deeply for the batch that carries it.
                 bus.relay(topic, [receipt, msgspec.json.encode(message).decode()])
                 if await wait_for_event(taken, REDIS_SECONDS):
                     return None
@@ -106,12 +106,12 @@ class Streams:
             self._hub, caller, allowance, lambda data: writer.add(message_event(data)), max_running=MAX_RUNNING
         )
 
-        def hear_relayed(relayed: list[str]) -> None:
+        def on_relayed(relayed: list[str]) -> None:
             bus.relay(relayed[0])
-            conversation.hear_line(relayed[1].encode())
+            conversation.receive_line(relayed[1].encode())
 
         async def converse() -> None:
-            await conversation.tell_of_changes()
+            await conversation.notify_of_changes()
             await conversation.finish()
             writer.finish()
 
@@ -125,7 +125,7 @@ class Streams:
         conversing = self._hub.spawn(converse())
         ends = [self._hub.spawn(each) for each in (writer.keep_sending(), writer.keep_alive(), until_client_leaves())]
         try:
-            with bus.listening(topic, hear_relayed):
+            with bus.listening(topic, on_relayed):
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             del self._open[topic]
@@ -136,7 +136,7 @@ class Streams:
 
 
 def _topic(caller: Caller, stream_id: str) -> str:
-    """It names the caller, so a message URL is of no use with another key."""
+    """Return a stream's topic. It names the caller, so a message URL is of no use with another key."""
     return f"sse:{caller.principal.id}:{stream_id}"
 
 

@@ -11,7 +11,7 @@ from collections import deque
 
 from toolhub.calls.access import Caller
 from toolhub.calls.hub import Hub
-from toolhub.clients.lines import READ_BYTES, TOO_LONG, Lines
+from toolhub.clients.lines import READ_BYTES, TOO_LONG, LineSplitter
 from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.guards.turns import share_of
 from toolhub.transport.allowances import Allowance
@@ -22,7 +22,7 @@ _PIPE_BYTES = 2**20
 
 
 async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
-    """Until the input ends, nobody reads the output, or a signal comes."""
+    """Serve until the input ends, the output is closed, or a signal arrives."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -42,11 +42,11 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
         if line is None:
             conversation.push(RpcError(INVALID_REQUEST, TOO_LONG).response(None))
         else:
-            conversation.hear_line(line)
+            conversation.receive_line(line)
 
     try:
         with contextlib.suppress(asyncio.CancelledError):
-            await _read(Lines(hear))
+            await _read(LineSplitter(hear))
             await conversation.finish()
             await output.written.wait()
     finally:
@@ -56,8 +56,8 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
             os.set_blocking(each, True)
 
 
-async def _read(lines: Lines) -> None:
-    """On the event loop itself: handing each line over from a thread would double the time of a call."""
+async def _read(lines: LineSplitter) -> None:
+    """Read on the event loop itself. Handing each line over from a thread would double the time of a call."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
     def read() -> None:
@@ -85,7 +85,7 @@ async def _read(lines: Lines) -> None:
 
 
 class _Output:
-    """Never blocks, so that a host may send many requests before it reads any answer."""
+    """Standard output without blocking, so that a host may send many requests before it reads any response."""
 
     def __init__(self, descriptor: int, serving: asyncio.Task[object]) -> None:
         os.set_blocking(descriptor, False)

@@ -28,7 +28,7 @@ _DATABASE = {
 
 def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
     descriptor = claim_standard_output()
-    # Starting makes objects that last, so collecting meanwhile would only take time.
+    # Start-up makes only long-lived objects, so collecting garbage meanwhile would waste time.
     gc.disable()
     _start_django()
     from toolhub.calls.identity import identify_again

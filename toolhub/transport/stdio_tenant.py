@@ -26,14 +26,14 @@ from toolhub.services.roots import create_root
 from toolhub.services.setup import store_built_ins
 from toolhub.services.tenants import create_tenant
 
-#: What the home folder keeps is filed by id. From here up, an id is none of the user's installation.
+#: The home folder files things by id. Ids start here, so that they cannot collide with the user's installation.
 _FIRST_ID = 2**48
 _NO_LIMIT = "1000000000/second"
 _EXPIRE_EVERY_SECONDS = 3600
 
 
 def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
-    # Many times quicker than running the migrations.
+    # Creating the tables directly is many times quicker than running the migrations.
     with connection.schema_editor() as editor:
         for model in apps.get_models():
             editor.create_model(model)
@@ -56,14 +56,17 @@ def make_tenant(folders: Sequence[str], *, writable: bool) -> Principal:
             root = create_root(SYSTEM, tenant, parse(NewRoot, {"name": names[-1], "path": path, "writable": writable}))
         except ServiceError as error:
             raise ClientError(f"Cannot serve {path}: {str(error).removeprefix('path: ')}") from None
-        # Roots are in the order of their ids, and a folder finds what was kept for it the last time.
+        # Roots are ordered by id, and the digest lets a folder find its versions and index from the last run.
         digest = int.from_bytes(hashlib.sha256(os.fsencode(path)).digest()[:6])
         SandboxRoot.objects.filter(pk=root.pk).update(id=_FIRST_ID * (place + 1) + digest)
     return Principal(id="local", name="stdio", tenant_id=tenant.pk)
 
 
 async def keep_expiring_versions() -> None:
-    """The one chore that is safe here. Others would judge the home folder by a database that is not its own."""
+    """Expire old versions.
+
+    Other maintenance is not safe here, since this database does not describe the home folder.
+    """
     while True:
         await asyncio.to_thread(expire_versions)
         await asyncio.sleep(_EXPIRE_EVERY_SECONDS)
@@ -78,16 +81,16 @@ def _name_of(path: str, taken: Collection[str]) -> str:
     return name
 
 
-class _Unchanging(Directory):
+class _StaticCache(Directory):
     def check_fresh(self) -> None:
-        """What was read once stays true."""
+        """Nothing changes in this database, so a snapshot is always fresh."""
 
     async def keep_true(self) -> None:
         """No other process can change this database, so it is not polled."""
 
 
-class _Unkept(CallLog):
-    """Nobody could read a log in this process's memory, and it would grow for as long as the host runs."""
+class _NullLog(CallLog):
+    """A log that keeps nothing. Nobody could read it, and it would grow for as long as the host runs."""
 
     def add(self, entry: Entry) -> None: ...
 
@@ -99,5 +102,5 @@ class _Unkept(CallLog):
 class LocalHub(Hub):
     def __init__(self, execute_job: JobExecutor) -> None:
         super().__init__(execute_job)
-        self.directory = _Unchanging(self.database)
-        self.log = _Unkept()
+        self.directory = _StaticCache(self.database)
+        self.log = _NullLog()

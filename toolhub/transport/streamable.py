@@ -21,12 +21,12 @@ from toolhub.transport.messages import (
     as_rpc_error,
     request_id_of,
 )
-from toolhub.transport.methods.subscriptions import tell_of_changes
-from toolhub.transport.reply import HeaderList, Reply, Watch
+from toolhub.transport.methods.subscriptions import notify_of_changes
+from toolhub.transport.reply import HeaderList, Reply, SlowReplies
 from toolhub.transport.revisions import revision_of
 
 
-class Exchange:
+class HttpExchange:
     """One HTTP request to a tenant's endpoint."""
 
     _body: Any = None
@@ -37,14 +37,14 @@ class Exchange:
     _allowance: Allowance
 
     def __init__(
-        self, hub: Hub, allowances: Allowances, watch: Watch, scope: Scope, receive: Receive, send: Send
+        self, hub: Hub, allowances: Allowances, slow_replies: SlowReplies, scope: Scope, receive: Receive, send: Send
     ) -> None:
         self._hub = hub
         self._allowances = allowances
         self._scope = scope
         self._receive = receive
         self._headers: Headers = dict(scope["headers"])
-        self._reply = Reply(receive, send, watch, allowances[0])
+        self._reply = Reply(receive, send, slow_replies, allowances[0])
 
     async def serve(self, slug: str) -> None:
         reply = self._reply
@@ -85,7 +85,7 @@ class Exchange:
                 self._allowance.running.give_back(self._weight)
 
     async def _stream_changes(self) -> None:
-        """The GET stream of the revisions with a handshake."""
+        """Serve the GET stream of the revisions with a handshake."""
         wants_stream = self._scope["method"] == "GET" and b"text/event-stream" in self._headers.get(b"accept", b"")
         if not wants_stream or self._named_revision() not in ("", *HANDSHAKE_PROTOCOL_VERSIONS):
             raise RpcError(INVALID_REQUEST, "Send MCP messages to this URL by POST.", status=405)
@@ -98,7 +98,7 @@ class Exchange:
         ):
             self._reply.begin(ends_with_client=True)
             self._reply.open_stream()
-            await tell_of_changes(request, {})
+            await notify_of_changes(request, {})
         await self._reply.finish(b"")
 
     def _named_revision(self) -> str:

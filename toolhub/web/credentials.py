@@ -29,7 +29,7 @@ def callback_for(request: HttpRequest) -> str:
 def cards(
     request: PageRequest, slots: Iterable[Slot], tenant: Tenant | None, whose: str
 ) -> HttpResponse | list[SafeString]:
-    """One for each slot; or, when one of them was posted with success, where to go next."""
+    """Return a card for each credential or, after a successful POST, the redirect to follow."""
     actor, posted = request.actor, request.http.POST
     name, wish = posted.get("source", ""), posted.get("wish")
     if "\0" in name:
@@ -63,7 +63,7 @@ def state_of(held: Credential | None, *, signs_in: bool) -> SafeString:
 
 
 def _form(request: PageRequest, slot: Slot, *, posted: bool) -> Form:
-    """A page has several forms, and a POST is for only one of them."""
+    """Build one credential's form. A page has several, and only the one that was posted reads the request."""
     fields = {name: {"type": "string", "title": name, "writeOnly": True} for name in slot.names}
     schema = {"type": "object", "properties": fields, "required": slot.names}
     own = copy.copy(request)
@@ -72,7 +72,7 @@ def _form(request: PageRequest, slot: Slot, *, posted: bool) -> Form:
 
 
 class _Secrets(Form):
-    """Its fields are the service's `secrets`."""
+    """A form whose fields go to the service as its `secrets`."""
 
     @property
     def data(self) -> dict[str, object]:

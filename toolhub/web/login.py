@@ -1,4 +1,4 @@
-"""The forms that take a password, which give up on whoever keeps guessing."""
+"""The forms that take a password. They throttle anyone who keeps guessing."""
 
 from typing import Annotated, Any
 
@@ -43,7 +43,7 @@ class _NewPassword(Input):
 
 
 def password_form(request: PageRequest, user: User) -> tuple[Form, bool]:
-    """The form with which people change their own password, and whether this request did."""
+    """Return the form with which people change their own password, and whether this request changed it."""
 
     def change(given: _NewPassword) -> None:
         who = (user.username, request.http.META.get("REMOTE_ADDR", ""))

@@ -23,7 +23,7 @@ def page_url(page: str, /, *rows: Model | int | str, **query: object) -> str:
 
 
 def join(parts: Iterable[object]) -> SafeString:
-    """Parts one after another, without the empty ones."""
+    """Concatenate parts, leaving out the empty ones."""
     return SafeString(" ".join(conditional_escape(each) for each in parts if each))  # type: ignore[arg-type]
 
 
@@ -59,13 +59,13 @@ def quiet(text: object) -> SafeString:
 
 
 def block(text: str, *, copy: bool = False) -> SafeString:
-    """Text as it is, with its line breaks."""
+    """Show text exactly as it is, with its line breaks."""
     copier = format_html('<button type="button" class="th-button small" data-copy>{}</button>', "Copy") if copy else ""
     return format_html('<div class="th-block"><pre>{}</pre>{}</div>', text, copier)
 
 
 def shown_once(content: object, address: str) -> SafeString:
-    """A new key or password. Reloading the page goes to `address`, and so does not make another."""
+    """Wrap a new key or password. Reloading the page goes to `address`, so it does not make another."""
     return format_html('<div class="th-stack" data-address="{}">{}</div>', address, content)
 
 
@@ -76,7 +76,7 @@ def note(text: object, tone: Tone = "info") -> SafeString:
 
 
 def when(moment: datetime | None, otherwise: str = "never") -> SafeString:
-    """How long ago or ahead, with the exact time on hover."""
+    """Return how long ago or ahead, with the exact time on hover."""
     if moment is None:
         return quiet(otherwise)
     ahead = moment - timezone.now()
@@ -104,7 +104,7 @@ def card(title: str, *parts: object, about: str = "") -> SafeString:
 
 
 def facts(values: Mapping[str, object]) -> SafeString:
-    """Names and their values, without the empty ones."""
+    """Show names with their values, leaving out the empty ones."""
     pairs = (format_html("<dt>{}</dt><dd>{}</dd>", name, value) for name, value in values.items() if value)
     return format_html('<dl class="th-facts">{}</dl>', join(pairs))
 
@@ -112,7 +112,7 @@ def facts(values: Mapping[str, object]) -> SafeString:
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: object = "Nothing here yet.", title: str = ""
 ) -> SafeString:
-    """A heading that begins with `>` is of a column that keeps to the right."""
+    """Show a table. A column whose heading begins with `>` is aligned right."""
     sides = [' class="right"' * heading.startswith(">") for heading in headings]
 
     def cells(tag: str, values: Iterable[object]) -> str:
@@ -130,7 +130,7 @@ def table(
 
 
 def search(value: str, hint: str, *more: object, **kept: object) -> SafeString:
-    """A box that sets the parameter `q`, and keeps the parameters `kept`."""
+    """Show a search box that sets the parameter `q`, and keeps the parameters in `kept`."""
     return format_html(
         '<form class="th-row"><input class="th-input th-search" type="search" name="q" value="{0}" placeholder="{1}" '
         'aria-label="{1}">{2}</form>',
@@ -145,7 +145,7 @@ def hidden(fields: Mapping[str, object]) -> SafeString:
 
 
 def choices(options: Iterable[tuple[str, str, bool]]) -> SafeString:
-    """Links of which one is chosen: each a label, an address, and whether it is the one."""
+    """Show a row of links of which one is current. Each option is a label, an address, and whether it is current."""
     links = (
         format_html('<a href="{}" aria-current="{}">{}</a>', to, str(on).lower(), text) for text, to, on in options
     )

@@ -1,4 +1,4 @@
-"""One request for a page: who makes it, what it asks, and the ways to answer that every site has."""
+"""The request that every page's view gets, and the one function that serves pages."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -135,11 +135,11 @@ class PageRequest(ABC):
         return self.http.GET.get(name, "").strip()
 
     def posted_ids(self, name: str) -> set[int]:
-        """The numbers in these fields, each of which may hold several."""
+        """Return the numbers in these fields, each of which may hold several."""
         return {int(each) for text in self.http.POST.getlist(name) for each in text.split() if _is_id(each)}
 
     def with_query(self, **changes: object) -> str:
-        """This page's address with some parameters changed. An empty one is left out."""
+        """Return this page's address with some parameters changed. An empty one is left out."""
         query = self.http.GET.copy()
         for name, value in changes.items():
             query.setlist(name, [str(value)] if value else [])
@@ -148,7 +148,7 @@ class PageRequest(ABC):
     def paged(
         self, rows: Sliceable[_T], size: int = PAGE_ROWS, *, parameter: str = "page"
     ) -> tuple[list[_T], SafeString]:
-        """One numbered page of rows, and the links to the others."""
+        """Return one numbered page of rows, and the links to the others."""
         page: Slice[_T] = Paginator(rows, size).get_page(self.param(parameter))  # type: ignore[arg-type]
         links = [
             f"{page.start_index():,}–{page.end_index():,} of {page.paginator.count:,}",
@@ -158,7 +158,7 @@ class PageRequest(ABC):
         return list(page), _pager(links if page.has_other_pages() else [])
 
     def paged_by_id(self, rows: QuerySet[_M]) -> tuple[list[_M], SafeString]:
-        """Like `paged`, for a log that is too long to count."""
+        """Page by id, newest first, for a log that is too long to count."""
         before = self.param("before")
         found = list((rows.filter(pk__lt=before) if _is_id(before) else rows).order_by("-pk")[: PAGE_ROWS + 1])
         links = [
@@ -173,7 +173,7 @@ class PageRequest(ABC):
     def post_button(
         self, label: str, to: str, *, confirm: str = "", style: str = "", symbol: str = "", **fields: object
     ) -> SafeString:
-        """A button that posts `fields`, after asking `confirm`."""
+        """Return a button that posts `fields`, after asking `confirm`."""
         return format_html(
             '<form method="post" action="{}" data-confirm="{}">{}<button class="th-button {}">{}{}</button></form>',
             to,
@@ -185,7 +185,7 @@ class PageRequest(ABC):
         )
 
     def succeed(self, message: str, to: str = "") -> HttpResponse:
-        """After a change: go to `to`, or to this page again."""
+        """Show a success message, and redirect to `to` or to this page."""
         messages.success(self.http, message)
         to = to or self.http.get_full_path()
         # A script that follows a redirect itself would use up the message.

@@ -1,4 +1,4 @@
-"""The REST API."""
+"""Settings of the REST API."""
 
 from toolhub import __version__
 

@@ -27,7 +27,7 @@ def home() -> Path:
 
 
 def confidential(name: str) -> str:
-    """A variable that may also be given as NAME_FILE, the path of a file that holds it."""
+    """Read a variable that may also be given as NAME_FILE, the path of a file that holds its value."""
     if not (path := os.environ.get(f"{name}_FILE")):
         return os.environ.get(name, "")
     if os.environ.get(name):

@@ -27,7 +27,7 @@ LOGGING = {
         "toolhub": {"level": _level.upper()},
         "django": {"handlers": [], "level": "ERROR"},
         "django.security.DisallowedHost": {"level": "CRITICAL"},
-        # It turns its own debug messages on.
+        # This library turns its own debug messages on.
         "bm25s": {"propagate": False},
     },
 }

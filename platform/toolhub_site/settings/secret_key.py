@@ -14,7 +14,7 @@ SHORTEST_SECRET_KEY = 16
 
 
 def file(home: Path) -> Path | None:
-    """The generated key's file; None when TOOLHUB_SECRET_KEY is set."""
+    """Return the generated key's file; None when TOOLHUB_SECRET_KEY is set."""
     if confidential("TOOLHUB_SECRET_KEY"):
         return None
     path = home / "secret_key"
@@ -29,7 +29,7 @@ def file(home: Path) -> Path | None:
 
 
 def keys(path: Path | None) -> list[str]:
-    """The secret key, then any that a rotation has yet to retire. A file holds one on each line."""
+    """Return the secret key, then any that a rotation has yet to retire. A file holds one on each line."""
     try:
         found = path.read_text().split() if path else [confidential("TOOLHUB_SECRET_KEY")]
     except OSError as error:

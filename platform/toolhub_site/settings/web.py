@@ -4,7 +4,7 @@ from pathlib import Path
 
 INSTALLED_APPS = [
     "unfold",
-    # `urls` imports the admin, so commands and processes that only serve calls never load it.
+    # The URL configuration imports the admin's pages, so commands and workers never load them.
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

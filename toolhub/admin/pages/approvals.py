@@ -58,5 +58,5 @@ def waiting_calls(request: AdminRequest) -> Iterator[Notice]:
 
 
 def _in_plain_sight(text: str) -> str:
-    """Characters that are invisible, or that reorder the others, would let a call look like another."""
+    """Escape invisible and reordering characters, which could make one call look like another."""
     return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)

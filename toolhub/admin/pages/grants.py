@@ -22,7 +22,7 @@ from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.parts import badge, button, card, code, facts, join, link, quiet, search, table
 from toolhub.web.sites import Nav
 
-#: A rule of thumb; each model counts in its own way.
+#: This is a rule of thumb, since each model counts tokens in its own way.
 _BYTES_IN_A_TOKEN = 4
 _LARGE_LIST_TOKENS = 10_000
 _LARGE_LIST_TOOLS = 60
@@ -47,7 +47,7 @@ def tenant_tools(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/tenant/<int:tenant>/tools/size/")
 def tool_list_size(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    """Fetched by the page of switches, which would otherwise wait for every declaration to be written."""
+    """The Tools tab fetches this separately, so that it need not wait for every declaration to be written."""
     caller = caller_of(request.actor, tenant)
     tokens = len(encode_list(caller)) // _BYTES_IN_A_TOKEN
     text = f"As saved, hosts get {counted(len(caller.listed()), 'tool')}: about {tokens:,} tokens"
@@ -106,7 +106,7 @@ def withdraw(request: AdminRequest, grant: Grant) -> HttpResponse:
 
 @page("toolhub/grant/", nav=Nav("Who has what", "grid_on", "Configure"), order=30)
 def grants(request: AdminRequest) -> HttpResponse:
-    """Tenants by sources or, for one source, by its tools."""
+    """Show a grid of tenants by sources or, when one source is chosen, of tenants by its tools."""
     tenants, pager = request.paged(request.search_tenants(), _TENANTS_IN_A_PAGE)
     source = request.param("source")
     given = request.rows(Grant).filter(tenant__in=tenants).exclude(tool__state=Tool.State.GONE)

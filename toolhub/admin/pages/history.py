@@ -146,7 +146,7 @@ def _tenant(call: Call) -> object:
 async def _csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
     def step(rows: QuerySet[Call]) -> tuple[str, int | None]:
         found = list(rows.values_list(*_CSV_COLUMNS)[:_CSV_STEP])
-        # No connection waits for a slow download.
+        # Release the database connection, so that a slow download does not hold it.
         connection.close()
         text = io.StringIO()
         csv.writer(text).writerows(map(_cell, each) for each in found)
@@ -162,6 +162,6 @@ async def _csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before a cell that begins like a formula, or a spreadsheet would run it."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula else value

@@ -38,7 +38,7 @@ def import_tenant_sources(request: AdminRequest, tenant: Tenant) -> HttpResponse
 
 def _paste(request: AdminRequest, tenant: Tenant | None) -> HttpResponse:
     form = InputForm(Paste, request, without=["dry_run"])
-    # Preview comes first, so Enter in a field starts no program.
+    # Preview is the form's first button, so pressing Enter in a field starts no program.
     dry_run = {"dry_run": "import" not in request.http.POST}
     done = form.submit_data(lambda data: import_paste(request.actor, parse(Paste, data | dry_run), tenant))
     outcomes = done.result if done else []

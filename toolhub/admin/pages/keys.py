@@ -115,7 +115,7 @@ def connect(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 
 
 def show_key(request: AdminRequest, issued: service.IssuedKey) -> HttpResponse:
-    """The answer to the post that made a key, which is the only place where it is ever written."""
+    """Respond to the POST that made a key. This response is the only place where the key is ever shown."""
     tenant = issued.key.tenant
     if tenant and not issued.key.provisioning:
         request.show_as("connect", tenant)

@@ -53,7 +53,7 @@ def root_files(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/download/")
 def download_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> FileResponse:
-    """Always an attachment of no known type: a model may have written it, and it must not run as an admin page."""
+    """Send the file as an attachment of no known type. A model may have written it, so it must not run as a page."""
     path = request.http.GET.get("path", "")
     file = service.open_file(request.actor, sandboxroot, path)
     name = posixpath.basename(shown(path))

@@ -25,7 +25,7 @@ from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, note
 
 _MAX_REMARKS = 10
-#: Stands in the form for a stored secret, which is never read for it.
+#: This stands in the form for a stored secret. The form never reads the real value.
 _STORED = "\0"
 _SECRETS = {
     "properties": {

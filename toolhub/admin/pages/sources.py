@@ -178,7 +178,7 @@ def _difference(before: JsonObject | None, after: JsonObject) -> SafeString:
 
 
 def _lines(value: JsonObject) -> list[str]:
-    """Characters that do not show are spelt out, since a model reads them all the same."""
+    """Format JSON as lines, with invisible characters escaped, since a model reads those too."""
     lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
     return [
         each if each.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in each)
@@ -187,7 +187,7 @@ def _lines(value: JsonObject) -> list[str]:
 
 
 def _seen(tools: list[Tool]) -> dict[str, str]:
-    """Fields that tie a button to the definitions that its page shows."""
+    """Return the hidden fields that tie a button to the definitions that its page shows."""
     return {"tools": " ".join(str(each.pk) for each in tools), "seen": digest_of(tools)}
 
 

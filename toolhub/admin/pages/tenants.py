@@ -1,4 +1,4 @@
-"""Tenants: the list, the one page that makes a working one, and each one's overview and settings."""
+"""The list of tenants, the form that makes one, and each tenant's overview and settings."""
 
 from datetime import timedelta
 from typing import Any

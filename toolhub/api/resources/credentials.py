@@ -27,7 +27,8 @@ def list_credentials(actor: Actor, tenant: Tenant, query: Paging) -> Page[Creden
         set_at = slot.rows.filter(lapsed=False).values_list("created_at", flat=True).first()
         return CredentialOut(source=source.name, secrets=slot.names, set_at=set_at)
 
-    # These are narrowed already, and include sources of the platform, of which the tenant learns only this much.
+    # The sources are already filtered for this actor. Some belong to the platform, and the tenant may see their
+    # names.
     return page(SYSTEM, credentials.sources_needing(actor, tenant, "tenant"), query, show)
 
 

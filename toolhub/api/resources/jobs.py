@@ -1,4 +1,4 @@
-"""Jobs, the lines that they wait in, and the workers that run them."""
+"""Jobs, their queues, and the workers that run them."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Tenants."""
+"""The tenants of the installation."""
 
 from datetime import datetime
 

@@ -133,7 +133,7 @@ def _origin(tool: Tool) -> JsonObject:
 
 
 def _public(definition: JsonObject | None) -> JsonObject | None:
-    """Without the details, which repeat the source's settings."""
+    """Return a definition without its details, which repeat the source's settings."""
     return definition and {name: value for name, value in definition.items() if name != "details"}
 
 

@@ -1,1 +1,1 @@
-"""Slow calls as jobs. The row holds all the state; the queue and the bus only wake whoever waits."""
+"""Runs slow calls as jobs. A job's row holds all its state, and the queue and the bus only wake whoever waits."""

@@ -14,12 +14,12 @@ from toolhub.models import Job, Outcome
 
 async def hold_for_approval(call: Call, preview: str) -> Result:
     hub, tenant, entry = call.hub, call.caller.tenant, call.entry
-    # The approver sees the arguments as they will run, but for the fixed ones, which are the platform's.
+    # The approver sees the arguments as they will run, except the fixed ones, which only platform admins may see.
     arguments = {name: value for name, value in call.arguments.items() if name not in call.tool.fixed_arguments}
     job = submitting.new_job(call, arguments)
-    # What was approved once runs once, so it is never taken to be safe to repeat.
+    # An approval is for one run, so the job is never treated as safe to repeat.
     job.state, job.read_only = Job.State.WAITING, False
-    # PostgreSQL stores no NUL.
+    # PostgreSQL cannot store a NUL character.
     job.preview = preview.replace("\0", "\\x00")
     entry.message = "Waiting for approval."
     notices = []
@@ -40,7 +40,10 @@ async def hold_for_approval(call: Call, preview: str) -> Result:
 
 
 def notice_arguments(template: Any, message: str, link: str) -> Any:
-    """A notice never holds the call's arguments, which its readers may not be entitled to."""
+    """Fill in a notice's template.
+
+    A notice never holds the call's arguments, which its readers may not be allowed to see.
+    """
     if isinstance(template, dict):
         return {name: notice_arguments(each, message, link) for name, each in template.items()}
     if isinstance(template, list):

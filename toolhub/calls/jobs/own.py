@@ -1,4 +1,4 @@
-"""Jobs that Toolhub runs for a tenant on its own account: a kind's chore, or a notice to approvers."""
+"""Jobs that Toolhub itself runs for a tenant: a kind's maintenance, or a notice to approvers."""
 
 import dataclasses
 import time
@@ -27,7 +27,7 @@ def _principal(tenant_id: int) -> Principal:
 
 
 def new_job(tenant_id: int, tool: str, arguments: JsonObject, *, is_maintenance: bool) -> tuple[Job, Entry]:
-    """The job and its row in the log, neither stored yet."""
+    """Return the job and its row in the log, neither stored yet."""
     principal = _principal(tenant_id)
     job = Job(
         tenant_id=tenant_id,

@@ -19,7 +19,7 @@ def celery_app() -> Any:
 
 
 async def send(hub: Hub, job_id: str) -> bool:
-    """False when Redis did not take it. Sending a job twice is harmless."""
+    """Queue a job, and return False if Redis did not take it. Sending a job twice is harmless."""
     if not hub.bus.shared:
         if not hub.draining:
             hub.spawn(hub.execute_job(hub, job_id))

@@ -70,7 +70,7 @@ class Sweeper:
         self._silence = {}
 
     def sweep(self) -> tuple[list[str], list[str]]:
-        """The ids of the jobs whose state it changed, and of those to send again."""
+        """Return the ids of the jobs whose state it changed, and of those to send again."""
         reading = _Reading(asked=time.monotonic(), now=rows.now(), answered=time.monotonic())
         if last := self._last:
             _follow_clock(last, reading)
@@ -117,7 +117,7 @@ def _follow_clock(last: _Reading, reading: _Reading) -> None:
 
 def _expire(now: datetime) -> list[str]:
     overdue = _unfinished().filter(deadline__lt=now)
-    # Running ones first, since ending those stops work.
+    # Running jobs go first, since ending those stops work.
     due = [*overdue.filter(state=Job.State.RUNNING), *overdue.exclude(state=Job.State.RUNNING)[:_ENDED_IN_A_SWEEP]]
     return [job.pk for job in due if rows.expire(job)]
 

@@ -41,7 +41,7 @@ def now() -> datetime:
 
 
 def create(job: Job, entry: Entry) -> bool:
-    """Store the job and its row in the log. False when it must wait for the tenant's earlier jobs."""
+    """Store the job and its row in the log. Return False if it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
         held = job.state == State.WAITING
         states, most = ("'waiting'", MAX_WAITING) if held else ("'queued', 'running'", MAX_UNFINISHED)
@@ -64,7 +64,7 @@ def create(job: Job, entry: Entry) -> bool:
 
 
 def create_once(job: Job, entry: Entry, along: Sequence[tuple[Job, Entry]] = ()) -> Job | None:
-    """Store the job and those `along` with it, all or none. If it has a twin, store nothing and answer that."""
+    """Store the job and those `along` with it, all or none. If a duplicate exists, store nothing and return that."""
     with transaction.atomic():
         _take_turn(job.tenant_id)
         if twin := _twin_of(job):
@@ -77,9 +77,9 @@ def create_once(job: Job, entry: Entry, along: Sequence[tuple[Job, Entry]] = ())
 
 
 def _take_turn(tenant_id: int) -> None:
-    """Until the transaction ends. SQLite's take turns anyway.
+    """Lock the tenant's queue until the transaction ends. SQLite needs no lock, since it has a single writer.
 
-    Not a lock on the tenant's row: an admin's change to a job takes that after the job's, and the two could deadlock.
+    Locking the tenant's row could deadlock with an admin's change to a job, which locks the job first.
     """
     if connection.vendor == "postgresql":
         _column("SELECT pg_advisory_xact_lock(%s)", tenant_id)
@@ -94,7 +94,7 @@ def _run_deadline() -> Any:
 
 
 def _twin_of(job: Job) -> Job | None:
-    """The same caller's same call, if that waits for approval too or, for other jobs, is unfinished."""
+    """Find an identical call by the same caller that also waits for approval or, for other jobs, is unfinished."""
     states = [State.WAITING] if job.state == State.WAITING else Job.UNFINISHED
     alike = Job.objects.filter(state__in=states, tenant=job.tenant_id, tool=job.tool, arguments=job.arguments)
     return next(
@@ -107,13 +107,13 @@ def _undecided(job: Job) -> QuerySet[Job]:
 
 
 def approve(job: Job, by: str) -> bool:
-    """False when the job no longer waits."""
+    """Decide on a waiting job. Return False if it no longer waits."""
     times = {"deadline": _run_deadline(), "deadline_set_at": Now(), "seen_at": Now() - _LONG_AGO}
     return bool(_undecided(job).update(state=State.QUEUED, approved_by=by, **times))
 
 
 def refuse(job: Job, reason: str) -> bool:
-    """False when the job no longer waits."""
+    """Decide on a waiting job. Return False if it no longer waits."""
     result = Result.of(f"An admin refused the call, so it did not run. The reason: {reason}", is_error=True)
     return end(job, _undecided(job), State.DONE, result, Outcome.DENIED.value)
 
@@ -142,7 +142,7 @@ def claim(job_id: str, worker: str) -> Job | None:
             fail(job, unfinished(job_id).filter(state=State.QUEUED), str(refusal), Outcome.LIMITED.value)
             raise
     with transaction.atomic(), connection.cursor() as cursor:
-        # Otherwise several workers would all find one slot free.
+        # Without the lock, several workers could all find the same slot free.
         _take_turn(job.tenant_id)
         cursor.execute(
             f"UPDATE toolhub_job SET state = 'running', attempts = attempts + 1, worker = %s, started_at = {now}, "
@@ -155,7 +155,7 @@ def claim(job_id: str, worker: str) -> Job | None:
 
 
 def attempt(job: Job) -> QuerySet[Job]:
-    """The job's row, for as long as this attempt at it is the running one."""
+    """Return the job's row, for as long as this attempt at it is the running one."""
     return Job.objects.filter(pk=job.pk, state=State.RUNNING, attempts=job.attempts)
 
 
@@ -168,7 +168,7 @@ def swap_input(job: Job, questions: JsonObject) -> JsonObject:
 
 
 def answer(job_id: str, responses: Mapping[str, Any]) -> None:
-    """Responses that nobody asked for are ignored."""
+    """Store the caller's responses. Those that nobody asked for are ignored."""
     with transaction.atomic():
         if job := unfinished(job_id).select_for_update().only("questions", "answers").first():
             for key in responses.keys() & job.questions.keys():
@@ -211,7 +211,7 @@ def fail(job: Job, row: QuerySet[Job], message: str, outcome: str = Outcome.FAIL
 
 
 def cancel(job_id: str, by: str) -> bool:
-    """False when the job had ended already."""
+    """Cancel a job. Return False if it had already ended."""
     with transaction.atomic():
         job = unfinished(job_id).select_for_update().first()
         if job is None:
@@ -223,7 +223,7 @@ def cancel(job_id: str, by: str) -> bool:
 
 
 def interrupt(job: Job, row: QuerySet[Job]) -> None:
-    """The job's worker has stopped. What is safe to repeat runs again; nothing else ever does."""
+    """Handle a job whose worker has stopped. It runs again only if it is safe to repeat."""
     if not job.read_only:
         fail(
             job,
@@ -255,7 +255,7 @@ def _effects(job: Job) -> str:
 
 
 def next_in_line(tenant_id: int) -> list[str]:
-    """The tenant's oldest queued jobs, as many as it has free slots."""
+    """Return the tenant's oldest queued jobs, as many as it has free slots."""
     most = settings.TOOLHUB_TENANT_JOBS
     ids = _column(f"SELECT id {_OF_TENANT} ('queued') ORDER BY created_at LIMIT %s", tenant_id, most)
     return ids and ids[: max(0, most - _count(tenant_id, "'running'"))]

@@ -20,7 +20,7 @@ from toolhub.guards.fair_share import current_tenant
 from toolhub.models import Job, Outcome
 
 HEARTBEAT_SECONDS = 2
-#: How long a worker keeps trying to store a result while the database is away.
+#: A worker keeps trying to store a result for this long while the database is down.
 _STORE_SECONDS = 120
 
 
@@ -95,7 +95,7 @@ class JobRunner(Host):
             self._wake.set()
 
     async def _still_wanted(self) -> bool:
-        """Renew the claim. That fails once the job is cancelled, overdue or given to another worker."""
+        """Send a heartbeat. Return False once the job is cancelled, overdue or given to another worker."""
         row, progress = rows.attempt(self._job), excerpts.of_text(self._progress, 200)
         try:
             if self._questions.open or self._shown:

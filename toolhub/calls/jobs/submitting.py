@@ -61,13 +61,13 @@ async def store_as_running(call: Call) -> Job:
     except DatabaseError:
         raise Unavailable("Toolhub cannot reach its database. The call began, and its outcome is unknown.") from None
     except Refusal:
-        # Its own words would invite the caller to do again what has begun.
+        # The refusal's own message would invite the caller to retry a call that has already begun.
         raise Unavailable("The tenant has too many jobs. The call began, and its outcome is unknown.") from None
     return job
 
 
 async def submit_maintenance(hub: Hub, tenant_id: int, tool: str, arguments: JsonObject) -> None:
-    """Queue a chore, unless the same is under way. Nobody waits for it."""
+    """Queue a maintenance job, unless the same one is unfinished. Nobody waits for it."""
     job, entry = own.new_job(tenant_id, tool, arguments, is_maintenance=True)
     try:
         if not await hub.database.run(rows.create_once, job, entry) and hub.bus.healthy:
@@ -108,7 +108,7 @@ async def _submit(hub: Hub, job: Job, entry: Entry) -> None:
 
 
 def _fail_unless_started(job_id: str) -> None:
-    """A send that timed out may have arrived all the same."""
+    """Fail a job that could not be queued, unless it has started. A send that timed out may still have arrived."""
     row = Job.objects.filter(pk=job_id, state=Job.State.QUEUED, attempts=0)
     if job := row.first():
         rows.fail(job, row, _NO_QUEUE)

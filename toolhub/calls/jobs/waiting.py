@@ -15,12 +15,15 @@ from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
 from toolhub.models import Job
 from toolhub.spelling import quoted
 
-#: The bus wakes a waiter. The row is also read this often, in case a message was lost.
+#: The bus wakes a waiter, but the row is also polled this often, in case a message was lost.
 LOOK_SECONDS = 2
 
 
 def job_topic(job_id: str) -> str:
-    """Carries a job's progress as `[done, total, message]`, its log as objects, and None when its row has changed."""
+    """Return a job's bus topic.
+
+    It carries progress as `[done, total, message]`, log messages as objects, and None when the row has changed.
+    """
     return f"job:{job_id}"
 
 
@@ -49,7 +52,7 @@ async def _own_job(hub: Hub, principal: Principal, job_id: str) -> Job:
 
 
 async def cancel(hub: Hub, job_id: str, by: str) -> bool:
-    """False when the job had ended already."""
+    """Cancel a job. Return False if it had already ended."""
     cancelled = await hub.database.run(rows.cancel, job_id.strip(), by)
     hub.bus.publish(job_topic(job_id.strip()))
     return cancelled
@@ -61,7 +64,7 @@ async def answer(hub: Hub, job_id: str, responses: Mapping[str, Any]) -> None:
 
 
 class Follower:
-    """Listens from the start of its block, so that it misses nothing that the block sets off."""
+    """Follows a job for its caller. Enter it before queueing the job, so that it misses no message."""
 
     def __init__(self, hub: Hub, principal: Principal, job_id: str, host: Host) -> None:
         self._hub = hub
@@ -116,7 +119,7 @@ class Follower:
                 elif last:
                     return pending_result(self._job_id, await self._hub.database.run(status_of, job))
             except (ToolError, DatabaseError):
-                # The job is stored, so the caller must keep its id even while the database is away.
+                # The job is stored, so the caller must get its id even while the database is down.
                 if last:
                     return pending_result(self._job_id, "accepted")
 
@@ -135,7 +138,7 @@ def pending_result(job_id: str, status: str) -> Result:
 
 
 def status_of(job: Job) -> str:
-    """An unfinished job's state, in words that follow "is"."""
+    """Return an unfinished job's state, in words that follow "is"."""
     if job.state == Job.State.WAITING:
         return f"waiting for approval and has not run (an admin decides at {job.approval_url} )"
     if job.state == Job.State.RUNNING:

@@ -1,4 +1,4 @@
-"""Which processes are there to run jobs."""
+"""Keeps track of the processes that are available to run jobs."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Starts, confines and ends the programs that sources run. `launching.Launcher` is the way in.
+"""Starts, confines and ends the programs that sources run. Start reading at `launching.Launcher`.
 
-This file imports nothing, because each child's keeper loads it with only the standard library at hand.
+This file imports nothing, because each child's keeper loads it with only the standard library available.
 """

@@ -11,7 +11,10 @@ from toolhub.contracts import Config, JsonObject, Mark
 
 
 def _as_typed(value: Any) -> Any:
-    """YAML reads `8080` and `true` as a number and a flag, where a program wants their text."""
+    """Turn a number or boolean back into text.
+
+    YAML reads `8080` and `true` as values, but a program wants their text.
+    """
     return str(value).lower() if isinstance(value, bool | int) else value
 
 

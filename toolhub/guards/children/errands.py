@@ -1,7 +1,8 @@
-"""Does for a confined child what Landlock does not control, and only on files within the child's reach.
+"""A syscall broker: it makes the calls that Landlock does not control for a confined child, only on files within the
+child's reach.
 
-With `chmod` a child could open Toolhub's home to others or lock Toolhub out of it, and with an inotify watch it
-would hear the names of other tenants' files. Programs need both calls, so the filter hands them to the keeper.
+With `chmod` a child could open Toolhub's home to others or lock Toolhub out of it, and with an inotify watch it would
+learn the names of other tenants' files. Programs need both calls, so the seccomp filter hands them to the keeper.
 """
 
 import contextlib
@@ -24,12 +25,12 @@ _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _AT_FDCWD = -100
 _IN_DONT_FOLLOW = 0x2000000
 _PATH_MAX = 4096
-#: Raises if the thread that asked has gone. Its number, and so what was read from /proc, may then be another's.
+#: This raises if the thread that asked has gone. Its id, and so what was read from /proc, may then be another's.
 _Confirm = Callable[[], object]
 
 
 def serve(channel: socket.socket, access: landlock.Access) -> None:
-    """Answer until no confined process is left. The child sends its filter's listener on `channel`."""
+    """Serve requests until no confined process is left. The child sends its filter's listener on `channel`."""
     for listener in socket.recv_fds(channel, 1, 1)[1]:
         waiting = select.poll()
         waiting.register(listener, select.POLLIN)
@@ -88,10 +89,10 @@ def _place_of(thread: int, descriptor: int) -> bytes:
 
 
 def _path_at(thread: int, start: int, address: int) -> bytes:
-    """The path in the child's memory, in a form that holds for the keeper."""
+    """Return the path in the child's memory, in a form that holds for the keeper."""
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
         path = os.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0]
-    # The C library takes this way when it must not follow a link.
+    # The C library uses such a path when it must not follow a link.
     if path.startswith(b"/proc/self/"):
         path = b"/proc/%d/" % thread + path.removeprefix(b"/proc/self/")
     return path and os.path.join(_place_of(thread, start), path)
@@ -99,7 +100,10 @@ def _path_at(thread: int, start: int, address: int) -> bytes:
 
 @contextlib.contextmanager
 def _opened_inside(allowed: Sequence[str], path: bytes, flags: int = 0) -> Iterator[bytes]:
-    """What is checked and what is used are one open file, so no link can be swapped in between."""
+    """Open a path if it lies in an allowed folder.
+
+    The same open file is checked and used, so no link can be swapped in.
+    """
     descriptor = os.open(path, os.O_PATH | flags)
     try:
         opened = f"/proc/self/fd/{descriptor}"

@@ -19,7 +19,7 @@ def _top() -> Path:
 
 
 def prepare(source_id: int | None, tenant_id: int | None, credential_id: int | None) -> Path:
-    """The folder that holds a child's private ones. Without both ids it is a new one, for one run."""
+    """Create the folder that holds a child's private folders. Without a source and a tenant, it is a temporary one."""
     _top().mkdir(mode=0o700, exist_ok=True)
     if source_id is None or tenant_id is None:
         folder = Path(tempfile.mkdtemp(prefix=_TRIAL, dir=_top()))
@@ -42,7 +42,7 @@ def is_trial(folder: Path) -> bool:
 
 
 def store_stderr(folder: Path, text: str) -> None:
-    """Readers see the old text or the new. A full disk loses the text, and stops no server."""
+    """Store the text atomically. If the disk is full, the text is lost and the server goes on."""
     with contextlib.suppress(OSError):
         draft = folder / f"{_STDERR}.{os.getpid()}"
         draft.write_text(text, "utf-8")
@@ -50,7 +50,7 @@ def store_stderr(folder: Path, text: str) -> None:
 
 
 def recent_stderr(source_id: int) -> dict[int, str]:
-    """By tenant id, what the source's servers on this machine last wrote, without secrets."""
+    """Return what the source's servers on this machine last wrote, without secrets, by tenant id."""
     texts = {}
     for path in _top().glob(f"{source_id}/*/{_STDERR}"):
         with contextlib.suppress(FileNotFoundError):

@@ -1,7 +1,7 @@
-"""The small process between Toolhub and one child, which ends the child's whole family when Toolhub is gone.
+"""The keeper is a small process between Toolhub and one child. It ends the child's process tree when Toolhub is gone.
 
-It stays outside the confinement, where the child cannot signal it, and adopts every orphan below it.
-The child has Toolhub's pipes itself, so no message passes through here.
+It stays outside the confinement, where the child cannot signal it, and adopts every orphan below it. The child holds
+Toolhub's pipes itself, so no message passes through the keeper.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from toolhub.guards.children import errands, landlock, seccomp
 
 MAX_PROCESSES = 128
 LOOK_SECONDS = 0.25
-#: Between the request to end and the kill.
+#: A process gets this long between SIGTERM and SIGKILL.
 GRACE_SECONDS = 1.0
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
@@ -35,14 +35,14 @@ class Plan(TypedDict):
     env: dict[str, str]
     cwd: str
     memory_mb: int
-    #: None runs it unconfined.
+    #: None means that the child runs unconfined.
     access: landlock.Access | None
     #: A folder to remove if Toolhub is no longer there to do it.
     discard: str | None
 
 
 def main() -> NoReturn:
-    # The plan holds secrets, so it comes by a pipe and not by the command line.
+    # Run the keeper. Its plan holds secrets, so it comes through a pipe and not on the command line.
     with open(int(sys.argv[1]), "rb") as pipe:
         plan: Plan = json.load(pipe)
     if sys.platform == "linux":
@@ -54,13 +54,13 @@ def main() -> NoReturn:
         signal.signal(number, lambda *_: None)
 
     def pause(seconds: float) -> bool:
-        """Whether someone asked for the end."""
+        """Sleep until a signal arrives, and tell whether it asked the keeper to stop."""
         return bool(select.select([woken], [], [], seconds)[0] and set(os.read(woken, 4096)) - {signal.SIGCHLD})
 
     ours, theirs = socket.socketpair()
     child = os.fork()
     if child == 0:
-        _become(plan, theirs)
+        _exec_child(plan, theirs)
     theirs.close()
     if plan["access"]:
         threading.Thread(target=errands.serve, args=(ours, plan["access"]), daemon=True).start()
@@ -69,7 +69,7 @@ def main() -> NoReturn:
     try:
         status = _watch(child, plan, pause)
     finally:
-        _end_family(pause)
+        _end_descendants(pause)
     if os.getppid() != plan["hub"]:
         import shutil
 
@@ -79,7 +79,7 @@ def main() -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _become(plan: Plan, to_keeper: socket.socket) -> NoReturn:
+def _exec_child(plan: Plan, to_keeper: socket.socket) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         # Python ignores these, and a program would inherit that.
@@ -89,7 +89,7 @@ def _become(plan: Plan, to_keeper: socket.socket) -> NoReturn:
         os.chdir(plan["cwd"])
         if sys.platform == "linux":
             landlock.call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-            # If memory runs out between two looks, the kernel picks the child before Toolhub.
+            # If memory runs out between two polls, the kernel then kills the child before Toolhub.
             with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
                 score.write("1000")
         if access := plan["access"]:
@@ -99,34 +99,34 @@ def _become(plan: Plan, to_keeper: socket.socket) -> NoReturn:
             socket.send_fds(to_keeper, [b"."], seccomp.restrict(access["version"]))
         os.execve(plan["argv"][0], plan["argv"], plan["env"])
     except OSError as error:
-        _say(f"cannot run {plan['argv'][0]}: {error.strerror}.")
+        _report(f"cannot run {plan['argv'][0]}: {error.strerror}.")
     finally:
         os._exit(126)
 
 
 def _watch(child: int, plan: Plan, pause: Callable[[float], bool]) -> int:
-    """Wait for any reason to end, and answer the exit status."""
+    """Wait for any reason to stop, and return the exit status."""
     while not pause(LOOK_SECONDS) and os.getppid() == plan["hub"]:
         if (status := _reap().get(child)) is not None:
             return status
-        family = _family()
-        if len(family) > MAX_PROCESSES:
-            _say(f"the server was ended because it ran more than {MAX_PROCESSES} processes.")
-        elif sum(map(_memory, family)) > plan["memory_mb"] << 20:
-            _say(f"the server was ended because it used more than {plan['memory_mb']} MB. Raise memory_mb.")
+        descendants = _descendants()
+        if len(descendants) > MAX_PROCESSES:
+            _report(f"the server was ended because it ran more than {MAX_PROCESSES} processes.")
+        elif sum(map(_memory, descendants)) > plan["memory_mb"] << 20:
+            _report(f"the server was ended because it used more than {plan['memory_mb']} MB. Raise memory_mb.")
         else:
             continue
-        _send(family, signal.SIGKILL)
+        _send(descendants, signal.SIGKILL)
         return -signal.SIGKILL
     return 0
 
 
-def _end_family(pause: Callable[[float], bool]) -> None:
+def _end_descendants(pause: Callable[[float], bool]) -> None:
     os.killpg(0, signal.SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
     while _has_children() and time.monotonic() < deadline:
         pause(0.02)
-    while _has_children() and _send(_family(), signal.SIGKILL):
+    while _has_children() and _send(_descendants(), signal.SIGKILL):
         pause(0.02)
 
 
@@ -148,7 +148,7 @@ def _has_children() -> bool:
 
 
 def _send(processes: list[int], number: int) -> bool:
-    """Whether any of them could be signalled."""
+    """Signal the processes, and tell whether any of them could be signalled."""
     sent = False
     for process in processes:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -157,23 +157,29 @@ def _send(processes: list[int], number: int) -> bool:
     return sent
 
 
-def sees_family() -> bool:
+def sees_descendants() -> bool:
     return os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 
-def _family() -> list[int]:
-    """Every process below this one, whatever its group or session. Empty where the system does not tell."""
-    family = [os.getpid()]
-    for process in family:
+def _descendants() -> list[int]:
+    """Return every process below this one, whatever its group or session.
+
+    The list is empty if the system does not say.
+    """
+    descendants = [os.getpid()]
+    for process in descendants:
         with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{process}/task"):
                 with contextlib.suppress(OSError), open(f"/proc/{process}/task/{thread}/children", "rb") as file:
-                    family.extend(map(int, file.read().split()))
-    return family[1:]
+                    descendants.extend(map(int, file.read().split()))
+    return descendants[1:]
 
 
 def _memory(process: int) -> int:
-    """Bytes in use. Node and Java reserve far more than they touch, so a limit on addresses would stop them."""
+    """Return the bytes in use.
+
+    Node and Java reserve far more than they touch, so a limit on address space would stop them.
+    """
     try:
         with open(f"/proc/{process}/status", "rb") as file:
             return sum(
@@ -183,6 +189,6 @@ def _memory(process: int) -> int:
         return 0
 
 
-def _say(message: str) -> None:
+def _report(message: str) -> None:
     with contextlib.suppress(OSError):
         os.write(2, os.fsencode(f"\nToolhub: {message}\n"))

@@ -9,7 +9,7 @@ import struct
 import sys
 from typing import TypedDict
 
-#: The version of Landlock's interface in which each control arrived.
+#: Each control arrived in this version of Landlock's ABI.
 MOVING, TRUNCATING, TCP, DEVICE_CONTROL, SCOPES, UNIX_SOCKETS, UDP = 2, 3, 4, 5, 6, 9, 10
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -50,7 +50,7 @@ def _libc() -> ctypes.CDLL:
 
 
 def version() -> int:
-    """0 where there is no Landlock."""
+    """Return Landlock's ABI version, or 0 if there is no Landlock."""
     try:
         return call("syscall", _CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
     except OSError:

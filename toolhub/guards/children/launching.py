@@ -20,28 +20,28 @@ from toolhub.guards.children import folders, keeper, policy, programs
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.stderr import Tail
 
-#: In one Toolhub process.
+#: These limits are for one Toolhub process.
 MAX_CHILDREN = 100
 MAX_CHILDREN_OF_TENANT = 25
 #: The longest message that a server may send.
 MAX_LINE_BYTES = 64 << 20
 LONGEST_BACK_OFF = 60
-#: A child that lived this long has wiped out its earlier failures.
+#: Once a child has run this long, its earlier failures are forgotten.
 STEADY_SECONDS = 60
-#: How soon a running child loses a root that another tenant is given beneath its mounts.
+#: A running child loses access within this time when another tenant is given a root beneath its mounts.
 ROOTS_SECONDS = 2
-#: For a server to save its state and exit, between the end of its input and SIGTERM.
-LEAVING_SECONDS = 1
+#: A server gets this long to save its state and exit, between the end of its input and SIGTERM.
+EXIT_GRACE_SECONDS = 1
 
 #: Once twice this much of a child's output is unread, the child has to wait.
 _BUFFERED_BYTES = 2**17
-#: They name public files, without which nothing installs behind a proxy that has its own authority.
+#: These name public files, without which nothing installs behind a proxy that has its own certificate authority.
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
 _RUN_KEEPER = (
     f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); import {keeper.__name__} as k; k.main()"
 )
 
-#: The tenant of each running child. An admin's trial runs on a thread of its own.
+#: The tenant of each running child. It needs a lock, since an admin's test runs on a thread of its own.
 _running: list[int | None] = []
 _running_lock = threading.Lock()
 
@@ -61,10 +61,10 @@ class Child:
         self._process = process
         self._tail = tail
         self._folder = folder
-        #: Done when all its processes have ended and its last words are stored.
-        self.ended = asyncio.create_task(self._see_out(asyncio.create_task(tail.follow(process.stderr, folder))))
+        #: This task is done when all the child's processes have ended and its last output is stored.
+        self.ended = asyncio.create_task(self._wait_for_exit(asyncio.create_task(tail.follow(process.stderr, folder))))
 
-    async def _see_out(self, following: asyncio.Task[None]) -> None:
+    async def _wait_for_exit(self, following: asyncio.Task[None]) -> None:
         try:
             # The keeper holds standard error to its end. `wait` may also wait for the other pipes, which
             # stay open when nobody reads them, or when a stray process holds them.
@@ -90,18 +90,19 @@ class Child:
         """End it and all that it started: by closing its input, then by SIGTERM, and then by SIGKILL."""
         self.stopped = self.stopped or not (self.ended.done() or self.stdout.at_eof())
         self.stdin.close()
-        # A trial has no state to save. A timer still fires when this task is cancelled.
-        patience = 0 if folders.is_trial(self._folder) else LEAVING_SECONDS
-        asyncio.get_running_loop().call_later(patience, self._ask_to_end)
+        # A test run has no state to save. The timer fires even if this task is cancelled.
+        grace = 0 if folders.is_trial(self._folder) else EXIT_GRACE_SECONDS
+        asyncio.get_running_loop().call_later(grace, self._ask_to_end)
         await asyncio.shield(self.ended)
-        # Unread output would keep the pipe open. A reader that still waits sees its end for itself.
+        # Drain the output, which would otherwise keep the pipe open. A reader that is still waiting sees the end
+        # itself.
         with contextlib.suppress(RuntimeError, TimeoutError):
             async with asyncio.timeout(1):
                 while await self.stdout.read(1 << 20):
                     pass
 
     async def failure(self) -> ToolError:
-        """Once its output has ended: an error with its exit status and last words. It is stopped if need be."""
+        """After the child's output has ended, stop it, and return an error with its exit status and last output."""
         await asyncio.wait([self.ended], timeout=1)
         await self.stop()
         last = "\n".join(self._tail.text(finished=True).splitlines()[-20:])[-2000:]
@@ -110,7 +111,7 @@ class Child:
 
 
 class Launcher:
-    """Starts one source's program for one tenant, again and again, and remembers how it has failed."""
+    """Starts one source's program for one tenant, restarts it when needed, and backs off if it keeps failing."""
 
     def __init__(self, config: ChildConfig, placement: Placement) -> None:
         self._config = config
@@ -119,7 +120,7 @@ class Launcher:
         self._not_before = 0.0
 
     async def start(self) -> Child:
-        """Raises ToolError when it cannot run, or may not yet."""
+        """Start the program. Raise ToolError if it cannot run, or must wait after a failure."""
         if (seconds := self._not_before - time.monotonic()) > 0:
             raise ToolError(
                 f"The server of '{self._placement.source_name}' keeps exiting. Try again in {math.ceil(seconds)} s; "
@@ -134,7 +135,7 @@ class Launcher:
             raise
 
     async def _start(self) -> Child:
-        _take_place(self._placement.tenant_id)
+        _reserve_slot(self._placement.tenant_id)
         try:
             foreign_roots = await self._placement.overseer.foreign_roots()
             folder, plan = await asyncio.to_thread(self._prepare, foreign_roots)
@@ -146,12 +147,14 @@ class Launcher:
             raise
         child.ended.add_done_callback(lambda _: self._note_end(child))
         if plan["access"] and (self._config.mounts or self._config.cwd):
-            minding = asyncio.create_task(self._mind_roots(child, foreign_roots))
-            child.ended.add_done_callback(lambda _: minding.cancel())
+            watching = asyncio.create_task(self._watch_foreign_roots(child, foreign_roots))
+            child.ended.add_done_callback(lambda _: watching.cancel())
         return child
 
-    async def _mind_roots(self, child: Child, hidden: Sequence[Path]) -> None:
-        """A confinement cannot be narrowed later, so the child is stopped. The next call starts another."""
+    async def _watch_foreign_roots(self, child: Child, hidden: Sequence[Path]) -> None:
+        """Stop the child when another tenant gets a root beneath its mounts, since a confinement cannot be narrowed
+        later.
+        """
         while True:
             await asyncio.sleep(ROOTS_SECONDS)
             with contextlib.suppress(DatabaseError):
@@ -205,7 +208,7 @@ class Launcher:
         }
 
 
-def _take_place(tenant_id: int | None) -> None:
+def _reserve_slot(tenant_id: int | None) -> None:
     with _running_lock:
         if len(_running) >= MAX_CHILDREN or _running.count(tenant_id) >= MAX_CHILDREN_OF_TENANT:
             raise ToolError(

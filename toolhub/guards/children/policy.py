@@ -14,11 +14,11 @@ from toolhub.contracts import ToolError
 from toolhub.guards.children import keeper, landlock, programs, seccomp
 from toolhub.guards.children.config import ChildConfig
 
-#: These hand the work to a service outside the confinement.
+#: These commands hand the work to a service outside the confinement.
 CONTAINER_COMMANDS = ("docker", "docker-compose", "podman", "nerdctl")
 _UNCONFINED = "A platform admin must set `unconfined: true` to run it with all the rights of Toolhub's user."
 
-# Not all of /etc, /usr or /opt: they also hold services' passwords and people's applications.
+# This leaves out most of /etc, /usr and /opt, which also hold services' passwords and people's applications.
 _SYSTEM = """
     /bin /sbin /lib* /usr/bin /usr/sbin /usr/lib* /usr/share /usr/include /nix/store
     /usr/local/bin /usr/local/lib* /usr/local/share /usr/local/include /home/linuxbrew/.linuxbrew/Cellar
@@ -45,7 +45,7 @@ class Protection:
 
 
 def obstacle() -> str | None:
-    """Why this system cannot confine a child, if it cannot."""
+    """Return why this system cannot confine a child, or None if it can."""
     version = landlock.version()
     if version < landlock.MOVING or os.uname().machine not in seccomp.MACHINES:
         return "This system cannot confine a program: that takes Linux 5.19 or later with Landlock, on x86-64 or ARM64."
@@ -55,8 +55,8 @@ def obstacle() -> str | None:
 
 
 def enforcement(config: ChildConfig | None = None) -> list[Protection]:
-    """What holds on this machine: for one source, or for any that is confined."""
-    watched = keeper.sees_family()
+    """Return what this machine enforces, for one source or for any that is confined."""
+    watched = keeper.sees_descendants()
     memory = f"{config.memory_mb} MB" if config else "its memory_mb"
     limits = f"Ended above {memory} or {keeper.MAX_PROCESSES} processes."
     always = [
@@ -103,7 +103,10 @@ def require_confinable(config: ChildConfig) -> None:
 def access(
     config: ChildConfig, needed: Iterable[Path], private: Sequence[Path], foreign_roots: Iterable[Path]
 ) -> landlock.Access:
-    """`needed` are the program's own files. Raises ToolError for a mount that cannot be given."""
+    """Work out all that a child may use.
+
+    `needed` are its own files. Raise ToolError for a mount that cannot be given.
+    """
     own = _own_files()
     hidden = own | {_real(root) for root in foreign_roots}
     write = [_mounted(mount.path, own) for mount in config.mounts if mount.writable]
@@ -124,7 +127,7 @@ def access(
 
 
 def beneath_mounts(config: ChildConfig, roots: Iterable[Path]) -> set[Path]:
-    """The roots that `access` must cut out of the folders that were named."""
+    """Return the roots that `access` must cut out of the folders that were named."""
     folders = {_real(path) for path in _named(config)}
     return {root for root in map(_real, roots) if not folders.isdisjoint(root.parents)}
 
@@ -147,14 +150,14 @@ def _mounted(given: str, own: Collection[Path]) -> Path:
 
 
 def _is_redirected(path: Path, writable: Collection[Path]) -> bool:
-    """Whether the program could have chosen, in an earlier run, where the path leads."""
+    """Tell whether the program could have changed, in an earlier run, where the path leads."""
     path = Path(os.path.expanduser(path))
     links = (each for each in (path, *path.parents) if os.path.islink(each))
     return any(_real(link.parent).is_relative_to(folder) for link in links for folder in writable)
 
 
 def _script(config: ChildConfig, writable: Collection[Path]) -> list[Path]:
-    """In `python server.py` or `java -jar server.jar`, the first argument is the program."""
+    """Return the script's files. In `python server.py` or `java -jar server.jar`, the first argument is the program."""
     first = next((each for each in config.args if not each.startswith("-")), "")
     path = Path(os.path.expanduser(config.cwd), first)
     if path.is_absolute() and path.suffix in (".py", ".js", ".mjs", ".cjs", ".jar", ".sh") and os.path.isfile(path):
@@ -163,7 +166,7 @@ def _script(config: ChildConfig, writable: Collection[Path]) -> list[Path]:
 
 
 def _around(path: Path, hidden: Collection[Path]) -> Iterator[Path]:
-    """A path, without the hidden ones below it. Landlock can only add, so this names all their neighbours."""
+    """Cover a path without the hidden ones below it. Landlock can only allow, so this yields all their siblings."""
     below = [each for each in hidden if path in each.parents]
     if not below:
         yield path

@@ -12,9 +12,9 @@ from toolhub.contracts import ToolError
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 #: Launchers start these by name: `uvx` needs `uv` and a Python, and a shell script may need any.
 _RUNTIMES = ("node", "uv", "python3", "java")
-#: What is granted of the folder above a `bin`. Never all of it: that folder may be ~/.local, or a user's home.
+#: Only these parts of the folder above a `bin` are allowed, since that folder may be ~/.local or a user's home.
 _INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
-#: Not all of `ssl`, where OpenSSL also keeps private keys.
+#: This leaves out the rest of `ssl`, where OpenSSL also keeps private keys.
 _OF_OPENSSL = ("ssl/cacert.pem", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf")
 _OF_JAVA = ("conf", "release", "jre")
 _OF_PYENV = ("shims", "versions", "version", "plugins", "pyenv.d")
@@ -28,7 +28,7 @@ class Program:
 
 
 def find(command: str, search_path: str | None, cwd: Path) -> Program:
-    """`search_path` is the PATH that the source sets, if any."""
+    """Find a command. `search_path` is the PATH that the source sets, if any."""
     where = search_path or os.pathsep.join([os.environ.get("PATH", os.defpath), f"{sys.base_prefix}/bin"])
     found = shutil.which(cwd / os.path.expanduser(command) if "/" in command else command, path=where)
     if found is None:
@@ -62,7 +62,7 @@ def _collect(program: Path, where: str, files: set[Path]) -> None:
 
 
 def installation(program: Path) -> Iterator[Path]:
-    """The parts of the installation that a program or script belongs to."""
+    """Return the parts of the installation that a program or script belongs to."""
     yield from [each for each in program.parents if each.name == "node_modules"][-1:]
     prefix = program.parent.parent
     if program.parent.name in ("bin", "shims"):

@@ -1,4 +1,4 @@
-"""A system call filter that closes what Landlock, in the version at hand, leaves open."""
+"""A seccomp filter that blocks what the kernel's version of Landlock leaves open."""
 
 import ctypes
 import errno
@@ -76,7 +76,7 @@ _FAST_OPEN = 0x20000000
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 
 _LOAD, _AND, _JUMP, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x05, 0x15, 0x35, 0x06
-_ALLOW, _ASK_KEEPER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_ALLOW, _NOTIFY_KEEPER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _X32 = 0x40000000
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
@@ -84,7 +84,7 @@ _Instruction = tuple[int, int, int, int]
 
 
 class _Test(NamedTuple):
-    """Whether an argument's masked low half is, or is not, among the values."""
+    """A test of whether the masked low half of a syscall's argument is, or is not, among some values."""
 
     argument: int
     among: bool
@@ -93,7 +93,7 @@ class _Test(NamedTuple):
 
 
 def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
-    """Each call that fails, with which error, when all its tests hold."""
+    """Yield each syscall that must fail, with its error, and the tests that must all hold for it to fail."""
     # Landlock sees neither other protocols, such as MPTCP, nor a connection made by sending.
     families = (_INET, _INET6, _NETLINK, *([_UNIX] if version >= landlock.UNIX_SOCKETS else []))
     internet = _Test(0, True, (_INET, _INET6))
@@ -102,14 +102,15 @@ def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
     yield "socket", errno.EPROTONOSUPPORT, [internet, _Test(2, False, (0, _TCP, _UDP))]
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         yield name, errno.EOPNOTSUPP, [_Test(flags, True, (_FAST_OPEN,), _FAST_OPEN)]
-    # A ring makes calls that no filter sees, and fanotify hears the names of any files.
+    # An io_uring makes calls that no filter sees, and fanotify reports the names of any files.
     for name in ("io_uring_setup", "fanotify_init"):
         yield name, errno.ENOSYS, []
     for name in _NUMBERS:
         # Keyrings and System V objects are shared by all of a user's processes.
         if "key" in name or name.startswith(("shm", "sem", "msg")):
             yield name, errno.ENOSYS, []
-        # Landlock guards no file's extended attributes. An access control list is one, and grants as a mode does.
+        # Landlock does not guard extended attributes. An access control list is one, and grants access as a mode
+        # does.
         if "attr" in name:
             yield name, errno.EOPNOTSUPP, []
     yield "fchmodat2", errno.ENOSYS, []
@@ -130,7 +131,7 @@ def _refusals(version: int) -> Iterator[tuple[str, int, list[_Test]]]:
 
 
 def _refuse(number: int, error: int, tests: list[_Test]) -> list[_Instruction]:
-    """Built from its end, so that each jump knows how much to skip."""
+    """Compile one refusal. It is built from its end, so that each jump knows how much to skip."""
     rest: list[_Instruction] = [(_RETURN, 0, 0, _FAIL | error)]
     for test in tests:
         skip = [(_JUMP, 0, 0, len(rest))] if test.among else []
@@ -147,17 +148,20 @@ def number_of(name: str) -> int | None:
 
 
 def restrict(version: int) -> list[int]:
-    """Answers the descriptor on which the keeper gets its errands. Where there can be none, they fail."""
+    """Install the filter, and return the descriptor on which the keeper brokers calls.
+
+    Without one, those calls fail.
+    """
     architecture = MACHINES[os.uname().machine][0]
     unknown = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
-    # The 32-bit ways into the kernel number their calls differently.
+    # The 32-bit ABIs number their calls differently, so they are refused.
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), unknown]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), unknown]
     for name, error, tests in _refusals(version):
         if (number := number_of(name)) is not None:
             program += _refuse(number, error, tests)
     for number in filter(None, map(number_of, ("chmod", "fchmod", "fchmodat", "inotify_add_watch"))):
-        program += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _ASK_KEEPER)]
+        program += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _NOTIFY_KEEPER)]
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *each) for each in program))
     described = struct.pack("HP", len(program), ctypes.addressof(code))

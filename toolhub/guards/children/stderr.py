@@ -21,7 +21,7 @@ class Tail:
         self._in_dropped_line = False
 
     def add(self, data: bytes) -> None:
-        """Drops old output by whole lines: half a secret would not be recognised."""
+        """Add output. Old output is dropped by whole lines, since half a secret would not be recognised."""
         data = self._bytes + data
         if len(data) > KEPT_BYTES:
             data, self._in_dropped_line = data[-KEPT_BYTES:], True

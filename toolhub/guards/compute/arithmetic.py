@@ -16,7 +16,7 @@ MAX_LENGTH = 1000
 MAX_DIGITS = 1000
 MAX_NESTING = 100
 SHOWN_DIGITS = 16
-#: What is left of a root, or of a fraction that has grown too long.
+#: This many digits are kept of a root, or of a fraction that has grown too long.
 KEPT_DIGITS = 50
 
 _LARGEST = 10**MAX_DIGITS
@@ -38,7 +38,7 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
         return base**exponent.numerator
     if abs(exponent) > 10**SHOWN_DIGITS:
         raise ValueError(_TOO_LARGE)
-    # The further digits absorb the rounding of both numbers, so that 8 ** (1 / 3) is 2.
+    # The extra digits absorb the rounding of both numbers, so that 8 ** (1 / 3) is 2.
     with decimal.localcontext(prec=2 * KEPT_DIGITS):
         power = _as_decimal(base) ** _as_decimal(exponent)
     decimal.getcontext().flags[decimal.Inexact] = True
@@ -123,7 +123,7 @@ def _as_decimal(value: Fraction) -> decimal.Decimal:
 
 
 def _written(value: Fraction, *, exact: bool) -> str:
-    """Rounded, though never before the decimal point, unless the digits there are not known."""
+    """Format a number. It is rounded only after the decimal point, unless the digits before that are not known."""
     whole_digits = len(str(abs(int(value))))
     known = exact or whole_digits <= 2 * SHOWN_DIGITS
     with decimal.localcontext(prec=max(SHOWN_DIGITS, whole_digits + 6) if known else SHOWN_DIGITS):

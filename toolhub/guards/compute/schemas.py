@@ -102,7 +102,8 @@ def compile_if_cheap(schema: dict[str, Any]) -> tuple[jsonschema_rs.Validator, C
         cost = _Analysis(schema).cost_of(schema, depth=0)
         return _compile(schema, pattern_options=_SMALL_PATTERNS), cost
     except (ValueError, LookupError, TypeError, AttributeError):
-        # Under an older draft, a newer keyword may hold anything.
+        # Tell whether a schema's keywords have the expected types. Under an older draft, a newer one may hold
+        # anything.
         return None
 
 

@@ -82,7 +82,7 @@ def select_if_cheap(expression: str, text: str) -> str | None:
 def select(expression: str, text: str, counter: _CountingInterpreter | None = None) -> str:
     """Select, however long it takes. Text that is not JSON is delivered whole. Raises ValueError."""
     try:
-        # Services write NaN and half an emoji. A strict parser would let such a reply through untrimmed.
+        # Services write NaN and lone surrogates. A strict parser would let such a reply through untrimmed.
         value = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return text

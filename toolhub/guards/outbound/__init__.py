@@ -1,1 +1,1 @@
-"""The one guarded way out: every connection that a source opens goes through here."""
+"""Guards outbound connections. Every connection that a source opens goes through here."""

@@ -17,11 +17,11 @@ from toolhub.contracts import ToolError
 from toolhub.guards.fair_share import FairExecutor, current_tenant
 from toolhub.spelling import quoted
 
-#: How long one address has to answer before the next is tried beside it.
+#: One address gets this long to answer before the next is tried beside it.
 _HEAD_START_SECONDS = 0.25
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
-#: Called global by some versions of Python, yet each leads to a cloud's own services. The second is Azure's.
+#: Some versions of Python call these ranges global, yet each leads to a cloud's own services. The second is Azure's.
 _PLATFORM_RANGES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
@@ -42,7 +42,7 @@ class Unreachable(ToolError):
 
 
 def is_public(address: str) -> bool:
-    """Whether an IP address lies on the public internet. One that wraps an IPv4 address counts as that."""
+    """Tell whether an IP address is on the public internet. One that wraps an IPv4 address counts as that address."""
     ip = ip_address(address)
     if isinstance(ip, IPv6Address):
         wrapped = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
@@ -51,7 +51,7 @@ def is_public(address: str) -> bool:
 
 
 def is_plainly_private(address: str) -> bool:
-    """Whether a host or URL would be refused, as far as that shows without a lookup."""
+    """Tell whether a host or URL is private, as far as that shows without a DNS lookup."""
     try:
         host = (urlsplit(address).hostname or "") if "://" in address else address
         if f".{host.lower().rstrip('.')}".endswith(".localhost"):
@@ -83,7 +83,7 @@ async def _look_up(host: str, port: int) -> Any:
 
 
 async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
-    """The host's IP addresses, all checked. Connect to one of these: a second lookup may answer otherwise."""
+    """Return the host's IP addresses, all checked. Connect to one of these: a second lookup may answer otherwise."""
     try:
         found = await _look_up(host, port)
     except (OSError, UnicodeError):
@@ -98,7 +98,7 @@ async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
 
 
 async def connect(host: str, port: int, *, allow_private: bool) -> socket.socket:
-    """A non-blocking socket, connected to a checked address of the host. The caller sets the time limit."""
+    """Return a non-blocking socket that is connected to a checked address of the host. The caller sets the timeout."""
     addresses = await resolve(host, port, allow_private=allow_private)
     targets = [
         (socket.AF_INET6, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (each, port, 0, 0))

@@ -1,4 +1,4 @@
-"""The HTTP client: kept connections to checked addresses, within limits of time and size, with no cookies."""
+"""The HTTP client. It pools connections to checked addresses, limits time and size, and keeps no cookies."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from yarl import URL
 from toolhub import __version__
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.addresses import connect
-from toolhub.guards.outbound.exchange import Connection, Dropped, Listener, Reply, too_large
+from toolhub.guards.outbound.exchange import ConnectionDropped, HttpConnection, Listener, Reply, too_large
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
 from toolhub.guards.outbound.throttle import Throttle
 from toolhub.guards.outbound.tls import tls_context
@@ -28,17 +28,18 @@ from toolhub.spelling import quoted
 
 MAX_CONNECTIONS = 100
 MAX_REDIRECTS = 5
-#: Firewalls forget quiet connections without a word, so older ones are not used again.
+#: Firewalls drop idle connections silently, so older ones are not reused.
 _IDLE_SECONDS = 30
-#: What is never sent twice stays under the five seconds after which uvicorn and Node close a quiet connection.
+#: A request that cannot be retried needs a fresher connection, since uvicorn and Node close idle ones after five
+#: seconds.
 _ONCE_IDLE_SECONDS = 4
 #: A body that is larger than this, before or after, is unpacked in a thread.
 _INLINE_BYTES = 64 * 1024
-#: The pause before each further try, where the service names none.
+#: These are the pauses before each retry, when the service names none.
 _PAUSES = (0.1, 0.5)
 _LONGEST_PAUSE = 2
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
-_PASSING_FAULTS = frozenset({429, 502, 503, 504})
+_TRANSIENT_STATUSES = frozenset({429, 502, 503, 504})
 _REQUEST_LINE = re.compile(r"[A-Z]+ /[!-~]*")
 _USUAL_HEADERS = {"user-agent": f"Toolhub/{__version__}", "accept": "*/*"}
 
@@ -47,7 +48,7 @@ class Origin(NamedTuple):
     secure: bool
     host: str
     port: int
-    #: As the Host header gives it.
+    #: The host and port, as the Host header gives them.
     authority: str
 
     @classmethod
@@ -63,8 +64,8 @@ class HttpClient:
     def __init__(self, config: HttpConfig, *, follow_redirects: bool = True) -> None:
         self._config = config
         self._redirects = _REDIRECTS if follow_redirects else frozenset()
-        self._idle: dict[Origin, deque[Connection]] = {}
-        self._places = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._idle: dict[Origin, deque[HttpConnection]] = {}
+        self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._throttle = Throttle()
         #: The client keeps its own, since other tenants' certificates can push it out of the shared cache.
         self._tls: ssl.SSLContext | None = None
@@ -79,7 +80,7 @@ class HttpClient:
         body: bytes | None = None,
         repeatable: bool = False,
     ) -> Reply:
-        """Answers whatever the status. Only a `repeatable` request is ever sent twice."""
+        """Send a request, and return the reply whatever its status. Only a `repeatable` request is ever retried."""
         try:
             parsed = URL(url)
             origin = Origin.of(parsed)
@@ -90,14 +91,14 @@ class HttpClient:
     async def send(
         self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, repeatable: bool
     ) -> Reply:
-        """As `request`, for a path and query that are already percent-encoded. They are sent unchanged."""
-        # A 303 says that the request was carried out. A failure after it must not invite a second try.
+        """Like `request`, but for a path and query that are already percent-encoded. They are sent unchanged."""
+        # A 303 says that the request was carried out, so a failure after it must not invite a retry.
         done = None
         try:
             async with asyncio.timeout(self._config.timeout_seconds):
                 for _ in range(MAX_REDIRECTS + 1):
                     request = _encoded(method, target, self._header_lines(origin.authority, *headers.items()), body)
-                    reply = await self._exchange_patiently(origin, request, method == "HEAD", repeatable)
+                    reply = await self._exchange_with_retries(origin, request, method == "HEAD", repeatable)
                     if reply.status not in self._redirects or b"location" not in reply.headers:
                         return done if done and reply.status >= 400 else reply
                     if reply.status == 303 and method != "HEAD":
@@ -105,7 +106,8 @@ class HttpClient:
                         method, body = "GET", None
                         headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
                     elif reply.status < 303 and method not in ("GET", "HEAD"):
-                        # It may mean "done, see there" or "not done, ask there", and a guess could hide either.
+                        # A 301 or 302 may mean "done, see there" or "not done, ask there", so the caller gets it
+                        # unfollowed.
                         return reply
                     next_origin, target = _redirected(origin, target, reply.header("location"))
                     if next_origin != origin:
@@ -125,18 +127,18 @@ class HttpClient:
     async def stream(
         self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, to: Listener
     ) -> Reply:
-        """As `send`, but the body goes `to` a listener as it comes, and redirects stay within the origin.
+        """Like `send`, but the body goes to a listener as it arrives, and redirects stay within the origin.
 
         A stream may last for hours and wait on another request, so the caller limits their time and number.
         """
         lines = self._header_lines(origin.authority, *headers.items(), encoding="identity")
         for _ in range(MAX_REDIRECTS + 1):
             request = _encoded(method, target, lines, body)
-            connection = self._kept(origin, _ONCE_IDLE_SECONDS) or await self._open(origin)
+            connection = self._take_idle(origin, _ONCE_IDLE_SECONDS) or await self._open(origin)
             try:
                 reply = await connection.send(request, False, to)
             finally:
-                self._keep(origin, connection)
+                self._put_idle(origin, connection)
             if reply.status not in (self._redirects if method == "GET" else (307, 308)):
                 break
             next_origin, target = _redirected(origin, target, reply.header("location"))
@@ -157,13 +159,13 @@ class HttpClient:
             for connection in self._idle.popitem()[1]:
                 connection.close()
 
-    async def _exchange_patiently(self, origin: Origin, request: bytes, head_only: bool, repeatable: bool) -> Reply:
+    async def _exchange_with_retries(self, origin: Origin, request: bytes, head_only: bool, repeatable: bool) -> Reply:
         for pause in _PAUSES if repeatable else ():
             try:
                 reply = await self._exchange(origin, request, head_only, _IDLE_SECONDS)
-            except Dropped:
+            except ConnectionDropped:
                 continue
-            if reply.status not in _PASSING_FAULTS:
+            if reply.status not in _TRANSIENT_STATUSES:
                 return reply
             if asked := reply.header("retry-after"):
                 if not re.fullmatch("[0-9]{1,9}", asked) or int(asked) > _LONGEST_PAUSE:
@@ -173,17 +175,17 @@ class HttpClient:
         return await self._exchange(origin, request, head_only, _ONCE_IDLE_SECONDS)
 
     async def _exchange(self, origin: Origin, request: bytes, head_only: bool, idle_seconds: float) -> Reply:
-        async with self._places:
-            connection = self._kept(origin, idle_seconds) or await self._open(origin)
+        async with self._slots:
+            connection = self._take_idle(origin, idle_seconds) or await self._open(origin)
             try:
                 reply = await connection.send(request, head_only)
             finally:
-                self._keep(origin, connection)
+                self._put_idle(origin, connection)
         if reply.body and b"content-encoding" in reply.headers:
             reply.body = await _unpacked(reply, self._config.max_reply_bytes)
         return reply
 
-    def _kept(self, origin: Origin, seconds: float) -> Connection | None:
+    def _take_idle(self, origin: Origin, seconds: float) -> HttpConnection | None:
         idle = self._idle.get(origin)
         while idle:
             connection = idle.pop()
@@ -192,7 +194,7 @@ class HttpClient:
             connection.close()
         return None
 
-    def _keep(self, origin: Origin, connection: Connection) -> None:
+    def _put_idle(self, origin: Origin, connection: HttpConnection) -> None:
         if not connection.reusable:
             connection.close()
             return
@@ -204,7 +206,7 @@ class HttpClient:
         connection.idle_since = time.monotonic()
         self._idle[origin].append(connection)
 
-    async def _open(self, origin: Origin) -> Connection:
+    async def _open(self, origin: Origin) -> HttpConnection:
         config, host = self._config, quoted(origin.host)
         if origin.secure and not self._tls:
             self._tls = await asyncio.to_thread(tls_context, config.ca_certificate)
@@ -212,7 +214,7 @@ class HttpClient:
         connected = await connect(origin.host, origin.port, allow_private=config.allow_private_network)
         try:
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(config.max_reply_bytes, self._throttle),
+                lambda: HttpConnection(config.max_reply_bytes, self._throttle),
                 sock=connected,
                 ssl=context,
                 server_hostname=origin.host.rstrip(".") if context else None,
@@ -249,7 +251,7 @@ def _encoded(method: str, target: str, header_lines: str, body: bytes | None) ->
 
 
 async def _unpacked(reply: Reply, max_bytes: int) -> bytes:
-    # Servers also write "none" or a character set here.
+    # Decompress a body. Servers also put "none" or a character set in Content-Encoding, which is ignored.
     if not re.search("gzip|deflate|br|zstd|compress", reply.header("content-encoding").lower()):
         return reply.body
     with contextlib.suppress(zlib.error):

@@ -1,7 +1,7 @@
-"""One HTTP/1.1 connection: writes a request, and collects the reply that llhttp parses.
+"""One HTTP/1.1 connection. It writes a request, and collects the reply that llhttp parses.
 
-No ready client will do. Those built on reqwest collapse and re-encode paths, and refuse a self-signed certificate that
-an admin has trusted. aiohttp keeps every promise of the guard, but makes a whole call about half as costly again.
+Clients built on reqwest collapse and re-encode paths, and refuse a self-signed certificate that an admin has trusted.
+aiohttp keeps every promise of the guard, but makes a whole call cost about half as much again.
 """
 
 import asyncio
@@ -15,31 +15,31 @@ import httptools
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound.throttle import Throttle
 
-#: Room on the wire for the head and for chunk sizes, beyond the limit on the body.
+#: This much is allowed for the head and for chunk sizes, on top of the limit on the body.
 _FRAMING_BYTES = 256 * 1024
 #: Parsing fewer bytes than this is too quick to be worth timing.
 _TIMED_BYTES = 2048
-#: The headers in use whose lines add up to one list (RFC 9110, 5.3). Of any other, the last line counts.
+#: Repeated lines of these headers are joined into one list (RFC 9110, 5.3). For any other, the last line counts.
 _LISTS = (b"www-authenticate", b"content-encoding")
 
 
-class Dropped(ToolError):
+class ConnectionDropped(ToolError):
     """The connection ended before the reply did, so the request may or may not have been carried out."""
 
 
 @dataclass(slots=True)
 class Reply:
     status: int
-    #: Names are in small letters.
+    #: The names are in lower case.
     headers: dict[bytes, bytes]
     body: bytes
 
     def header(self, name: str) -> str:
-        """The value of the header with this name in small letters, or nothing."""
+        """Return a header's value by its lower-case name, or an empty text."""
         return self.headers.get(name.encode(), b"").decode("latin-1").replace("\0", " ").strip()
 
 
-#: Gets a reply's head with each piece of its body, and may raise ToolError.
+#: A listener gets a reply's head with each piece of its body, and may raise ToolError.
 Listener = Callable[[Reply, bytes], None]
 
 
@@ -49,7 +49,7 @@ def too_large(max_bytes: int) -> ToolError:
     )
 
 
-class Connection(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self, max_bytes: int, throttle: Throttle) -> None:
@@ -59,7 +59,8 @@ class Connection(asyncio.Protocol):
         self._max_bytes = max_bytes
         self._throttle = throttle
         self._parser = httptools.HttpResponseParser(self)
-        # Small devices end lines with LF alone, which RFC 9112 lets a recipient accept. A folded header it must accept.
+        # Small devices end lines with LF alone, which RFC 9112 lets a client accept. It must also accept folded
+        # headers.
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_headers=True)
         self._waiter: asyncio.Future[Reply] | None = None
         self._headers: dict[bytes, bytes] = {}
@@ -118,10 +119,10 @@ class Connection(asyncio.Protocol):
             self._finish(keep=False)
         else:
             message = "The service closed the connection before it had answered. It may have acted on the request."
-            self._fail(Dropped(message))
+            self._fail(ConnectionDropped(message))
 
     def on_message_begin(self) -> None:
-        # A reply that nobody asked for must never be taken for the answer to the next call.
+        # An unsolicited reply must never be taken for the answer to the next request.
         if self._waiter is None:
             self.close()
 
@@ -136,7 +137,7 @@ class Connection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         self._in_body = self._parser.get_status_code() >= 200
         if self._head_only and self._in_body:
-            # The parser cannot be told that no body follows, so the connection is spent.
+            # The parser cannot be told that no body follows, so the connection cannot be reused.
             self._finish(keep=False)
 
     def on_body(self, chunk: bytes) -> None:

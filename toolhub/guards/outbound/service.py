@@ -31,7 +31,7 @@ class Service:
         self._config = config
         self._client = HttpClient(config)
         self._origin, self._path = Origin.of(url), url.raw_path.rstrip("/")
-        # Services echo their URLs, so a secret goes only in a spelling that masking knows.
+        # Services echo their URLs, so a secret is sent only in an encoding that masking recognises.
         written = quote(urlsplit(base_url).query, safe=string.punctuation)
         self._query = "&".join(filter(None, [written, urlencode(query or {})]))
         self._headers = {name.lower(): value for name, value in config.headers.items()}
@@ -64,7 +64,7 @@ class Service:
             reply = await self._client.send(method, self._origin, target, sent, body, repeatable)
             if reply.status != 401 or not (may_renew and self._config.oauth_token_url):
                 break
-            # The token was withdrawn early. A 401 means that nothing was done, so any request may go again.
+            # The token was withdrawn early. A 401 means that nothing was done, so any request may be retried.
             if sent["authorization"] == self._headers["authorization"]:
                 self._renew_at = 0
         if redactor:
@@ -81,7 +81,7 @@ class Service:
             await self._sign_in()
 
     async def _sign_in(self) -> None:
-        """Have a fresh OAuth token. Calls that need one together share one request."""
+        """Make sure that there is a fresh OAuth token. Calls that need one at the same time share one request."""
         if time.monotonic() < self._renew_at:
             return
         try:

@@ -13,7 +13,7 @@ from toolhub.guards.outbound.addresses import is_plainly_private
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-#: They frame the message, so only the client writes them.
+#: These headers frame the message, so only the client writes them.
 _FRAMING_HEADERS = frozenset(
     {"content-length", "transfer-encoding", "connection", "upgrade", "expect", "te", "accept-encoding"}
 )
@@ -21,13 +21,13 @@ _FRAMING_HEADERS = frozenset(
 
 @functools.lru_cache(maxsize=1024)
 def is_settable_header(name: str, *, by_caller: bool = False) -> bool:
-    """A source may also choose the virtual host. A caller's argument may not."""
+    """Tell whether a header may be set. A source may choose the Host header, but a caller's argument may not."""
     reserved = name.lower() in _FRAMING_HEADERS or (by_caller and name.lower() == "host")
     return not reserved and _HEADER_NAME.fullmatch(name) is not None
 
 
 def login_advice(placement: Placement, settings: str = "the source's credentials") -> str:
-    """What to do when a service refuses the login."""
+    """Return what to do when a service refuses the login."""
     if placement.credential_id:
         return "Your own or your tenant's credential for this source must be set again."
     return f"An admin must check {settings}."
@@ -46,7 +46,7 @@ def web_address(text: str) -> str:
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
-    # A token read from a file often ends in a line break.
+    # Validate headers, and strip their values, since a token that was read from a file often ends in a line break.
     headers = {name: value.strip() for name, value in headers.items()}
     for name, value in headers.items():
         if not is_settable_header(name):
@@ -65,7 +65,7 @@ def _certificates(text: str) -> str:
     return text
 
 
-#: An http or https URL, or nothing.
+#: This is an http or https URL, or an empty text.
 OptionalUrl = Annotated[str, AfterValidator(web_address), Mark.ADDRESS]
 Url = Annotated[str, Field(pattern=r"\S"), AfterValidator(web_address), Mark.ADDRESS]
 Certificates = Annotated[str, AfterValidator(_certificates), Mark.LONG_TEXT]
@@ -83,7 +83,7 @@ class OutboundConfig(Config):
     """How long one call may wait for the service."""
 
     def platform_only(self) -> list[str]:
-        """Also the addresses that would be refused at the first call."""
+        """Also count private addresses, which would be refused at the first call anyway."""
         given = {name: getattr(self, name) for name in self.marked(Mark.ADDRESS)}
         private = [name for name, each in given.items() if type(each) is str and is_plainly_private(each)]
         return super().platform_only() + private

@@ -6,7 +6,10 @@ import ssl
 
 @functools.lru_cache(maxsize=64)
 def tls_context(ca_certificate: str = "") -> ssl.SSLContext:
-    """Trusts the system's authorities, and those in the PEM text. It reads files, so call it in a thread."""
+    """Return a context that trusts the system's authorities and those in the PEM text.
+
+    It reads files, so call it in a thread.
+    """
     context = ssl.create_default_context()
     if ca_certificate:
         context.load_verify_locations(cadata=ca_certificate)

@@ -19,10 +19,10 @@ from toolhub.guards.sandbox.rules import DRAFT_PATTERN
 from toolhub.spelling import quoted
 
 LOCK_WAIT_SECONDS = 30
-#: File times are coarse, so what changed more recently than this could change again and keep its `identity`.
+#: File times are coarse, so a file that changed more recently than this could change again and keep its `identity`.
 SETTLED_SECONDS = 2
-#: One name serves, since a writer holds its folder's lock, and so the next write clears what a kill left.
-#: Machines that share a network mount may not share its locks, so each has its own.
+#: One draft name is enough, since a writer holds the folder's lock, and the next write clears what a crash left.
+#: Machines that share a network mount may not share its locks, so each has its own name.
 DRAFT = DRAFT_PATTERN.replace("*", f"{zlib.crc32(socket.gethostname().encode()):08x}")
 _PIECE_BYTES = 1 << 20
 _RENAME_NOREPLACE = 1
@@ -32,10 +32,13 @@ _renameat2 = getattr(_libc, "renameat2", None)
 
 @contextlib.contextmanager
 def locked(*folders: int) -> Iterator[None]:
-    """Lock open folders against every Toolhub process, whichever root it came by. A killed holder lets go."""
+    """Lock open folders against every Toolhub process, whichever root it came through.
+
+    A killed process releases its locks.
+    """
     by_identity = {(status.st_dev, status.st_ino): fd for fd in folders for status in [os.fstat(fd)]}
     with contextlib.ExitStack() as held:
-        # Everyone locks in one order, so no two wait for each other.
+        # Everyone locks in the same order, so that no two writers deadlock.
         for _, fd in sorted(by_identity.items()):
             _lock(fd)
             held.callback(fcntl.flock, fd, fcntl.LOCK_UN)
@@ -70,7 +73,7 @@ def parents_made(place: Place) -> Iterator[None]:
 
 
 def make_folder(name: str, parent: int) -> bool:
-    """False when the name is taken."""
+    """Make a folder, and return False if the name is taken."""
     try:
         os.mkdir(name, dir_fd=parent)
     except FileExistsError:
@@ -87,7 +90,7 @@ def make_own_folder(folder: Path) -> None:
 
 
 def pieces_of(fd: int, size: int) -> Iterator[bytes]:
-    """The first `size` bytes of an open file."""
+    """Return the first `size` bytes of an open file."""
     offset = 0
     while offset < size and (piece := os.pread(fd, min(_PIECE_BYTES, size - offset), offset)):
         offset += len(piece)
@@ -147,7 +150,10 @@ def replacing(place: Place, pieces: Iterable[bytes], mode: int, like: int | None
 
 
 def rename(name: str, folder: int, place: Place) -> None:
-    """Move an entry to a place. If that was empty when last seen, what another program has put there since stays."""
+    """Move an entry to a place.
+
+    If that was empty when last seen, nothing that another program has since put there is replaced.
+    """
     try:
         if place.status or not (_renamed_if_free(name, folder, place) or _relinked(name, folder, place)):
             os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=place.parent)
@@ -156,7 +162,7 @@ def rename(name: str, folder: int, place: Place) -> None:
 
 
 def _renamed_if_free(name: str, folder: int, place: Place) -> bool:
-    """False where the system cannot, as on NFS and macOS."""
+    """Rename without replacing. Return False where the system cannot do that, as on NFS and macOS."""
     if not _renameat2:
         return False
     failed = _renameat2(folder, os.fsencode(name), place.parent, os.fsencode(place.name), _RENAME_NOREPLACE)
@@ -166,7 +172,7 @@ def _renamed_if_free(name: str, folder: int, place: Place) -> bool:
 
 
 def _relinked(name: str, folder: int, place: Place) -> bool:
-    """False where there can be no hard link. So it is with a folder, whose rename can replace only an empty one."""
+    """Move by linking and unlinking. Return False if no hard link can be made, as for a folder."""
     try:
         os.link(name, place.name, src_dir_fd=folder, dst_dir_fd=place.parent, follow_symlinks=False)
     except FileExistsError:
@@ -183,9 +189,9 @@ def _relinked(name: str, folder: int, place: Place) -> bool:
 
 
 def sync(fd: int) -> None:
-    """See a file, or a folder's names, onto the disk."""
+    """Flush a file, or a folder's entries, to the disk."""
     if sys.platform == "darwin":
-        # There, fsync stops at the drive's cache. Not every file system can go further.
+        # On macOS, fsync stops at the drive's cache. Not every file system supports the full flush.
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
             return
@@ -206,7 +212,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def sync_all(fd: int) -> None:
-    """See all of a file's file system onto the disk, which for many files is far quicker than each in turn."""
+    """Flush a whole file system, which for many files is far quicker than flushing each."""
     if sys.platform != "linux":
         os.sync()
     elif _libc.syncfs(fd):
@@ -224,12 +230,12 @@ def clear_draft(folder: int) -> None:
 
 
 def identity(status: os.stat_result) -> tuple[int, ...]:
-    """Changes whenever the file does."""
+    """Return a value that changes whenever the file does."""
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def is_settled(status: os.stat_result) -> bool:
-    """Whether what is read of the file now may be remembered under its `identity`."""
+    """Tell whether the file is old enough for its content to be cached under its `identity`."""
     return time.time() - status.st_ctime > SETTLED_SECONDS
 
 
@@ -246,7 +252,7 @@ def _copy_permissions(source: int, target: int) -> None:
     if mode != stat.S_IMODE(new.st_mode):
         os.fchmod(target, mode)
     if sys.platform == "linux":
-        # Access lists are extended attributes, which not every file system has. The folder may have handed one down.
+        # Access lists are extended attributes, which not every file system has. The new file may have inherited one.
         with _where_possible():
             os.removexattr(target, "system.posix_acl_access")
         with _where_possible():
@@ -257,7 +263,10 @@ def _copy_permissions(source: int, target: int) -> None:
 
 @contextlib.contextmanager
 def _where_possible() -> Iterator[None]:
-    """A full or failing disk is not passed over: without its access list, a file is open to its whole group."""
+    """Ignore unsupported operations, but not a full or failing disk.
+
+    Without its access list, a file is open to its group.
+    """
     try:
         yield
     except OSError as error:

@@ -16,7 +16,7 @@ class IgnoreFile(NamedTuple):
     content: bytes
     #: The length of its folder's prefix.
     start: int
-    #: For a file above the root, the way from its folder down to the root.
+    #: For a file above the root, the path from its folder down to the root.
     lead: str = ""
 
 
@@ -29,7 +29,7 @@ class Ignores:
 
     @classmethod
     def above(cls, place: Place) -> "Ignores":
-        """What the folders above a place hand down to it."""
+        """Return what the folders above a place hand down to it."""
         ignores, prefix = _above_root(place), ""
         for fd, part in zip(place.folders, place.parts, strict=False):
             ignores = ignores.entering(fd, prefix)
@@ -37,7 +37,7 @@ class Ignores:
         return ignores
 
     def entering(self, fd: int, prefix: str) -> "Ignores":
-        """What is in force inside a folder of this one."""
+        """Return what is in force inside a folder of this one."""
         files = self.files
         if holds(fd, ".git"):
             files = _read(fd, prefix, ".git", "info", "exclude")
@@ -46,7 +46,7 @@ class Ignores:
         return Ignores(True, files + _read(fd, prefix, ".gitignore"))
 
     def kept(self, prefix: str, names: list[str]) -> list[str]:
-        """Those of the folder's names that are not ignored."""
+        """Return the names in a folder that are not ignored."""
         ignored: dict[str, bool] = {}
         for content, start, lead in self.files:
             ignored |= _compiled(content).verdicts(lead + prefix[start:], names)
@@ -54,7 +54,10 @@ class Ignores:
 
 
 def _above_root(place: Place) -> Ignores:
-    """The ignore files of a checkout that the root is part of. If they ignore the root itself, they are set aside."""
+    """Return the ignore files of a checkout that contains the root.
+
+    If they ignore the root itself, they do not count.
+    """
     git = next((each for each in place.rules.checkouts_above if os.access(each, os.F_OK)), None)
     if git is None:
         return Ignores()
@@ -87,7 +90,7 @@ def _read(fd: int, prefix: str, *parts: str) -> tuple[IgnoreFile, ...]:
 
 @functools.lru_cache(maxsize=512)
 def _compiled(content: bytes) -> Patterns:
-    # A lone CR ends no line: `Icon[<CR>]` is how macOS's icon files are ignored.
+    # Compile an ignore file. A lone CR ends no line, since `Icon[<CR>]` is how macOS's icon files are ignored.
     lines = content.decode("utf-8-sig", "replace").split("\n")
     whole = lines[:-1] if len(content) == MAX_IGNORE_FILE_BYTES else lines
     return Patterns((line.removesuffix("\r") for line in whole), as_git=True)

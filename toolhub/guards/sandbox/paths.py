@@ -18,29 +18,29 @@ from toolhub.spelling import quoted
 MAX_PATH_LENGTH = 4096
 MAX_LINKS = 40
 MAX_DEPTH = 100
-#: The other surrogates stand for the bytes of a name that is not UTF-8.
+#: No name holds these characters. The other surrogates stand for the bytes of a name that is not UTF-8.
 _IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
 # O_NONBLOCK keeps a FIFO from hanging the open.
 READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 READ_FOLDER = READ | os.O_DIRECTORY
-# Folders above a root may let Toolhub pass but not look.
+# Toolhub may be allowed to pass through the folders above a root, but not to list them.
 _PASS_FOLDER = READ_FOLDER | getattr(os, "O_PATH", 0)
 
 
 @dataclass(slots=True)
 class Place:
-    """Where a path leads: a name in an open folder. It holds until its `with` block ends."""
+    """Where a path leads: a name in an open folder. It is valid until its `with` block ends."""
 
     root: Root
     rules: Rules
     #: The path as the caller gave it, for messages.
     given: str
-    #: The root, and each folder below it as far as they exist.
+    #: The descriptors of the root, and of each folder below it as far as they exist.
     folders: list[int]
-    #: From the root, after links, as stored. Empty for the root itself.
+    #: The path's parts from the root, with links resolved and names as stored. The root itself has none.
     parts: list[str] = field(default_factory=list)
-    #: None when nothing is there.
+    #: This is None when nothing is there.
     status: os.stat_result | None = None
     _opened: list[int] = field(default_factory=list)
 
@@ -50,7 +50,7 @@ class Place:
 
     @property
     def prefix(self) -> str:
-        """What the paths below this folder begin with."""
+        """Return what the paths below this folder begin with."""
         return "".join(f"{part}/" for part in self.parts)
 
     @property
@@ -137,7 +137,7 @@ def locate(root: Root, path: str, *, follow: bool = True, making: str = "") -> I
 
 def open_folder(rules: Rules, name: str, parent: int) -> int:
     fd = os.open(name, READ_FOLDER, dir_fd=parent)
-    # The rules know the home folder by its path. This knows it under any mount.
+    # The rules know the home folder only by its path. This check recognises it under any mount.
     if os.path.samestat(os.fstat(fd), rules.home):
         os.close(fd)
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -145,7 +145,7 @@ def open_folder(rules: Rules, name: str, parent: int) -> int:
 
 
 def shown(path: str) -> str:
-    """A path on one line of valid Unicode. It can be given back in this form."""
+    """Return a path as one line of valid Unicode. A caller can pass it back in this form."""
     if path.isprintable():
         return path
     return os.fsencode(path).decode(errors="replace").replace("\n", "\ufffd").replace("\r", "\ufffd")
@@ -173,7 +173,7 @@ def _open_root(root: Root) -> int:
 
 def _resolve(place: Place, path: str, follow: bool, making: str) -> None:
     parts, folders = place.parts, place.folders
-    # What is left to follow, last first, and whether a link supplied it.
+    # This holds the parts that are left to follow, last first, and whether each came from a link.
     pending = [(name, False) for name in reversed(path.split("/")) if name not in ("", ".")]
     links = 0
     while pending:
@@ -212,7 +212,7 @@ def _resolve(place: Place, path: str, follow: bool, making: str) -> None:
 
 
 def _look_up(name: str, folder: int, form: Literal["NFC", "NFKC"]) -> tuple[str, os.stat_result | None]:
-    """A name that is not there stands for the one name that equals it in this form."""
+    """Look up a name. If it does not exist, use the one name that equals it under this Unicode normalisation."""
     with contextlib.suppress(FileNotFoundError):
         return name, os.stat(name, dir_fd=folder, follow_symlinks=False)
     if form == "NFC" and name.isascii():
@@ -234,7 +234,7 @@ def _add_missing(place: Place, names: list[str], making: str) -> None:
     if making and not all(name == shown(name) and len(os.fsencode(name)) <= 255 for name in names):
         raise ToolError("A new name must be one line of at most 255 bytes.")
     path = place.prefix if making == "folder" else place.path
-    # Whether a denied file exists is not told.
+    # A denied path gets the same error whether or not it exists.
     place.rules.require(path, place.given, is_link=not making)
     if not place.rules.allows(path if making else place.prefix):
         raise denied(place.given)

@@ -1,7 +1,7 @@
 """Matches paths against patterns written as in .gitignore.
 
-Models and checked-out files supply patterns, so they run on RE2, in linear time. A folder's path
-ends in a slash. A pattern speaks of a path itself; whoever walks applies it to the folders above.
+Models and checked-out files supply patterns, so they run on RE2, in linear time. A folder's path ends in a slash. A
+pattern is matched against one path only, so a walk must also apply it to the folders above.
 """
 
 import re
@@ -32,19 +32,19 @@ _OPTIONS.never_nl = True
 
 
 def folded(text: str) -> str:
-    """The form in which names are equal whatever their case or Unicode composition."""
+    """Return the form in which names are equal whatever their case or Unicode composition."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text.translate(_SET_APART)).casefold()
 
 
 def escaped(path: str) -> str:
-    """A pattern's spelling of exactly this path."""
+    """Return a pattern that matches exactly this path."""
     return re.sub(r"([^\w/])", r"\\\1", folded(path))
 
 
 class Patterns:
-    """Patterns of which the last that matches decides. Raises ValueError for one that is malformed.
+    """A list of patterns, of which the last match decides. A malformed one raises ValueError.
 
-    With `as_git`, letter case counts, `./` is no start at the top, and a malformed pattern matches nothing.
+    With `as_git`, letter case counts, `./` has no special meaning, and a malformed pattern matches nothing.
     """
 
     def __init__(self, lines: Iterable[str], *, as_git: bool = False) -> None:
@@ -72,12 +72,12 @@ class Patterns:
             raise ValueError("The patterns are too many or too long. Give fewer.") from None
 
     def verdict(self, path: str) -> bool | None:
-        """True for a match, False for a match of a `!` pattern, None for neither."""
+        """Return True for a match, False for a match of a `!` pattern, and None for neither."""
         found = self._set.Match(self._subject(path))
         return self._verdicts[max(found)] if found else None
 
     def verdicts(self, prefix: str, names: Sequence[str]) -> dict[str, bool]:
-        """The verdicts on those of a folder's names that have one. Most folders take one scan for all."""
+        """Return the verdict for each name in a folder that has one. For most folders, one scan rules out all names."""
         lines = self._subject(prefix + f"\0{prefix}".join(names)).replace(b"\0", b"\n")
         if not names or not self._any_line.search(lines):
             return {}

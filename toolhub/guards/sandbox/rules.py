@@ -11,7 +11,7 @@ from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox.patterns import Patterns, escaped, folded
 from toolhub.spelling import quoted
 
-#: A root's own patterns come after these, so `!.env.example` lifts one.
+#: A root's own patterns come after these, so `!.env.example` makes an exception.
 DENIED_BY_DEFAULT = (
     *(".env", ".env.*", ".env[-_~]*", "*.env", ".envrc"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key"),
@@ -31,23 +31,26 @@ class Rules:
         inside = [f"/{escaped(str(each.relative_to(root.path)))}" for each in private if each.is_relative_to(root.path)]
         self._denied = Patterns([*DENIED_BY_DEFAULT, *root.deny, DRAFT_PATTERN, *inside])
         self._endings = tuple(f".{each}" for each in root.extensions)
-        #: Where a `.git` would show that the root is part of a checkout.
+        #: A `.git` at one of these paths shows that the root is part of a checkout.
         self.checkouts_above = [] if root.managed else [str(each / ".git") for each in root.path.parents]
         self.home = os.stat(settings.TOOLHUB_HOME)
 
     def allows(self, path: str) -> bool:
-        """For a path that was not reached by a walk: the folders above it count too."""
+        """Tell whether a path and all the folders above it are allowed.
+
+        Use this for a path that no walk has reached.
+        """
         above = (path[: end + 1] for end, character in enumerate(path) if character == "/")
         return self._has_extension(path) and not any(map(self._denied.verdict, (*above, path)))
 
     def allowed(self, prefix: str, names: list[str]) -> list[str]:
-        """Those of an allowed folder's names that are allowed."""
+        """Return the allowed names among those of an allowed folder."""
         if denied := self._denied.verdicts(prefix, names):
             names = [name for name in names if not denied.get(name)]
         return list(filter(self._has_extension, names)) if self._endings else names
 
     def require(self, path: str, given: str, *, is_link: bool = False) -> None:
-        """Refuse one step of a path. The extension that counts is that of a link's target."""
+        """Refuse one step of a path if it is denied. For a link, only its target's extension counts."""
         if self._denied.verdict(path):
             raise denied(given)
         if not is_link and not self._has_extension(path):
@@ -67,7 +70,9 @@ def denied(given: str) -> ToolError:
 
 
 def _private_paths() -> Sequence[Path]:
-    """Toolhub's own files, and /proc, which shows its environment and its memory."""
+    """Return the paths that no root may reach: Toolhub's own files, and /proc, which shows its environment and
+    memory.
+    """
     paths = [settings.TOOLHUB_HOME, Path("/proc")]
     database = settings.DATABASES["default"]
     if "sqlite" in str(database["ENGINE"]):

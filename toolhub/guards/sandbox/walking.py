@@ -9,12 +9,12 @@ from toolhub.guards.sandbox.ignores import Ignores
 from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
 from toolhub.guards.sandbox.rules import Rules
 
-#: All of a folder's names, and those that are folders, each in order.
+#: All of a folder's names, and those that are folders, both sorted.
 _Names = tuple[list[str], list[str]]
 
 
 class Run(NamedTuple):
-    """Neighbouring entries of one folder, whose descriptor is open until the walk moves on.
+    """Consecutive entries of one folder, whose descriptor stays open until the walk moves on.
 
     Only the last name can be a folder's, which ends in a slash. Its contents come next.
     """
@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 class Walk:
-    """What a root's rules allow below a place, or with `everything` whatever is there."""
+    """A walk over what a root's rules allow below a place or, with `everything`, over whatever is there."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Walk:
         yield from self._below(self._place.open_folder(), self._place.prefix, self._depth, ignores)
 
     def entries(self) -> Iterator[tuple[int, str, str]]:
-        """Each entry's folder, name without a slash, and path."""
+        """Return each entry's folder, name without a slash, and path."""
         return ((fd, name.removesuffix("/"), prefix + name) for fd, prefix, names in self.runs() for name in names)
 
     def _below(self, fd: int, prefix: str, depth: int, ignores: Ignores | None) -> Iterator[Run]:

@@ -13,7 +13,7 @@ from toolhub.kinds.elasticsearch.routes import Route
 from toolhub.kinds.http.replies import Replies
 from toolhub.spelling import quoted
 
-#: The clusters take 4,096 bytes on the request line.
+#: Both products accept at most 4,096 bytes on the request line.
 _MAX_PATH = 4000
 _WHAT_READS = (
     "_search, _msearch, _count, _mget, _field_caps, _doc/ID, _mapping, _settings, _stats, _cat/*, _nodes/*, "

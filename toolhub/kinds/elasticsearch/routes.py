@@ -1,7 +1,7 @@
-"""Puts a model's path in one spelling, and says whether that whole route only reads.
+"""Normalises a model's path, and decides whether that whole route only reads.
 
-Neither the method nor the last word will do: `GET /_flush` has an effect, and
-`POST /logs/_doc/_search` stores a document with the id `_search`.
+Neither the method nor the last word is enough: `GET /_flush` has an effect, and `POST /logs/_doc/_search` stores a
+document with the id `_search`.
 """
 
 import re
@@ -37,7 +37,7 @@ _LOOKUPS = (
     "(_tasks|_template|_index_template|_component_template|_data_stream|_ilm/policy|_health_report)(/NAME)?",
     "_plugins/_ism/(explain|policies)(/NAME)?",
 )
-#: On a read, one makes the shard refresh, and the other holds its files open after the call.
+#: `refresh` makes a read refresh the shard, and `scroll` holds its files open after the call.
 _PARAMETERS_WITH_EFFECTS = ("refresh", "scroll")
 
 
@@ -70,7 +70,7 @@ class Route:
 
     @property
     def is_search(self) -> bool:
-        """Whether it reads by POST as well as by GET."""
+        """Tell whether the route only reads when it is sent by POST, as well as by GET."""
         return _SEARCH.fullmatch("\n".join(self.parts)) is not None
 
     @property

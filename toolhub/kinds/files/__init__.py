@@ -23,7 +23,7 @@ class Files(BuiltIn):
         return not estimate.quick
 
     async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
-        return await upkeep.build_apart(context, root_named(context, arguments["root"]))
+        return await upkeep.build_in_child(context, root_named(context, arguments["root"]))
 
     async def resource_page(
         self, tool: ToolSpec, context: CallContext, cursor: str
@@ -35,7 +35,10 @@ class Files(BuiltIn):
 
     @classmethod
     def claim_on(cls, tool: ToolSpec, uri: str) -> float:
-        """Completing the template shows names, so it takes the tool that lists. A file takes the one that reads."""
+        """Claim a URI. Completing the template reveals names, so it needs the tool that lists.
+
+        A file needs the one that reads.
+        """
         return uri.startswith(resources.PREFIX) and tool.lists_resources == (uri == resources.TEMPLATE)
 
     async def read_resource(self, tool: ToolSpec, uri: str, context: CallContext) -> JsonObject:

@@ -15,10 +15,10 @@ from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
 from toolhub.spelling import counted, quoted
 
 Checkpoint = Callable[[], None]
-#: The entries below a folder, by the prefix of the folder that holds each, outer ones first. Then by name.
+#: An inventory maps each folder's prefix, outer folders first, to its entries by name.
 _Inventory = dict[str, dict[str, os.stat_result]]
 
-#: For copying or deleting a folder.
+#: These limits are for copying or deleting a folder.
 MAX_ENTRIES = 100_000
 MAX_BYTES = 1_000_000_000
 
@@ -128,7 +128,7 @@ def _require_free(old: Place, new: Place, overwrite: bool) -> None:
 
 
 def _everything_in(checkpoint: Checkpoint, folder: Place) -> Iterator[Run]:
-    """A folder is handled whole or not at all, so that nothing denied moves with it, or comes to light."""
+    """Walk a whole folder, and refuse if any path in it is denied, so that nothing denied is moved or revealed."""
     walk = Walk(folder, checkpoint, everything=True)
     for fd, prefix, found in walk.runs():
         _require_allowed(folder, prefix, names := [name for name in found if name != drafts.DRAFT])
@@ -165,7 +165,7 @@ def _inventory(checkpoint: Checkpoint, folder: Place) -> _Inventory:
 
 @contextlib.contextmanager
 def _folder_at(store: Store, prefix: str) -> Iterator[int]:
-    """Open again a folder whose names were checked against the rules."""
+    """Reopen a folder whose names were checked against the rules."""
     with locate(store.root, prefix) as place:
         if place.prefix != prefix:
             raise drafts.changed_meanwhile(place)

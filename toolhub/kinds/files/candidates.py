@@ -1,4 +1,4 @@
-"""Which files a search reads, in path order."""
+"""Yields the files that a search reads, in path order."""
 
 import errno
 import os
@@ -9,14 +9,14 @@ from toolhub.guards.sandbox.paths import READ
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files.selection import Glob
 
-#: A path from the root, its descriptor, open until the next is asked for, and its status.
+#: A candidate is a path from the root, its descriptor, and its status. The descriptor is closed at the next one.
 Candidate = tuple[str, int, os.stat_result]
 #: Paths that were not searched, each with the reason.
 Skipped = dict[str, str]
 
 
 def walked(walk: Walk, glob: Glob | None, skipped: Skipped) -> Iterator[Candidate]:
-    """Every regular file of a walk. Links are passed over: their targets are found by their own paths."""
+    """Yield every regular file of a walk. Links are skipped, since their targets are found by their own paths."""
     for folder, prefix, names in walk.runs():
         for name in glob.matching(prefix, names) if glob else names:
             if name[-1] == "/":

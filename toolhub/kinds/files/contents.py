@@ -19,12 +19,12 @@ def with_lf(text: str) -> str:
 
 @dataclass(frozen=True)
 class Style:
-    """How a file spells its text."""
+    """A file's encoding and line ends."""
 
     encoding: Encoding = UTF_8
-    #: None when the file has no line end to go by.
+    #: This is None when the file has no line end to go by.
     line_end: str | None = None
-    #: The characters in a file whose encoding is in doubt.
+    #: The characters that the file uses. They are noted only when its encoding is in doubt.
     characters: frozenset[str] = frozenset()
 
     @classmethod
@@ -36,7 +36,7 @@ class Style:
                 encoding = encoding._replace(name=narrower)
         plain = data.decode(encoding.name, "replace").encode() if encoding.is_wide else data
         line_end: str | None
-        # Beside LF, a lone CR is no line end to copy, however often it comes: progress bars fill logs with them.
+        # In a file with LF, a lone CR never counts as the line end, since progress bars fill logs with them.
         if b"\n" in plain:
             line_end = "\r\n" if b"\r" in plain and 2 * plain.count(b"\r\n") >= plain.count(b"\n") else "\n"
         else:
@@ -44,7 +44,7 @@ class Style:
         return cls(encoding, line_end, frozenset(data.decode(encoding.name, "replace") if encoding.rival else ""))
 
     def encode(self, text: str) -> bytes:
-        """New text, with the file's line ends."""
+        """Encode new text, with the file's line ends."""
         name, rival = self.encoding.name, self.encoding.rival
         try:
             data = self.with_line_ends(text).encode(name)
@@ -66,16 +66,17 @@ def _refusal(reason: str) -> ToolError:
 
 
 class Contents:
-    """`text` is UTF-8 with LF for every line end, and offsets are offsets in it."""
+    """A file's content. `text` is UTF-8 with LF for every line end, and all offsets refer to it."""
 
     def __init__(self, data: bytes) -> None:
         self.style = Style.of(data)
         self._encoding, self._mark, *_ = self.style.encoding
-        # Bytes that are no character survive as lone surrogates.
+        # Invalid bytes survive as lone surrogates.
         self._errors = "surrogatepass" if self.style.encoding.is_wide else "surrogateescape"
         #: The text as UTF-8, with the file's own line ends.
         self._exact = self._decoded(body := data.removeprefix(self._mark))
-        #: Some encodings have two spellings of one character. A file that uses the rarer is cut, not encoded again.
+        #: Some encodings have two byte sequences for one character. If the file uses the rarer, its bytes are spliced
+        #: and not encoded again.
         self._spelled = None if self._encoded(self._exact) == body else body
         if self._spelled and self.style.encoding.shifts:
             raise ToolError(f"The file spells {self._encoding} in a way that an edit could not keep.")
@@ -114,7 +115,7 @@ class Contents:
             raise ToolError(f"The file is damaged {self._encoding}, so an edit could do more harm.") from None
 
     def _exact_offsets(self, offsets: list[int]) -> list[int]:
-        """Each CRLF before an offset moves it on by one."""
+        """Convert offsets in `text` to offsets in the exact text. Each CRLF before an offset moves it on by one."""
         if len(self.text) == len(self._exact):
             return offsets
         found, at = [], 0

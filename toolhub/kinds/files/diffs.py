@@ -11,7 +11,7 @@ _MAX_WIDTH = 500
 
 
 def hunks(text: bytes, starts: list[int], length: int, new: bytes) -> Iterator[str]:
-    """The lines of a diff that puts `new` in place of `length` bytes at each of `starts`."""
+    """Yield the lines of a diff that puts `new` in place of `length` bytes at each of `starts`."""
     line, counted_to, growth = 1, 0, 0
     for begin, end, inside in _windows(text, starts, length):
         line, counted_to = line + stringzilla.count(text, b"\n", counted_to, begin), begin
@@ -23,7 +23,7 @@ def hunks(text: bytes, starts: list[int], length: int, new: bytes) -> Iterator[s
 
 
 def _windows(text: bytes, starts: list[int], length: int) -> Iterator[tuple[int, int, list[int]]]:
-    """Stretches of whole lines around replacements, joined where they touch."""
+    """Yield stretches of whole lines around the replacements, joined where they touch."""
     begin, end, inside = 0, 0, list[int]()
     for start in starts:
         low, high = _lines_around(text, start, start + length)

@@ -25,7 +25,7 @@ MAX_SECONDS = 20
 _CLOCK_FACTOR = 3
 MAX_CHILDREN = 4
 TENANT_CHILDREN = 2
-#: Among the reasons for which a search skips files, the one that holds for only the end of a file.
+#: A search gives this reason for a file of which only the end was skipped.
 CUT = "cut"
 _ENDINGS = (".pdf", ".docx", ".xlsx")
 _EXTRACTOR = str(Path(__file__).with_name("extractor.py"))
@@ -66,7 +66,7 @@ def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint)
 
 
 def smaller_image(fd: int, checkpoint: _Checkpoint) -> bytes:
-    """As a JPEG."""
+    """Return a smaller copy of an image, as a JPEG."""
     return _in_turn(functools.partial(_extract, fd, "image", checkpoint), checkpoint)
 
 

@@ -13,7 +13,7 @@ from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import diffs, documents
 from toolhub.kinds.files.contents import Contents, Style, with_lf
-from toolhub.kinds.files.replies import Reply
+from toolhub.kinds.files.replies import BoundedReply
 from toolhub.kinds.files.storing import Store
 from toolhub.spelling import counted, quoted
 
@@ -24,7 +24,7 @@ _DIFF_CHARACTERS = 10_000
 
 
 def write(store: Store, path: str, content: str) -> str:
-    """A file that is there keeps its encoding and, unless the content has a CR of its own, its line ends."""
+    """Write a file. An existing one keeps its encoding and, unless the content has a CR of its own, its line ends."""
     with store.file(path) as place:
         _refuse_document(place)
         existed, style = place.status is not None, Style()
@@ -61,7 +61,7 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
                 raise ToolError(f"Files are edited up to {MAX_EDITED_BYTES:,} bytes, and this one has {size:,}.")
             if len(original := os.pread(fd, size, 0)) < size:
                 raise drafts.changed_meanwhile(place)
-            contents, diff, count, whole = Contents(original), Reply(_DIFF_CHARACTERS), 0, True
+            contents, diff, count, whole = Contents(original), BoundedReply(_DIFF_CHARACTERS), 0, True
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
                 old, new = _as_spelled(each["old_text"], contents.text), each["new_text"]

@@ -29,7 +29,7 @@ def _docx(file: io.BytesIO) -> Iterator[str]:
     from docx.oxml.parser import parse_xml
 
     document = docx.Document(file)
-    # python-docx passes over a content control around paragraphs or cells, as in forms and on cover pages.
+    # python-docx skips a content control around paragraphs or cells, as in forms and on cover pages.
     for control in document.element.xpath(".//w:sdt"):
         for inner in control.xpath("*[local-name()='sdtContent']/*"):
             control.addprevious(inner)
@@ -52,7 +52,7 @@ def _blocks(container: Any) -> Iterator[str]:
 
 
 def _table_rows(table: Any) -> Iterator[str]:
-    """A row's own `cells` climb to the top of a merge by recursion, which fails in a long table."""
+    """Yield a table's rows. python-docx's own `cells` follows a merge by recursion, which fails in a long table."""
     from docx.table import _Cell
 
     by_column: dict[int, str] = {}
@@ -66,12 +66,12 @@ def _table_rows(table: Any) -> Iterator[str]:
 
 
 def _is_shown(paragraph: Any) -> bool:
-    """Word saves a text box twice, the second time for older programs."""
+    """Tell whether a paragraph is shown. Word saves a text box twice, the second time for older programs."""
     return not paragraph.xpath("ancestor::*[local-name()='Fallback']")
 
 
 def _paragraph(element: Any) -> str:
-    """Its own `text` leaves out tracked insertions and fields."""
+    """Return a paragraph's text. python-docx's own `text` leaves out tracked insertions and fields."""
     runs = element.xpath(".//w:r[not(ancestor::w:moveFrom)]")
     return "".join(run.text for run in runs if next(run.iterancestors(element.tag)) is element)
 
@@ -88,7 +88,10 @@ def _xlsx(file: io.BytesIO) -> Iterator[str]:
 
 
 def _cell(value: object) -> str:
-    """A fraction to the 15 digits that Excel shows. A whole number may be an id, so it keeps all that it has."""
+    """Format a cell.
+
+    A fraction gets the 15 digits that Excel shows. A whole number may be an id, so it keeps them all.
+    """
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) <= 2**53 else f"{value:.15g}"
     return str(value)

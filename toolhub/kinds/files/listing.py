@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from toolhub.contracts import CallContext, Root, ToolError
 from toolhub.guards.sandbox.paths import MAX_DEPTH, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
-from toolhub.kinds.files.index.narrowing import NarrowedWalk, question_about
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, query_for
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS
 from toolhub.kinds.files.selection import Glob, ignored_note
 from toolhub.spelling import some_of
@@ -38,7 +38,7 @@ def list_files(context: CallContext, root: Root, path: str, wanted: Listing) -> 
             place, context.checkpoint, depth=wanted.depth, gitignore=not wanted.include_ignored, after=wanted.after
         )
         if glob and wanted.depth > MAX_DEPTH and not wanted.after:
-            walk = NarrowedWalk(context, place, question_about(place, wanted.glob, wanted.include_ignored))
+            walk = NarrowedWalk(context, place, query_for(place, wanted.glob, wanted.include_ignored))
         with contextlib.closing(walk.runs()) as runs:
             for run in runs:
                 names = (glob.matching(run.prefix, run.names) if glob else run.names)[: wanted.max_results + 1]

@@ -1,4 +1,4 @@
-"""The one matcher: which lines of a text hold a keyword."""
+"""Finds the lines of a text that hold a keyword. Every search uses this matcher."""
 
 import functools
 import re
@@ -47,17 +47,17 @@ class Matcher:
                 self._find = functools.partial(_find_any, self._find, forms)
 
     def occurs_in_ascii(self, lines: bytes) -> bool:
-        # Small letters are all the folding that ASCII needs, and several times as fast.
+        # Search ASCII lines. Lower-casing is all the folding that they need, and is several times as fast.
         if self._folded:
             return bool(stringzilla.contains(stringzilla.translate(lines, _SMALL_LETTERS), self._folded))
         return self._find(lines, self._needle, 0) >= 0
 
     def hits(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, str]]:
-        """The number of each matching line, and the part of it around its first match."""
+        """Yield the number of each matching line, and the part of it around its first match."""
         held, held_at, reported = b"", 1, 0
         for number, block in blocks:
             if held:
-                # A block is searched when the next has come, and shows where its last line ends.
+                # A block is searched only when the next has come, since that shows where its last line ends.
                 end = block.find(b"\n") + 1
                 if not end and len(held) < _MAX_LINE_BYTES:
                     held += block
@@ -74,7 +74,7 @@ class Matcher:
         yield from (hit for hit in self.hits_in(held, held_at) if hit[0] > reported)
 
     def hits_in(self, lines: bytes, number: int) -> Iterable[tuple[int, str]]:
-        """The same for whole lines, of which the first has this number."""
+        """Like `hits`, but for whole lines, of which the first has this number."""
         if self._folded and lines.isascii() and not self.occurs_in_ascii(lines):
             return ()
         return self._hits_from(at, lines, number) if (at := self._find(lines, self._needle, 0)) >= 0 else ()
@@ -143,7 +143,7 @@ def _compile(expression: bytes, case_sensitive: bool, max_bytes: int) -> Any:
 
 
 def _within_a_line(token: re.Match[bytes]) -> bytes:
-    """Many lines are searched at once, and where such a stretch begins and ends must not show."""
+    """Rewrite an anchor to match within a line. Many lines are searched at once, and their edges must not show."""
     if token[0] == rb"\C" or token[0].startswith(b"("):
         raise ToolError(r"A search looks at one line at a time, so an expression can hold neither \C nor (?-m).")
     return {rb"\A": b"^", rb"\z": b"$"}.get(token[0], token[0])

@@ -14,7 +14,7 @@ from toolhub.guards.sandbox.paths import locate
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files.space import BLOCK_BYTES, SPARE_BYTES, Space
 
-#: A measurement is good for this many times as long as it took. Other programs' files count from the next one.
+#: A measurement is trusted for this many times as long as it took. Other programs' files count from the next one.
 _TRUSTED_TIMES = 1000
 #: A refusal needs a more recent measurement, since another program may have made room.
 _TRUSTED_TIMES_TO_REFUSE = 20

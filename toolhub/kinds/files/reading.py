@@ -11,7 +11,7 @@ from toolhub.formats.encodings import NotText, encoding_of
 from toolhub.guards.pacing import paced
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
-from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, Reply
+from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, BoundedReply
 from toolhub.kinds.files.text import MAX_LINE_CHARACTERS, Text
 from toolhub.spelling import counted, quoted
 
@@ -48,7 +48,7 @@ def read_file(
 
 
 def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
-    """One file's failure does not stop the rest. They share the room of one reply."""
+    """Read several files into one reply, whose room they share. One file's failure does not stop the rest."""
     sections, room, failures = [], MAX_REPLY_CHARACTERS, 0
     for index, path in enumerate(paths):
         try:
@@ -120,7 +120,7 @@ def _media(context: CallContext, place: Place, media_type: str) -> Result:
 
 
 def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -> str:
-    reply, lines = Reply(room), text.lines(start, column - 1)
+    reply, lines = BoundedReply(room), text.lines(start, column - 1)
     count = min(end - start + 1, room) if end else DEFAULT_LINES
     number, fitted = start - 1, True
     for number, line in enumerate(itertools.islice(lines, count), start):

@@ -1,18 +1,18 @@
 """Bounds the lines of a reply."""
 
-#: About 15,000 tokens, which is under what hosts pass on to a model.
+#: This is about 15,000 tokens, which is under what hosts pass on to a model.
 MAX_REPLY_CHARACTERS = 60_000
 
 
-class Reply:
-    """Lines, up to a size."""
+class BoundedReply:
+    """The lines of a reply, up to a size."""
 
     def __init__(self, room: int = MAX_REPLY_CHARACTERS) -> None:
         self.lines: list[str] = []
         self._room = room
 
     def add(self, line: str) -> bool:
-        """False when the line does not fit."""
+        """Add a line, and return False if it does not fit."""
         self._room -= len(line) + 1
         if self._room >= 0:
             self.lines.append(line)

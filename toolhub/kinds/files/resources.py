@@ -26,7 +26,10 @@ _MAX_COMPLETIONS = 100
 
 
 def page(context: CallContext, cursor: str) -> tuple[list[JsonObject], str]:
-    """Files in the order of roots and paths, after the one that the cursor spells. A root that fails is left out."""
+    """List files in the order of roots and paths, after the one that the cursor names.
+
+    A root that fails is left out.
+    """
     name, _, after = unquote(cursor, errors="surrogateescape").partition("/")
     roots = context.roots[context.roots.index(root_named(context, name)) :] if cursor else context.roots
     size, names = LATER_PAGE if cursor else FIRST_PAGE, list[str]()
@@ -46,7 +49,7 @@ def templates(context: CallContext) -> list[JsonObject]:
 
 
 def read(context: CallContext, uri: str) -> list[JsonObject]:
-    """The file, and after it any doubt about its encoding."""
+    """Return the file's content, followed by a note if its encoding is in doubt."""
     root, _, path = unquote(uri.removeprefix(PREFIX)).partition("/")
     with locate(root_named(context, root), path) as place:
         fd, status, name = place.open_file(), place.existing(), place.name

@@ -1,4 +1,4 @@
-"""Searches candidate files with the matcher, and words the answer."""
+"""Searches candidate files with the matcher, and formats the result."""
 
 import itertools
 import os
@@ -13,16 +13,16 @@ from toolhub.guards.sandbox.paths import locate, shown
 from toolhub.kinds.files import candidates, documents
 from toolhub.kinds.files.candidates import Candidate, Skipped
 from toolhub.kinds.files.index.location import location_of
-from toolhub.kinds.files.index.messages import Answer
-from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
+from toolhub.kinds.files.index.messages import IndexReply
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, ask_or_start_watcher, query_for
 from toolhub.kinds.files.index.pieces import Piece
 from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
-from toolhub.kinds.files.replies import Reply
+from toolhub.kinds.files.replies import BoundedReply
 from toolhub.kinds.files.selection import Glob, ignored_note
 from toolhub.kinds.files.text import Text, plain_text
 from toolhub.spelling import counted, some_of
 
-#: After this long on documents, a search passes over the rest of them.
+#: After spending this long on documents, a search skips the rest of them.
 DOCUMENT_SECONDS = 30
 _QUICK_BYTES = 10_000_000
 _PROGRESS_SECONDS = 0.25
@@ -41,14 +41,14 @@ class Query:
     include_ignored: bool
 
 
-def estimate(context: CallContext, root: Root, arguments: JsonObject) -> Answer:
-    """Whether a call of the search tool will be quick, and whether the root's index should be built."""
+def estimate(context: CallContext, root: Root, arguments: JsonObject) -> IndexReply:
+    """Estimate whether a search will be quick, and whether the root's index should be built."""
     with locate(root, arguments.get("path", "")) as place:
         if not place.is_folder:
-            return Answer(quick=not documents.is_document(place.name) and place.existing().st_size <= _QUICK_BYTES)
+            return IndexReply(quick=not documents.is_document(place.name) and place.existing().st_size <= _QUICK_BYTES)
         glob, include_ignored = arguments.get("glob", ""), arguments.get("include_ignored", False)
-        question = question_about(place, glob, include_ignored, arguments["keyword"], arguments.get("regex", False))
-        return consult(location_of(context.principal.tenant_id, root), question._replace(estimate=True))
+        question = query_for(place, glob, include_ignored, arguments["keyword"], arguments.get("regex", False))
+        return ask_or_start_watcher(location_of(context.principal.tenant_id, root), question._replace(estimate=True))
 
 
 def search(context: CallContext, root: Root, path: str, query: Query) -> str:
@@ -57,7 +57,7 @@ def search(context: CallContext, root: Root, path: str, query: Query) -> str:
         if not place.is_folder:
             findings.search([(place.path, place.open_file(), place.existing())])
             return findings.text()
-        question = question_about(place, query.glob, query.include_ignored, query.keyword, query.regex)
+        question = query_for(place, query.glob, query.include_ignored, query.keyword, query.regex)
         walk = NarrowedWalk(context, place, question)
         glob = Glob(query.glob, place.prefix) if query.glob else None
         findings.search(candidates.walked(walk, glob, findings.skipped), walk.pieces_of)
@@ -66,7 +66,7 @@ def search(context: CallContext, root: Root, path: str, query: Query) -> str:
 
 
 class Findings:
-    """The answer to a query, from whichever files it is given."""
+    """Collects the result of a query from the files that it is given."""
 
     def __init__(self, context: CallContext, root: Root, query: Query) -> None:
         self.skipped: Skipped = {}
@@ -74,7 +74,7 @@ class Findings:
         self._query = query
         self._largest = root.max_file_bytes or float("inf")
         self._matcher = Matcher(query.keyword, case_sensitive=query.case_sensitive, regex=query.regex)
-        self._reply = Reply()
+        self._reply = BoundedReply()
         self._hits = 0
         #: The file in which the reply became full.
         self._cut_in = ""
@@ -103,7 +103,7 @@ class Findings:
                 return
 
     def skip(self, reasons: Skipped) -> None:
-        """Those beyond the point that the search reached do not count."""
+        """Note skipped files. Those beyond the point that the search reached do not count."""
         reached = {path: why for path, why in reasons.items() if not self._cut_in or path < self._cut_in}
         self.skipped = reached | self.skipped
 
@@ -181,7 +181,7 @@ def _named(paths: list[str]) -> str:
 
 
 def _around(text: Text, hits: Iterable[int], context: int) -> dict[int, str]:
-    """The lines near hits, in order."""
+    """Return the lines near hits, in order."""
     lines: dict[int, str] = {}
     reader, reached = enumerate(text.lines(1), 1), 0
     for hit in hits:

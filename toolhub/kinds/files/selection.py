@@ -1,4 +1,4 @@
-"""Which of a folder's paths a listing or a search is about."""
+"""Selects the paths of a folder that a listing or a search is about."""
 
 import re
 
@@ -15,9 +15,9 @@ _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 
 
 class Glob:
-    """A pattern as in .gitignore, in any case, with `{a,b}`. With `!` before it, all that it does not match.
+    """A case-insensitive pattern as in .gitignore, with `{a,b}`. A leading `!` selects all that it does not match.
 
-    One that holds a slash may start at the root or at the folder that was asked for.
+    A pattern with a slash may start at the root or at the folder that was asked for.
     """
 
     def __init__(self, pattern: str, start: str) -> None:

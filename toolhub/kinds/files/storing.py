@@ -15,7 +15,7 @@ from toolhub.spelling import quoted
 
 
 class Store:
-    """A root that is to be changed. Whether the caller may change it is the caller's to check."""
+    """Changes one root's files. The caller must already have checked that this is allowed."""
 
     def __init__(self, tenant_id: int, root: Root) -> None:
         self.root = root
@@ -23,7 +23,7 @@ class Store:
 
     @contextlib.contextmanager
     def quota_held(self) -> Iterator[None]:
-        """Writers to different folders must not each take the last of the quota."""
+        """Hold the root's quota lock, so that writers to different folders cannot each take the last of it."""
         with contextlib.ExitStack() as held:
             if self.root.quota_bytes:
                 held.enter_context(drafts.locked(held.enter_context(self.versions.opened())))
@@ -53,7 +53,7 @@ class Store:
 
     @contextlib.contextmanager
     def file(self, path: str) -> Iterator[Place]:
-        """A held place for a file, which may not exist yet."""
+        """Yield a locked place for a file, which may not exist yet."""
         if path.endswith("/"):
             raise ToolError(f"{quoted(path)} names a folder. Give a file's path, without a slash at its end.")
         with locate(self.root, path, making="file") as place, self.holding(place):

@@ -28,16 +28,16 @@ _MAX_PLAIN_BYTES = 4_000_000
 _CR, _ESCAPE = b"\r\x1b"
 
 
-class Mark(NamedTuple):
-    """A point from which reading can go on."""
+class ResumePoint(NamedTuple):
+    """A point from which reading can resume."""
 
     line: int
     offset: int
-    #: None until some byte says.
+    #: This is None until a byte outside ASCII reveals it.
     encoding: Encoding | None
 
 
-_START = Mark(1, 0, None)
+_START = ResumePoint(1, 0, None)
 
 
 class Text:
@@ -46,7 +46,7 @@ class Text:
     __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding", "is_cut")
 
     def __init__(self, fd: int, status: os.stat_result, name: str, checkpoint: Callable[[], None]) -> None:
-        #: As far as the file has been read.
+        #: The encoding, as far as the file has been read.
         self.encoding = UTF_8
         #: Whether this is only the first part of a document.
         self.is_cut = False
@@ -62,7 +62,9 @@ class Text:
             self._marks = _marks_of(identity(status))
 
     def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
-        """Blocks, each with the number of the line that it starts in, from at or before the start of a line."""
+        """Yield blocks, each with the number of the line that it starts in, from at or before the start of
+        `from_line`.
+        """
         line, offset, encoding = self._mark_before(from_line) if from_line > 1 else _START
         count = 0
         while raw := self._read(min(BLOCK_BYTES, self._size - offset), offset):
@@ -84,10 +86,13 @@ class Text:
             line += ends
             offset += used
             if (count := count + 1) % _BLOCKS_BETWEEN_MARKS == 0:
-                self._marks.setdefault(line, Mark(line, offset, encoding))
+                self._marks.setdefault(line, ResumePoint(line, offset, encoding))
 
     def lines(self, start: int, skip: int = 0) -> Iterator[str]:
-        """Lines from `start`, less `skip` characters of the first. One past MAX_LINE_CHARACTERS was cut."""
+        """Yield lines from `start`, without `skip` characters of the first.
+
+        A line longer than MAX_LINE_CHARACTERS was cut.
+        """
         begun, unended = "", False
         for number, block in self.blocks(start):
             if number < start:
@@ -108,13 +113,13 @@ class Text:
             pass
         return number + block.count(b"\n") - (not block or block.endswith(b"\n"))
 
-    def _mark_before(self, line: int) -> Mark:
+    def _mark_before(self, line: int) -> ResumePoint:
         lines = sorted(self._marks)
         return self._marks[lines[bisect.bisect_left(lines, line) - 1]]
 
 
 def plain_text(fd: int, size: int) -> bytes | None:
-    """All of a small ASCII file whose bytes are its text already, as most source files are."""
+    """Return a small ASCII file's bytes if they need no decoding, as with most source files."""
     return raw if size <= _MAX_PLAIN_BYTES and _is_plain(raw := os.pread(fd, size, 0)) else None
 
 
@@ -123,13 +128,16 @@ def _is_plain(raw: bytes) -> bool:
 
 
 @functools.lru_cache(maxsize=32)
-def _marks_of(identity: tuple[int, ...]) -> dict[int, Mark]:
-    """Kept between calls, so that paging through a large file does not count its lines each time."""
+def _marks_of(identity: tuple[int, ...]) -> dict[int, ResumePoint]:
+    """Return a file's marks.
+
+    They are cached, so that paging through a large file does not count its lines each time.
+    """
     return {1: _START}
 
 
 def _line_ends(raw: bytes) -> tuple[int, int]:
-    """How many lines end in a block up to its last LF, and how many bytes that is."""
+    """Return how many lines end in a block up to its last LF, and how many bytes that is."""
     used = raw.rfind(b"\n") + 1
     ends = stringzilla.count(raw, b"\n")
     if _CR in raw:
@@ -138,7 +146,7 @@ def _line_ends(raw: bytes) -> tuple[int, int]:
 
 
 def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> tuple[bytes, int, Encoding | None]:
-    """A block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
+    """Return a block as UTF-8, how many of its bytes that took, and the encoding once it is known."""
     if first and (0 in raw or raw.startswith(MARKS)):
         known = encoding_of(raw)
     elif not known and not is_ascii_text(raw):
@@ -162,7 +170,7 @@ def _decoded(raw: bytes, known: Encoding | None, *, first: bool, last: bool) -> 
     used = len(raw) - len(pending)
     if current.shifts:
         known = current._replace(state=state)
-    # Its LF may open the next block.
+    # A last CR is held back, since its LF may begin the next block.
     if not last and text.endswith("\r"):
         text, used = text[:-1], used - len("\r".encode(encoding))
     block = text.encode()

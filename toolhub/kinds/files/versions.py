@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Version:
     id: str
-    #: Where it was, from the root.
+    #: Where the file was, from the root.
     path: str
     #: What ended it: overwritten, edited or deleted.
     action: str
@@ -52,7 +52,10 @@ class Version:
 
 
 class Versions:
-    """One root's versions. Each is a file named by its id, beside `<id>.path`, a link that spells its path."""
+    """One root's versions.
+
+    Each is a file named by its id, beside `<id>.path`, a symbolic link whose target is its path.
+    """
 
     def __init__(self, tenant_id: int, root_id: int, quota: int | None = None) -> None:
         self.folder = _folder_of(tenant_id, root_id)
@@ -159,7 +162,7 @@ class Versions:
         return used
 
     def newest_first(self, text: str = "") -> "Listed":
-        """Those whose path holds the text, in any case."""
+        """Return the versions whose path holds the text, ignoring case."""
         ids, text = sorted(_ids(self.folder), reverse=True), text.casefold()
         return Listed(self, [each for each in ids if text in self._path_of(each).casefold()] if text else ids)
 
@@ -179,7 +182,7 @@ class Versions:
 
 @dataclass(frozen=True)
 class Listed:
-    """Many versions, of which only a slice is read. One that has expired meanwhile is left out."""
+    """A lazy list of versions, of which only a slice is read. One that has expired meanwhile is left out."""
 
     versions: Versions
     ids: list[str]
@@ -254,7 +257,10 @@ def _write_tally(fd: int, used: Space) -> None:
 
 
 def _linked(folder: int, name: str, status: os.stat_result, store: int, id_: str) -> bool:
-    """A hard link costs nothing, but needs one file system, and no other name through which it could change."""
+    """Try to keep a version as a hard link.
+
+    That needs one file system, and no other name through which the file could change.
+    """
     if status.st_nlink == 1:
         with contextlib.suppress(OSError):
             os.link(name, id_, src_dir_fd=folder, dst_dir_fd=store, follow_symlinks=False)

@@ -19,7 +19,7 @@ _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(?:;[\w=.-]+)*;base64,", re.AS
 
 
 def of_value(media_type: str, value: Any) -> tuple[str, bytes]:
-    """The Content-Type and the body."""
+    """Return the Content-Type and the body."""
     if is_json(media_type):
         return media_type, msgspec.json.encode(value)
     if media_type in (FORM, MULTIPART) and isinstance(value, dict):
@@ -59,7 +59,7 @@ def _parts(parameter: Parameter, value: Any) -> list[bytes]:
 
 
 def _file(text: str, declared: str = "") -> tuple[str, bytes]:
-    """A model can give bytes only as a data URL."""
+    """Build a file part. A model can give bytes only as a data URL."""
     match = _DATA_URL.match(text)
     if match is None:
         return declared or "text/plain", text.encode()

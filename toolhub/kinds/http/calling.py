@@ -1,4 +1,4 @@
-"""Runs a tool that is a route: what the kinds `http` and `openapi` share."""
+"""Runs a tool that is one HTTP request. The kinds `http` and `openapi` share this."""
 
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
@@ -41,7 +41,7 @@ class RoutedKind(Kind[_ConfigT]):
 
     def _route(self, tool: ToolSpec) -> Route:
         known = self._routes.get(tool.name)
-        # A tool can be imported anew while its source stays open.
+        # A tool can be imported again while its source stays open.
         if known is None or known[0] is not tool:
             known = self._routes[tool.name] = (tool, msgspec.convert(tool.details, Route))
         return known[1]
@@ -58,7 +58,7 @@ class RoutedKind(Kind[_ConfigT]):
         return await self._reach(await self.list_tools())
 
     async def _reach(self, tools: Sequence[ToolSpec]) -> str:
-        """Sends no request to the service, since even a GET may change something."""
+        """Connect without sending a request to the service, since even a GET may change something."""
         for url in {self._base_url or tool.details["server"] for tool in tools}:
             await self._service(url).reach()
         return f"The service can be reached. The source defines {len(tools):,} tool{'' if len(tools) == 1 else 's'}."

@@ -18,17 +18,17 @@ from toolhub.kinds.http.selection import select
 _ERROR_CHARACTERS = 2000
 #: Only this much of an error page is read, since a regular expression holds the GIL until it is done.
 _PAGE_CHARACTERS = 100_000
-#: Models take no other pictures. SVG is text.
+#: Models accept no other image types. SVG is treated as text.
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _TEXT_TYPE = re.compile(r"^text/|[/+](json|xml)$")
 _CHARSET = re.compile(r"""charset=["']?([\w-]+)""")
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
-#: A larger reply is worked on in a thread.
+#: A larger reply is processed in a thread.
 _INLINE_BYTES = 100_000
 
 
 class Replies:
-    """One open source's way with replies."""
+    """Turns the replies of one open source into results."""
 
     def __init__(self, placement: Placement, max_characters: int) -> None:
         self._redactor = Redactor(placement.secrets)
@@ -98,6 +98,6 @@ def _base64(reply: Reply) -> str:
 def _content_type(header: bytes) -> tuple[str, webencodings.Encoding]:
     media_type, _, parameters = header.decode("latin-1").lower().partition(";")
     charset = _CHARSET.search(parameters)
-    # The web's own table of labels: Python's also holds codecs that are no character sets.
+    # This uses the web's own table of labels, since Python's also holds codecs that are not character sets.
     encoding = webencodings.lookup(charset[1]) if charset else None
     return media_type.strip().replace("image/jpg", "image/jpeg"), encoding or webencodings.UTF8

@@ -71,7 +71,7 @@ def _filled_path(route: Route, arguments: JsonObject) -> str:
 def _refuse_taken_names(
     route: Route, argument: str, parameter: Parameter, value: Any, source_query: Collection[str]
 ) -> None:
-    """Where the caller chooses the names on the wire, they must not stand in for another parameter."""
+    """Where the caller chooses the names that are sent, refuse any that would stand in for another parameter."""
     names = {parameter.name}
     spreads = parameter.place != "body" or route.media_type == FORM
     if isinstance(value, dict) and spreads and parameter.explode and parameter.style not in ("deepObject", "json"):

@@ -28,19 +28,19 @@ class Parameter(msgspec.Struct, frozen=True, omit_defaults=True):
     #: The name on the wire.
     name: str
     style: Style = "form"
-    #: Each item of an array or object is sent under a name of its own.
+    #: With this, each item of an array or object is sent under a name of its own.
     explode: bool = True
-    #: Of a part of a multipart body, unless a data URL names another.
+    #: The media type of a multipart body's part, unless a data URL names another.
     media_type: str = ""
 
 
 class Route(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     method: Method
-    #: Percent-encoded but for its placeholders, which name arguments. It may end in a query.
+    #: The path is percent-encoded except for its placeholders, which name arguments. It may end in a query.
     path: str
-    #: By argument. Any other argument goes to the body if there is one, or else to the query.
+    #: The parameters by argument name. Any other argument goes to the body if there is one, or else to the query.
     parameters: dict[str, Parameter] = {}
-    #: Of the body. Empty when there is none.
+    #: The body's media type. It is empty when there is no body.
     media_type: str = ""
     #: The argument that is the whole body, where the body is not made of fields.
     body_argument: str = ""
@@ -57,6 +57,6 @@ def is_json(media_type: str) -> bool:
 
 
 def encoded_template(path: str) -> str:
-    """A path as someone wrote it, in the form that a route holds."""
+    """Convert a path as someone wrote it to the form that a route holds."""
     parts = PLACEHOLDER.split(path if path.startswith("/") else f"/{path}")
     return "".join(f"{{{part}}}" if i % 2 else quote(part, safe="/?&=%:@!$'()*+,;") for i, part in enumerate(parts))

@@ -40,7 +40,7 @@ def in_header(parameter: Parameter, value: Any) -> str:
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
-    """Percent-encoded names and values, for a query, a form or cookies."""
+    """Return percent-encoded names and values, for a query, a form or cookies."""
     name = escaped(parameter.name)
     if parameter.style == "json":
         return [(name, escaped(msgspec.json.encode(value).decode()))]

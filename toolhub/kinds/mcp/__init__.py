@@ -52,7 +52,7 @@ class Mcp(Kind[McpConfig]):
 
     @classmethod
     def claim_on(cls, tool: ToolSpec, uri: str) -> float:
-        """A tool may link to a resource that no list names, so every server has some claim."""
+        """Claim a URI. A tool may link to a resource that no list names, so every server has some claim."""
         resources, templates = tool.details["resources"], tool.details["templates"]
         if uri in resources or uri in templates:
             return 1
@@ -84,7 +84,10 @@ class Mcp(Kind[McpConfig]):
             await self._made.server.close()
 
     async def _listed(self, tool: ToolSpec, what: str) -> list[JsonObject]:
-        """The catalogue was read with the source's own credential, so one who has another is shown their own."""
+        """Return the resources.
+
+        The stored list was read with the source's own credential, so a caller with another gets their own.
+        """
         if self.placement.credential_id:
             tool = await (await self._relay()).resources()
         return list(tool.details[what].values())

@@ -1,4 +1,4 @@
-"""Tells whose call a server's log message or request for input belongs to."""
+"""Works out which call a server's log message or request for input belongs to."""
 
 import asyncio
 import time
@@ -10,26 +10,26 @@ from typing import Any
 from toolhub.contracts import CallContext, JsonObject, ToolError
 from toolhub.guards.masking import Redactor
 
-#: A server may go on with a call that was given up. For this long, what it asks may still be meant for that caller.
+#: A server may go on with a call that was cancelled. For this long, its requests may still be meant for that caller.
 ABANDONED_SECONDS = 600
 #: Of one call, at one time.
 MAX_QUESTIONS = 100
 _CAPABILITIES = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 
 #: On Streamable HTTP, the SDK handles what comes on a request's own stream in the context that sent the request.
-_sender: ContextVar["Call | None"] = ContextVar("sender", default=None)
+_sender: ContextVar["UpstreamCall | None"] = ContextVar("sender", default=None)
 
 
 @dataclass(slots=True, eq=False)
-class Call:
-    """One call's way back to its host."""
+class UpstreamCall:
+    """One call in flight, and its channel back to its host."""
 
     context: CallContext
     redactor: Redactor
-    #: Runs out after `seconds` of the server's silence, but not while the host is being asked.
+    #: This timeout expires after `seconds` of silence from the server, but not while the host is being asked.
     clock: asyncio.Timeout
     seconds: float | None
-    #: The seconds that the server has left in all, as of when the clock was last wound.
+    #: The seconds that the server has left in all, as of when the timeout was last reset.
     left: float
     wound_at: float = field(default_factory=time.monotonic)
     #: The tasks that wait for the host's input.
@@ -41,12 +41,12 @@ class Call:
         return self.context.principal.id, self.context.host.session_id
 
     def end(self) -> None:
-        """Input that is still awaited is of no more use."""
+        """End the call, and stop waiting for input."""
         self.ended = True
         for task in self.asking:
             task.cancel()
 
-    def wind_clock(self) -> None:
+    def reset_timeout(self) -> None:
         if self.seconds and not (self.ended or self.clock.expired()):
             now = time.monotonic()
             if self.clock.when() is not None:
@@ -56,7 +56,7 @@ class Call:
             self.clock.reschedule(None if self.asking else deadline)
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
-        self.wind_clock()
+        self.reset_timeout()
         self.context.host.progress(progress, total, message and self.redactor.text(message))
 
     def log(self, params: Mapping[str, object]) -> None:
@@ -70,12 +70,12 @@ class Call:
         task = asyncio.current_task()
         assert task is not None
         self.asking.add(task)
-        self.wind_clock()
+        self.reset_timeout()
         try:
             return await self.context.host.ask({key: self.redactor.json(each) for key, each in requests.items()})
         finally:
             self.asking.discard(task)
-            self.wind_clock()
+            self.reset_timeout()
 
 
 def _check_supported(request: JsonObject, capabilities: JsonObject) -> None:
@@ -90,25 +90,28 @@ def _check_supported(request: JsonObject, capabilities: JsonObject) -> None:
         raise ToolError(f"The server asks for input by elicitation in {mode} mode, which this host does not support.")
 
 
-class Callers:
+class CallsInFlight:
     """The calls in flight on one connection."""
 
     def __init__(self) -> None:
-        self._calls: list[Call] = []
+        self._calls: list[UpstreamCall] = []
         self._abandoned: dict[tuple[str, str], float] = {}
 
-    def enter(self, call: Call) -> None:
+    def enter(self, call: UpstreamCall) -> None:
         self._calls.append(call)
         _sender.set(call)
 
-    def leave(self, call: Call, *, abandoned: bool) -> None:
+    def leave(self, call: UpstreamCall, *, abandoned: bool) -> None:
         self._calls.remove(call)
         _sender.set(None)
         if abandoned:
             self._abandoned = self._recently_abandoned() | {call.caller: time.monotonic()}
 
-    def addressee(self) -> Call | None:
-        """Over stdio and SSE a message names no call, so it is passed on only when a single caller can be meant."""
+    def recipient(self) -> UpstreamCall | None:
+        """Return the call that a message is for.
+
+        Over stdio and SSE it names none, so it is passed on only if one caller can be meant.
+        """
         if call := _sender.get():
             return None if call.ended else call
         if not self._calls or len({each.caller for each in self._calls}.union(self._recently_abandoned())) > 1:

@@ -16,19 +16,19 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERS
 
 from toolhub import __version__
 from toolhub.contracts import JsonObject, ProtocolError, ToolError
-from toolhub.kinds.mcp.callers import Call, Callers
-from toolhub.kinds.mcp.failures import Lost, SessionLost, Unsupported, lost
+from toolhub.kinds.mcp.callers import CallsInFlight, UpstreamCall
+from toolhub.kinds.mcp.failures import ConnectionLost, SessionLost, Unsupported, lost
 from toolhub.kinds.mcp.links import Link, background_context
 
 TASKS = "io.modelcontextprotocol/tasks"
-#: What Toolhub can pass on to a host that supports it.
+#: Toolhub can pass these requests on to a host that supports them.
 INPUT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-#: An older server may never answer `server/discover`, so after this long it is greeted as well.
+#: An older server may never answer `server/discover`, so after this long it is sent `initialize` too.
 _PROBE_SECONDS = 2
 _CLOSE_SECONDS = 3
 _CLIENT = {"name": "toolhub", "version": __version__}
 _NAMED_BY = {**inbound.NAME_BEARING_METHODS, **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")}
-#: These fault Toolhub's request, so a host that got them would try to mend its own.
+#: These errors blame Toolhub's own request. A host that got them would try to fix its request instead.
 _OF_THIS_HOP = {
     types.PARSE_ERROR,
     types.INVALID_REQUEST,
@@ -38,12 +38,12 @@ _OF_THIS_HOP = {
 }
 _NO_ADDRESSEE = "Toolhub cannot tell which caller this request is meant for. Try again when fewer are calling."
 
-# Their records quote messages, any of which may hold a secret.
+# The SDK's log records quote messages, any of which may hold a secret.
 logging.getLogger("mcp.shared").setLevel(logging.CRITICAL)
 
 
-class Connection:
-    """`hear` gets the notifications that belong to no call."""
+class McpConnection:
+    """One connection to a server. The callback gets the notifications that belong to no call."""
 
     version = ""
     modern = False
@@ -52,8 +52,8 @@ class Connection:
     def __init__(self, link: Link, hear: Callable[[str, JsonObject], None]) -> None:
         self.capabilities: JsonObject = {}
         self.has_headers = link.has_headers
-        self.callers = Callers()
-        self.failure = Lost("The connection to the server ended. It may have acted on the call.")
+        self.callers = CallsInFlight()
+        self.failure = ConnectionLost("The connection to the server ended. It may have acted on the call.")
         self.share = link.share
         self._hear = hear
         self._linked = asyncio.get_running_loop().create_future()
@@ -64,7 +64,7 @@ class Connection:
     async def _run(self, link: Link) -> None:
         try:
             await link.open()
-            # It needs only what a Link has of the streams' methods.
+            # The dispatcher uses only those stream methods that a Link has.
             self._dispatcher = JSONRPCDispatcher(cast(Any, link), cast(Any, link))
             with self._scope:
                 self._linked.set_result(None)
@@ -77,7 +77,7 @@ class Connection:
             await link.close()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run something for no caller, and for no longer than the connection."""
+        """Run a task that belongs to no caller, for no longer than the connection."""
         task = asyncio.create_task(work, context=background_context())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
@@ -97,8 +97,8 @@ class Connection:
         self.running.cancel()
         await asyncio.wait([self.running])
 
-    async def greet(self, *, probe: bool) -> None:
-        """Settle the revision: with `probe`, the newest that the server has; without, one with a handshake."""
+    async def negotiate(self, *, probe: bool) -> None:
+        """Negotiate the revision. With `probe` it is the server's newest, and otherwise one with a handshake."""
         await asyncio.wait([self._linked, self.running], return_when=asyncio.FIRST_COMPLETED)
         if self.running.done():
             raise self.failure
@@ -118,7 +118,7 @@ class Connection:
             discovery.cancel()
 
     async def _discover(self) -> JsonObject | None:
-        """The server's capabilities, if it speaks the revision without a handshake."""
+        """Return the server's capabilities, if it speaks the revision without a handshake."""
         params, options = _enveloped("server/discover", {}, INPUT, None)
         options["cancel_on_abandon"] = False
         with suppress(ToolError, ValueError):
@@ -146,12 +146,12 @@ class Connection:
         self,
         method: str,
         params: JsonObject,
-        call: Call | None = None,
+        call: UpstreamCall | None = None,
         *,
         tasks: bool = False,
         headers: Mapping[str, str] | None = None,
     ) -> JsonObject:
-        """The result as it was sent. Raises Lost or ProtocolError."""
+        """Send a request, and return its result as it was sent. Raise ConnectionLost or ProtocolError."""
         options: CallOptions = {}
         if self.modern:
             host = call.context.host if call else None
@@ -168,7 +168,7 @@ class Connection:
         abandoned = False
         try:
             return await self._send(method, params, options)
-        except (asyncio.CancelledError, Lost):
+        except (asyncio.CancelledError, ConnectionLost):
             abandoned = True
             raise
         finally:
@@ -192,7 +192,7 @@ class Connection:
         self.share.must_wait()
         if method == "ping":
             return {}
-        if (call := self.callers.addressee()) is None:
+        if (call := self.callers.recipient()) is None:
             raise MCPError(types.INVALID_REQUEST, _NO_ADDRESSEE)
         try:
             return (await call.ask({"input": {"method": method, "params": dict(params or {})}}))["input"]
@@ -206,7 +206,7 @@ class Connection:
         self.share.must_wait()
         if method != "notifications/message":
             self._hear(method, dict(params or {}))
-        elif params and (call := self.callers.addressee()):
+        elif params and (call := self.callers.recipient()):
             call.log(params)
 
 

@@ -6,28 +6,28 @@ from collections.abc import Awaitable, Callable
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
 from toolhub.guards.outbound.exchange import Reply
-from toolhub.kinds.mcp.failures import Lost
+from toolhub.kinds.mcp.failures import ConnectionLost
 from toolhub.kinds.mcp.links import TOO_LARGE
 
-#: Gets the reply's head, and an event's name and data.
-Hear = Callable[[Reply, bytes, bytes], None]
+#: A callback gets the reply's head, and an event's name and data.
+EventCallback = Callable[[Reply, bytes, bytes], None]
 #: A usual reply has no more lines than this, and is parsed as it arrives.
 _LINES_AT_ONCE = 32
 _PIECE_BYTES = 2**11
 TOO_FAST = "The server sends events much faster than Toolhub can take them. It may have acted on the call."
 
 
-class Body:
-    """One Body follows a stream across its resumptions."""
+class ReplyParser:
+    """Parses a reply's body. One instance follows a stream across its resumptions."""
 
-    def __init__(self, hear: Hear) -> None:
+    def __init__(self, hear: EventCallback) -> None:
         self.last_id = ""
         self.retry_seconds = 1.0
         self._hear = hear
         self.begin()
 
     def begin(self) -> None:
-        #: What has come of the whole, or of a stream's line.
+        #: The bytes received so far of a whole body, or of a stream's current line.
         self.rest = bytearray()
         self._data: list[bytes] = []
         self._name, self._id = b"", self.last_id
@@ -37,7 +37,7 @@ class Body:
 
     def feed(self, head: Reply, chunk: bytes) -> None:
         if not is_stream(head):
-            # A redirect's words are no part of the answer that follows it.
+            # A redirect's body is not part of the reply that follows it.
             return None if 300 <= head.status < 400 else self._keep(chunk)
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
@@ -54,7 +54,7 @@ class Body:
     def _keep(self, piece: bytes) -> None:
         self._size += len(piece)
         if self._size > MAX_LINE_BYTES:
-            raise Lost(TOO_LARGE)
+            raise ConnectionLost(TOO_LARGE)
         self.rest += piece
 
     def _take(self, head: Reply, line: bytes) -> None:
@@ -81,13 +81,13 @@ class Body:
 class PacedBody:
     """Feeds a Body from a buffer, a piece at a time, so that a flood of events cannot hold the event loop."""
 
-    def __init__(self, body: Body, pace: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, body: ReplyParser, pace: Callable[[], Awaitable[None]]) -> None:
         self._body = body
         self._pace = pace
         self._lines = 0
         self._unparsed = bytearray()
         self._parsing: asyncio.Task[None] | None = None
-        self._failure: Lost | None = None
+        self._failure: ConnectionLost | None = None
 
     def feed(self, head: Reply, chunk: bytes) -> None:
         if self._lines <= _LINES_AT_ONCE and is_stream(head):
@@ -97,7 +97,7 @@ class PacedBody:
             return
         if len(self._unparsed) > MAX_LINE_BYTES:
             self._unparsed.clear()
-            self._failure = Lost(TOO_FAST)
+            self._failure = ConnectionLost(TOO_FAST)
         if self._failure:
             raise self._failure
         self._unparsed += chunk
@@ -121,7 +121,7 @@ class PacedBody:
                 piece = bytes(self._unparsed[:_PIECE_BYTES])
                 del self._unparsed[:_PIECE_BYTES]
                 self._body.feed(head, piece)
-        except Lost as error:
+        except ConnectionLost as error:
             self._failure = error
         finally:
             self._parsing = None

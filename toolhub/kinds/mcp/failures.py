@@ -3,15 +3,15 @@
 from toolhub.contracts import ProtocolError, ToolError
 
 
-class Lost(ToolError):
+class ConnectionLost(ToolError):
     """The server could not be reached, or did not finish its answer."""
 
 
-class Barred(Lost):
-    """Another transport or revision would fare no better."""
+class Unrecoverable(ConnectionLost):
+    """A failure that another transport or revision would not avoid."""
 
 
-class SessionLost(Lost):
+class SessionLost(ConnectionLost):
     """The server no longer knows the session or its revision, and did not carry out the request."""
 
 
@@ -22,9 +22,9 @@ class Unsupported(ProtocolError):
 NOT_MCP = "The server's answer is not MCP. Check the source's address."
 
 
-def lost(error: BaseException) -> Lost:
-    """A failure of a link, in words that hold nothing of the request."""
+def lost(error: BaseException) -> ConnectionLost:
+    """Describe a link's failure, in words that reveal nothing of the request."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    kind = type(error) if isinstance(error, Lost) else Lost
+    kind = type(error) if isinstance(error, ConnectionLost) else ConnectionLost
     return kind(str(error) if isinstance(error, ToolError) else NOT_MCP)

@@ -1,4 +1,4 @@
-"""Sees a request through to its last result: past rounds of input, and to the end of a task."""
+"""Follows a request to its final result, through rounds of input and to the end of a task."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from mcp_types import INTERNAL_ERROR
 
 from toolhub.contracts import JsonObject, ProtocolError, ToolError
-from toolhub.kinds.mcp.callers import Call
-from toolhub.kinds.mcp.connection import Connection
+from toolhub.kinds.mcp.callers import UpstreamCall
+from toolhub.kinds.mcp.connection import McpConnection
 
 MAX_ROUNDS = 50
 _FIRST_PAUSE = 0.02
@@ -15,10 +15,10 @@ _LONGEST_PAUSE = 5
 
 
 async def with_input(
-    connection: Connection,
+    connection: McpConnection,
     method: str,
     params: JsonObject,
-    call: Call,
+    call: UpstreamCall,
     *,
     tasks: bool = False,
     headers: Mapping[str, str] | None = None,
@@ -37,7 +37,7 @@ async def with_input(
     raise ToolError(f"The server asked for input {MAX_ROUNDS} times without giving a result.")
 
 
-async def task_result(connection: Connection, task: JsonObject, call: Call) -> JsonObject:
+async def task_result(connection: McpConnection, task: JsonObject, call: UpstreamCall) -> JsonObject:
     """Follow a task of the tasks extension."""
     named = {"taskId": task["taskId"]}
     answered: set[str] = set()
@@ -45,7 +45,7 @@ async def task_result(connection: Connection, task: JsonObject, call: Call) -> J
     try:
         while True:
             task = await connection.request("tasks/get", named, call, tasks=True)
-            call.wind_clock()
+            call.reset_timeout()
             match task.get("status"):
                 case "completed":
                     return dict(task["result"])
@@ -70,7 +70,7 @@ async def task_result(connection: Connection, task: JsonObject, call: Call) -> J
         raise
 
 
-async def as_older_task(connection: Connection, params: JsonObject, call: Call) -> JsonObject:
+async def as_older_task(connection: McpConnection, params: JsonObject, call: UpstreamCall) -> JsonObject:
     """Call a tool that a server of 2025-11-25 runs only as a task."""
     created = await connection.request("tools/call", params | {"task": {}}, call)
     if "task" not in created:

@@ -1,4 +1,4 @@
-"""The ways to a server at a URL, Streamable HTTP and the older SSE, on the guarded client.
+"""The transports to a server at a URL, Streamable HTTP and the older SSE, on the guarded client.
 
 The SDK's own transports need httpx2, which makes a whole call several times as costly.
 """
@@ -17,17 +17,17 @@ from yarl import URL
 
 from toolhub.contracts import Placement, ToolError
 from toolhub.guards.outbound.client import HttpClient, Origin
-from toolhub.guards.outbound.exchange import Dropped, Reply
+from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig
 from toolhub.guards.turns import Share
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.events import Body, Hear, PacedBody, is_stream
-from toolhub.kinds.mcp.failures import NOT_MCP, Barred, Lost, SessionLost
+from toolhub.kinds.mcp.events import EventCallback, PacedBody, ReplyParser, is_stream
+from toolhub.kinds.mcp.failures import NOT_MCP, ConnectionLost, SessionLost, Unrecoverable
 from toolhub.kinds.mcp.links import MAX_UNDELIVERED, Link, decode, encode, is_response
 
-#: How long the end of a stream may lag behind its last message, for its connection to be used again.
+#: A stream may end this long after its last message, and its connection will still be reused.
 _LINGER_SECONDS = 0.1
-#: For the server to take a message that has no answer.
+#: The server gets this long to accept a message that has no response.
 _DELIVERY_SECONDS = 30
 _FAREWELL_SECONDS = 1
 _LONGEST_PAUSE = 60
@@ -81,11 +81,11 @@ class _Http(Link):
         await self._inbox.join()
         await self.share.turn()
 
-    async def _stream(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: Body) -> Reply:
+    async def _stream(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: ReplyParser) -> Reply:
         paced = PacedBody(body, self._pace)
         try:
             reply = await self._client.stream(method, self._origin, self._target, headers, sent, paced.feed)
-        except Dropped:
+        except ConnectionDropped:
             # What came before the connection ended still counts.
             await paced.finish()
             raise
@@ -105,7 +105,7 @@ class _Http(Link):
         if name == b"message" and (message := decode(data)):
             self._inbox.put_nowait((message, None))
 
-    async def _exchange(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: Body) -> Reply:
+    async def _exchange(self, method: str, headers: Mapping[str, str], sent: bytes | None, body: ReplyParser) -> Reply:
         token, bearer = self._placement.token, ""
         headers = {**self._headers, **headers}
         for _ in range(2 if token else 1):
@@ -115,24 +115,24 @@ class _Http(Link):
                     bearer = await token.get(refused=bearer)
                     headers["authorization"] = f"Bearer {bearer}"
                 reply = await self._stream(method, headers, sent, body)
-            except Dropped:
-                raise Lost(_CUT_SHORT) from None
+            except ConnectionDropped:
+                raise ConnectionLost(_CUT_SHORT) from None
             except ToolError as error:
-                raise (error if isinstance(error, Lost) else Barred(str(error))) from None
+                raise (error if isinstance(error, ConnectionLost) else Unrecoverable(str(error))) from None
             if reply.status != 401:
                 break
         if reply.status not in (401, 403):
             return reply
         if token and reply.status == 401:
-            raise Barred(token.advice)
+            raise Unrecoverable(token.advice)
         if token or self._placement.credential_id:
-            raise Barred(f"The server refused your credential with HTTP {reply.status}.")
-        raise Barred(
+            raise Unrecoverable(f"The server refused your credential with HTTP {reply.status}.")
+        raise Unrecoverable(
             f"The server refused Toolhub with HTTP {reply.status}. An admin must check the source's headers or oauth."
         )
 
     async def _deliver(self, message: types.JSONRPCMessage, headers: Mapping[str, str]) -> None:
-        """Send a notification or a response. Nobody waits to be told of its failure."""
+        """Send a notification or a response. A failure is dropped, since nobody waits for it."""
         answers = is_response(message)
         if answers and self._undelivered >= MAX_UNDELIVERED:
             return
@@ -140,7 +140,7 @@ class _Http(Link):
         try:
             with suppress(ToolError, TimeoutError):
                 async with asyncio.timeout(_DELIVERY_SECONDS):
-                    await self._exchange("POST", _POST | dict(headers), encode(message), Body(self._hear))
+                    await self._exchange("POST", _POST | dict(headers), encode(message), ReplyParser(self._hear))
         finally:
             self._undelivered -= answers
 
@@ -149,7 +149,7 @@ class Streamable(_Http):
     has_headers = True
 
     async def open(self) -> None:
-        #: Those of a revision with a handshake: its version, and the session.
+        #: The headers that a handshake settled: the revision and the session.
         self._settled: dict[str, str] = {}
 
     async def close(self) -> None:
@@ -157,7 +157,7 @@ class Streamable(_Http):
             if _SESSION in self._settled:
                 with suppress(ToolError, TimeoutError):
                     async with asyncio.timeout(_FAREWELL_SECONDS):
-                        await self._exchange("DELETE", self._settled, None, Body(self._hear))
+                        await self._exchange("DELETE", self._settled, None, ReplyParser(self._hear))
         finally:
             await super().close()
 
@@ -170,14 +170,14 @@ class Streamable(_Http):
             self._settled |= given
             await self._deliver(message, self._settled)
             if _SESSION in self._settled:
-                self._spawn(self._hear_notices())
+                self._spawn(self._receive_notifications())
         elif VERSION in self._settled or method != "notifications/cancelled":
             # From 2026-07-28, closing a request's connection is what cancels it.
             self._spawn(self._deliver(message, self._settled))
         return None
 
     async def _request(self, request: types.JSONRPCRequest, headers: dict[str, str]) -> None:
-        """Returns when the response is in the inbox, which may be before its stream ends."""
+        """Send a request, and return when its response is in the inbox, which may be before its stream ends."""
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
         answered: asyncio.Future[None] = loop.create_future()
 
@@ -202,18 +202,20 @@ class Streamable(_Http):
             linger = loop.call_later(_LINGER_SECONDS, task.cancel)
             task.add_done_callback(lambda _: linger.cancel())
 
-    async def _follow(self, sent: bytes, headers: dict[str, str], hear: Hear, answered: asyncio.Future[None]) -> None:
-        body, failure = Body(hear), Lost(_CUT_SHORT)
+    async def _follow(
+        self, sent: bytes, headers: dict[str, str], hear: EventCallback, answered: asyncio.Future[None]
+    ) -> None:
+        body, failure = ReplyParser(hear), ConnectionLost(_CUT_SHORT)
         try:
             try:
                 reply = await self._exchange("POST", _POST | headers, sent, body)
                 if not is_stream(reply):
                     _check_session(reply, headers, body)
                     hear(reply, b"message", bytes(body.rest))
-                    # A kept connection holds on to its last listener.
+                    # A pooled connection keeps a reference to its last listener.
                     body.rest.clear()
                     failure = failure if answered.done() else _refusal(reply)
-            except Lost as error:
+            except ConnectionLost as error:
                 failure = error
             # A server may end a stream early, for it to be resumed.
             while body.last_id and not answered.done():
@@ -222,23 +224,25 @@ class Streamable(_Http):
                 try:
                     if not is_stream(await self._resume(body)):
                         break
-                except Lost:
+                except ConnectionLost:
                     if body.last_id == resumed_at:
                         break
         finally:
             if not answered.done():
                 answered.set_exception(failure)
 
-    async def _resume(self, body: Body) -> Reply:
+    async def _resume(self, body: ReplyParser) -> Reply:
         place = {"last-event-id": body.last_id} if body.last_id else {}
         return await self._exchange("GET", _GET | self._settled | place, None, body)
 
-    async def _hear_notices(self) -> None:
-        """Hold the stream of what belongs to no request, unless the server has none or has ended the session."""
-        body, failures = Body(self._hear), 0
+    async def _receive_notifications(self) -> None:
+        """Hold the stream for messages that belong to no request, unless the server has none or has ended the
+        session.
+        """
+        body, failures = ReplyParser(self._hear), 0
         while True:
             failures += 1
-            with suppress(Lost):
+            with suppress(ConnectionLost):
                 reply = await self._resume(body)
                 if is_stream(reply):
                     failures = 0
@@ -253,7 +257,7 @@ class Sse(_Http):
         self._spawn(self._hold_stream())
         endpoint = self._url.join(URL((await self._endpoint).decode().strip()))
         if Origin.of(endpoint) != self._origin:
-            raise Barred("The server wants its messages at another origin, where Toolhub sends none.")
+            raise Unrecoverable("The server wants its messages at another origin, where Toolhub sends none.")
         self._target = endpoint.raw_path_qs
 
     async def send(self, item: SessionMessage) -> None:
@@ -262,7 +266,7 @@ class Sse(_Http):
             if getattr(item.message, "method", "") != "notifications/cancelled":
                 await asyncio.wait([delivery])
             return
-        reply = await self._exchange("POST", _POST, encode(item.message), Body(self._hear))
+        reply = await self._exchange("POST", _POST, encode(item.message), ReplyParser(self._hear))
         if reply.status == 404:
             raise SessionLost(_FORGOTTEN)
         if reply.status >= 300:
@@ -275,23 +279,25 @@ class Sse(_Http):
 
     async def _hold_stream(self) -> None:
         try:
-            reply = await self._exchange("GET", _GET, None, Body(self._hear))
-            failure = Lost(_CUT_SHORT) if is_stream(reply) else _refusal(reply)
-        except Lost as error:
+            reply = await self._exchange("GET", _GET, None, ReplyParser(self._hear))
+            failure = ConnectionLost(_CUT_SHORT) if is_stream(reply) else _refusal(reply)
+        except ConnectionLost as error:
             failure = error
         if not self._endpoint.done():
             self._endpoint.set_exception(failure)
         self._inbox.put_nowait((failure, None))
 
 
-def _check_session(reply: Reply, sent: Mapping[str, str], body: Body) -> None:
+def _check_session(reply: Reply, sent: Mapping[str, str], body: ReplyParser) -> None:
     # Servers built on the TypeScript SDK's examples answer 400 where the specification says 404.
     if _SESSION in sent and (reply.status == 404 or (reply.status == 400 and b"session" in body.rest.lower())):
         raise SessionLost(_FORGOTTEN)
 
 
-def _refusal(reply: Reply) -> Lost:
+def _refusal(reply: Reply) -> ConnectionLost:
     if 300 <= reply.status < 400:
-        return Lost(f"The server redirected with HTTP {reply.status}. Give the source the address that it leads to.")
-    kind = Barred if reply.status >= 500 or reply.status == 429 else Lost
+        return ConnectionLost(
+            f"The server redirected with HTTP {reply.status}. Give the source the address that it leads to."
+        )
+    kind = Unrecoverable if reply.status >= 500 or reply.status == 429 else ConnectionLost
     return kind(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.")

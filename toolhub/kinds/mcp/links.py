@@ -1,4 +1,4 @@
-"""What a way to a server is to the SDK, which speaks JSON-RPC on it."""
+"""The interface between a transport and the SDK, which speaks JSON-RPC over it."""
 
 import asyncio
 import contextvars
@@ -17,7 +17,7 @@ from toolhub.guards.children.launching import MAX_LINE_BYTES
 from toolhub.guards.fair_share import current_tenant
 from toolhub.guards.json_values import counts_by_piece
 from toolhub.guards.turns import Share, current_turns
-from toolhub.kinds.mcp.failures import Lost
+from toolhub.kinds.mcp.failures import ConnectionLost
 
 TOO_LARGE = f"The server sent a message larger than {MAX_LINE_BYTES >> 20} MB."
 #: A message of 64 MB could otherwise take gigabytes once it is decoded.
@@ -28,7 +28,10 @@ _MESSAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}\{")
 
 
 class Link(ABC):
-    """Both of the SDK's streams. Any failure, and the end of the messages too, is a ToolError."""
+    """A transport that serves as both of the SDK's streams.
+
+    Any failure, and the end of the messages too, is a ToolError.
+    """
 
     has_headers = False
     #: The tenant's share of the event loop, from which all that the server sends is paid.
@@ -40,7 +43,7 @@ class Link(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Also after `open` has failed."""
+        """Release everything. This must also work after `open` has failed."""
 
     @abstractmethod
     async def send(self, item: SessionMessage) -> None: ...
@@ -85,12 +88,12 @@ def encode(message: types.JSONRPCMessage) -> bytes:
 def decode(data: bytes | bytearray) -> types.JSONRPCMessage | None:
     """None for what is no message. A response that cannot be read still ends its request, as an error.
 
-    Raises Lost for a message with too many values.
+    Raises ConnectionLost for a message with too many values.
     """
     if not _MESSAGE_START.match(data):
         return None
     if len(data) > MAX_VALUES and any(count > MAX_VALUES for count in accumulate(counts_by_piece(data))):
-        raise Lost(f"The server sent a message with more than {MAX_VALUES:,} values.")
+        raise ConnectionLost(f"The server sent a message with more than {MAX_VALUES:,} values.")
     try:
         # pydantic's own reader takes six times as long over a large result.
         return types.jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False)

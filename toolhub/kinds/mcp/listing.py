@@ -13,18 +13,18 @@ from pydantic import BaseModel, ValidationError
 
 from toolhub.contracts import PROMPT, JsonObject, ToolError, ToolSpec
 from toolhub.guards.masking import Redactor
-from toolhub.kinds.mcp.connection import Connection
+from toolhub.kinds.mcp.connection import McpConnection
 from toolhub.kinds.mcp.failures import Unsupported
 from toolhub.spelling import quoted
 
 RESOURCES = "resources:all"
-#: Of each list.
+#: This limit applies to each list.
 MAX_ENTRIES = 10_000
 _NAME = re.compile(r"[^\0]{1,190}")
 
 
-async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpec], list[str]]:
-    """The entries, and notes on what was left out."""
+async def read(connection: McpConnection, redactor: Redactor) -> tuple[list[ToolSpec], list[str]]:
+    """Return the entries, and notes on what was left out."""
     notes: list[str] = []
     entries = partial(_entries, connection, redactor, notes)
     specs: dict[str, ToolSpec] = {}
@@ -43,7 +43,7 @@ async def read(connection: Connection, redactor: Redactor) -> tuple[list[ToolSpe
 
 
 async def _entries(
-    connection: Connection, redactor: Redactor, notes: list[str], method: str, field: str, form: type[BaseModel]
+    connection: McpConnection, redactor: Redactor, notes: list[str], method: str, field: str, form: type[BaseModel]
 ) -> list[JsonObject]:
     listed = await _pages(connection, method, field) if method.partition("/")[0] in connection.capabilities else []
     if len(listed) > MAX_ENTRIES:
@@ -60,7 +60,7 @@ async def _entries(
     return kept
 
 
-async def _pages(connection: Connection, method: str, field: str) -> list[Any]:
+async def _pages(connection: McpConnection, method: str, field: str) -> list[Any]:
     listed: list[Any] = []
     cursors: set[str] = set()
     params: JsonObject = {}
@@ -79,7 +79,7 @@ async def _pages(connection: Connection, method: str, field: str) -> list[Any]:
     return listed
 
 
-def _problem(spec: ToolSpec, connection: Connection) -> str:
+def _problem(spec: ToolSpec, connection: McpConnection) -> str:
     if not _NAME.fullmatch(spec.name):
         return "its name is empty or too long"
     try:
@@ -129,8 +129,8 @@ def _prompt(prompt: JsonObject) -> ToolSpec:
     )
 
 
-async def resources(connection: Connection, redactor: Redactor, notes: list[str]) -> ToolSpec:
-    """The one entry that stands for all of them."""
+async def resources(connection: McpConnection, redactor: Redactor, notes: list[str]) -> ToolSpec:
+    """Return the one catalogue entry that stands for all of a server's resources."""
     entries = partial(_entries, connection, redactor, notes)
     listed = await entries("resources/list", "resources", types.Resource)
     templates = await entries("resources/templates/list", "resourceTemplates", types.ResourceTemplate)

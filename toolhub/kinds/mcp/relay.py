@@ -9,14 +9,14 @@ from pydantic import BaseModel, ValidationError
 
 from toolhub.contracts import CallContext, JsonObject, Placement, Result, ToolError, ToolSpec
 from toolhub.kinds.mcp import finishing, listing
-from toolhub.kinds.mcp.callers import Call
+from toolhub.kinds.mcp.callers import UpstreamCall
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.connection import TASKS, Connection
-from toolhub.kinds.mcp.failures import Lost, SessionLost
+from toolhub.kinds.mcp.connection import TASKS, McpConnection
+from toolhub.kinds.mcp.failures import ConnectionLost, SessionLost
 from toolhub.kinds.mcp.server import Server
 
-Work = Callable[[Connection, Call], Awaitable[JsonObject]]
-#: These tell of the hop between Toolhub and the server, and would mislead a host.
+Work = Callable[[McpConnection, UpstreamCall], Awaitable[JsonObject]]
+#: These keys describe the hop between Toolhub and the server, and would mislead a host.
 _OWN_META = (types.SERVER_INFO_META_KEY, "io.modelcontextprotocol/related-task")
 _RESULTS: dict[str, type[BaseModel]] = {
     "tools/call": types.CallToolResult,
@@ -49,7 +49,7 @@ class Relay:
         if mirrored := tool.details.get("headers"):
             headers = inbound.mcp_param_headers({tuple(path): name for name, path in mirrored.items()}, arguments)
 
-        async def work(connection: Connection, call: Call) -> JsonObject:
+        async def work(connection: McpConnection, call: UpstreamCall) -> JsonObject:
             if tool.details.get("needs_task") and not connection.modern:
                 return await finishing.as_older_task(connection, params, call)
             tasks = host_takes_tasks or context.host.is_job
@@ -75,7 +75,7 @@ class Relay:
         server = self.server
         connection = await server.connection()
         seconds = None if context.host.is_job else self._timeout
-        call = Call(context, server.redactor, asyncio.timeout(seconds), seconds, self._max_timeout)
+        call = UpstreamCall(context, server.redactor, asyncio.timeout(seconds), seconds, self._max_timeout)
         try:
             async with call.clock:
                 answer = await work(connection, call)
@@ -89,7 +89,7 @@ class Relay:
             if again:
                 return await self._exchange(method, context, work, again=False)
             raise
-        except Lost as error:
+        except ConnectionLost as error:
             server.note_health(str(error))
             raise
         finally:

@@ -1,4 +1,4 @@
-"""Keeps one tenant connected to a server: finds its transport, connects again, and hears its notices."""
+"""Keeps one tenant connected to a server: finds its transport, reconnects, and handles its notifications."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -10,16 +10,16 @@ from toolhub.guards.masking import Redactor
 from toolhub.guards.turns import share_of
 from toolhub.kinds.mcp import listing
 from toolhub.kinds.mcp.config import McpConfig
-from toolhub.kinds.mcp.connection import Connection
-from toolhub.kinds.mcp.failures import Barred, Lost, lost
+from toolhub.kinds.mcp.connection import McpConnection
+from toolhub.kinds.mcp.failures import ConnectionLost, Unrecoverable, lost
 from toolhub.kinds.mcp.http import Sse, Streamable
 from toolhub.kinds.mcp.links import Link, background_context
 from toolhub.kinds.mcp.stdio import Stdio
 
 #: `npx` and `uvx` install a server as they start it.
 START_SECONDS = 100
-#: However many notices come, the lists are read at most once in this time.
-_NOTICE_SECONDS = 0.25
+#: However many notifications come, the lists are read at most once in this time.
+_RELIST_SECONDS = 0.25
 _RETRY_SECONDS = 5
 _LISTS = ("tools", "prompts", "resources")
 
@@ -31,8 +31,8 @@ class Server:
         self._config = config
         self._placement = placement
         self._launcher = Launcher(config, placement)
-        self._connection: Connection | None = None
-        self._connecting: asyncio.Task[Connection] | None = None
+        self._connection: McpConnection | None = None
+        self._connecting: asyncio.Task[McpConnection] | None = None
         self._problem: str | None = None
         self._lists_changed = asyncio.Event()
         self._watchers: dict[str, list[Callable[[], None]]] = {}
@@ -45,17 +45,17 @@ class Server:
             self._redactor = Redactor([*self._placement.secrets, *self._tokens])
         return self._redactor
 
-    async def connection(self) -> Connection:
-        """All who need one at one time wait for one attempt."""
+    async def connection(self) -> McpConnection:
+        """Return the connection. CallsInFlight that need one at the same time share one attempt."""
         if self._connection and not self._connection.running.done():
             return self._connection
         if self._connecting is None or self._connecting.done():
             self._connecting = asyncio.create_task(self._connect(), context=background_context())
-            # Whoever waited may have left, and then nobody else would look at a failure.
+            # Every waiter may have left, and then nobody else would retrieve a failure.
             self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._connecting)
 
-    async def drop(self, connection: Connection) -> None:
+    async def drop(self, connection: McpConnection) -> None:
         if self._connection is connection:
             self._connection = None
             await connection.close()
@@ -72,20 +72,20 @@ class Server:
             self._problem = problem
             self._placement.overseer.note_health(self.redactor.text(problem))
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> McpConnection:
         config, share = self._config, share_of(self._placement.tenant_id)
         ways: list[tuple[Link, bool]]
         if config.command:
-            # Some older servers exit on a method that they do not know, so the second start asks none.
+            # Some older servers exit on a method that they do not know, so the second start does not probe.
             ways = [(Stdio(self._launcher, share), True), (Stdio(self._launcher, share), False)]
         else:
             ways = [(Streamable(config, self._placement, share), True), (Sse(config, self._placement, share), False)]
-        failure: Lost | None = None
+        failure: ConnectionLost | None = None
         for link, probe in ways:
             try:
                 self._connection = connection = await self._open(link, probe)
             except ToolError as error:
-                if isinstance(error, Barred):
+                if isinstance(error, Unrecoverable):
                     failure = error
                     break
                 failure = failure or lost(error)
@@ -98,16 +98,18 @@ class Server:
         self.note_health(str(failure))
         raise failure
 
-    async def _open(self, link: Link, probe: bool) -> Connection:
+    async def _open(self, link: Link, probe: bool) -> McpConnection:
         seconds = max(self._config.timeout, START_SECONDS) if self._config.command else self._config.timeout
-        connection = Connection(link, self._hear)
+        connection = McpConnection(link, self._hear)
         try:
             async with asyncio.timeout(seconds):
-                await connection.greet(probe=probe)
+                await connection.negotiate(probe=probe)
         except BaseException as error:
             await connection.close()
             if isinstance(error, TimeoutError):
-                raise Barred(f"The server did not answer Toolhub's greeting within {seconds:g} seconds.") from None
+                raise Unrecoverable(
+                    f"The server did not answer Toolhub's greeting within {seconds:g} seconds."
+                ) from None
             raise
         return connection
 
@@ -118,7 +120,7 @@ class Server:
             for changed in self._watchers.get(str(params.get("uri")), ()):
                 changed()
 
-    async def _follow_lists(self, connection: Connection) -> None:
+    async def _follow_lists(self, connection: McpConnection) -> None:
         wanted = {f"{each}ListChanged": True for each in _LISTS if _can(connection, each, "listChanged")}
         if connection.modern and wanted:
             connection.spawn(_keep_listening(connection, wanted))
@@ -129,10 +131,10 @@ class Server:
                 async with asyncio.timeout(self._config.timeout):
                     tools, _ = await listing.read(connection, self.redactor)
                 self._placement.overseer.note_tools(tools)
-            await asyncio.sleep(_NOTICE_SECONDS)
+            await asyncio.sleep(_RELIST_SECONDS)
 
     async def watch(self, uri: str, changed: Callable[[], None]) -> None:
-        """Until cancelled. All who watch one resource share one subscription."""
+        """Watch a resource until cancelled. All watchers of one resource share one subscription."""
         if uri not in self._watchers:
             self._watches[uri] = asyncio.create_task(self._keep_subscribed(uri), context=background_context())
         self._watchers.setdefault(uri, []).append(changed)
@@ -159,18 +161,18 @@ class Server:
             await asyncio.sleep(_RETRY_SECONDS)
 
 
-def _can(connection: Connection, subject: str, option: str) -> bool:
+def _can(connection: McpConnection, subject: str, option: str) -> bool:
     return bool((connection.capabilities.get(subject) or {}).get(option))
 
 
-async def _keep_listening(connection: Connection, notifications: JsonObject) -> None:
+async def _keep_listening(connection: McpConnection, notifications: JsonObject) -> None:
     while True:
         with suppress(ToolError):
             await connection.request("subscriptions/listen", {"notifications": notifications})
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _subscribe(connection: Connection, uri: str) -> None:
+async def _subscribe(connection: McpConnection, uri: str) -> None:
     try:
         await connection.request("resources/subscribe", {"uri": uri})
         await asyncio.wait([connection.running])

@@ -1,4 +1,4 @@
-"""The way to a child: its output and input, one message to a line."""
+"""The stdio transport to a child process, with one message on each line."""
 
 import asyncio
 

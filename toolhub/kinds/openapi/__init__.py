@@ -49,14 +49,14 @@ class OpenApi(RoutedKind[OpenApiConfig]):
         return await asyncio.to_thread(lambda: [ToolSpec(**msgspec.json.decode(each)) for each in encoded])
 
     async def check(self) -> str:
-        """Also names the tags and methods, so that an admin can pick among them before saving."""
+        """Also name the tags and methods, so that an admin can pick among them before saving."""
         tools = await self.list_tools()
         counts = Counter(tag for tool in tools for tag in tool.tags).most_common(_MAX_TAGS_NAMED)
         choice = ", ".join(f"{tag} ({count})" for tag, count in sorted(counts))
         return "\n".join([await self._reach(tools), f"By method and tag: {choice}.", *self.notes])
 
     async def _download(self) -> bytes:
-        """The source's credentials go along only when the service itself serves the document."""
+        """Download the document. The source's credentials are sent only if the service itself serves it."""
         config, url = self.config, URL(self.config.document)
         limits = config.model_dump(include=set(OutboundConfig.model_fields)) | {"max_reply_bytes": MAX_DOCUMENT_BYTES}
         if config.base_url and Origin.of(URL(config.base_url)) == Origin.of(url):

@@ -25,12 +25,12 @@ MAX_OPERATIONS = 20_000
 MAX_ARGUMENTS_IN_ALL = 500_000
 _MAX_NAME = 190
 _MAX_NOTES = 50
-#: What reading a part of the wrong shape raises, such as a list where a mapping belongs.
+#: Reading a part of the wrong shape, such as a list where a mapping belongs, raises one of these.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
-    """The tools, and notes on what was skipped or is still needed."""
+    """Return the tools, and notes on what was skipped or is still needed."""
     return _import(parse_document(content), config)
 
 
@@ -99,7 +99,7 @@ def _operations(document: JsonObject, notes: list[str]) -> Iterator[Operation]:
 
 
 def _by_name(operations: list[Operation]) -> dict[str, Operation]:
-    """A name never depends on the order or the choice of operations, so a grant cannot pass to another."""
+    """Name the operations. A name never depends on their order or selection, so a grant cannot pass to another."""
     if len(operations) > MAX_OPERATIONS:
         raise ToolError(f"The document has more than {MAX_OPERATIONS:,} operations. Split it.")
     names = [_plain_name(each)[:_MAX_NAME] for each in operations]

@@ -17,7 +17,7 @@ from toolhub.spelling import quoted, skeleton
 
 _PLACES = {"path": "path", "query": "query", "header": "header", "cookie": "cookie", "formData": "body"}
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
-#: Narrow on purpose: a page token, or the password of a new account, is the model's to give.
+#: This is narrow on purpose, since the model must still give a page token, or the password of a new account.
 _CREDENTIAL = re.compile(
     r"x?(api(key|token|secret)|(access|auth|oauth|bearer|private)token|clientsecret)|(proxy)?authorization|.*apikey"
 )
@@ -53,7 +53,7 @@ class Operation:
 
     @property
     def server(self) -> str:
-        """As the document gives it, which may be relative to the document's own URL."""
+        """Return the server's URL as the document gives it, which may be relative to the document's own."""
         if "swagger" in self.document:
             # Without schemes or a host, those of the document's own URL hold.
             schemes, host = self.inherited("schemes"), self.document.get("host")
@@ -66,13 +66,16 @@ class Operation:
         return self.node.get(name) or self.item.get(name) or self.document.get(name)
 
     def media_types(self, name: str) -> list[str]:
-        """Swagger's `consumes` or `produces`. An empty list clears the document's."""
+        """Return Swagger's `consumes` or `produces`. An empty list on an operation overrides the document's."""
         return list(self.node.get(name, self.inherited(name)) or ())
 
 
 @dataclass
 class Conversion:
-    """Gathers an operation's arguments. `filled` holds the place and small-letter name of what the source sends."""
+    """Gathers an operation's arguments.
+
+    `filled` holds the location and lower-case name of what the source itself sends.
+    """
 
     operation: Operation
     filled: Collection[tuple[str, str]]
@@ -84,7 +87,7 @@ class Conversion:
     _skeletons: set[str] = field(default_factory=set)
 
     def convert(self) -> tuple[Route, JsonObject]:
-        """The route and the input schema. Raises Unusable."""
+        """Return the route and the input schema. Raise Unusable if the operation cannot become a tool."""
         operation, document = self.operation, self.operation.document
         given = [
             followed(document, each)
@@ -115,7 +118,7 @@ class Conversion:
         return route, {**schema, "required": self._required} if self._required else schema
 
     def _add_parameter(self, node: JsonObject) -> str:
-        """Answers the argument's name, or nothing if the model is not asked for it."""
+        """Add a parameter. Return its argument's name, or an empty text if the model is not asked for it."""
         if node["in"] not in _PLACES:
             raise Unusable(f"its parameter {quoted(str(node['name']))} is in no place that Toolhub knows")
         place, name = cast(routes.Place, _PLACES[node["in"]]), str(node["name"])
@@ -155,7 +158,7 @@ class Conversion:
         return True
 
     def _add_body(self, parameters: list[JsonObject]) -> JsonObject:
-        """Answers the route's fields on the body."""
+        """Add the body's arguments, and return the route's fields that describe the body."""
         operation, document = self.operation, self.operation.document
         consumes = operation.media_types("consumes")
         if fields := [each for each in self._parameters.values() if each.place == "body"]:
@@ -215,7 +218,7 @@ class Conversion:
             self._parameters[self._add(name, "body", given, required=body_required and name in needed)] = parameter
 
     def _add(self, name: str, place: str, schema: Any, *, required: bool) -> str:
-        """Names the argument as hosts accept, and apart from the others."""
+        """Add an argument under a unique name that hosts accept."""
         if len(self._schemas) == MAX_ARGUMENTS:
             raise Unusable(f"it has more than {MAX_ARGUMENTS:,} arguments")
         plain = safe_name(re.sub("|".join(_SIGNS), lambda match: _SIGNS[match[0]], name))[:_MAX_ARGUMENT_NAME] or place
@@ -229,7 +232,7 @@ class Conversion:
         return argument
 
     def _accept(self) -> str:
-        """JSON, where the operation offers it among others."""
+        """Return the Accept header. It asks for JSON where the operation offers that among other types."""
         offered = self.operation.media_types("produces")
         responses = self.operation.node.get("responses")
         for status, response in responses.items() if isinstance(responses, dict) else ():

@@ -9,7 +9,7 @@ from toolhub.formats.documents import DocumentError, read_document
 from toolhub.formats.text import decode_text
 from toolhub.kinds.openapi.config import MAX_DOCUMENT_BYTES
 
-#: Each may begin a value, which takes twenty times the room in memory.
+#: Each separator may begin a value, which takes twenty times its size in memory.
 _MAX_SEPARATORS = 5_000_000
 
 

@@ -14,7 +14,7 @@ class Unusable(Exception):
 
 
 def followed(document: JsonObject, node: Any) -> JsonObject:
-    """The object that a node stands for, with what is written beside each `$ref` on top."""
+    """Return the object that a node stands for, with what is written beside each `$ref` on top."""
     for _ in range(_MAX_HOPS):
         if not isinstance(node, dict):
             return {}

@@ -16,7 +16,7 @@ from toolhub.kinds.openapi.references import Unusable, extends, followed
 
 #: About 2,000 tokens for the arguments of one tool.
 BUDGET_BYTES = 8000
-#: Tried in turn while they fit: levels of nested objects, and characters of an argument's description.
+#: These are tried in turn while they fit. Each is the levels of nested objects, and the characters of a description.
 _DETAIL = tuple((depth, 240) for depth in range(9))
 _LAST_RESORTS = ((0, 100), (0, 0), (-1, 0))
 _NESTED_DESCRIPTION = 100
@@ -33,7 +33,7 @@ class _TooLarge(Exception):
 
 
 def shortened(given: Any, limit: int) -> str:
-    """On one line, and cut after a sentence where one ends in reach."""
+    """Return on one line, and cut after a sentence where one ends in reach."""
     text = " ".join(given[: 4 * limit].replace("\0", "").split()) if isinstance(given, str) else ""
     if len(text) <= limit:
         return text
@@ -42,7 +42,7 @@ def shortened(given: Any, limit: int) -> str:
 
 
 def merged(document: JsonObject, schema: Any) -> JsonObject:
-    """One schema with its references followed and its `allOf` folded in."""
+    """Return one schema with its references followed and its `allOf` folded in."""
     parts = [followed(document, schema)]
     if "allOf" not in parts[0]:
         return parts[0]
@@ -75,7 +75,7 @@ def required_of(schema: JsonObject) -> list[str]:
 
 
 def writable_properties(document: JsonObject, schema: JsonObject) -> JsonObject:
-    """Those that belong in a request."""
+    """Return the properties that belong in a request."""
     return {name: each for name, each in properties_of(schema).items() if not merged(document, each).get("readOnly")}
 
 
@@ -85,7 +85,7 @@ def is_file(schema: JsonObject) -> bool:
 
 
 def fitted(document: JsonObject, arguments: Mapping[str, Any]) -> JsonObject:
-    """Each argument's schema, in as much detail as the budget allows for all of them."""
+    """Return each argument's schema, in as much detail as the budget allows for all of them."""
 
     def attempt(depth: int, characters: int) -> JsonObject | None:
         rewriter = _Rewriter(document, room=BUDGET_BYTES // 10 + len(arguments))
@@ -109,7 +109,7 @@ def fitted(document: JsonObject, arguments: Mapping[str, Any]) -> JsonObject:
 @dataclass
 class _Rewriter:
     document: JsonObject
-    #: How many more schemas may be written. It ends an expansion that could never fit.
+    #: The number of schemas that may still be written. It ends an expansion that could never fit.
     room: int
 
     def rewrite(self, given: Any, depth: int, characters: int, above: tuple[Any, ...]) -> JsonObject:
@@ -121,7 +121,7 @@ class _Rewriter:
         description = shortened(schema.get("description") or schema.get("title"), characters)
         if description := f"{description} {_FILE_NOTE}".lstrip() if is_file(schema) else description:
             result["description"] = description
-        # A schema that holds itself is spelt out once.
+        # A recursive schema is expanded only once.
         identity = _identity(given)
         if depth < 0 or identity in above or len(above) > 30:
             return result
@@ -130,7 +130,7 @@ class _Rewriter:
         )
         if isinstance(schema.get("items"), dict) and "prefixItems" not in schema:
             result["items"] = inner(schema["items"], depth)
-        # Branches that were cut short may overlap, so one of them becomes any of them.
+        # Branches that were cut short may overlap, so `oneOf` becomes `anyOf`.
         if branches := [inner(each, depth) for each in _listed(schema.get("oneOf") or schema.get("anyOf"))]:
             branches += [{"type": "null"}] if _is_nullable(schema) else []
             result["anyOf"] = [each for i, each in enumerate(branches) if each not in branches[:i]]
@@ -175,7 +175,7 @@ def _own_rules(schema: JsonObject) -> JsonObject:
         return rules
     choices = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
     if rules.get("type") in ("string", ["string", "null"]):
-        # YAML reads an unquoted 1 or true as other than the text that was meant.
+        # YAML reads an unquoted 1 or true as a number or boolean, although text was meant.
         choices = [msgspec.json.encode(each).decode() if isinstance(each, int | float) else each for each in choices]
     if choices and _is_small(choices) and rules.get("type") != "array":
         nullable = _is_nullable(schema) or "null" in _listed(rules.get("type"))
@@ -207,7 +207,7 @@ def _is_small(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_usable_pattern(pattern: str) -> bool:
-    """Documents hold patterns of every language's dialect, some between slashes."""
+    """Tell whether a pattern compiles. Documents hold patterns in every language's dialect, some between slashes."""
     if len(pattern) > 300 or pattern.startswith("/^"):
         return False
     try:

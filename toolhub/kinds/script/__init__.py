@@ -35,7 +35,7 @@ class ScriptConfig(Config):
 
 
 def _called_tools(code: str) -> Iterator[tuple[str, int]]:
-    """Those named in plain text. A name that the script works out is checked when it is called."""
+    """Return the tools that a script names literally. A computed name is checked when it is called."""
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

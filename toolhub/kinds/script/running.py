@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pydantic_monty import AsyncMonty, MontyError, ResourceLimits
 
 MAX_CODE = 50_000
-#: Under the minute after which hosts give up.
+#: This is under the minute after which hosts give up.
 DEFAULT_SECONDS = 45
 MAX_CALLS = 200
 MAX_CALLS_AT_ONCE = 10
@@ -34,7 +34,7 @@ LIMITS: "ResourceLimits" = {
 _NICENESS = 5
 #: Copying a value of this size takes about a millisecond.
 _INLINE_ROOM = 5000
-#: How many scripts stand above the running call.
+#: The number of scripts above the running call.
 _depth = ContextVar("script_depth", default=0)
 
 
@@ -100,7 +100,7 @@ class Interpreter:
             )
             self._pools[depth] = asyncio.ensure_future(self._exits.enter_async_context(pool))
         pool = await asyncio.shield(self._pools[depth])
-        # Monty would cut a sleep short at ten seconds, without a word.
+        # Monty would otherwise cut a sleep short at ten seconds, silently.
         async with pool.checkout(limits=LIMITS, os_policy={"sleep_system_max": math.inf}) as session:
             if pid := session.worker_pid:
                 # On a busy machine, the event loop goes first. The process may have ended, or be lower already.
@@ -124,7 +124,10 @@ class _Calls:
         self._stopped = False
 
     async def call(self, tool: str, given: JsonObject | None = None, /, **named: Any) -> Any:
-        """What a script knows as `call`. A failure is a RuntimeError, which the script may catch."""
+        """Call a tool for the script, which knows this as `call`.
+
+        A failure is a RuntimeError that the script may catch.
+        """
         if not isinstance(tool, str) or not isinstance(given, dict | None):
             raise TypeError('Write a call as: await call("tool", name=value)')
         arguments = await _as_json((given or {}) | named, MAX_ARGUMENTS, "The arguments")
@@ -156,12 +159,12 @@ class _Calls:
         return result.text if result.structured is None else result.structured
 
     async def finish(self) -> None:
-        """A script that succeeds must not leave a change half made."""
+        """Wait for running calls, since a script that succeeds must not leave a change half made."""
         if running := [task for task in self._running if not task.done()]:
             await asyncio.wait(running)
 
     async def stop(self) -> None:
-        """No call outlives its script."""
+        """Cancel the running calls, so that none outlives its script."""
         self._stopped = True
         for task in self._running:
             task.cancel()
@@ -186,7 +189,7 @@ async def _as_json(value: Any, room: int, what: str) -> Any:
 
 
 def _copy_as_json(value: Any, room: int, what: str) -> Any:
-    """A JSON value. It is measured as it is copied, since a small value can hold one list a billion times."""
+    """Copy a value as JSON. It is measured as it is copied, since a small value can hold one list a billion times."""
 
     def copy(each: Any, depth: int) -> Any:
         nonlocal room

@@ -1,4 +1,4 @@
-"""`search_tools`, which Toolhub offers by itself to a caller whose tools are found and not listed."""
+"""The tool `search_tools`, which Toolhub itself offers to a caller in search mode."""
 
 import asyncio
 import importlib.util
@@ -37,7 +37,7 @@ SEARCH_TOOLS = ToolSpec(
 
 
 def why_words_alone() -> str:
-    """Empty when tools are ranked by meaning too."""
+    """Return why tools are ranked by words alone, or an empty text if they are ranked by meaning too."""
     if settings.TOOLHUB_EMBEDDING_MODEL == "off":
         return "Tools are ranked by words alone, since TOOLHUB_EMBEDDING_MODEL is off."
     if not all(map(importlib.util.find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
@@ -52,7 +52,8 @@ class Search(Kind[Config]):
 
     def __init__(self, config: Config, placement: Placement) -> None:
         super().__init__(config, placement)
-        #: By the texts that they rank, so that one outlives any change that leaves the tools alone.
+        #: The rankings are keyed by the texts that they rank, so that one survives any change that leaves the tools
+        #: alone.
         self._rankings: dict[tuple[str, ...], asyncio.Future[Ranking]] = {}
 
     async def list_tools(self) -> Sequence[ToolSpec]:

@@ -46,7 +46,7 @@ class Model:
         self._session = onnxruntime.InferenceSession(file(_MODEL_FILE), options)
 
     def embed(self, text: str) -> Vectors:
-        """One text at a time: in a quantised model, a text's vector depends on the rest of its batch."""
+        """Embed texts one at a time, since in a quantised model a text's vector depends on the rest of its batch."""
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         inputs = {each.name: given[each.name] for each in self._session.get_inputs()}
@@ -70,7 +70,7 @@ class Meaning:
         self._begin()
 
     async def wait(self) -> None:
-        """Holds no thread, since all tenants share a few."""
+        """Wait for the vectors without holding a thread, since all tenants share a few."""
         age = time.monotonic() - self._began
         if self._vectors is None and age > RETRY_SECONDS and not self._maker.is_alive():
             self._begin()
@@ -79,7 +79,7 @@ class Meaning:
             await asyncio.sleep(0.02)
 
     def similarities(self, query: str) -> Vectors | None:
-        """Each tool's best passage counts. None while there are no vectors."""
+        """Return each tool's similarity to the query, by its best passage. Return None while there are no vectors."""
         if self._vectors is None:
             return None
         return np.maximum.reduceat(self._vectors @ _model().embed(query), self._starts)

@@ -12,7 +12,7 @@ from toolhub.kinds.search.meaning import Meaning
 from toolhub.kinds.search.words import has_unspaced_script, spaced, terms
 from toolhub.spelling import skeleton
 
-#: How much the best match by words adds to a cosine similarity.
+#: The best match by words adds this much to a cosine similarity.
 WORD_WEIGHT = 0.15
 
 
@@ -29,7 +29,7 @@ class Ranking:
         self.meaning = Meaning([_passages(card) for card in cards], tenant_id) if by_meaning else None
 
     def best(self, query: str, limit: int) -> list[int]:
-        """Indexes of the cards. By words alone, a tool that shares none with the query is left out."""
+        """Return the indexes of the best cards. By words alone, a tool that shares none with the query is left out."""
         asked = terms(query)
         scores = self._words.get_scores(asked) if asked else np.zeros(self._count)
         similarities = self.meaning.similarities(query) if self.meaning else None

@@ -11,13 +11,13 @@ from bm25s.stopwords import STOPWORDS_EN_PLUS
 _UNSPACED = "぀-ヿ㐀-鿿가-힯"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _INSIDE_A_NAME = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[_-]")
-# In the name of a tool, these tell one from another: `scale_up` and `scale_down`, `list_all`.
+# These stay searchable, since they tell tools apart, as in `scale_up` and `scale_down`, or `list_all`.
 _STOPWORDS = frozenset(STOPWORDS_EN_PLUS) - {"all", "up", "down", "off"} | set("的了是我你请吗呢把一个")
 _local = threading.local()
 
 
 def spaced(text: str) -> str:
-    """`listPodsV1` and `list_pods` as separate words."""
+    """Return `listPodsV1` and `list_pods` as separate words."""
     return _INSIDE_A_NAME.sub(" ", text)
 
 

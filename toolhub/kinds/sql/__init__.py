@@ -17,7 +17,7 @@ from toolhub.kinds.sql.sessions import Disconnected, Session
 from toolhub.kinds.sql.statements import Statement
 from toolhub.spelling import quoted
 
-#: By name, so that only the drivers in use are imported.
+#: The classes are named and not imported, so that only the drivers in use are loaded.
 _SESSIONS = {"sqlite": "sqlite:SqliteSession", "postgres": "postgres:PostgresSession", "mysql": "mysql:MysqlSession"}
 _PRODUCTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL or MariaDB"}
 _TRIAL_SECONDS = 3
@@ -77,7 +77,7 @@ class Sql(Kind[SqlConfig]):
             statement, defaults = self._named.get(tool.name) or self._prepare(tool.name)
             values = [arguments.get(name, default) for name, default in defaults]
             if self._dialect == "mysql" and self.config.tools[tool.name].input_schema is None:
-                # Beside a number MySQL reads a column of text as numbers too, so 0 would equal every name.
+                # When MySQL compares a text column with a number it converts the text, so 0 would equal every name.
                 named = zip(statement.parameters, values, strict=True)
                 values = [each if name in statement.counts else str(each) for name, each in named]
             return await self._pool.run(statement, values)

@@ -94,7 +94,10 @@ class SqlConfig(OutboundConfig, _Database):
 
     @classmethod
     def anchored(cls, data: Mapping[str, Any], folder: Path) -> JsonObject:
-        """A manifest may give its file as `sqlite:///relative` or `sqlite:////absolute`, as other tools do."""
+        """Resolve a relative file.
+
+        A manifest may write `sqlite:///relative` or `sqlite:////absolute`, as other tools do.
+        """
         url = data.get("url")
         if isinstance(url, str) and url.startswith("sqlite:///") and not data.get("path"):
             data = {name: each for name, each in data.items() if name != "url"} | {"path": url[len("sqlite:///") :]}

@@ -8,7 +8,7 @@ from toolhub.kinds.sql.statements import Dialect
 
 _SCHEMES: dict[str, Dialect] = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 _PORTS = {"postgres": 5432, "mysql": 3306}
-#: PostgreSQL's words for how far TLS is demanded, and MySQL's.
+#: This maps PostgreSQL's and MySQL's names for how strictly TLS is required.
 _TLS_MODES = {
     "disable": "disable",
     "disabled": "disable",
@@ -34,12 +34,12 @@ class Location:
     user: str
     password: str = field(repr=False)
     database: str
-    #: disable, prefer, require or verify-full. Empty leaves it to the address.
+    #: This is disable, prefer, require or verify-full. When it is empty, the address decides.
     tls: str
 
 
 def locate(url: str) -> Location:
-    """Raises ValueError, with a message that repeats nothing of the URL."""
+    """Parse a database URL. Raise ValueError with a message that repeats nothing of it."""
     try:
         parts = urlsplit(url.strip())
         port = parts.port

@@ -15,11 +15,11 @@ from pymysql.constants import CR, ER
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import MAX_ROW_BYTES
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, Overflow, privileged
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import scalar
 from toolhub.kinds.sql.statements import Statement
 
-#: Makes a column's value of its text.
+#: A reader converts a column's text to its value.
 Reader = Callable[[bytes], Any]
 
 _COM_RESET_CONNECTION = 0x1F
@@ -40,11 +40,14 @@ _POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w
 
 
 class _Connection(pymysql.Connection):
-    """The driver's cursors read every row that is left before they close, so its results are used without them."""
+    """A connection that streams results.
+
+    The driver's cursors are not used, since they read every remaining row on closing.
+    """
 
     _result: Any
 
-    def stream(self, text: str, read_only: bool, page: Page, *, to_the_end: bool) -> None:
+    def stream(self, text: str, read_only: bool, page: RowPage, *, to_the_end: bool) -> None:
         try:
             changed = self.query(text, unbuffered=True)
         except RuntimeError:
@@ -65,7 +68,9 @@ class _Connection(pymysql.Connection):
             result.unbuffered_active = False
 
     def misread(self, texts: Sequence[str]) -> str:
-        """The server's warning, if the last statement took a text for a number: '7f3a' for 7, or 'abc' for 0."""
+        """Return the server's warning if the last statement took a text for a number, such as '7f3a' for 7, or 'abc'
+        for 0.
+        """
         given = tuple(_SHOWN_START.findall(f"'{each[:30]}'")[0] for each in texts)
         for _, code, text in self.show_warnings() if given and self._result.warning_count else ():
             if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
@@ -117,7 +122,7 @@ class MysqlSession(NetworkSession):
         # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
         self._read_only = f"SESSION {'tx' if older else 'transaction'}_read_only = 1"
 
-    def vet_account(self) -> None:
+    def check_account(self) -> None:
         if not self.config.free_query:
             return
         database = self.location.database.replace("`", "``")
@@ -130,11 +135,11 @@ class MysqlSession(NetworkSession):
             raise privileged(READS_PASSWORDS, way_out)
 
     def start_transaction(self, statement: Statement) -> None:
-        """Only for a write, which could not be tried again if the connection proved dead later."""
+        """Start a transaction for a write. It could not be retried if the connection proved dead later."""
         if not statement.read_only:
             self._connection.query("SET SESSION TRANSACTION READ WRITE")
 
-    def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         connection, text = self._connection, statement.text
         settings = ["NAMES utf8mb4", "autocommit = 0"]
         if self._is_mariadb:
@@ -207,7 +212,7 @@ def _reader(encoding: str | None, convert: Any) -> Reader:
 
 
 def _row(data: bytes, readers: Sequence[Reader]) -> list[Any]:
-    """The driver's own reader takes several calls for each value."""
+    """Parse a row. The driver's own reader makes several calls for each value."""
     row: list[Any] = []
     end = 0
     for read in readers:
@@ -224,5 +229,5 @@ def _row(data: bytes, readers: Sequence[Reader]) -> list[Any]:
 
 
 def _literal(value: Any) -> str:
-    """Text goes as hex digits, which mean the same in any character set and SQL mode."""
+    """Write a value as a literal. Text goes as hex digits, which mean the same in any character set and SQL mode."""
     return f"_utf8mb4 x'{value.encode().hex()}'" if type(value) is str else converters.escape_item(value, "utf8mb4")

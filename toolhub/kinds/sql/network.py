@@ -1,4 +1,4 @@
-"""What sessions on a database server share: the checked socket, TLS, and the ways in which a statement ends."""
+"""The base of sessions on a database server: the checked socket, TLS, and the ways in which a statement ends."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from toolhub.guards.outbound import addresses
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.kinds.sql.config import MAX_ROW_BYTES, SqlConfig
 from toolhub.kinds.sql.locations import locate
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import Disconnected, Session, refusal
 from toolhub.kinds.sql.statements import Statement
 from toolhub.spelling import quoted
@@ -24,7 +24,7 @@ _CONNECT_SECONDS = 10
 
 
 class Overflow(Exception):
-    """The server is sending more than will be read, so the connection is spent."""
+    """The server is sending more than will be read, so the connection cannot be reused."""
 
 
 def privileged(what: str, grant: str) -> ToolError:
@@ -35,7 +35,7 @@ def privileged(what: str, grant: str) -> ToolError:
 
 
 class NetworkSession(Session):
-    #: What the driver raises when the server refuses, or the connection fails.
+    #: The driver raises these when the server refuses, or the connection fails.
     errors: ClassVar[tuple[type[Exception], ...]]
     pauses_before_cancelling: ClassVar[tuple[float, ...]] = (0,)
 
@@ -43,20 +43,20 @@ class NetworkSession(Session):
         self.config = config
         self.location = locate(config.url)
         self.password = config.password or self.location.password
-        #: For the server's own limit, which ends the statement even if Toolhub dies.
+        #: This is the server's own timeout, which ends the statement even if Toolhub dies.
         self.backstop_seconds = config.timeout_seconds + 1
         self._loop = loop
         self._running = False
         # TLS takes a socket over, so `interrupt` needs a descriptor of its own.
-        self._handle = self._dial(self.location.host)
+        self._handle = self._open_socket(self.location.host)
         try:
             self._peer: str = self._handle.getpeername()[0]
             connected = self._handle.dup()
             connected.settimeout(self.backstop_seconds + 1)
             self.log_in(connected)
-            self.vet_account()
+            self.check_account()
         except Exception as error:
-            self._hang_up()
+            self._disconnect()
             if isinstance(error, ToolError):
                 raise
             # Whatever listens on a wrong port makes a driver fail in ways of its own.
@@ -68,7 +68,7 @@ class NetworkSession(Session):
         except self.errors as error:
             raise Disconnected(self.message_of(error) or "The database closed the connection. Try again.") from None
 
-    def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def run(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         self._running = True
         try:
             self.execute(statement, values, page)
@@ -96,14 +96,16 @@ class NetworkSession(Session):
         # A server notices a closed connection only when it next has something to send.
         for pause in self.pauses_before_cancelling if self._running else ():
             time.sleep(pause)
-            with contextlib.suppress(Exception), self._dial(self._peer) as second:
+            with contextlib.suppress(Exception), self._open_socket(self._peer) as second:
                 self.cancel(second)
         with contextlib.suppress(Exception):
             self.log_out()
-        self._hang_up()
+        self._disconnect()
 
     def tls(self) -> ssl.SSLContext | bool | None:
-        """A context to verify with; True to demand TLS and not verify; None to take it if offered; False for none."""
+        """Return a context to verify with, True to require TLS unverified, None to use it if offered, or False for
+        none.
+        """
         mode = self.location.tls
         if self.config.ca_certificate and mode != "disable":
             mode = "verify-full"
@@ -116,14 +118,14 @@ class NetworkSession(Session):
     def log_in(self, connected: socket.socket) -> None: ...
 
     @abstractmethod
-    def vet_account(self) -> None:
+    def check_account(self) -> None:
         """Raise ToolError if this database or account must not be used."""
 
     @abstractmethod
     def start_transaction(self, statement: Statement) -> None: ...
 
     @abstractmethod
-    def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         """Run the statement, and commit it if it is a write."""
 
     @abstractmethod
@@ -139,7 +141,7 @@ class NetworkSession(Session):
 
     @abstractmethod
     def message_of(self, error: Exception) -> str:
-        """What the server said, or nothing if the error is not its answer."""
+        """Return what the server said, or nothing if the error is not its answer."""
 
     def _was_reset(self) -> bool:
         try:
@@ -148,11 +150,11 @@ class NetworkSession(Session):
             return False
         return True
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         self.interrupt()
         self._handle.close()
 
-    def _dial(self, host: str) -> socket.socket:
+    def _open_socket(self, host: str) -> socket.socket:
         async def connect() -> socket.socket:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 return await addresses.connect(host, port, allow_private=self.config.allow_private_network)

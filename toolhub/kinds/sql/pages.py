@@ -9,16 +9,16 @@ import msgspec
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class Page:
+class RowPage:
     __slots__ = ("_room", "_rows", "changed", "columns", "full", "max_bytes", "max_rows")
 
     def __init__(self, max_rows: int, max_bytes: int) -> None:
         self.max_rows = max_rows
         self.max_bytes = self._room = max_bytes
         self.columns: Sequence[str] = ()
-        #: How many rows a write changed.
+        #: The number of rows that a write changed.
         self.changed: int | None = None
-        #: A row was left out.
+        #: This is True once a row has been left out.
         self.full = False
         self._rows: list[bytes] = []
 
@@ -26,7 +26,7 @@ class Page:
         return len(self._rows)
 
     def add(self, row: Sequence[Any]) -> bool:
-        """Whether the row fitted."""
+        """Add a row, and tell whether it fitted."""
         if self.full or len(self._rows) == self.max_rows:
             self.full = True
             return False

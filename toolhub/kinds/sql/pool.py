@@ -11,12 +11,12 @@ from typing import Any
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import SqlConfig
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import Disconnected, Session
 from toolhub.kinds.sql.statements import Statement
 
 _CLOSING_SECONDS = 5
-#: Cloud firewalls forget a quiet connection after four minutes or so, and a call on it would wait in vain.
+#: Cloud firewalls drop an idle connection after about four minutes, and a call on it would hang.
 _IDLE_SECONDS = 180
 
 
@@ -40,10 +40,10 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[_Work | None] = SimpleQueue()
         self._idle: list[tuple[Session, float]] = []
-        #: One for each thread, done when it has ended.
+        #: Each thread has a future here, which is done when the thread has ended.
         self._threads: list[asyncio.Future[None]] = []
         self._unfinished = 0
-        # Keeps an interruption from reaching a session that has moved on to other work.
+        # This lock keeps an interruption from reaching a session that has moved on to other work.
         self._handover = threading.Lock()
 
     async def run(self, statement: Statement, values: Sequence[Any] = ()) -> str:
@@ -116,7 +116,7 @@ class Pool:
             session.close()
 
     def _answer(self, work: _Work) -> str:
-        """A kept session may have been dropped. Another takes over, unless a write may have begun."""
+        """Run work on a session. If a pooled one has been dropped, retry on another, unless a write may have begun."""
         while not work.stopped:
             kept = self._take_idle(_IDLE_SECONDS)
             session = kept or self._session_type(self._config, self._loop)
@@ -128,7 +128,7 @@ class Pool:
                     session.reusable = False
                     break
                 repeatable &= work.statement.read_only
-                page = Page(self._config.max_rows, self._config.max_bytes)
+                page = RowPage(self._config.max_rows, self._config.max_bytes)
                 session.run(work.statement, work.values, page)
                 return page.text()
             except Disconnected:
@@ -144,7 +144,7 @@ class Pool:
         return previous
 
     def _take_idle(self, younger_than: float) -> Session | None:
-        """Closes the older sessions that it comes upon."""
+        """Return a pooled session, and close the expired ones that are found on the way."""
         while True:
             try:
                 session, since = self._idle.pop()

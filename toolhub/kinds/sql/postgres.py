@@ -1,4 +1,4 @@
-"""PostgreSQL: who may use it, and the transaction that each statement runs in."""
+"""PostgreSQL sessions: which accounts may be used, and the transaction that each statement runs in."""
 # mypy: allow-untyped-calls
 
 import socket
@@ -9,8 +9,8 @@ from pg8000.exceptions import DatabaseError, Error
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, privileged
-from toolhub.kinds.sql.pages import Page
-from toolhub.kinds.sql.postgres_wire import SYNC, Connection, command
+from toolhub.kinds.sql.pages import RowPage
+from toolhub.kinds.sql.postgres_wire import SYNC, PostgresConnection, command
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE
 from toolhub.kinds.sql.statements import Statement
 
@@ -64,7 +64,7 @@ class PostgresSession(NetworkSession):
     version = "SELECT 'PostgreSQL ' || current_setting('server_version')"
 
     def log_in(self, connected: socket.socket) -> None:
-        self._connection = Connection(
+        self._connection = PostgresConnection(
             self.location.user,
             host=self.location.host,
             database=self.location.database,
@@ -83,7 +83,7 @@ class PostgresSession(NetworkSession):
         self._begin_reading = b"".join(map(command, ["BEGIN READ ONLY", *settings]))
         self._is_reset = False
 
-    def vet_account(self) -> None:
+    def check_account(self) -> None:
         own, powerful, reads_passwords = self._connection.execute_simple(_VETTING).rows[0]
         if own:
             raise ToolError(OWN_DATABASE)
@@ -94,18 +94,19 @@ class PostgresSession(NetworkSession):
             )
 
     def start_transaction(self, statement: Statement) -> None:
-        """Only for a write, which could not be tried again if the connection proved dead later."""
+        """Start a transaction for a write. It could not be retried if the connection proved dead later."""
         if not statement.read_only:
             self._connection.execute_simple(self._begin_writing)
 
-    def execute(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         connection, wanted = self._connection, page.max_rows + 1
         if not statement.read_only:
             connection.send(command(statement.text, values, described=True) + SYNC)
             page.changed = connection.receive(page, to_the_end=True)
             connection.execute_simple("COMMIT")
         else:
-            # One round trip. After an error the server skips the rest, so the read never runs without its BEGIN.
+            # This takes one round trip. After an error the server skips the rest, so the read never runs without its
+            # BEGIN.
             read = command(statement.text, values, rows=wanted, described=True)
             connection.send(self._begin_reading + read + _RESET)
             connection.receive(page)
@@ -128,5 +129,5 @@ class PostgresSession(NetworkSession):
         fields = error.args[0] if isinstance(error, DatabaseError) else None
         if not isinstance(fields, dict):
             return ""
-        # The message, its detail and its hint.
+        # These fields are the message, its detail and its hint.
         return " ".join(fields[code].rstrip(".") + "." for code in "MDH" if code in fields)

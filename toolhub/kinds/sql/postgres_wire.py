@@ -16,9 +16,9 @@ from pg8000.exceptions import InterfaceError
 
 from toolhub.kinds.sql.config import MAX_ROW_BYTES
 from toolhub.kinds.sql.network import Overflow
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 
-#: Makes a column's value of its text.
+#: A reader converts a column's text to its value.
 Reader = Callable[[bytes], Any]
 
 SYNC: bytes = core.SYNC_MSG
@@ -34,11 +34,11 @@ def _number(text: bytes) -> Decimal | str:
 
 
 def _array(read: Callable[[str], Any]) -> Reader:
-    """An array that does not start at 1 has its bounds in front, as in [0:1]={7,8}."""
+    """Parse an array. One that does not start at 1 has its bounds in front, as in [0:1]={7,8}."""
     return lambda text: read(text[text.index(b"{") :].decode())
 
 
-#: Types that JSON can hold exactly. The others stay as the server writes them.
+#: These are the types that JSON can hold exactly. The others stay as the server writes them.
 _READERS: dict[int, Reader] = {
     **dict.fromkeys((converters.SMALLINT, converters.INTEGER, converters.BIGINT, converters.OID), int),
     **dict.fromkeys((converters.REAL, converters.FLOAT), float),
@@ -55,7 +55,10 @@ _READERS: dict[int, Reader] = {
 
 
 def command(text: str, values: Sequence[Any] = (), *, rows: int = 0, described: bool = False) -> bytes:
-    """In the extended protocol, which takes one statement only. It stops after `rows`, unless that is 0."""
+    """Encode a command in the extended protocol, which takes only one statement.
+
+    It stops after `rows`, unless that is 0.
+    """
     texts = [None if each is None else _as_text(each).encode() for each in values]
     bound = b"".join(_SIZE.pack(-1) if each is None else _SIZE.pack(len(each)) + each for each in texts)
     return (
@@ -66,13 +69,13 @@ def command(text: str, values: Sequence[Any] = (), *, rows: int = 0, described: 
     )
 
 
-class Connection(core.CoreConnection):
+class PostgresConnection(core.CoreConnection):
     def send(self, messages: bytes) -> None:
         self._sock.write(messages)
         self._sock.flush()
 
-    def receive(self, page: Page | None = None, *, to_the_end: bool = False) -> int:
-        """Read up to the next SYNC, and answer the count of rows. Those of a described command go to the page."""
+    def receive(self, page: RowPage | None = None, *, to_the_end: bool = False) -> int:
+        """Read up to the next SYNC, and return the count of rows. The rows of a described command go to the page."""
         context: Any = core.Context("ROLLBACK")
         readers: Sequence[Reader] | None = None
         read, code = self._sock.read, b""
@@ -98,7 +101,7 @@ class Connection(core.CoreConnection):
         return _CANCEL_REQUEST + (self._backend_key_data or b"")
 
     def handle_NOTICE_RESPONSE(self, data: bytes, context: Any) -> None:
-        """Nobody reads notices."""
+        """Drop a notice, since nobody reads them."""
 
     @property
     def _sock(self) -> Any:
@@ -110,7 +113,7 @@ class Connection(core.CoreConnection):
 
 
 class _Limited:
-    """Each message is asked for whole, so its size is known before it is read."""
+    """A reader with a size limit. Each message is asked for whole, so its size is known before it is read."""
 
     def __init__(self, stream: Any) -> None:
         self._read, self.write, self.flush = stream.read, stream.write, stream.flush

@@ -1,4 +1,4 @@
-"""What the pool knows of a connection, whichever the database."""
+"""The interface of a connection that the pool uses, for every database."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -9,10 +9,10 @@ import msgspec
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import SqlConfig
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.statements import Statement
 
-#: Every Toolhub database has this table, so it gives one away under any host name, proxy or copy.
+#: Every Toolhub database has this table, which reveals one under any host name, proxy or copy.
 OWN_TABLE = "toolhub_installation"
 OWN_DATABASE = "This is Toolhub's own database, which no source may use. Name another."
 _LONGEST_MESSAGE = 1000
@@ -27,7 +27,7 @@ def refusal(message: str) -> ToolError:
 
 
 def scalar(value: Any) -> Any:
-    """An argument for a database that has no arrays: lists and objects go as JSON text."""
+    """Convert an argument for a database that has no arrays. Lists and objects go as JSON text."""
     return msgspec.json.encode(value).decode() if type(value) in (list, dict) else value
 
 
@@ -38,10 +38,10 @@ class Session(ABC):
     tables: ClassVar[str]
     #: The statement that lists the columns of `:table`.
     columns: ClassVar[str]
-    #: The statement that answers the product and its version.
+    #: The statement that returns the product and its version.
     version: ClassVar[str]
 
-    #: False once the connection is in no state for another statement.
+    #: This becomes False once the connection cannot run another statement.
     reusable = True
 
     @abstractmethod
@@ -52,11 +52,11 @@ class Session(ABC):
         """Get ready for the statement. Nothing has run yet, so Disconnected here is safe to retry."""
 
     @abstractmethod
-    def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def run(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         """Fill the page, and leave nothing behind for the next statement. A write is committed."""
 
     def interrupt(self) -> None:
-        """Make `run` end soon. Called from the event loop."""
+        """Make `run` end soon. This is called from the event loop."""
         self.reusable = False
 
     @abstractmethod

@@ -13,7 +13,7 @@ from django.conf import settings
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.config import MAX_ROW_BYTES, SqlConfig
-from toolhub.kinds.sql.pages import Page
+from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE, Disconnected, Session, refusal, scalar
 from toolhub.kinds.sql.statements import Statement
 
@@ -58,7 +58,7 @@ class SqliteSession(Session):
         if (mode := (statement.read_only, statement.free)) not in self._connections:
             self._connections[mode] = self._open(*mode)
 
-    def run(self, statement: Statement, values: Sequence[Any], page: Page) -> None:
+    def run(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         connection = self._connections[statement.read_only, statement.free]
         before = 0 if statement.read_only else connection.total_changes()
 
@@ -106,7 +106,8 @@ class SqliteSession(Session):
         # A file opened read-only still allows temporary tables, which would outlive the call.
         connection.pragma("query_only" if read_only else "foreign_keys", True)
         connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
-        # Otherwise a misspelt "column" is a text, and the query gives a wrong answer in place of an error.
+        # Otherwise a misspelt "column" would be read as text, and the query would give a wrong answer instead of an
+        # error.
         connection.config(apsw.SQLITE_DBCONFIG_DQS_DML, int(not free))
         connection.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
         connection.authorizer = _authorize
@@ -119,7 +120,7 @@ class SqliteSession(Session):
 
 
 def _permitted_file(path: Path) -> os.stat_result:
-    """Files are compared by identity, which no link or spelling changes."""
+    """Check that the file may be opened. Files are compared by identity, which no link or spelling changes."""
     try:
         file = path.stat()
         home = os.stat(settings.TOOLHUB_HOME)

@@ -15,12 +15,12 @@ _READS = ("SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "DESCRIBE", "D
 
 _COMMENTS = {
     "sqlite": r"--[^\n]*|/\*.*?(?:\*/|\Z)",
-    # These nest, so `parse` finds the end.
+    # These comments nest, so `parse` finds their end.
     "postgres": r"--[^\r\n]*|/\*",
     # The server runs what stands in /*! */ and /*M! */, so they are not comments.
     "mysql": r"(?:--(?=[\x00-\x20]|\Z)|\#)[^\n]*|/\*(?!M?!).*?(?:\*/|\Z)",
 }
-#: PostgreSQL joins two texts with only this between them, and the second has the escapes of the first.
+#: PostgreSQL joins two strings that have only this between them, and the second keeps the escape rules of the first.
 _NEXT_LINE = r"[ \t\f]*+(?:--[^\r\n]*+)?[\r\n](?:\s|--[^\r\n]*+)*+"
 _QUOTED = {
     "sqlite": r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?""",
@@ -40,30 +40,30 @@ _TOKENS = {
     for dialect in _COMMENTS
 }
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
-#: MariaDB shows any account the hash of its own password.
+#: MariaDB shows any account the hash of its own password, so these statements are refused.
 _SHOWS_ACCOUNT = re.compile(r"SHOW (?:CREATE )?(?:GRANTS\b|USER\b|/ \*)", re.IGNORECASE)
 _PLACEHOLDERS = {"sqlite": "?{}", "postgres": "${}", "mysql": "?"}
 
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    #: With the database's own placeholders.
+    #: The statement, with the database's own placeholders.
     text: str
     #: The name of the value for each placeholder.
     parameters: tuple[str, ...]
     read_only: bool
-    #: A caller wrote it, and not an admin.
+    #: This is True when a caller wrote the statement, and not an admin.
     free: bool = False
     #: The parameters of LIMIT and OFFSET.
     counts: frozenset[str] = frozenset()
 
 
 class NotARead(ValueError):
-    """A statement that was to be read-only is some other sort."""
+    """A statement that had to be read-only is of some other sort."""
 
 
 def parse(text: str, dialect: Dialect, *, read_only: bool, free: bool = False) -> Statement:
-    """Raises ValueError, with a message that is fit to show."""
+    """Parse a statement. Raise ValueError with a message that is fit to show."""
     if "\0" in text:
         raise ValueError("The statement holds a NUL character. Remove it.")
     tokens = _tokens(text, dialect)

@@ -1,4 +1,4 @@
-"""`toolhub admin`."""
+"""The command `toolhub admin`."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""`toolhub apply`."""
+"""The command `toolhub apply`."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from toolhub.models import Change, Door
 from toolhub.services.actors import Actor
 from toolhub.spelling import some_of
 
-#: The other details of a change are `[before, after]`.
+#: These details are lists of names. All others are `[before, after]`.
 _LISTS_OF_NAMES = ("settings", "secrets")
 _LONGEST_VALUE = 60
 

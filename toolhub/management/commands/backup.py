@@ -1,4 +1,4 @@
-"""`toolhub backup`."""
+"""The command `toolhub backup`."""
 
 import signal
 from pathlib import Path

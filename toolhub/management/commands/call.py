@@ -1,4 +1,4 @@
-"""`toolhub call`."""
+"""The command `toolhub call`."""
 
 import json
 import sys

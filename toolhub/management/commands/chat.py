@@ -1,4 +1,4 @@
-"""`toolhub chat`."""
+"""The command `toolhub chat`."""
 
 import importlib.util
 import os

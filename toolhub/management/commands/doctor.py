@@ -1,4 +1,4 @@
-"""`toolhub doctor`."""
+"""The command `toolhub doctor`."""
 
 from typing import Any
 

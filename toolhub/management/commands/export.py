@@ -1,4 +1,4 @@
-"""`toolhub export`."""
+"""The command `toolhub export`."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""`toolhub import`."""
+"""The command `toolhub import`."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from toolhub.clients.terminal import inert
+from toolhub.clients.terminal import escape_controls
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.base import ToolhubCommand
@@ -36,7 +36,7 @@ class Command(ToolhubCommand):
         )
         for outcome in outcomes:
             lines = [f"{outcome.name}: {_summary(outcome)}", *(indent(note, "  ") for note in outcome.notes)]
-            self.stdout.write(inert("\n".join(lines)))
+            self.stdout.write(escape_controls("\n".join(lines)))
         if dry_run:
             self.stdout.write("Dry run: nothing was changed.")
         elif imported := [outcome.name for outcome in outcomes if outcome.tools]:

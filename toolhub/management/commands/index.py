@@ -1,4 +1,4 @@
-"""`toolhub index`."""
+"""The command `toolhub index`."""
 
 import functools
 from typing import Any
@@ -35,6 +35,6 @@ class Command(ToolhubCommand):
 
 
 def _show(bar: Any, done: int, total: int) -> None:
-    # The delay keeps the bar from showing for a root that needs no index.
+    # Update the bar. Its initial delay keeps it from showing for a root that needs no index.
     bar.total, bar.delay = total, 0
     bar.update(done - bar.n)

@@ -1,4 +1,4 @@
-"""`toolhub key`."""
+"""The command `toolhub key`."""
 
 import re
 from datetime import datetime, timedelta

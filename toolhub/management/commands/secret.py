@@ -1,4 +1,4 @@
-"""`toolhub secret`."""
+"""The command `toolhub secret`."""
 
 from typing import Any
 

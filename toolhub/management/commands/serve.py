@@ -1,4 +1,4 @@
-"""`toolhub serve`."""
+"""The command `toolhub serve`."""
 
 import contextlib
 import os
@@ -51,7 +51,7 @@ class Command(ToolhubCommand):
     def _serve(self, listener: socket.socket, workers: int) -> None:
         config = uvicorn.Config(
             "toolhub_site.asgi:application",
-            http="toolhub.transport.connections:Connection",
+            http="toolhub.transport.connections:ServerConnection",
             ws="none",
             lifespan="on",
             log_config=None,
@@ -94,7 +94,7 @@ class Command(ToolhubCommand):
 
 
 def _allow_many_connections() -> None:
-    """Each connected host holds a descriptor, and a shell allows only 256 or 1,024 unless it is asked for more."""
+    """Raise the limit on open files. Each connected host holds one, and shells commonly allow only 256 or 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
@@ -111,7 +111,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _adopt_address(host: str, port: int) -> str:
-    """The address served. Without TOOLHUB_PUBLIC_URL, it becomes the public one."""
+    """Return the address that is served. Without TOOLHUB_PUBLIC_URL, it also becomes the public URL."""
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     address = f"http://{name}:{port}"
     if not os.environ.get("TOOLHUB_PUBLIC_URL"):

@@ -1,4 +1,4 @@
-"""`toolhub stdio`."""
+"""The command `toolhub stdio`."""
 
 import os
 import sys
@@ -29,7 +29,7 @@ class Command(ClientCommand):
             from toolhub.clients.bridge import bridge
 
             bridge(url, key)
-        # An empty name, as an unset variable leaves, must not come to mean the working folder.
+        # An unset variable leaves an empty name, which must not come to mean the working folder.
         elif not all(folders):
             raise CommandError(
                 "Say what to serve: --root DIR (or LOCAL_FILE_MCP_BASE_DIR) for a local folder, "

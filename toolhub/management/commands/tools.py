@@ -1,4 +1,4 @@
-"""`toolhub tools`."""
+"""The command `toolhub tools`."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""`toolhub worker`."""
+"""The command `toolhub worker`."""
 
 import gc
 import os
@@ -51,6 +51,6 @@ class Command(ToolhubCommand):
         self.stdout.flush()
         app = queue.celery_app()
         app.conf.worker_concurrency = concurrency
-        # The processes then share what is loaded, where a collection would copy it into each.
+        # Freezing lets the forked processes share loaded objects, which a garbage collection would copy into each.
         gc.freeze()
         app.Worker(quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True).start()

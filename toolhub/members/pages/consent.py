@@ -33,11 +33,11 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class _Asking:
-    """A request from a known client, with an address that it registered."""
+    """An authorization request from a known client, with a redirect address that it registered."""
 
     client: Application
     redirect_uri: str
-    #: As oauthlib gives and takes them.
+    #: These are the request's parameters, in the form that oauthlib gives and takes.
     credentials: dict[str, Any]
 
 
@@ -101,7 +101,7 @@ def _tenant_of(request: MemberRequest, asking: _Asking) -> Tenant:
     open_to_them = Tenant.objects.filter(deleted_at=None) if request.actor.platform else request.tenants()
     if tenant := open_to_them.filter(slug=slug).first():
         return tenant
-    # The same words whether or not the tenant exists.
+    # The message is the same whether or not the tenant exists.
     raise Forbidden(f"You are logged in as {request.user}, who is not a member of '{slug}'. Ask for an invitation.")
 
 
@@ -123,7 +123,7 @@ def _ask(request: MemberRequest, asking: _Asking, tenant: Tenant) -> HttpRespons
 
 
 def _allow(request: MemberRequest, asking: _Asking, tenant: Tenant) -> str:
-    """The address that takes the code to the host."""
+    """Return the address that takes the code to the host."""
     read_only = request.http.POST.get("access") != "all"
     terms = {"resource": request.http.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
     with changing(request.actor):
@@ -157,7 +157,7 @@ def _tell_host(request: MemberRequest, refused: _Refused) -> HttpResponse:
 
 
 def _send_to(location: str) -> HttpResponse:
-    """The scheme was checked when the host registered."""
+    """Redirect to the host. The address's scheme was checked when the host registered."""
     return OAuth2ResponseRedirect(location, [urlsplit(location).scheme])
 
 

@@ -1,4 +1,4 @@
-"""A member's own credentials, and where every sign-in to a source's server comes back."""
+"""A member's own credentials, and the callback of every sign-in to a source's server."""
 
 from django.http import HttpResponse
 

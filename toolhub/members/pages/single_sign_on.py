@@ -60,12 +60,12 @@ def sso_done(request: MemberRequest) -> HttpResponse:
 
 @contextlib.contextmanager
 def _provider() -> Iterator[Any]:
-    """Whatever goes wrong in the block becomes one message, and a line in the server's log."""
+    """Yield the provider's client. Any failure in the block becomes one message, and a line in the server's log."""
     if not settings.TOOLHUB_OIDC_ISSUER:
         raise Http404
     from authlib.common.errors import AuthlibBaseError
 
-    # The session is read by now, and no connection is held while the provider answers.
+    # The session has been read, so release the database connection while the provider answers.
     connection.close()
     try:
         provider = _client()

@@ -102,7 +102,7 @@ def revoke(request: MemberRequest, tenant: Tenant, key_id: int) -> HttpResponse:
 def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     names: dict[int | None, str] = dict(_own_keys(request, tenant).values_list("pk", "name"))
     found, pager = request.paged_by_id(Call.objects.filter(tenant=tenant, key__in=list(names)))
-    # Messages are left out: those of refusals and failures are worded for admins.
+    # Messages are left out, because those of refusals and failures are worded for admins.
     rows = [
         [
             when(each.at),
@@ -118,7 +118,7 @@ def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
 
 
 def usable_tools(tenant: Tenant) -> list[Offer]:
-    """What a member's host may call, unless it is narrowed."""
+    """Return the tools that a member's host may call, unless its access is narrowed."""
     snapshot = cached_snapshot(tenant)
     return Caller(Principal(id="", name="", tenant_id=tenant.pk), snapshot).offers() if snapshot else []
 

@@ -1,1 +1,1 @@
-"""Turns the MCP servers in a host's configuration file into sources. `importing` is the way in."""
+"""Turns the MCP servers in a host's configuration file into sources. Start reading at `importing`."""

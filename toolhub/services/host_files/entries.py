@@ -21,7 +21,7 @@ from toolhub.spelling import quoted
 
 #: Cline counts seconds, up to an hour. Other hosts count milliseconds in a field of the same name.
 _LONGEST_SECONDS = 3600
-#: Toolhub finds the transport itself.
+#: These fields are ignored, since Toolhub finds the transport itself.
 _NEEDLESS = ("type", "transport", "transportType", "name")
 _INSTEAD = {
     "Grant the tenant only the tools that it should have.": ("enabled_tools", "disabled_tools", "disabledTools"),
@@ -66,7 +66,7 @@ class Entry:
 
 
 def source_name(given: str, server: Any) -> str:
-    """The server's name as a source may have it. One without a name is called after its package or host."""
+    """Return a valid source name for a server. One without a name is named after its package or host."""
     if not given and isinstance(server, dict):
         args = server["args"] if isinstance(server.get("args"), list) else []
         packages = [each for each in map(str, args) if re.fullmatch(r"[\w@][\w@/.-]*", each) and "mcp" in each]
@@ -77,7 +77,7 @@ def source_name(given: str, server: Any) -> str:
 
 
 def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
-    """Fills `entry`, whose notes are of use also when this raises Invalid."""
+    """Convert a server into `entry`. Its notes are useful even when this raises Invalid."""
     if not isinstance(given, dict):
         raise Invalid("A server is a mapping with a command or a url.")
     server = parse(_Server, {name: value for name, value in given.items() if value is not None})
@@ -96,7 +96,7 @@ def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
         entry.data["enabled"] = False
     unused = {name: getattr(server, name) for name in (_OF_URL if server.command else _OF_COMMAND)}
     for name, value in (unused | (server.model_extra or {})).items():
-        # Even empty, a list of the only tools allowed says something.
+        # An empty list of enabled tools still means something, so it gets a note too.
         if name == "enabled_tools" or (name not in _NEEDLESS and value not in ("", [], {})):
             instead = "".join(f" {advice}" for advice, names in _INSTEAD.items() if name in names)
             entry.notes.append(f"The field {quoted(name)} does not carry over.{instead}")
@@ -127,11 +127,11 @@ def _program(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObjec
 
 
 def _words(command: str) -> list[str]:
-    """Some hosts take a whole line as the command. A path may hold spaces, and so stays one word."""
+    """Split a command that holds a whole command line, as some hosts allow. A path with spaces stays one word."""
     if not re.match(r"\s*[\w.-]+\s+\S", command):
         return [command.strip()]
     try:
-        # A backslash parts a Windows path, and escapes nothing.
+        # A backslash separates a Windows path here, and escapes nothing.
         return shlex.split(command.replace("\\", "\\\\"))
     except ValueError:
         raise Invalid("The command has a quote that is not closed. Put its arguments in args.") from None
@@ -152,7 +152,7 @@ def _remote(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject
 
 
 def _if_set(variables: Mapping[str, str], rewriter: Rewriter, notes: list[str]) -> dict[str, str]:
-    """Codex passes these on only where they have a value."""
+    """Return the variables that have a value, since Codex passes on only those."""
     notes += [
         f"{quoted(each)} has no value, and was left out." for each in variables.values() if not rewriter.has(each)
     ]
@@ -160,7 +160,10 @@ def _if_set(variables: Mapping[str, str], rewriter: Rewriter, notes: list[str]) 
 
 
 def _is_local(url: str) -> bool:
-    """Whether the URL itself says so. Link-local and IPv6 private ranges hold clouds' own services, so not those."""
+    """Tell whether a URL names a private address.
+
+    Link-local and private IPv6 ranges do not count: clouds' metadata services live there.
+    """
     try:
         host = urlsplit(url).hostname or ""
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)

@@ -48,7 +48,10 @@ def import_servers(
     replace: bool = False,
     dry_run: bool = False,
 ) -> list[Outcome]:
-    """A dry run starts and contacts no server. `unconfined` names servers: no file can ask for that itself."""
+    """Import the servers in a file's text.
+
+    A dry run starts and contacts none. Only `unconfined` can lift confinement, never the file.
+    """
     actor.require_owner(tenant, "configure a source of the platform")
     file = reading.read(text)
     names = _source_names(file.servers)
@@ -67,7 +70,7 @@ def import_servers(
         with _failing(outcome):
             entries.convert(file.servers[given], file, origin, entry)
             if "command" in entry.data:
-                # Before any path is looked at: the notes say what is on this machine.
+                # Check this before looking at any path, since the notes reveal what is on this machine.
                 actor.require_platform("name a command", "command")
                 paths.propose(entry, origin.workspace)
                 if given in unconfined or name in unconfined:
@@ -83,7 +86,7 @@ def import_servers(
 
 
 def _source_names(servers: JsonObject) -> dict[str, str]:
-    """A name that needs no change goes to the server that has it."""
+    """Give each server a unique source name. A name that is already valid stays with the server that has it."""
     wanted = {given: entries.source_name(given, server) for given, server in servers.items()}
     kept = {name for given, name in wanted.items() if given == name and name not in BUILT_IN}
     taken = {*kept, *BUILT_IN}

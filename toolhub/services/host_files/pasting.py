@@ -1,4 +1,4 @@
-"""What the admin and the API give to an import."""
+"""Imports a host's file that was pasted into the admin or sent to the API."""
 
 from typing import Annotated
 

@@ -18,7 +18,7 @@ _PROJECT_FILES = ("package.json", "pyproject.toml", "requirements.txt")
 
 
 def propose(entry: Entry, workspace: Path | None) -> None:
-    """Relative paths start at the entry's `cwd`, or else at the workspace, where a host would start the program."""
+    """Add mounts for the entry's paths. Relative ones start at its `cwd`, or else at the workspace, as in a host."""
     data = entry.data
     start = workspace
     if "cwd" in data:
@@ -74,7 +74,7 @@ def _located(given: str, start: Path | None) -> Path | None:
 
 
 def _command(given: str, start: Path | None, notes: list[str]) -> str:
-    """A full path from someone's laptop gives way to the same program on this machine."""
+    """Replace a full path from someone's laptop with the same program on this machine."""
     if "/" in given and (path := _located(given, start)) and os.path.exists(path):
         return str(path)
     name = re.sub(r"(?i)\.(exe|cmd|bat)$", "", PureWindowsPath(given).name)
@@ -85,7 +85,7 @@ def _command(given: str, start: Path | None, notes: list[str]) -> str:
 
 
 def _project_of(path: Path) -> Path:
-    """A script needs the modules around it."""
+    """Return the project folder around a script, since the script needs its modules."""
     for folder in path.parents[:3] if path.suffix in _SCRIPTS else ():
         if folder != Path(os.path.expanduser("~")) and any(os.path.exists(folder / each) for each in _PROJECT_FILES):
             return folder

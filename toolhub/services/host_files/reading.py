@@ -12,7 +12,7 @@ from toolhub.spelling import quoted
 
 MAX_CHARACTERS = 1_000_000
 MAX_SERVERS = 100
-#: tomllib takes memory as the square of this.
+#: tomllib's memory grows with the square of the number of parts in a key.
 MAX_KEY_PARTS = 16
 URL_FIELDS = ("url", "serverUrl", "httpUrl", "baseUrl")
 
@@ -29,9 +29,9 @@ _TOML = re.compile(r"\s*(?:#|\[+ *\w|[\w.-]+\s*=)")
 
 @dataclass(frozen=True)
 class HostFile:
-    #: By name. A server pasted without its name has "".
+    #: The servers by name. One that was pasted without its name is under "".
     servers: JsonObject
-    #: Codex has no variables inside its texts.
+    #: Only Codex uses TOML, and it expands no variables inside its texts.
     is_toml: bool
     #: The default values of VS Code's `inputs`, by id.
     input_defaults: dict[str, str]
@@ -68,7 +68,7 @@ def read(text: str) -> HostFile:
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Matches outside strings turn into blanks, so errors keep their lines."""
+    """Replace matches outside strings with blanks, so that errors keep their line numbers."""
     return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
 
 
@@ -112,6 +112,6 @@ def _is_server(value: Any) -> bool:
 
 
 def _flattened(server: Any) -> Any:
-    """Cline's command line puts the way to a server under `transport`."""
+    """Lift the fields that Cline's command line nests under `transport`."""
     nested = server.get("transport") if isinstance(server, dict) else None
     return nested | server if isinstance(nested, dict) else server

@@ -10,7 +10,7 @@ from toolhub.guards import references
 from toolhub.guards.masking import MASK, is_secret_name, mask_likely_secrets
 from toolhub.services.errors import Invalid
 
-#: In one server.
+#: One server may refer to this many variables and secrets.
 MAX_REFERENCES = 200
 _VARIABLE = re.compile(r"\$\{(?:(env|input|command|config):)?([\w./-]{1,200}?)(?::-([^}]{0,1000}))?\}")
 #: Some services put the key in the URL's path.
@@ -19,16 +19,16 @@ _KEY_IN_PATH = re.compile(r"(?<=/)(?=[A-Za-z_-]{0,200}\d)[A-Za-z0-9_=-]{32,}(?=/
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """Where a text comes from, and so what its variables mean."""
+    """Where an imported text comes from, which decides what its variables mean."""
 
-    #: The command gives its environment. A paste has only what the admin typed beside it.
+    #: The `import` command passes its environment. A paste has only what the admin typed beside it.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
-    #: None for a paste.
+    #: This is None for a paste.
     file: Path | None = None
 
     @property
     def workspace(self) -> Path | None:
-        """The project that the file belongs to. A user's own file, in the home folder, belongs to none."""
+        """Return the project that the file belongs to. A file in the user's home folder belongs to none."""
         if self.file is None:
             return None
         folder = self.file.parent
@@ -37,7 +37,7 @@ class Origin:
 
 
 class Rewriter:
-    """For one server. It gathers the secrets that it refers to, and the variables that have no value."""
+    """Rewrites one server's texts. It collects the secrets that they refer to, and the variables that have no value."""
 
     def __init__(self, origin: Origin, input_defaults: Mapping[str, str], *, expands: bool) -> None:
         self.secrets: dict[str, str] = {}
@@ -54,11 +54,11 @@ class Rewriter:
             self._predefined["userHome"] = os.path.expanduser("~")
 
     def plain(self, text: str) -> str:
-        """For a field that cannot refer to a secret."""
+        """Expand the variables in a field that cannot refer to a secret."""
         return _VARIABLE.sub(lambda match: self._lookup(match)[1], text) if self._expands else text
 
     def text(self, text: str, name: str, *, own: Collection[str] = ()) -> str:
-        """`name` says where it stands. `own` are variables that the program is given, and expands itself."""
+        """Rewrite the text of the field `name`. The variables in `own` are left for the program to expand."""
         parts, end = [], 0
         for match in _VARIABLE.finditer(text) if self._expands else ():
             if match[0][2:-1] not in own:
@@ -76,7 +76,7 @@ class Rewriter:
         return self._refer(name, self._variables.get(name, ""))
 
     def _lookup(self, match: re.Match[str]) -> tuple[str | None, str]:
-        """A variable's value, and its name if the value comes from outside the file."""
+        """Return a variable's name, if its value comes from outside the file, and its value."""
         scope, name, default = match.groups()
         if not scope and name in self._predefined:
             return None, self._predefined[name]
@@ -101,7 +101,10 @@ class Rewriter:
         return f"${{{name}}}"
 
     def _literal(self, text: str, name: str) -> str:
-        """Catches credentials by their look. Drafting the source takes the whole of one with a telling name."""
+        """Turn text that looks like a credential into a secret.
+
+        `draft_source` handles fields whose name gives them away.
+        """
         if "${" in text or is_secret_name(name) or name.lower().endswith("key"):
             return references.escape(text)
         masked = mask_likely_secrets(text)

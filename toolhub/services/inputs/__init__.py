@@ -1,1 +1,1 @@
-"""What each service takes. The admin, the API and the manifest are all checked against these."""
+"""The typed inputs of the services. The admin's forms, the API and the manifest are all built from these."""

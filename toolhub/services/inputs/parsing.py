@@ -1,4 +1,4 @@
-"""Validates an input, and words its problems."""
+"""Validates an input, and turns pydantic's errors into messages for people."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -25,7 +25,7 @@ class Input(BaseModel):
 
     @classmethod
     def values_of(cls, row: object) -> dict[str, Any]:
-        """A stored row's values for these fields."""
+        """Return a stored row's values for these fields."""
         return {name: getattr(row, name) for name in cls.model_fields}
 
     def applied_to(self, row: object) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What describes an account and a member."""
+"""The inputs for accounts, members and invitations."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""What describes a root."""
+"""The inputs for roots."""
 
 import re
 from typing import Annotated

@@ -13,7 +13,7 @@ from toolhub.services.inputs.sources import SourceSettings
 
 @cache
 def source_models(base: type[SourceSettings] = SourceSettings) -> dict[str, type[BaseModel]]:
-    """For each kind, a whole source: the fields of `base`, and the kind's own. This imports every kind."""
+    """Return a model for each kind, with the fields of `base` and the kind's own. This imports every kind."""
     return {name: source_model(name, base) for name in kind_names() if not get_kind(name).built_in}
 
 

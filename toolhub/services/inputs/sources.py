@@ -1,4 +1,4 @@
-"""What describes a source, besides its kind's own settings."""
+"""The inputs for sources. Each kind declares its own settings besides these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What describes a tenant, its grants and its keys."""
+"""The inputs for tenants, grants and keys."""
 
 from typing import Annotated, Literal
 

@@ -6,25 +6,25 @@ from toolhub.calls.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.kinds import get_kind
 from toolhub.transport.messages import Request, about_a_resource
-from toolhub.transport.methods.rounds import in_rounds
-from toolhub.transport.methods.table import answers, refuse_cursor, uncached
-from toolhub.transport.params import CompleteParams, GetPromptParams, Page, Resource
+from toolhub.transport.methods.rounds import with_input_rounds
+from toolhub.transport.methods.table import handles, refuse_cursor, uncached
+from toolhub.transport.params import CompleteParams, GetPromptParams, PagedList, Resource
 
 
-@answers("resources/list", Page)
+@handles("resources/list", PagedList)
 async def list_resources(request: Request) -> JsonObject:
     return uncached(
         request, await content.list_resources(request.hub, request.caller, request.params.get("cursor") or "")
     )
 
 
-@answers("resources/templates/list", Page)
+@handles("resources/templates/list", PagedList)
 async def list_templates(request: Request) -> JsonObject:
     refuse_cursor(request)
     return uncached(request, {"resourceTemplates": await content.list_templates(request.hub, request.caller)})
 
 
-@answers("resources/read", Resource)
+@handles("resources/read", Resource)
 async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
 
@@ -35,16 +35,16 @@ async def read_resource(request: Request) -> JsonObject:
         offer = content.find_resource(hub, caller, uri)
         if get_kind(offer.source.kind).built_in:
             return await work(request)
-    return await in_rounds(request, offer, work)
+    return await with_input_rounds(request, offer, work)
 
 
-@answers("prompts/list", Page)
+@handles("prompts/list", PagedList)
 async def list_prompts(request: Request) -> JsonObject:
     refuse_cursor(request)
     return uncached(request, {"prompts": content.prompt_list(request.caller)})
 
 
-@answers("prompts/get", GetPromptParams)
+@handles("prompts/get", GetPromptParams)
 async def get_prompt(request: Request) -> JsonObject:
     hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
     offer = content.find_prompt(hub, caller, request.params["name"])
@@ -54,10 +54,10 @@ async def get_prompt(request: Request) -> JsonObject:
         messages = [each | {"content": block_for(each["content"], request.version)} for each in prompt["messages"]]
         return prompt | {"messages": messages}
 
-    return await in_rounds(request, offer, work)
+    return await with_input_rounds(request, offer, work)
 
 
-@answers("completion/complete", CompleteParams)
+@handles("completion/complete", CompleteParams)
 async def complete(request: Request) -> JsonObject:
     hub, caller, ref = request.hub, request.caller, request.params["ref"]
     params = {name: request.params[name] for name in ("ref", "argument", "context") if request.params.get(name)}

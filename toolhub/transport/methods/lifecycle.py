@@ -1,4 +1,4 @@
-"""Methods by which a host learns about the server, and gives up on a request."""
+"""The methods by which a host learns about the server, and cancels a request."""
 
 from typing import cast
 
@@ -12,13 +12,13 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.transport import sessions
 from toolhub.transport.messages import TASKS_EXTENSION, Request, RequestId
-from toolhub.transport.methods.table import answers, hears, uncached
+from toolhub.transport.methods.table import handles, handles_notification, uncached
 from toolhub.transport.params import Initialize, Params, SetLevel
 
 SERVER_INFO = {"name": "toolhub", "version": __version__}
 
 
-def _offering(request: Request) -> JsonObject:
+def _server_description(request: Request) -> JsonObject:
     capabilities: JsonObject = {
         "tools": {"listChanged": True},
         "prompts": {"listChanged": True},
@@ -32,25 +32,25 @@ def _offering(request: Request) -> JsonObject:
     return {"capabilities": capabilities} | ({"instructions": instructions} if instructions else {})
 
 
-@answers("initialize", Initialize, HANDSHAKE_PROTOCOL_VERSIONS)
+@handles("initialize", Initialize, HANDSHAKE_PROTOCOL_VERSIONS)
 async def initialize(request: Request) -> JsonObject:
     asked = request.params["protocolVersion"]
     version = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
     request.session = sessions.new_session(version, request.params["capabilities"])
-    return {"protocolVersion": version, "serverInfo": SERVER_INFO, **_offering(request)}
+    return {"protocolVersion": version, "serverInfo": SERVER_INFO, **_server_description(request)}
 
 
-@answers("server/discover", Params, MODERN_PROTOCOL_VERSIONS)
+@handles("server/discover", Params, MODERN_PROTOCOL_VERSIONS)
 async def discover(request: Request) -> JsonObject:
-    return uncached(request, {"supportedVersions": KNOWN_PROTOCOL_VERSIONS[::-1], **_offering(request)})
+    return uncached(request, {"supportedVersions": KNOWN_PROTOCOL_VERSIONS[::-1], **_server_description(request)})
 
 
-@answers("ping", Params, HANDSHAKE_PROTOCOL_VERSIONS)
+@handles("ping", Params, HANDSHAKE_PROTOCOL_VERSIONS)
 async def ping(request: Request) -> JsonObject:
     return {}
 
 
-@answers("logging/setLevel", SetLevel, HANDSHAKE_PROTOCOL_VERSIONS)
+@handles("logging/setLevel", SetLevel, HANDSHAKE_PROTOCOL_VERSIONS)
 async def set_log_level(request: Request) -> JsonObject:
     if request.session:
         request.hub.wishes.set_log_level(request.caller.principal.id, request.session.id, request.params["level"])
@@ -61,8 +61,8 @@ def cancellation_topic(session: sessions.Session, request_id: RequestId) -> str:
     return f"cancel:{session.id}:{request_id!r}"
 
 
-@hears("notifications/cancelled")
+@handles_notification("notifications/cancelled")
 async def cancelled(request: Request) -> None:
-    # Without a session, two hosts that share a key and a request id could cancel each other.
+    # Cancel a request. This needs a session, or two hosts that share a key and a request id could cancel each other.
     if request.session and type(target := request.params.get("requestId")) in (int, str):
         request.hub.bus.publish(cancellation_topic(request.session, cast(RequestId, target)))

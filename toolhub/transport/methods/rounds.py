@@ -1,4 +1,4 @@
-"""Requests for input from 2026-07-28 on: the call waits in its process while the host comes back to any other."""
+"""Asks a host for input, from 2026-07-28 on. The call waits in its process, and the host may retry on any replica."""
 
 import asyncio
 import functools
@@ -16,13 +16,14 @@ from toolhub.contracts.protocol import INVALID_PARAMS
 from toolhub.transport.messages import Request, RpcError, as_rpc_error
 
 Work = Callable[[Host], Awaitable[JsonObject]]
-#: What a call sends to the request that follows it: "progress", "log", "held", "result" or "error", and its content.
+#: An event is what a call sends to the request that follows it: "progress", "log", "held", "result" or "error", and
+#: its content.
 Event = list[Any]
 
-#: For one caller, in one process.
+#: This limit is for one caller in one process.
 MAX_WAITING = 100
-_KNOCK_SECONDS = 2
-_KNOCKS = 2
+_POLL_SECONDS = 2
+_MAX_UNANSWERED_POLLS = 2
 _GONE = "The call that asked for this input has ended, or its server was restarted. Make the call again."
 
 
@@ -30,8 +31,8 @@ class _WaitingByCaller(Counter[str]):
     """Counts each caller's calls that wait for input."""
 
 
-async def in_rounds(request: Request, offer: Offer | None, work: Work) -> JsonObject:
-    """The result of `work`, or word of the input that it waits for."""
+async def with_input_rounds(request: Request, offer: Offer | None, work: Work) -> JsonObject:
+    """Return the result of `work`, or an `input_required` result if it waits for input."""
     if not (request.modern and offer and offer.spec.asks) or request.caller.why_not(offer):
         return await work(request)
     if (state := request.params.get("requestState")) is not None:
@@ -39,7 +40,7 @@ async def in_rounds(request: Request, offer: Offer | None, work: Work) -> JsonOb
     if request.capabilities.keys().isdisjoint(INPUT_CAPABILITIES):
         return await work(request)
     round_ = _Round(request)
-    call = _Call(request, offer, work, round_.hear)
+    call = _WaitingCall(request, offer, work, round_.hear)
     try:
         return await round_.ending
     except asyncio.CancelledError:
@@ -55,11 +56,11 @@ async def _rejoin(request: Request, offer: Offer, state: str) -> JsonObject:
     bus, round_, reply_to = request.hub.bus, _Round(request), f"round:{secrets.token_urlsafe(12)}"
     with bus.listening(reply_to, round_.hear):
         try:
-            # Knocking again shows whether the process that holds the call still lives.
-            while round_.unanswered_knocks < _KNOCKS:
-                round_.unanswered_knocks += 1
+            # Polling again shows whether the process that holds the call is still alive.
+            while round_.unanswered_polls < _MAX_UNANSWERED_POLLS:
+                round_.unanswered_polls += 1
                 bus.publish(topic, [reply_to, request.params.get("inputResponses") or {}])
-                if (await asyncio.wait([round_.ending], timeout=_KNOCK_SECONDS))[0]:
+                if (await asyncio.wait([round_.ending], timeout=_POLL_SECONDS))[0]:
                     return round_.ending.result()
         except asyncio.CancelledError:
             bus.publish(topic, [reply_to, None])
@@ -72,15 +73,15 @@ def _signer(request: Request, offer: Offer) -> signing.Signer:
 
 
 class _Round:
-    """One request's part in a call."""
+    """One request's share of a call that may span several."""
 
     def __init__(self, request: Request) -> None:
         self.ending: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
-        self.unanswered_knocks = 0
+        self.unanswered_polls = 0
         self._request = request
 
     def hear(self, event: Event) -> None:
-        self.unanswered_knocks = 0
+        self.unanswered_polls = 0
         match None if self.ending.done() else event:
             case ["progress", progress]:
                 self._request.progress(*progress)
@@ -92,8 +93,8 @@ class _Round:
                 self.ending.set_exception(RpcError(**error))
 
 
-class _Call(Host):
-    """A call that outlives the request which began it."""
+class _WaitingCall(Host):
+    """A call that outlives the request that started it."""
 
     def __init__(self, request: Request, offer: Offer, work: Work, listener: Callable[[Event], None]) -> None:
         self._first = request
@@ -134,7 +135,7 @@ class _Call(Host):
         if self._expiry:
             self._expiry.cancel()
         if self._topic:
-            self._first.hub.bus.leave(self._topic, self._hear_knock)
+            self._first.hub.bus.leave(self._topic, self._on_poll)
             self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] -= 1
             self._topic = ""
 
@@ -143,7 +144,7 @@ class _Call(Host):
             self._ending = ["result", await work(self)]
         except Exception as error:
             self._ending = ["error", vars(as_rpc_error(error))]
-        # After any progress that is still on its way.
+        # This is scheduled, so that it comes after any progress that is still on its way.
         self._loop.call_soon(self._end_round)
 
     def _send(self, event: Event) -> None:
@@ -157,7 +158,7 @@ class _Call(Host):
         elif self._listener and self._questions.open:
             if not self._topic:
                 self._topic = f"input:{secrets.token_urlsafe(16)}"
-                self._first.hub.bus.listen(self._topic, self._hear_knock)
+                self._first.hub.bus.listen(self._topic, self._on_poll)
                 self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] += 1
             # Each round has a state of its own, by which a host sees that the call has moved on.
             state = _signer(self._first, self._offer).sign(f"{self._topic}/{secrets.token_urlsafe(6)}")
@@ -166,9 +167,9 @@ class _Call(Host):
             self._listener = None
             self._expiry = self._loop.call_later(INPUT_SECONDS, self.end)
 
-    def _hear_knock(self, knock: list[Any]) -> None:
-        """No responses, not even empty ones, mean that the host gave up."""
-        reply_to, responses = knock
+    def _on_poll(self, poll: list[Any]) -> None:
+        """Handle a retry's message. None in place of the responses means that the host gave up."""
+        reply_to, responses = poll
         if self._listener is None and reply_to != self._reply_to:
             cast(asyncio.TimerHandle, self._expiry).cancel()
             self._reply_to, self._listener = reply_to, functools.partial(self._first.hub.bus.publish, reply_to)

@@ -22,16 +22,16 @@ from toolhub.contracts.protocol import (
 from toolhub.guards.turns import share_of
 from toolhub.transport import open_streams
 from toolhub.transport.messages import Request, RpcError, about_a_resource
-from toolhub.transport.methods.table import answers
+from toolhub.transport.methods.table import handles
 from toolhub.transport.methods.tasks import require_tasks
 from toolhub.transport.params import Listen, Resource
 
-#: For one stream or session.
+#: These limits are for one stream or session.
 MAX_SUBSCRIPTIONS = 100
 MAX_URI = 2000
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _RETRY_SECONDS = 5
-#: What each list is made from.
+#: Each function returns what a list is made from, so that a change to it can be noticed.
 _LISTS: dict[str, Callable[[Caller], object]] = {
     "tools": declarations,
     "prompts": content.prompt_list,
@@ -39,7 +39,7 @@ _LISTS: dict[str, Callable[[Caller], object]] = {
 }
 
 
-@answers("subscriptions/listen", Listen, MODERN_PROTOCOL_VERSIONS)
+@handles("subscriptions/listen", Listen, MODERN_PROTOCOL_VERSIONS)
 async def listen(request: Request) -> JsonObject:
     if not request.channel.takes_stream:
         raise RpcError(INVALID_REQUEST, "A subscription is a stream. Accept text/event-stream.", status=406)
@@ -53,11 +53,11 @@ async def listen(request: Request) -> JsonObject:
         agreed["resourceSubscriptions"] = uris
     with open_streams.counted(request.hub, request.caller):
         request.notify("notifications/subscriptions/acknowledged", meta | {"notifications": agreed})
-        await tell_of_changes(request, meta, lists, uris)
+        await notify_of_changes(request, meta, lists, uris)
     return meta
 
 
-@answers("resources/subscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
+@handles("resources/subscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def subscribe(request: Request) -> JsonObject:
     hub, uri = request.hub, request.params["uri"]
     with about_a_resource(request):
@@ -74,17 +74,17 @@ async def subscribe(request: Request) -> JsonObject:
     return {}
 
 
-@answers("resources/unsubscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
+@handles("resources/unsubscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def unsubscribe(request: Request) -> JsonObject:
     if len(uri := request.params["uri"]) <= MAX_URI:
         request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=False)
     return {}
 
 
-async def tell_of_changes(
+async def notify_of_changes(
     request: Request, params: JsonObject, lists: Iterable[str] = _LISTS, uris: Iterable[str] = ()
 ) -> None:
-    """Until the caller's access ends or the server stops."""
+    """Send change notifications until the caller's access ends or the server stops."""
     hub, caller = request.hub, request.caller
     wake, share, waking = asyncio.Event(), share_of(caller.tenant.id), False
     known = {name: await caller.derived(_LISTS[name]) for name in lists}
@@ -100,7 +100,7 @@ async def tell_of_changes(
         hub.bus.listening(tenant_topic(caller.tenant.id), hear),
         hub.bus.listening(wish_topic(caller.principal.id, request.session_id), hear),
         hub.bus.listening(DRAINING, hear),
-        content.Watches(hub, functools.partial(_tell_of_update, request, params)) as watches,
+        content.Watches(hub, functools.partial(_notify_of_update, request, params)) as watches,
     ):
         while not hub.draining:
             wake.clear()
@@ -125,5 +125,5 @@ async def tell_of_changes(
             await wait_for_event(wake, min(3600, caller.principal.expires_at - time.time()))
 
 
-def _tell_of_update(request: Request, params: JsonObject, uri: str) -> None:
+def _notify_of_update(request: Request, params: JsonObject, uri: str) -> None:
     request.notify("notifications/resources/updated", params | {"uri": uri})

@@ -13,12 +13,12 @@ from toolhub.transport.spans import in_span
 RequestHandler = Callable[[Request], Awaitable[JsonObject]]
 NotificationHandler = Callable[[Request], Awaitable[None]]
 
-#: By method and revision.
+#: The handlers, by method and revision.
 REQUESTS: dict[tuple[str, str], tuple[RequestHandler, type[Params]]] = {}
 NOTIFICATIONS: dict[str, NotificationHandler] = {}
 
 
-def answers(
+def handles(
     method: str, takes: type[Params] = Params, revisions: Sequence[str] = KNOWN_PROTOCOL_VERSIONS
 ) -> Callable[[RequestHandler], RequestHandler]:
     def register(handler: RequestHandler) -> RequestHandler:
@@ -29,12 +29,12 @@ def answers(
     return register
 
 
-def hears(method: str) -> Callable[[NotificationHandler], NotificationHandler]:
+def handles_notification(method: str) -> Callable[[NotificationHandler], NotificationHandler]:
     return lambda handler: NOTIFICATIONS.setdefault(method, handler)
 
 
 def refuse_cursor(request: Request) -> None:
-    """For a list that is always one page."""
+    """Refuse a cursor for a list that always has one page."""
     if request.params.get("cursor"):
         raise RpcError(INVALID_PARAMS, "This list is one page. Ask for it again without a cursor.")
 

@@ -14,7 +14,7 @@ from toolhub.contracts.protocol import (
 from toolhub.models import Job
 from toolhub.services.housekeeping import KEEP_JOBS
 from toolhub.transport.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
-from toolhub.transport.methods.table import answers
+from toolhub.transport.methods.table import handles
 from toolhub.transport.params import Task
 
 POLL_MS = 500
@@ -32,7 +32,7 @@ async def new_task(request: Request, job_id: str) -> JsonObject:
     return {"resultType": "task", **_task(await waiting.find_job(request.hub, request.caller.principal, job_id))}
 
 
-@answers("tasks/get", Task, MODERN_PROTOCOL_VERSIONS)
+@handles("tasks/get", Task, MODERN_PROTOCOL_VERSIONS)
 async def get_task(request: Request) -> JsonObject:
     job = await _job(request)
     task = _task(job)
@@ -46,13 +46,13 @@ async def get_task(request: Request) -> JsonObject:
     return task
 
 
-@answers("tasks/update", Task, MODERN_PROTOCOL_VERSIONS)
+@handles("tasks/update", Task, MODERN_PROTOCOL_VERSIONS)
 async def update_task(request: Request) -> JsonObject:
     await waiting.answer(request.hub, (await _job(request)).pk, request.params.get("inputResponses") or {})
     return {}
 
 
-@answers("tasks/cancel", Task, MODERN_PROTOCOL_VERSIONS)
+@handles("tasks/cancel", Task, MODERN_PROTOCOL_VERSIONS)
 async def cancel_task(request: Request) -> JsonObject:
     await waiting.cancel(request.hub, (await _job(request)).pk, "its caller")
     return {}

@@ -11,19 +11,19 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.transport.messages import Request
 from toolhub.transport.methods.rounds import in_rounds
-from toolhub.transport.methods.table import answers, refuse_cursor, uncached
+from toolhub.transport.methods.table import handles, refuse_cursor, uncached
 from toolhub.transport.methods.tasks import new_task
-from toolhub.transport.params import CallTool, Page
+from toolhub.transport.params import CallTool, PagedList
 
 
-@answers("tools/list", Page)
+@handles("tools/list", PagedList)
 async def list_tools(request: Request) -> JsonObject:
-    # One page, because some hosts read no more than the first.
+    # List all tools in one page, because some hosts read only the first.
     refuse_cursor(request)
     return uncached(request, {"tools": await request.caller.derived(declarations)})
 
 
-@answers("tools/call", CallTool)
+@handles("tools/call", CallTool)
 async def call(request: Request) -> JsonObject:
     name, arguments = request.params["name"], request.params.get("arguments") or {}
     job_wait = 0 if request.takes_tasks else None
@@ -34,7 +34,7 @@ async def call(request: Request) -> JsonObject:
         )
         if result.job_id and job_wait == 0:
             return await new_task(request, result.job_id)
-        # An older host has no such error, so it gets the words.
+        # An older host does not know this error, so it gets the message as a tool error.
         if result.error and (request.modern or result.error["code"] != MISSING_REQUIRED_CLIENT_CAPABILITY):
             raise ProtocolError(**result.error)
         return on_the_wire(result, request.version)

@@ -23,7 +23,7 @@ _InputT = TypeVar("_InputT", bound=BaseModel)
 
 
 class Form:
-    """It checks only that text can be read as its type. The service, or the tool's schema, judges the rest."""
+    """A form for any JSON Schema. It only converts text to values. The service or the tool validates them."""
 
     def __init__(
         self,
@@ -68,7 +68,10 @@ class Form:
         return None
 
     def include(self, name: str, other: "Form") -> "Form":
-        """Submit another form with this one. It gets the problems under `name` or, with no name, of its fields."""
+        """Submit another form with this one.
+
+        It shows the problems under `name` or, with no name, those of its own fields.
+        """
         self._parts[name] = other
         return other
 
@@ -83,7 +86,7 @@ class Form:
         field.errors.append(str(Problem(tuple(path), problem.message)))
 
     def fields(self) -> SafeString:
-        """The fields alone, for a page that writes its own `form`."""
+        """Return the fields alone, for a page that writes its own `form`."""
         return join([*(note(each, "danger") for each in self.root.errors), *map(markup, self.root.children)])
 
     def card(self, submit: str, *more: object, title: str = "", about: str = "") -> SafeString:
@@ -120,7 +123,7 @@ class InputForm(Form, Generic[_InputT]):
 
 @dataclass(frozen=True)
 class Saved(Generic[_T]):
-    """True even when the service answers nothing."""
+    """The result of a successful submit. It is truthy even when the service returns None."""
 
     result: _T
 
@@ -128,5 +131,8 @@ class Saved(Generic[_T]):
 def post_form(
     request: PageRequest, *parts: object, submit: str, more: Sequence[object] = (), in_place: bool = False
 ) -> SafeString:
-    """Parts in a `form`. `in_place` posts it by script, so that secrets and files stay filled in after a refusal."""
+    """Wrap parts in a `form`.
+
+    With `in_place` a script posts it, so that secrets and files stay filled in after an error.
+    """
     return request.fragment("toolhub/form.html", parts=join(parts), submit=submit, more=join(more), in_place=in_place)

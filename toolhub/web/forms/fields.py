@@ -1,4 +1,4 @@
-"""One field of a form, and the ways between its text and its value."""
+"""One field of a form, and the conversions between its text and its value."""
 
 import json
 import math
@@ -25,9 +25,9 @@ Widget = Literal[
 
 @dataclass
 class Field:
-    #: In the page, such as `tools.0.method`.
+    #: The field's name in the page, such as `tools.0.method`.
     name: str
-    #: In its parent's value.
+    #: The field's key or index in its parent's value.
     key: str | int
     label: str = ""
     help: str = ""
@@ -35,13 +35,14 @@ class Field:
     widget: Widget = "text"
     text: str = ""
     placeholder: str = ""
-    #: A stored value that is not shown, and stays unless it is replaced or removed.
+    #: True when a stored value is not shown. It is kept unless the user replaces or removes it.
     kept: bool = False
-    #: Whether empty text is meant as the value, where there is a box to say so. Otherwise it leaves the value out.
+    #: Whether the "Send empty text" box is ticked. None means that there is no box, and empty text leaves the value
+    #: out.
     empty: bool | None = None
     options: dict[str, Any] = field(default_factory=dict)
     children: list["Field"] = field(default_factory=list)
-    #: What a script copies to add a row to a list or map, and a row's place among its like.
+    #: A script copies `blank` to add a row to a list or map. `slot` identifies a row among its siblings.
     blank: "Field | None" = None
     slot: str = ""
     value: Any = ABSENT
@@ -119,7 +120,7 @@ def as_value(text: str, field: Field, types: frozenset[str]) -> Any:
 
 
 def _placed(error: Exception, text: str) -> str:
-    """msgspec counts bytes, where people count lines."""
+    """Replace the byte offset in msgspec's message with a line number."""
     return re.sub(
         r"\(byte (\d+)\)", lambda at: f"on line {len(text.encode()[: int(at[1]) + 1].splitlines())}", str(error)
     )

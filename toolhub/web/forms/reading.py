@@ -1,4 +1,4 @@
-"""Walks a schema, what is stored and what was posted, to a tree of fields that each know their value."""
+"""Builds a tree of fields from a schema, the stored values and the posted ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class Reader:
-    #: None shows what is stored.
+    #: The posted data, or None to show the stored values.
     posted: QueryDict | None
     files: Mapping[str, Any]
     arguments: bool

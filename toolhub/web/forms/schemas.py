@@ -20,7 +20,7 @@ def settable(model: type[BaseModel], actor: Actor) -> list[str]:
 
 
 def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:
-    """With these fields alone, the required ones and the URL first."""
+    """Return a model's schema with only these fields. The required ones and the URL come first."""
     schema = _marked_schema(model)
     keys = [model.model_fields[name].alias or name for name in names]
     keys.sort(key=lambda key: (key not in schema.get("required", ()), key != "url"))

@@ -4,7 +4,7 @@ from tests.support.files import Folder
 from tests.support.processes import eventually
 from toolhub.kinds.files.index.building import build
 from toolhub.kinds.files.index.location import location_of, obstacle, remove_indexes
-from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.narrowing import ask
 
 
@@ -32,7 +32,7 @@ class Indexed:
         )
 
     def answer(self, keyword, regex=False):
-        return ask(self.location, Question("", self.folder.stat().st_ino, "", False, keyword, regex))
+        return ask(self.location, IndexQuery("", self.folder.stat().st_ino, "", False, keyword, regex))
 
     def same(self, tool, **arguments):
         """The server's answer, which must be that of a scan."""

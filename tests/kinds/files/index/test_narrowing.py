@@ -18,13 +18,13 @@ from tests.support.files import make_files
 from toolhub.contracts import Root
 from toolhub.guards.sandbox.paths import locate
 from toolhub.kinds.files.index import kernel
-from toolhub.kinds.files.index.answering import Answers
+from toolhub.kinds.files.index.answering import QueryResolver
 from toolhub.kinds.files.index.building import build
 from toolhub.kinds.files.index.catalog import Catalog
 from toolhub.kinds.files.index.location import obstacle
-from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.mirror import Mirror
-from toolhub.kinds.files.index.narrowing import NarrowedWalk, consult, question_about
+from toolhub.kinds.files.index.narrowing import NarrowedWalk, ask_or_start_watcher, query_for
 from toolhub.kinds.files.index.needs import need_of
 from toolhub.kinds.files.index.pieces import PIECE_BYTES
 from toolhub.kinds.files.index.postings import Reader
@@ -139,7 +139,7 @@ def test_a_file_that_changes_after_its_pieces_were_named_is_read_whole(indexed, 
     root = indexed()
     context = SimpleNamespace(principal=SimpleNamespace(tenant_id=root.host.tenant.pk), checkpoint=lambda: None)
     with locate(root.location.root, "") as place:
-        walk = NarrowedWalk(context, place, question_about(place, "", False, "quokka"))
+        walk = NarrowedWalk(context, place, query_for(place, "", False, "quokka"))
         with contextlib.closing(walk.runs()) as runs:
             assert next(runs).names == ["large.txt"]
             assert len(walk.pieces_of("large.txt", (folder / "large.txt").stat())) == 1
@@ -162,13 +162,13 @@ def test_a_common_word_is_found_on_every_page_and_notes_stop_where_the_reply_doe
 def test_a_reply_that_fills_early_asks_for_no_second_page(indexed, monkeypatch):
     def noting(location, question):
         pages.append(question.page)
-        return consult(location, question)
+        return ask_or_start_watcher(location, question)
 
     root, pages = indexed(), []
-    monkeypatch.setattr("toolhub.kinds.files.index.narrowing.consult", noting)
+    monkeypatch.setattr("toolhub.kinds.files.index.narrowing.ask_or_start_watcher", noting)
     context = SimpleNamespace(principal=SimpleNamespace(tenant_id=root.host.tenant.pk), checkpoint=lambda: None)
     with locate(root.location.root, "") as place:
-        runs = NarrowedWalk(context, place, question_about(place, "", False, "e")).runs()
+        runs = NarrowedWalk(context, place, query_for(place, "", False, "e")).runs()
         assert next(runs).names == ["a.txt"]
         assert pages == [0]
         assert list(runs)[-1].names == ["main.py"]
@@ -180,12 +180,12 @@ def test_a_write_through_a_mapping_that_could_not_be_seen_is_found_by_the_checks
     monkeypatch.setattr("toolhub.kinds.files.index.mirror.open_inodes", set)
     with (folder / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         build(location)
-        catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "hidden")
+        catalog, question = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "hidden")
         with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
             mirror = Mirror(place, catalog, events)
             memory[:6] = b"hidden"
             mirror.check_some()
-            assert Answers(mirror, catalog, Reader(location.current)).to(question).runs == [("", {"a.txt": None})]
+            assert QueryResolver(mirror, catalog, Reader(location.current)).to(question).runs == [("", {"a.txt": None})]
 
 
 def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatch):
@@ -195,9 +195,9 @@ def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatc
     location, watch = rooted().location, kernel.Queue._watch
     build(location)
     monkeypatch.setattr(kernel.Queue, "_watch", lambda *given: (refuse if "/" in given[1] else watch)(*given))
-    catalog, question = Catalog.load(location.current), Question("", folder.stat().st_ino, "", False, "unwatched")
+    catalog, question = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "unwatched")
     with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
-        answers = Answers(Mirror(place, catalog, events), catalog, Reader(location.current))
+        answers = QueryResolver(Mirror(place, catalog, events), catalog, Reader(location.current))
         assert answers.to(question).runs == []
         (folder / "a.txt").write_text("unwatched\n")
         assert answers.to(question).runs == [("", {"a.txt": None})]

@@ -11,10 +11,10 @@ from tests.support.files import make_files
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.paths import locate
 from toolhub.kinds.files.index import kernel
-from toolhub.kinds.files.index.answering import BEHIND_BYTES, Answers
+from toolhub.kinds.files.index.answering import BEHIND_BYTES, QueryResolver
 from toolhub.kinds.files.index.building import build
 from toolhub.kinds.files.index.catalog import Catalog
-from toolhub.kinds.files.index.messages import Question
+from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.mirror import Mirror
 from toolhub.kinds.files.index.postings import Reader
 
@@ -30,11 +30,11 @@ class Watching:
 
     def start(self):
         self.mirror = Mirror(self.place, self.catalog, self.events)
-        self.answers = Answers(self.mirror, self.catalog, self.reader)
+        self.answers = QueryResolver(self.mirror, self.catalog, self.reader)
         return self
 
     def ask(self, keyword, **options):
-        return self.answers.to(Question("", self.place.existing().st_ino, "", False, keyword, **options))
+        return self.answers.to(IndexQuery("", self.place.existing().st_ino, "", False, keyword, **options))
 
 
 @pytest.fixture
@@ -131,6 +131,6 @@ def test_a_touched_folder_with_many_entries_is_not_taken_apart_one_by_one(prepar
     watching = prepare().start()
     monkeypatch.setattr("toolhub.kinds.files.index.mirror.MAX_CHANGES", 1)
     os.utime(folder)
-    with pytest.raises(kernel.Lost):
+    with pytest.raises(kernel.EventsLost):
         watching.ask("absent")
     assert watching.mirror.paths == ["a.txt", "src/", "src/main.py"]

@@ -1,4 +1,4 @@
-"""Finds where an MCP server has people sign in, registers there, and makes the address that they are sent to."""
+"""Discovers an MCP server's authorization server, registers there, and builds the address that people are sent to."""
 
 import re
 import secrets
@@ -27,7 +27,7 @@ _M = TypeVar("_M", bound=BaseModel)
 
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):
-    """What must be remembered while the person is away."""
+    """What must be remembered while the person is at the authorization server."""
 
     address: str
     state: str
@@ -43,7 +43,10 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
 
 
 async def begin(config: SignInConfig, callback: str, known: SignIn | None) -> Attempt:
-    """`known` is the source's own sign-in, which shows the server that a client given by hand belongs to."""
+    """Start a sign-in.
+
+    `known` is the source's own sign-in, which shows the server that a configured client belongs to.
+    """
     url = URL(config.model_dump()["url"])
     # The query may hold a secret of the source, and the browser will see the resource.
     resource = str(url.with_user(None).with_query(None).with_fragment(None))
@@ -92,7 +95,7 @@ async def begin(config: SignInConfig, callback: str, known: SignIn | None) -> At
 
 
 async def finish(config: SignInConfig, attempt: Attempt, answer: dict[str, str]) -> SignIn:
-    """`answer` is the query with which the browser came back."""
+    """Exchange the code for tokens. `answer` is the query string with which the browser came back."""
     if answer.get("iss", None if attempt.names_issuer else attempt.issuer) != attempt.issuer:
         raise ToolError("The answer is not from the server that you were sent to. Sign in again.")
     if not answer.get("code"):
@@ -104,14 +107,16 @@ async def finish(config: SignInConfig, attempt: Attempt, answer: dict[str, str])
 
 
 async def _challenge(client: HttpClient, url: str) -> dict[str, str]:
-    """The parameters with which the server refuses a request that has no token."""
+    """Return the parameters with which the server refuses a request that has no token."""
     ping = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": "ping"})
     headers = _JSON | {"accept": "application/json, text/event-stream"}
     return bearer_parameters((await client.request("POST", url, headers=headers, body=ping)).header("www-authenticate"))
 
 
 def bearer_parameters(header: str) -> dict[str, str]:
-    """Those of the Bearer challenge in a WWW-Authenticate header, which may hold others (RFC 9110, 11.6.1)."""
+    """Return the parameters of the Bearer challenge in a WWW-Authenticate header, which may hold others (RFC 9110,
+    11.6.1).
+    """
     parameters, scheme = {}, ""
     for name, equals, quoted, bare in _CHALLENGE_PART.findall(header):
         if not equals:
@@ -122,7 +127,7 @@ def bearer_parameters(header: str) -> dict[str, str]:
 
 
 def _scope(challenged: str | None, protected: ProtectedResourceMetadata | None, server: OAuthMetadata) -> str | None:
-    """Where the MCP server names none, the SDK would ask for every scope that the sign-in server has."""
+    """Choose the scope. If the MCP server names none, the SDK would ask for every scope of the authorization server."""
     named = sdk.get_client_metadata_scopes(challenged or None, protected)
     return named and sdk.get_client_metadata_scopes(named, protected, server, _GRANTS)
 
@@ -137,7 +142,7 @@ async def _first(client: HttpClient, urls: Iterable[str], model: type[_M]) -> _M
 
 
 async def _protected_resource(client: HttpClient, url: str, named: str | None) -> ProtectedResourceMetadata | None:
-    """Many servers name their whole site as the resource. Then the site's own metadata counts (RFC 9728, 3.3)."""
+    """Fetch the resource's metadata. Many servers name their whole site, whose metadata then counts (RFC 9728, 3.3)."""
     places = sdk.build_protected_resource_metadata_discovery_urls
     protected = await _first(client, places(named, url), ProtectedResourceMetadata)
     if protected is None or _describes(protected, url):
@@ -161,7 +166,7 @@ def _require_tls(needed: bool, *urls: object) -> None:
 async def _authorization_server(
     client: HttpClient, url: URL, protected: ProtectedResourceMetadata | None, needs_tls: bool
 ) -> OAuthMetadata:
-    # Before the revision 2025-06-18, a server was its own authorization server.
+    # Fetch the authorization server's metadata. Before revision 2025-06-18, an MCP server was its own.
     issuer = str(protected.authorization_servers[0] if protected else url.origin())
     places = sdk.build_oauth_authorization_server_metadata_discovery_urls(issuer, issuer)
     server = await _first(client, places, OAuthMetadata)

@@ -13,17 +13,17 @@ from toolhub.guards.outbound.settings import HttpConfig
 
 REQUEST_SECONDS = 20
 _MAX_REPLY_BYTES = 200_000
-#: GitHub has a word of its own for `invalid_grant`.
+#: After these errors a retry is useless. The last is GitHub's own name for `invalid_grant`.
 _FINAL = ("invalid_grant", "invalid_client", "unauthorized_client", "bad_refresh_token")
 
 
-class Ended(ToolError):
-    """Asking again will not help: someone must sign in anew."""
+class SignInEnded(ToolError):
+    """The sign-in has ended. Retrying will not help, and someone must sign in again."""
 
 
 class SignIn(msgspec.Struct, frozen=True, kw_only=True):
     token_url: str
-    #: Empty when the server has none.
+    #: This is empty when the server has no revocation endpoint.
     revocation_url: str = ""
     resource: str
     client_id: str
@@ -32,7 +32,7 @@ class SignIn(msgspec.Struct, frozen=True, kw_only=True):
     secret_in_form: bool = False
     access_token: str = ""
     refresh_token: str = ""
-    #: None when the server gave no lifetime.
+    #: This is None when the server gave no lifetime.
     renew_at: float | None = None
 
     def __repr__(self) -> str:
@@ -53,7 +53,10 @@ class SignIn(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def client_for(config: Config) -> HttpClient:
-    """It may reach what the source may. A redirect could carry a code or a token elsewhere, so it follows none."""
+    """Return a client that may reach what the source may.
+
+    It follows no redirect, which could leak a code or a token.
+    """
     reach = config.model_dump(include={"allow_private_network", "ca_certificate"})
     limits = HttpConfig(**reach, timeout_seconds=REQUEST_SECONDS, max_reply_bytes=_MAX_REPLY_BYTES)
     return HttpClient(limits, follow_redirects=False)

@@ -1,5 +1,5 @@
 """Narrows the files that a search of a large root reads. docs/search-index.md gives the reasoning.
 
-Two rules keep it from being stale. What the index holds of a file is filed under the file's stamp,
-which any later write changes. And a stamp is taken on trust only while the kernel reports on that file.
+Two rules keep the index from being stale. A file's text is filed under the file's stamp, which any later write
+changes. And a stamp is trusted only while the kernel reports changes to that file.
 """

@@ -1,14 +1,14 @@
-"""The way into the watcher's and the builder's processes."""
+"""The entry point of the watcher's and the builder's processes."""
 
 import os
 import sys
 
 from toolhub.kinds.files.index.building import build
-from toolhub.kinds.files.index.processes import read_brief
+from toolhub.kinds.files.index.processes import read_location
 from toolhub.kinds.files.index.watcher import watch
 
 if sys.argv[1] == "watch":
-    watch(read_brief())
+    watch(read_location())
 else:
     os.nice(10)
-    build(read_brief())
+    build(read_location())

@@ -1,4 +1,4 @@
-"""Answers a search's question from a root's mirror and its postings."""
+"""QueryResolver a search's question from a root's mirror and its postings."""
 
 import bisect
 import functools
@@ -7,23 +7,23 @@ from collections.abc import Iterable
 
 from toolhub.kinds.files.documents import CUT
 from toolhub.kinds.files.index.catalog import READ, Catalog
-from toolhub.kinds.files.index.messages import Answer, Question, Reading
+from toolhub.kinds.files.index.messages import IndexQuery, IndexReply, Reading
 from toolhub.kinds.files.index.mirror import Mirror, end_of
 from toolhub.kinds.files.index.needs import Need, need_of
 from toolhub.kinds.files.index.pieces import WHOLE
 from toolhub.kinds.files.index.postings import Reader
 from toolhub.kinds.files.selection import Glob
 
-#: The index is brought up to date once searches must read this much that it does not cover.
+#: The index is updated once searches must read this much that it does not cover.
 BEHIND_FILES = 200
 BEHIND_BYTES = 5_000_000
-#: The bytes of a file that was written since do not count: a log would outdate each build at once.
+#: A file that was written within this time does not count, or a growing log would outdate each build at once.
 _STILL_SECONDS = 60
-#: So many pieces are named at once. A commoner word tends to fill its reply from the first two pages,
-#: so it is looked up for later pages only, one at a time.
+#: Up to this many matching pieces are listed at once. A commoner word tends to fill its reply from the first two
+#: pages, so it is looked up only for later pages, one at a time.
 _FEW = 5000
-#: A search is a job if it may read more than this of documents and changed files, or more pieces.
-#: An expression gets _FEW.
+#: A search becomes a job if it may read more bytes of documents and changed files, or more pieces, than this. For a
+#: regular expression, the limit on pieces is _FEW.
 _QUICK_BYTES = 50_000_000
 _QUICK_PIECES = 200_000
 _PIECES_AT_ONCE = 8
@@ -32,16 +32,16 @@ _LARGEST_PAGE = 4096
 _glob = functools.lru_cache(maxsize=16)(Glob)
 
 
-class Answers:
+class QueryResolver:
     def __init__(self, mirror: Mirror, catalog: Catalog, reader: Reader) -> None:
         self._mirror = mirror
         self._catalog = catalog
         self._reader = reader
-        # A search asks several times: for an estimate, and for each page.
+        # These are cached because a search asks several times: for an estimate, and for each page.
         self._count = functools.lru_cache(maxsize=16)(reader.count)
         self._found = functools.lru_cache(maxsize=8)(lambda need: reader.find(need, self._count(need)))
 
-    def to(self, question: Question) -> Answer:
+    def to(self, question: IndexQuery) -> IndexReply:
         mirror = self._mirror
         mirror.catch_up()
         behind = question.estimate and self._is_behind()
@@ -49,10 +49,10 @@ class Answers:
         ignored_any = any(each.startswith(question.prefix) for each in mirror.hiding)
         helps = question.glob or len(mirror.uncovered) < len(mirror.paths) / 2
         if not folder or folder.inode != question.inode or (ignored_any and question.include_ignored) or not helps:
-            return Answer(wants_build=behind)
+            return IndexReply(wants_build=behind)
         need = need_of(question.keyword, question.regex)
         if question.estimate:
-            return Answer(quick=self._is_quick(question, need), wants_build=behind)
+            return IndexReply(quick=self._is_quick(question, need), wants_build=behind)
         few = need and self._count(need) <= _FEW and len(mirror.unusual) <= _FEW
         size = _LARGEST_PAGE if few else min(_FIRST_PAGE << 2 * question.page, _LARGEST_PAGE)
         pool = mirror.paths
@@ -62,40 +62,42 @@ class Answers:
         wanted = _globbed(page, question)
         readings, textless = self._readings(question, wanted, need) if question.keyword else (dict.fromkeys(wanted), {})
         runs = _runs(readings, mirror.unopened.intersection(page))
-        return Answer(runs, textless, page[-1] if len(page) == size else "", ignored_any)
+        return IndexReply(runs, textless, page[-1] if len(page) == size else "", ignored_any)
 
     def _is_behind(self) -> bool:
         uncovered = self._mirror.uncovered
         costs = (self._mirror.cost_of(path, if_still_for=_STILL_SECONDS) for path in uncovered)
         return len(uncovered) >= BEHIND_FILES or sum(costs) >= BEHIND_BYTES
 
-    def _is_quick(self, question: Question, need: Need | None) -> bool:
+    def _is_quick(self, question: IndexQuery, need: Need | None) -> bool:
         mirror = self._mirror
         if not need or len(mirror.unusual) > _FEW or self._count(need) > (_FEW if question.regex else _QUICK_PIECES):
             return False
         documents = mirror.documents
         if self._count(need) > _FEW and not question.glob:
-            # So common a word fills its reply before it comes to any later document.
+            # Such a common word fills its reply before the search reaches any later document.
             early = _within(mirror.paths, question, _LARGEST_PAGE)
             documents = documents[: bisect.bisect_right(documents, early[-1])] if early else []
         pool = self._pool(question, [], documents)
         readings, _ = self._readings(question, _globbed(_within(pool, question, len(pool)), question), need)
         return sum(mirror.cost_of(path) for path, reading in readings.items() if not reading) < _QUICK_BYTES
 
-    def _pool(self, question: Question, numbers: Iterable[int], more: list[str]) -> list[str]:
-        """In order, these files and all whose content the index cannot vouch for."""
+    def _pool(self, question: IndexQuery, numbers: Iterable[int], more: list[str]) -> list[str]:
+        """Return, in order, these files and all those whose content the index cannot vouch for."""
         mirror = self._mirror
         named = filter(None, map(mirror.by_number.get, [*numbers, *self._doubted(question)]))
         return list(dict.fromkeys(sorted([*more, *named, *mirror.unusual, *mirror.open_files])))
 
-    def _doubted(self, question: Question) -> set[int]:
-        """A search says so when a letter that it looks for may have been misread."""
+    def _doubted(self, question: IndexQuery) -> set[int]:
+        """Return the files whose encoding is a guess, if the keyword has a letter that may have been misread in them."""
         return set() if question.keyword.isascii() else self._catalog.guessed
 
     def _readings(
-        self, question: Question, paths: list[str], need: Need | None
+        self, question: IndexQuery, paths: list[str], need: Need | None
     ) -> tuple[dict[str, Reading], dict[str, str]]:
-        """What to read of those files that may match, and why any have text that is not searched."""
+        """Return what to read of each file that may match, and the reason for each that has text which is not
+        searched.
+        """
         mirror, reasons = self._mirror, self._catalog.reasons
         numbers = {
             path: mirror.number_of(path)
@@ -128,12 +130,12 @@ class Answers:
         return fingerprint if len(pieces) <= _PIECES_AT_ONCE else (fingerprint, pieces)
 
 
-def _within(paths: list[str], question: Question, most: int) -> list[str]:
+def _within(paths: list[str], question: IndexQuery, most: int) -> list[str]:
     start = bisect.bisect_right(paths, max(question.prefix, question.after))
     return paths[start : min(start + most, bisect.bisect_left(paths, end_of(question.prefix)))]
 
 
-def _globbed(paths: list[str], question: Question) -> list[str]:
+def _globbed(paths: list[str], question: IndexQuery) -> list[str]:
     if not question.glob:
         return paths
     prefix = question.prefix

@@ -22,17 +22,17 @@ from toolhub.kinds.files.index.postings import Writer
 from toolhub.kinds.files.text import Text
 
 MAX_FILE_BYTES = 250_000_000
-#: After reading for this long, a build saves its work. Else one that outlasts a job's deadline would never end.
+#: A build saves its work after reading for this long. Otherwise one that outlasts a job's deadline would never end.
 ROUND_SECONDS = 300
-#: Several ticks of the clock by which the kernel stamps files.
+#: This covers several ticks of the clock by which the kernel stamps files.
 _TICKS_SECONDS = 0.05
 _PROGRESS_SECONDS = 0.2
-#: A document that failed for another reason may do better next time.
+#: These reasons are remembered. A document that failed for another reason may do better next time.
 _LASTING_REASONS = ("binary", "no text", "too large")
 
 
 def build(location: Location, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
-    """Waits for a build that is under way. Searches see the old index until a round of it ends."""
+    """Build the index, after any build that is under way. Searches see the old index until a round of this one ends."""
     location.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     location.remove_others()
     with location.locked("build", wait=True):
@@ -41,7 +41,7 @@ def build(location: Location, progress: Callable[[int, int], None] = lambda done
 
 
 def _build_some(location: Location, progress: Callable[[int, int], None]) -> bool:
-    """Whether nothing is left for another round."""
+    """Run one round of the build, and tell whether it is finished."""
     draft, retired = location.folder / "draft", location.folder / "retired"
     try:
         _empty(draft)
@@ -81,14 +81,14 @@ class _Build:
         return self._reading_seconds > ROUND_SECONDS
 
     def run(self) -> bool:
-        """Whether anything differs from the old index."""
+        """Index what has changed, and tell whether anything differs from the old index."""
         # From here on, every write must give its file a stamp later than `_began`. A write to a
         # mapped page does so only if the page has been saved since the last one.
         time.sleep(_TICKS_SECONDS)
         self._began = time.time() - _TICKS_SECONDS / 2
         root, text_bytes, report_at = self._location.root, 0, 0.0
         for folder in [root.path, *(place for place, _, _ in mounts_of(root)[1:])]:
-            kernel.save_pages(folder)
+            kernel.sync_file_system(folder)
         with locate(root, "") as place:
             total = sum(name[-1] != "/" for run in Walk(place, gitignore=True).runs() for name in run.names)
             for done, (path, fd, status) in enumerate(candidates.walked(Walk(place, gitignore=True), None, {})):
@@ -103,7 +103,7 @@ class _Build:
         return self._new.numbers != self._old.numbers
 
     def _cover(self, path: str, fd: int, status: os.stat_result) -> bool:
-        """Whether the file's text is in the index now."""
+        """Index one file if it needs that, and tell whether its text is in the index now."""
         if (key := stamp(path, status)) in self._new.numbers:
             return False
         if number := self._old.numbers.get(key):
@@ -125,7 +125,10 @@ class _Build:
         return reason in (None, CUT)
 
     def _read(self, number: int, path: str, fd: int, status: os.stat_result) -> str | None:
-        """None once all the text is indexed, or else what a search is to do with the file."""
+        """Index a file's text.
+
+        Return None if all of it was indexed, and otherwise what a search is to do with the file.
+        """
         if status.st_size > min(MAX_FILE_BYTES, self._location.root.max_file_bytes or MAX_FILE_BYTES):
             return READ
         cutter = Cutter(fd, status.st_size)

@@ -12,7 +12,7 @@ import msgspec
 from toolhub.kinds.files.documents import is_document
 from toolhub.kinds.files.index.pieces import Piece
 
-#: In place of a reason to skip a file: every search must read it.
+#: This stands in place of a reason to skip a file, and means that every search must read it.
 READ = ""
 #: These decide what the text of a file is, and how it is stored.
 _LIBRARIES = ("tantivy", "stringzilla", "chardet", "pypdf", "python-docx", "python-calamine")
@@ -30,9 +30,9 @@ class Summary(msgspec.Struct):
 class Catalog(msgspec.Struct):
     #: The number under which each stamp's text is indexed.
     numbers: dict[bytes, int] = {}
-    #: For files without indexed text, why a search skips them, or READ. CUT for a document that is indexed in part.
+    #: For each file without indexed text, why a search skips it, or READ. A partly indexed document has CUT.
     reasons: dict[int, str] = {}
-    #: For files of several pieces, those; and None for a file that must be read from its start.
+    #: The pieces of each file that has several. None marks a file that must be read from its start.
     pieces: dict[int, list[Piece] | None] = {}
     #: Files whose encoding is a guess.
     guessed: set[int] = set()
@@ -41,7 +41,7 @@ class Catalog(msgspec.Struct):
 
     @classmethod
     def load(cls, folder: Path) -> "Catalog | None":
-        """None when the index is missing, damaged or made by other libraries."""
+        """Load a catalog. Return None if the index is missing, damaged, or made by other versions of the libraries."""
         try:
             data = (folder / _NAME).read_bytes()
             if data[:32] != hashlib.sha256(data[32:]).digest():
@@ -77,9 +77,9 @@ def exists(folder: Path) -> bool:
 
 
 def stamp(path: str, status: os.stat_result) -> bytes:
-    """No program can set the time of the last status change, so a file keeps its stamp only with its content.
+    """Return a file's stamp. No program can set the time of the last status change, so new content gets a new stamp.
 
-    The path stays out of it, so a folder can move; and so does the device, whose number a restart may change.
+    The path is left out, so that a folder can move. So is the device, whose number a restart may change.
     """
     read_as = path.rpartition(".")[2].lower() if is_document(path) else ""
     facts = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {read_as}"

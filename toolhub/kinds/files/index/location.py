@@ -22,16 +22,16 @@ from toolhub.guards.sandbox.walking import Walk
 #: A root with this many files, or this many bytes, gets an index.
 LARGE_FILES = 2000
 LARGE_BYTES = 30_000_000
-#: Raise it when the same file would be indexed differently.
+#: Raise this whenever the same file would be indexed differently.
 _FORMAT = 2
-#: These change only through this kernel, and stamp a file at the first write to a mapped page.
+#: These file systems change only through this kernel, and stamp a file at the first write to a mapped page.
 _TRUSTED_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "overlay")
 MOUNTS = "/proc/self/mountinfo"
 
 
 @dataclass(frozen=True)
 class Location:
-    """The index of a root under its present rules. Other rules have another folder, so they hold at once."""
+    """The index of a root under its present rules. Other rules get another folder, so a change applies at once."""
 
     root: Root
     folder: Path
@@ -46,12 +46,12 @@ class Location:
 
     @functools.cached_property
     def watcher(self) -> str:
-        """Names the watcher's socket and lock. Machines that share a home folder each have their own."""
+        """Return the name of the watcher's socket and lock. Machines that share a home folder each have their own."""
         return f"watcher-{Path('/proc/sys/kernel/random/boot_id').read_text()[:8]}"
 
     @contextlib.contextmanager
     def address(self) -> Iterator[str]:
-        """The watcher's socket, by a path that is short enough however deep the home folder lies."""
+        """Yield a path to the watcher's socket that is short enough however deep the home folder lies."""
         fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             yield f"/proc/self/fd/{fd}/{self.watcher}"
@@ -60,7 +60,7 @@ class Location:
 
     @contextlib.contextmanager
     def locked(self, name: str, *, wait: bool) -> Iterator[None]:
-        """Raises BlockingIOError when another holds the lock, unless told to wait."""
+        """Hold a lock. Unless `wait` is set, raise BlockingIOError if another process holds it."""
         with open(self.folder / f"{name}.lock", "a") as file:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             yield
@@ -73,7 +73,7 @@ class Location:
             return isinstance(error, BlockingIOError)
 
     def progress_made(self) -> tuple[int, int] | None:
-        """How many files a build has done, and of how many."""
+        """Return how many files a running build has done, and how many there are."""
         try:
             done, total = self.progress.read_text().split()
             return int(done), int(total)
@@ -99,7 +99,7 @@ def tenant_folder(index_folder: Path) -> Path:
 
 
 def stored() -> list[Path]:
-    """The folder of every index."""
+    """Return the folder of every index."""
     return list(_all().glob("[0-9]*/[0-9]*/*"))
 
 
@@ -112,7 +112,7 @@ def remove_indexes(folders: Iterable[Path]) -> None:
 
 
 def obstacle(root: Root) -> str:
-    """Why changes to the root cannot be followed for certain. Empty when they can."""
+    """Return why changes to the root cannot be followed reliably, or an empty text if they can."""
     if sys.platform != "linux":
         return "Only Linux reports every change to a file."
     if untrusted := [kind for _, kind, _ in mounts_of(root) if kind not in _TRUSTED_FILE_SYSTEMS]:
@@ -121,13 +121,13 @@ def obstacle(root: Root) -> str:
 
 
 def mounts_of(root: Root) -> list[tuple[Path, str, str]]:
-    """The mount that the root lies on, then those inside it: each a place, a file system and an id."""
+    """Return the mount that holds the root, then those inside it. Each is a path, a file system and an id."""
     mounts = []
     for line in os.fsdecode(Path(MOUNTS).read_bytes()).rstrip("\n").split("\n"):
         fields = line.split(" ")
         place = re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), fields[4])
         mounts.append((Path(place), fields[fields.index("-") + 1], fields[0]))
-    # Of several that could hold the root, the deepest does, and of those the latest.
+    # Of the mounts that could hold the root, the deepest counts, and of those the latest.
     above = sorted((each for each in mounts if root.path.is_relative_to(each[0])), key=lambda each: each[0])
     return (above[-1:] or [(root.path, "an unknown file system", "")]) + [
         each for each in mounts if root.path in each[0].parents

@@ -1,4 +1,4 @@
-"""What a search asks of a root's watcher, and what it is told."""
+"""The messages between a search and a root's watcher."""
 
 import json
 import socket
@@ -7,30 +7,30 @@ from typing import Any, NamedTuple
 
 from toolhub.kinds.files.index.pieces import Piece
 
-#: A file's fingerprint and the pieces to read of it, or the fingerprint alone for all of it as one piece.
-#: None where the index has no pieces to offer.
+#: A reading is a file's fingerprint with the pieces to read, or the fingerprint alone if the file is one piece. It is
+#: None if the index has no pieces for the file.
 Reading = tuple[int, list[Piece]] | int | None
 
 
-class Question(NamedTuple):
-    #: The folder that is searched, and its inode number as the asker sees it.
+class IndexQuery(NamedTuple):
+    #: The folder that is searched, and its inode number as the searching process sees it.
     prefix: str
     inode: int
     glob: str
     include_ignored: bool
-    #: Empty for a listing.
+    #: The keyword is empty for a listing.
     keyword: str = ""
     regex: bool = False
     after: str = ""
-    #: How many answers the asker has had.
+    #: The number of pages that the search has already had.
     page: int = 0
-    #: Asks only whether the search would be quick.
+    #: This asks only whether the search would be quick.
     estimate: bool = False
 
 
-class Answer(NamedTuple):
-    #: In path order, folders with names in them, or with None if they could not be entered.
-    #: Without runs, the asker must walk.
+class IndexReply(NamedTuple):
+    #: Folders in path order, each with the names to read in it, or with None if it could not be entered. Without
+    #: runs, the search must walk the folder itself.
     runs: list[tuple[str, dict[str, Reading] | None]] | None = None
     #: Files that have not changed since they were found to have no text, or to be cut, each with the reason.
     textless: Mapping[str, str] = {}
@@ -39,12 +39,12 @@ class Answer(NamedTuple):
     ignored_any: bool = False
     quick: bool = False
     wants_build: bool = False
-    #: Why the watcher cannot watch.
+    #: Why the watcher cannot watch this root.
     problem: str = ""
 
 
-# The standard library's JSON, unlike others, carries names that are not valid Unicode.
-def send(connection: socket.socket, message: Question | Answer) -> None:
+# This uses the standard library's JSON, which unlike others carries names that are not valid Unicode.
+def send(connection: socket.socket, message: IndexQuery | IndexReply) -> None:
     connection.sendall(json.dumps(message).encode() + b"\n")
 
 

@@ -12,7 +12,7 @@ from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
 from toolhub.guards.sandbox.walking import allowed_names
 from toolhub.kinds.files.documents import is_document
 from toolhub.kinds.files.index.catalog import READ, Catalog, stamp
-from toolhub.kinds.files.index.kernel import Events, Lost, open_inodes
+from toolhub.kinds.files.index.kernel import Events, EventsLost, open_inodes
 from toolhub.kinds.files.index.pieces import fingerprint
 
 #: After this many changed entries, watching everything afresh costs less than checking them at each search.
@@ -20,7 +20,8 @@ MAX_CHANGES = 2000
 #: A document takes about as long to read as this much text.
 _DOCUMENT_BYTES = 50_000_000
 _CHECKED_AT_ONCE = 500
-#: Searches scan during the first walk, and their opens must not fill a queue.
+#: Events are read this often during the first walk, since searches scan meanwhile and their opens must not fill a
+#: queue.
 _READ_SECONDS = 0.01
 _IGNORE_FILE = ".gitignore"
 
@@ -34,7 +35,10 @@ class Folder:
 
 
 class Mirror:
-    """Raises Lost when it can no longer follow the root, and OSError when a folder cannot be watched."""
+    """An in-memory copy of a root's tree.
+
+    It raises EventsLost when it can no longer follow the root, and OSError when a folder cannot be watched.
+    """
 
     def __init__(self, place: Place, catalog: Catalog, events: Events) -> None:
         self._place = place
@@ -46,21 +50,21 @@ class Mirror:
         self.unopened: set[str] = set()
         #: Folders in which .gitignore hides something.
         self.hiding: set[str] = set()
-        #: The numbers of indexed files that have been watched, and quiet, since their stamps were taken.
+        #: The numbers of the indexed files that have been watched, with no event, since their stamps were taken.
         self.trusted: dict[str, int] = {}
         self.by_number: dict[int, str] = {}
         self.fingerprints: dict[int, int] = {}
-        #: Of the files that were ever trusted, those whose text is missing or cut, and the documents.
+        #: Among the files that were ever trusted, these are the ones whose text is missing or cut, and the documents.
         self.textless: list[str] = []
         self.documents: list[str] = []
         #: Files that the index does not cover, and that a build could read.
         self.uncovered: set[str] = set()
-        #: All other files, and unopened folders: what a search must consider whatever the index says.
+        #: All other files, and unopened folders. A search must consider these whatever the index says.
         self.unusual: set[str] = set()
         #: Trusted files that are open at the moment.
         self.open_files: set[str] = set()
         #: Folders whose ignore files can change without an event.
-        self._restless: set[str] = set()
+        self._volatile: set[str] = set()
         self._changes = 0
         self._inodes: dict[str, int] | None = {}
         self._read_at = 0.0
@@ -74,7 +78,7 @@ class Mirror:
         self._inodes, self._changes = None, 0
 
     def catch_up(self) -> None:
-        """Take in every change that was finished before now."""
+        """Apply every change that was finished before now."""
         self._events.read()
         self._distrust()
         self.open_files = self._events.open_files()
@@ -83,13 +87,13 @@ class Mirror:
             touched.setdefault(prefix, set()).add(name)
         self._events.changed_names.clear()
         if Ignores.above(self._place) != self.folders[""].inherited:
-            raise Lost
-        for prefix in sorted(touched.keys() | self._restless):
+            raise EventsLost
+        for prefix in sorted(touched.keys() | self._volatile):
             if prefix in self.folders:
-                self._look_again(prefix, touched.get(prefix, set()))
+                self._rescan(prefix, touched.get(prefix, set()))
 
     def check_some(self) -> None:
-        """Take the next few stamps again, in case a program that /proc does not show had a file mapped already."""
+        """Check the next few stamps again, in case a program that /proc does not show already had a file mapped."""
         self._checked = self._checked + _CHECKED_AT_ONCE if self._checked < len(self.paths) else _CHECKED_AT_ONCE
         for path in self.paths[self._checked - _CHECKED_AT_ONCE : self._checked]:
             with contextlib.suppress(OSError):
@@ -97,7 +101,7 @@ class Mirror:
                     self._events.changed_files.add(path)
 
     def number_of(self, path: str) -> int | None:
-        """Under which number the index has the file as it is now."""
+        """Return the number under which the index has the file as it is now."""
         if path in self.trusted and path not in self.open_files:
             return self.trusted[path]
         if path not in self.uncovered:
@@ -106,7 +110,7 @@ class Mirror:
         return None
 
     def cost_of(self, path: str, *, if_still_for: float = 0) -> int:
-        """What reading a file costs, in bytes of plain text."""
+        """Return what reading a file costs, in bytes of plain text."""
         if is_document(path):
             return _DOCUMENT_BYTES
         try:
@@ -127,7 +131,7 @@ class Mirror:
 
     def _distrust(self) -> None:
         changed = self._events.changed_files
-        self._restless |= self._folders_ruled_by(changed)
+        self._volatile |= self._folders_ruled_by(changed)
         for path in changed & self.trusted.keys():
             del self.trusted[path]
             self.unusual.add(path)
@@ -140,10 +144,10 @@ class Mirror:
     def _count_change(self) -> None:
         self._changes += 1
         if self._changes > MAX_CHANGES and self._inodes is None:
-            raise Lost
+            raise EventsLost
 
     def _enter(self, fd: int, prefix: str, inherited: Ignores, paths: list[str]) -> None:
-        # Each watch is set before the look that it keeps true.
+        # Add a folder. Its watch is set before it is listed, so that no change falls between the two.
         self._events.queue_for(prefix).watch_folder(fd, prefix)
         self._watch_ignore_files(fd, prefix)
         folder = self.folders[prefix] = Folder(os.fstat(fd).st_ino, inherited, inherited.entering(fd, prefix), [])
@@ -158,10 +162,10 @@ class Mirror:
         if holds(fd, ".git") or (
             holds(fd, _IGNORE_FILE) and not self._watched(fd, prefix, _IGNORE_FILE, prefix + _IGNORE_FILE)
         ):
-            self._restless.add(prefix)
+            self._volatile.add(prefix)
 
     def _watched(self, fd: int, prefix: str, name: str, path: str) -> os.stat_result | None:
-        """The status of a file that has no other name, once it is watched. Only the first walk sets such watches."""
+        """Watch a file, and return its status if it has no other name. Only the first walk sets such watches."""
         if self._inodes is not None and self._events.queue_for(prefix).watch_file(fd, name, path):
             with contextlib.suppress(OSError):
                 status = os.stat(name, dir_fd=fd, follow_symlinks=False)
@@ -215,7 +219,7 @@ class Mirror:
         finally:
             os.close(fd)
 
-    def _look_again(self, prefix: str, touched: set[str]) -> None:
+    def _rescan(self, prefix: str, touched: set[str]) -> None:
         folder = self.folders[prefix]
         with contextlib.ExitStack() as opened:
             fd = self._place.folders[0]
@@ -224,11 +228,11 @@ class Mirror:
                     fd = open_folder(self._place.rules, part, fd)
                     opened.callback(os.close, fd)
             except OSError:
-                # It is going at this moment, and the next search will hear of that from its parent.
+                # The folder is being removed, and the next search will learn that from its parent's event.
                 self._events.changed_names.add((prefix, ""))
                 return
             if touched & {".git", _IGNORE_FILE}:
-                self._restless.add(prefix)
+                self._volatile.add(prefix)
             ignores = folder.inherited.entering(fd, prefix)
             if ignores != folder.ignores or "" in touched:
                 folder.ignores, touched = ignores, {"", *(name.removesuffix("/") for name in folder.names)}
@@ -237,7 +241,7 @@ class Mirror:
             names = self._names(fd, prefix)
             unchanged = {name for name in set(folder.names).intersection(names) if name.rstrip("/") not in touched}
             if len(folder.names) - len(unchanged) > MAX_CHANGES:
-                raise Lost
+                raise EventsLost
             for name in set(folder.names) - unchanged:
                 self._drop(prefix + name)
             for name in set(names) - unchanged:
@@ -253,11 +257,11 @@ class Mirror:
         for path in self.paths[start:end]:
             for table in (self.folders, self.trusted):
                 table.pop(path, None)
-            for members in (self.unopened, self.hiding, self.unusual, self.uncovered, self._restless):
+            for members in (self.unopened, self.hiding, self.unusual, self.uncovered, self._volatile):
                 members.discard(path)
         del self.paths[start:end]
 
 
 def end_of(prefix: str) -> str:
-    """What sorts straight after all paths below a folder."""
+    """Return what sorts straight after all paths below a folder."""
     return prefix[:-1] + "0" if prefix else "\U0010ffff" * 256

@@ -1,4 +1,4 @@
-"""Walks only the part of a folder that a root's watcher says can matter."""
+"""Walks only the part of a folder that a root's watcher says can match."""
 
 import contextlib
 import itertools
@@ -12,46 +12,49 @@ from toolhub.guards.sandbox.paths import Place, open_folder
 from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index import catalog
 from toolhub.kinds.files.index.location import Location, location_of
-from toolhub.kinds.files.index.messages import Answer, Question, Reading, receive, send
+from toolhub.kinds.files.index.messages import IndexQuery, IndexReply, Reading, receive, send
 from toolhub.kinds.files.index.pieces import WHOLE, Piece, fingerprint
 from toolhub.kinds.files.index.processes import start_watcher
 
 _PATIENCE_SECONDS = 2
 
 
-def ask(location: Location, question: Question) -> Answer | None:
-    """None when no watcher answers."""
+def ask(location: Location, question: IndexQuery) -> IndexReply | None:
+    """Ask the watcher. Return None if none answers."""
     try:
         with location.address() as address, socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(_PATIENCE_SECONDS)
             connection.connect(address)
             send(connection, question)
-            return Answer(*receive(connection))
+            return IndexReply(*receive(connection))
     except (OSError, ValueError):
         return None
 
 
-def consult(location: Location, question: Question) -> Answer:
-    """Where there is an index and no watcher, this starts one for later searches."""
+def ask_or_start_watcher(location: Location, question: IndexQuery) -> IndexReply:
+    """Ask the watcher. If there is an index and no watcher, start one for later searches."""
     if not catalog.exists(location.current):
-        return Answer(wants_build=True)
+        return IndexReply(wants_build=True)
     if answer := ask(location, question):
         return answer
     with contextlib.suppress(OSError):
         start_watcher(location)
-    return Answer()
+    return IndexReply()
 
 
-def question_about(place: Place, glob: str, include_ignored: bool, keyword: str = "", regex: bool = False) -> Question:
-    return Question(place.prefix, place.existing().st_ino, glob, include_ignored, keyword, regex)
+def query_for(place: Place, glob: str, include_ignored: bool, keyword: str = "", regex: bool = False) -> IndexQuery:
+    return IndexQuery(place.prefix, place.existing().st_ino, glob, include_ignored, keyword, regex)
 
 
 class NarrowedWalk(Walk):
-    """Leaves out entries that cannot match, and walks all that is left whenever the watcher cannot say which."""
+    """A walk that skips entries which cannot match.
 
-    def __init__(self, context: CallContext, place: Place, question: Question) -> None:
+    Whenever the watcher cannot say which, it walks all that is left.
+    """
+
+    def __init__(self, context: CallContext, place: Place, question: IndexQuery) -> None:
         super().__init__(place, context.checkpoint, gitignore=not question.include_ignored)
-        #: Files whose text is missing or cut, with the reasons. It runs ahead of the walk.
+        #: Files whose text is missing or cut, with the reasons. This is filled ahead of the walk.
         self.textless: dict[str, str] = {}
         self._location = location_of(context.principal.tenant_id, place.root)
         self._question = question
@@ -61,7 +64,7 @@ class NarrowedWalk(Walk):
 
     def runs(self) -> Generator[Run, None, None]:
         self._way = [(self._place.prefix, self._place.open_folder())]
-        answer = consult(self._location, self._question)
+        answer = ask_or_start_watcher(self._location, self._question)
         # The watcher works out the next page while this one is read.
         ahead = ThreadPoolExecutor(1)
         try:
@@ -75,7 +78,7 @@ class NarrowedWalk(Walk):
                 early = (len(answer.runs) + 1) // 2 if page == 1 else 0
                 yield from self._runs_of(answer.runs[:early])
                 question = self._question._replace(after=answer.after, page=page)
-                following = answer.after and ahead.submit(consult, self._location, question)
+                following = answer.after and ahead.submit(ask_or_start_watcher, self._location, question)
                 yield from self._runs_of(answer.runs[early:])
                 if not following:
                     return
@@ -88,7 +91,7 @@ class NarrowedWalk(Walk):
         yield from super().runs()
 
     def pieces_of(self, path: str, status: os.stat_result) -> list[Piece] | None:
-        """All that can match in a file of the latest run. None means that it must be read whole."""
+        """Return the pieces that can match in a file of the latest run. None means that it must be read whole."""
         reading = self._readings.get(path[path.rfind("/") + 1 :])
         if isinstance(reading, int):
             return WHOLE if reading == fingerprint(status) else None
@@ -103,7 +106,7 @@ class NarrowedWalk(Walk):
                 yield Run(fd, prefix, self._place.rules.allowed(prefix, list(readings)))
 
     def _open(self, prefix: str) -> int | None:
-        """By the sandbox's own steps and rules, whatever the watcher said."""
+        """Open a folder by the sandbox's own steps and rules, whatever the watcher said."""
         way, rules = self._way, self._place.rules
         while not prefix.startswith(way[-1][0]):
             os.close(way.pop()[1])

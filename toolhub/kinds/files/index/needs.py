@@ -1,6 +1,6 @@
 """Works out what text a line must hold in order to match a search.
 
-It may ask for too little, never for too much: syntax that it does not know asks for nothing.
+It may require too little, but never too much: syntax that it does not know requires nothing.
 """
 
 import re
@@ -13,7 +13,7 @@ from toolhub.formats.encodings import spellings
 
 _MAX_NESTING = 20
 _MAX_TEXTS = 8
-#: Each need of two bytes is 128 lookups, and many of them together rule out nothing.
+#: Each required text of two bytes costs 128 lookups, and many of them together rule out nothing.
 _MAX_PAIRS = 32
 #: To RE2, braces around any other digits are plain text.
 _COUNT = "[1-9][0-9]{0,8}"
@@ -28,15 +28,15 @@ _TOKEN = re.compile(
 
 
 class Several(NamedTuple):
-    """All of the parts are needed, or else any one."""
+    """A combination of needs. With `every` all of them must be met, and otherwise any one."""
 
     every: bool
     parts: tuple["Need", ...]
 
 
-#: Bytes are case-folded text of at least two bytes.
+#: A plain need is a case-folded text of at least two bytes.
 Need = bytes | Several
-#: What is known of a part of an expression: all the texts that it can match, or only what they need.
+#: An item is what is known of a part of an expression: all the texts that it can match, or only what they need.
 _Item = set[str] | Need | None
 
 
@@ -45,7 +45,7 @@ class _Unknown(Exception):
 
 
 def need_of(keyword: str, regex: bool) -> Need | None:
-    """None when any line might match."""
+    """Return what a matching line must hold, or None if any line might match."""
     if "\n" in keyword:
         return None
     if not regex:
@@ -98,7 +98,7 @@ def _sequence(items: list[_Item]) -> _Item:
 
 
 def _is_long(need: Need) -> bool:
-    """Two bytes take much looking up, and rule out little that a longer text does not."""
+    """Tell whether a need is longer than two bytes. Two bytes cost many lookups, and rule out little."""
     return len(need) > 2 if isinstance(need, bytes) else all(map(_is_long, need.parts))
 
 

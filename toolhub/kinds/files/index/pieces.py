@@ -10,14 +10,14 @@ import stringzilla  # type: ignore[import-not-found]
 PIECE_BYTES = 32_000
 _LONG_LINE_BYTES = 1_000_000
 
-#: Where a piece begins, how long it is at most, and the number of its first line.
+#: A piece is its offset, its greatest length, and the number of its first line.
 Piece = tuple[int, int, int]
-#: All of a file as one piece.
+#: This stands for a whole file as one piece.
 WHOLE: list[Piece] = [(0, sys.maxsize, 1)]
 
 
 class Cutter:
-    """Gives the stretches of a file's text. One that does not end in a line break goes on in the next."""
+    """Cuts a file's text into stretches. One that does not end in a line break continues in the next."""
 
     def __init__(self, fd: int, size: int) -> None:
         self._fd = fd
@@ -40,12 +40,15 @@ class Cutter:
 
     @property
     def pieces(self) -> list[Piece] | None:
-        """None unless the file's bytes are its text. Any other file can be read only from its start."""
+        """Return the pieces, or None unless the file's bytes are its text.
+
+        Any other file can be read only from its start.
+        """
         return WHOLE if self._pieces is not None and len(self._pieces) < 2 else self._pieces
 
 
 def fingerprint(status: os.stat_result) -> int:
-    """Shows a search that the file which it has opened is still the one whose pieces it was told."""
+    """Return a value by which a search checks that the file it opened is still the one that was indexed."""
     return status.st_ctime_ns ^ status.st_ino
 
 

@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from toolhub.kinds.files.index.needs import Need, Several
 
 _WRITER_BYTES = 60_000_000
-#: More trigrams of one text narrow no further.
+#: Looking up more trigrams of one text narrows the search no further.
 _MAX_TRIGRAMS = 40
 #: Tantivy takes text, so a hash of 20 bits is spelled as one of the 2**20 characters from here on.
 _FIRST_CHARACTER = 0x10000
-#: A piece is known by its file's number times this, plus its place in the file.
+#: A piece's id is its file's number times this, plus its position in the file.
 _PLACES = 1 << 20
 _Hashes = NDArray[np.uint32]
-#: For the number of each file, the places of its pieces that may match, in order.
+#: This maps each file's number to the positions of its pieces that may match, in order.
 Found = dict[int, list[int]]
 
 _SCHEMA = (
@@ -62,7 +62,7 @@ class Reader:
         self._searcher = index.searcher()
 
     def count(self, need: Need) -> int:
-        """At most how many pieces may hold what is needed. Far quicker than naming them."""
+        """Return an upper bound on the pieces that may match. This is far quicker than listing them."""
         if isinstance(need, Several) and not need.every:
             return sum(map(self.count, need.parts))
         if isinstance(need, bytes) and len(need) == 2:
@@ -70,7 +70,8 @@ class Reader:
         return int(self._searcher.search(_query(need), 1).count)  # type: ignore[attr-defined]
 
     def find(self, need: Need, count: int, among: list[int] | None = None) -> Found:
-        # Tantivy sets aside memory for as many hits as it is asked for.
+        # List the pieces that may match. `count` bounds them, since Tantivy reserves memory for every hit that is
+        # asked for.
         query, found, count = _query(need), defaultdict(list), min(count, self._searcher.num_docs)
         if among is not None:
             query = _joined(True, [query, tantivy.Query.term_set_query(_SCHEMA, "file", among)])
@@ -111,7 +112,7 @@ def _hashes_by_piece(stretches: Iterable[bytes]) -> Iterator[_Hashes]:
 
 
 def _hashes(text: bytes, earlier: _Hashes | None = None) -> _Hashes:
-    """The distinct hashes of a text's trigrams, with the earlier ones.
+    """Return the distinct hashes of a text's trigrams, together with the earlier ones.
 
     The third byte changes only the last seven bits, so 128 hashes cover all that can follow two bytes.
     """

@@ -1,4 +1,4 @@
-"""Starts the watcher and the builder, which run apart so that a server never loads their libraries or their data."""
+"""Starts the watcher and the builder. They are separate processes, so a server never loads their libraries or data."""
 
 import dataclasses
 import json
@@ -25,13 +25,13 @@ _lock = threading.Lock()
 
 
 def start(role: str, location: Location) -> subprocess.Popen[bytes]:
-    """The child's standard input stays open for as long as this process lives."""
+    """Start a watcher or a builder. Its standard input stays open for as long as this process lives."""
     database = settings.DATABASES["default"]
-    brief = {
+    setup = {
         "root": dataclasses.asdict(location.root),
         "folder": location.folder,
         "home": settings.TOOLHUB_HOME,
-        # The sandbox keeps these out of reach.
+        # The sandbox needs the database's location in order to keep it out of reach.
         "database": {"ENGINE": database["ENGINE"], "NAME": database["NAME"]},
     }
     child = subprocess.Popen(
@@ -44,22 +44,22 @@ def start(role: str, location: Location) -> subprocess.Popen[bytes]:
         start_new_session=True,
     )
     assert child.stdin
-    child.stdin.write(json.dumps(brief, default=str).encode() + b"\n")
+    child.stdin.write(json.dumps(setup, default=str).encode() + b"\n")
     return child
 
 
-def read_brief() -> Location:
-    """In the child, what `start` sent."""
-    brief = json.loads(sys.stdin.readline())
-    settings.configure(TOOLHUB_HOME=Path(brief["home"]), DATABASES={"default": brief["database"]})
+def read_location() -> Location:
+    """In the child, read the location that `start` sent."""
+    setup = json.loads(sys.stdin.readline())
+    settings.configure(TOOLHUB_HOME=Path(setup["home"]), DATABASES={"default": setup["database"]})
     root: dict[str, Any]
-    root = {name: tuple(value) if isinstance(value, list) else value for name, value in brief["root"].items()}
-    root["path"] = Path(brief["root"]["path"])
-    return Location(Root(**root), Path(brief["folder"]))
+    root = {name: tuple(value) if isinstance(value, list) else value for name, value in setup["root"].items()}
+    root["path"] = Path(setup["root"]["path"])
+    return Location(Root(**root), Path(setup["folder"]))
 
 
 def start_watcher(location: Location) -> None:
-    """Unless some process has done so."""
+    """Start a root's watcher, unless some process already has."""
     with _lock:
         for folder, (child, started_at) in list(_watchers.items()):
             if child.poll() is not None and time.monotonic() - started_at > _RESTART_SECONDS:

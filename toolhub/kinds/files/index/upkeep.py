@@ -9,7 +9,7 @@ from toolhub.kinds.files.index import catalog, processes
 from toolhub.kinds.files.index.location import Location, is_large, location_of, obstacle
 from toolhub.kinds.files.threads import Lane
 
-#: A root's need of a build is weighed, and a build asked for, no more often than this.
+#: A root is checked for needing a build no more often than this.
 _ASK_SECONDS = 60
 _PROGRESS_SECONDS = 0.2
 
@@ -18,7 +18,7 @@ _asked_at: dict[tuple[Path, bool], float] = {}
 
 async def ask_for_build(context: CallContext, root: Root) -> None:
     location, now = location_of(context.principal.tenant_id, root), time.monotonic()
-    # The first build does not hold back the first update.
+    # The key includes whether an index exists, so that the first build does not delay the first update.
     key = location.folder, catalog.exists(location.current)
     if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
         return
@@ -32,7 +32,7 @@ def deserves_index(location: Location) -> bool:
     return not obstacle(location.root) and (catalog.exists(location.current) or is_large(location.root))
 
 
-async def build_apart(context: CallContext, root: Root) -> str:
+async def build_in_child(context: CallContext, root: Root) -> str:
     location = location_of(context.principal.tenant_id, root)
     with await context.in_thread(processes.start, "build", location) as child:
         try:

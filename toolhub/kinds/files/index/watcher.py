@@ -1,4 +1,4 @@
-"""The one process on a machine that watches a root, and answers for its index to all of Toolhub's processes."""
+"""The one process on a machine that watches a root, and answers index queries for all of Toolhub's processes."""
 
 import contextlib
 import errno
@@ -12,11 +12,11 @@ from pathlib import Path
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.drafts import identity
 from toolhub.guards.sandbox.paths import locate
-from toolhub.kinds.files.index.answering import Answers
+from toolhub.kinds.files.index.answering import QueryResolver
 from toolhub.kinds.files.index.catalog import Catalog, discard
-from toolhub.kinds.files.index.kernel import Events, Lost
+from toolhub.kinds.files.index.kernel import Events, EventsLost
 from toolhub.kinds.files.index.location import MOUNTS, Location, mounts_of, obstacle
-from toolhub.kinds.files.index.messages import Answer, Question, receive, send
+from toolhub.kinds.files.index.messages import IndexQuery, IndexReply, receive, send
 from toolhub.kinds.files.index.mirror import Mirror
 from toolhub.kinds.files.index.postings import Reader
 
@@ -27,7 +27,7 @@ _GATHER_SECONDS = 0.002
 _LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 60
 _BUSY_SECONDS = 5
-_ASKER_SECONDS = 2
+_CLIENT_TIMEOUT_SECONDS = 2
 
 
 class _Ended(Exception):
@@ -39,7 +39,7 @@ class _Busy(Exception):
 
 
 def watch(location: Location) -> None:
-    """Until the index is removed, nobody has searched for a while, or the process that started this one ends."""
+    """Watch until the index is removed, nobody has searched for a while, or the process that started this one ends."""
     with contextlib.suppress(BlockingIOError, FileNotFoundError, _Ended), location.locked(location.watcher, wait=False):
         watcher = _Watcher(location)
         while True:
@@ -49,7 +49,7 @@ def watch(location: Location) -> None:
 class _Watcher:
     def __init__(self, location: Location) -> None:
         self._location = location
-        # While it is open, no new folder can take its inode number and pass for it.
+        # The folder is kept open, so that no new folder can take its inode number and pass for it.
         self._folder = os.fstat(os.open(location.folder, os.O_RDONLY))
         self._asked_at = time.monotonic()
         self._index_files: object = None
@@ -58,7 +58,7 @@ class _Watcher:
         self._mount_changes.register(os.open(MOUNTS, os.O_RDONLY), select.POLLPRI)
 
     def watch_afresh(self) -> None:
-        """Load the index, walk the root, and answer for as long as both hold. Meanwhile searches scan."""
+        """Load the index, walk the root, and answer queries for as long as both are valid. Searches scan until then."""
         location = self._location
         self._index_files, self._mounts = _identities(location.current), mounts_of(location.root)
         catalog = Catalog.load(location.current)
@@ -75,22 +75,22 @@ class _Watcher:
                 events = held.enter_context(contextlib.closing(Events(len(catalog.numbers))))
                 try:
                     mirror = Mirror(place, catalog, events)
-                    answers = Answers(mirror, catalog, Reader(location.current))
-                except Lost:
+                    answers = QueryResolver(mirror, catalog, Reader(location.current))
+                except EventsLost:
                     raise _Busy from None
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
                     raise ToolError("No inotify watches are left. Raise fs.inotify.max_user_watches.") from None
                 self._serve(answers, mirror, events, place.existing())
-        except Lost:
+        except EventsLost:
             pass
         except _Busy:
             self._refuse("", _BUSY_SECONDS)
         except ToolError as error:
             self._refuse(str(error), _RETRY_SECONDS)
 
-    def _serve(self, answers: Answers, mirror: Mirror, events: Events, root: os.stat_result) -> None:
+    def _serve(self, answers: QueryResolver, mirror: Mirror, events: Events, root: os.stat_result) -> None:
         with self._listening() as listener:
             queues, lost, check_at = [queue.fd for queue in events.queues], False, 0.0
             while True:
@@ -98,8 +98,8 @@ class _Watcher:
                 if not connection and not lost:
                     try:
                         events.read()
-                    except Lost:
-                        # Walking again can wait for a search: whatever is busy may not be done.
+                    except EventsLost:
+                        # The next walk waits for a search, since whatever caused the flood may not be done.
                         lost = True
                     connection = self._wait(listener, [], _GATHER_SECONDS)
                 if not connection:
@@ -120,20 +120,20 @@ class _Watcher:
                 if connection := self._wait(listener, [], _LOOK_SECONDS):
                     with connection, contextlib.suppress(OSError, ValueError):
                         receive(connection)
-                        send(connection, Answer(problem=problem))
+                        send(connection, IndexReply(problem=problem))
 
-    def _answer(self, connection: socket.socket, answers: Answers) -> None:
+    def _answer(self, connection: socket.socket, answers: QueryResolver) -> None:
         try:
-            question = Question(*receive(connection))
+            question = IndexQuery(*receive(connection))
         except (OSError, ValueError):
             return
         try:
             answer = answers.to(question)
         except ToolError:
             # The glob is malformed, which the search itself will say.
-            answer = Answer()
+            answer = IndexReply()
         except OSError:
-            raise Lost from None
+            raise EventsLost from None
         with contextlib.suppress(OSError):
             send(connection, answer)
 
@@ -152,7 +152,7 @@ class _Watcher:
             return None
         self._asked_at = time.monotonic()
         connection, _ = listener.accept()
-        connection.settimeout(_ASKER_SECONDS)
+        connection.settimeout(_CLIENT_TIMEOUT_SECONDS)
         return connection
 
     def _listening(self) -> socket.socket:
@@ -169,7 +169,9 @@ def _is_at(path: Path, status: os.stat_result) -> bool:
 
 
 def _identities(folder: Path) -> dict[str, tuple[int, ...]]:
-    """Without the time of the last status change, which a build moves by linking to the files."""
+    """Return the identities of an index's files, without the time of the last status change, which a build's links
+    alter.
+    """
     try:
         with os.scandir(folder) as entries:
             return {each.name: identity(each.stat())[:-1] for each in entries if not each.name.endswith(".lock")}
