@@ -110,7 +110,7 @@ def time_requests(wanted: Callable[[str], object]) -> None:
     from django.test.utils import CaptureQueriesContext
 
     from toolhub.services.actors import SYSTEM
-    from toolhub.services.keys import create_key
+    from toolhub.services.tenants.keys import create_key
 
     medians = []
     key = {"Authorization": f"Bearer {create_key(SYSTEM, None, NewKey()).token}"}
@@ -143,7 +143,7 @@ def time_requests(wanted: Callable[[str], object]) -> None:
 
 
 def time_work(wanted: Callable[[str], object], folder: str) -> None:
-    from toolhub.services.housekeeping import CHORES
+    from toolhub.services.installation.housekeeping import CHORES
 
     run = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True)
     work = {
@@ -167,7 +167,7 @@ def main() -> None:
         os.environ.update(TOOLHUB_HOME=options.home or f"{folder}/home", DJANGO_SETTINGS_MODULE="toolhub_site.settings")
         django.setup()
         from bench.admin_data import fill
-        from toolhub.services.setup import prepare
+        from toolhub.services.installation.setup import prepare
 
         prepare()
         fill(options.size)

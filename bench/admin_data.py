@@ -6,10 +6,10 @@ from django.contrib.auth.models import User
 from django.db import connection, transaction
 
 from toolhub.models import ApiKey, Call, Change, Grant, Membership, SandboxRoot, Source, Tenant, Tool, Usage
-from toolhub.services import sources
+from toolhub.services.sources import sources
 from toolhub.services.actors import SYSTEM
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import draft_source, load_tools
+from toolhub.services.sources.drafts import draft_source, load_tools
 
 #: At size 1.
 TENANTS, SOURCES, CALLS, CHANGES = 1000, 20, 1_000_000, 20_000

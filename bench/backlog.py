@@ -60,7 +60,7 @@ def queue_jobs() -> None:
 def measure(toolhub: Toolhub, stack: ExitStack, size: int) -> None:
     from toolhub.calls.jobs import recovery
     from toolhub.models import Grant, Job
-    from toolhub.services import housekeeping
+    from toolhub.services.installation import housekeeping
 
     Grant.objects.filter(tool__name__in=["slow", "hello"]).update(slow=True)
     token = toolhub.run("key", "create", "bench")

@@ -16,8 +16,8 @@ TENANTS = 1000
 
 
 def store_calls(numbers: range, age: float) -> None:
-    from toolhub.calls.log_entries import Entry
-    from toolhub.calls.log_rows import store
+    from toolhub.runtime.log.entries import Entry
+    from toolhub.runtime.log.storing import store
 
     at, arguments = time.time() - age, '{"name": "Ada"}'
     store(
@@ -26,8 +26,8 @@ def store_calls(numbers: range, age: float) -> None:
 
 
 async def measure(rows: int) -> None:
-    from toolhub.calls.database import DatabaseLane
-    from toolhub.services import housekeeping
+    from toolhub.runtime.database import DatabaseLane
+    from toolhub.services.installation import housekeeping
 
     writer, pruner = DatabaseLane("log"), DatabaseLane("housekeeping")
 
@@ -59,9 +59,9 @@ def main() -> None:
         if options.postgres:
             os.environ["TOOLHUB_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         django.setup()
-        from toolhub.calls.database import close_database
+        from toolhub.runtime.database import close_database
         from toolhub.models import Call
-        from toolhub.services.setup import prepare
+        from toolhub.services.installation.setup import prepare
 
         stack.callback(close_database)
         prepare()

@@ -25,7 +25,7 @@ def fill(size: int) -> None:
     from django.contrib.auth.models import User
     from oauth2_provider.models import Application
 
-    from toolhub.guards import encryption
+    from toolhub.guards.secrets import encryption
     from toolhub.models import ApiKey, Consent, Credential, Membership, Source, Tenant
 
     tenant, source, now, run = Tenant.objects.get(), Source.objects.first(), timezone.now(), connection.cursor().execute
@@ -90,7 +90,7 @@ def time_chores(toolhub: Toolhub, size: int) -> None:
     from oauth2_provider.models import RefreshToken
 
     from toolhub.models import Consent
-    from toolhub.services.consents import expire_sign_ins
+    from toolhub.services.people.consents import expire_sign_ins
 
     with timed("Clearing sign-ins, with none due"):
         expire_sign_ins()

@@ -15,8 +15,8 @@ django.setup()
 from asgiref.sync import async_to_sync  # noqa: E402
 from django.core.management import get_commands, load_command_class  # noqa: E402
 
-from toolhub.calls.own_tools import own_offers  # noqa: E402
-from toolhub.calls.shapes import resolve  # noqa: E402
+from toolhub.runtime.own_tools import own_offers  # noqa: E402
+from toolhub.schemas.shapes import resolve  # noqa: E402
 from toolhub.contracts import Config, Mark, Placement  # noqa: E402
 from toolhub.kinds import BUILT_IN, get_kind, kind_names  # noqa: E402
 from toolhub.services.inputs.roots import RootSettings  # noqa: E402

@@ -15,13 +15,15 @@ from tests.support.environments import install_wheel
 from tests.support.processes import Installation
 from tests.support.servers import Postgres, Redis
 from toolhub.models import Door
-from toolhub.services import keys, sources, tenants
+from toolhub.services.tenants import keys
+from toolhub.services.sources import sources
+from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.inputs.tenants import NewKey, NewTenant
-from toolhub.services.setup import store_built_ins
-from toolhub.services.source_drafts import draft_source, load_tools
+from toolhub.services.installation.setup import store_built_ins
+from toolhub.services.sources.drafts import draft_source, load_tools
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

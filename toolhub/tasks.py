@@ -9,7 +9,7 @@ from typing import Any
 import uvloop
 from celery import current_app, shared_task, signals
 
-from toolhub.calls.hub import Hub, WorkerIdentity
+from toolhub.runtime.hub import Hub, WorkerIdentity
 from toolhub.calls.jobs import queue, workers
 from toolhub.calls.worker import execute_job, running_hub
 

@@ -7,7 +7,7 @@ import redis
 from celery import Celery, bootsteps
 from django.conf import settings
 
-from toolhub.calls.bus import REDIS_SECONDS
+from toolhub.runtime.bus import REDIS_SECONDS
 
 _PING_SECONDS = 2
 

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from toolhub.models import LoginAttempt
-from toolhub.services import accounts
+from toolhub.services.people import accounts
 from toolhub.services.inputs.people import NewAccount
 
 PASSWORD = "correct horse battery"

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from toolhub.models import Source
-from toolhub.services import accounts
+from toolhub.services.people import accounts
 from toolhub.services.inputs.people import NewAccount
 
 pytestmark = pytest.mark.once

@@ -19,12 +19,13 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.storing import store
 from toolhub.contracts import ToolSpec
 from toolhub.models import Installation, Tenant
 from toolhub.models.fields import JsonText
-from toolhub.services import catalogue, keys
+from toolhub.services.sources import catalogue
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 PARAMETER = re.compile(r"<(?:(\w+):)?\w+>")

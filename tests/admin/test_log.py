@@ -6,10 +6,10 @@ import time
 import pytest
 from django.db import connection, transaction
 
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.storing import store
 from toolhub.models import ApiKey
-from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.inputs.parsing import parse
 
 

@@ -4,9 +4,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from toolhub.admin.site import SITE, url
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
-from toolhub.services import keys
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.storing import store
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 

@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from toolhub.admin.site import url
 from toolhub.kinds.files import versions
 from toolhub.models import Change
-from toolhub.services import root_files
+from toolhub.services.tenants import root_files
 
 
 @pytest.fixture

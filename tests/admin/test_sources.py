@@ -4,9 +4,9 @@ import re
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.support.forms import Filled
-from toolhub.guards.encryption import decrypt
+from toolhub.guards.secrets.encryption import decrypt
 from toolhub.models import Secret, Source, Tool
-from toolhub.services import grants
+from toolhub.services.tenants import grants
 
 ADD = "/admin/toolhub/source/add/?kind="
 

@@ -8,7 +8,8 @@ from tests.support.clients import Endpoint
 from tests.support.forms import Filled
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Change, Grant, Tenant, Tool
-from toolhub.services import grants, keys
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 TOKEN = r"thk_\w{40}"

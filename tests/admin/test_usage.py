@@ -1,11 +1,11 @@
 import time
 
 from tests.support.processes import eventually
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.storing import store
 from toolhub.models import Door
 from toolhub.services.actors import Actor
-from toolhub.services.usage import UsageQuery, usage
+from toolhub.services.reports.usage import UsageQuery, usage
 
 
 def counts(actor, **query):

@@ -1,7 +1,7 @@
 import httpx2
 import pytest
 
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 _http = httpx2.Client(timeout=60)

@@ -8,9 +8,14 @@ from django.utils import timezone
 from tests.support.processes import eventually
 from tests.support.web import WebService, reply
 from toolhub.models import Change, Job
-from toolhub.services import credentials, grants, keys, members, tenants, trials
+from toolhub.services.credentials import credentials
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import keys
+from toolhub.services.people import members
+from toolhub.services.tenants import tenants
+from toolhub.services.tenants import trials
 from toolhub.services.actors import Actor
-from toolhub.services.credentials import CredentialValues
+from toolhub.services.credentials.credentials import CredentialValues
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewMember

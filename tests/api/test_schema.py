@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from tests.support.processes import eventually
 from toolhub.api.operations import all_operations
-from toolhub.services import members
+from toolhub.services.people import members
 from toolhub.services.inputs.people import NewMember
 
 #: Made-up input must not make the server connect anywhere or run anything, nor end the key or tenant in use.

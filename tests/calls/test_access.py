@@ -6,12 +6,14 @@ from django.utils import timezone
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
-from toolhub.calls.snapshot_loader import SnapshotLoader
+from toolhub.runtime.snapshot_loader import SnapshotLoader
 from toolhub.models import ApiKey
-from toolhub.services import grants, keys, tenants
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import keys
+from toolhub.services.tenants import tenants
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
-from toolhub.spelling import did_you_mean
+from toolhub.wording import did_you_mean
 
 
 def test_a_key_is_recognisable_stored_hashed_and_its_use_is_noted(host):

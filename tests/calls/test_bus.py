@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from toolhub.calls.bus import Bus
+from toolhub.runtime.bus import Bus
 
 
 @pytest.mark.once

@@ -7,12 +7,12 @@ import pytest
 from django.db import OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 
-from toolhub.calls.database import DatabaseLane
-from toolhub.calls.key_lookups import KeyLookups
-from toolhub.guards.fair_share import current_tenant
+from toolhub.runtime.database import DatabaseLane
+from toolhub.runtime.key_lookups import KeyLookups
+from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import Installation
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.services.keys import create_key
+from toolhub.services.tenants.keys import create_key
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tests.support.processes import eventually
 from toolhub.calls.identity import identify
 from toolhub.calls.worker import running_hub
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.services.keys import create_key
+from toolhub.services.tenants.keys import create_key
 
 FAILED_INSIDE = "The tool failed inside Toolhub. An admin can find the cause in the server's log."
 

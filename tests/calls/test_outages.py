@@ -7,16 +7,17 @@ from unittest.mock import Mock
 import pytest
 from django.db import OperationalError
 
-from toolhub.calls import directory, log
-from toolhub.calls import hub as hubs
+from toolhub.runtime import snapshot_cache
+from toolhub.runtime.log import buffer
+from toolhub.runtime import hub as hubs
 from toolhub.calls.call import CallRequest
 from toolhub.calls.identity import identify
 from toolhub.calls.pipeline import handle
-from toolhub.calls.refusals import Unavailable
+from toolhub.runtime.errors import Unavailable
 from toolhub.calls.worker import running_hub
 from toolhub.models import Call
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.services.keys import create_key
+from toolhub.services.tenants.keys import create_key
 
 
 @pytest.fixture
@@ -31,10 +32,10 @@ def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, m
         async with running_hub() as hub:
             await identify(hub, *credentials)
             with monkeypatch.context() as patch:
-                patch.setattr(directory, "_read_versions", Mock(side_effect=OperationalError))
+                patch.setattr(snapshot_cache, "_read_versions", Mock(side_effect=OperationalError))
                 await asyncio.sleep(0.3)
                 assert await identify(hub, *credentials)
-                patch.setattr(directory, "TRUST_SECONDS", 0.1)
+                patch.setattr(snapshot_cache, "TRUST_SECONDS", 0.1)
                 with pytest.raises(Unavailable):
                     await identify(hub, *credentials)
 
@@ -46,7 +47,7 @@ def test_while_the_log_fails_reads_are_kept_and_writes_do_not_run(credentials, m
         async with running_hub() as hub:
             caller = await identify(hub, *credentials)
             with monkeypatch.context() as patch:
-                patch.setattr(log, "store", Mock(side_effect=OperationalError))
+                patch.setattr(buffer, "store", Mock(side_effect=OperationalError))
                 assert (await handle(CallRequest(hub, caller, "ping", {}, Mock()))).text == "pong"
                 with pytest.raises(Unavailable, match="did not run"):
                     await handle(CallRequest(hub, caller, "write", {"seconds": 0}, Mock()))
@@ -58,7 +59,7 @@ def test_while_the_log_fails_reads_are_kept_and_writes_do_not_run(credentials, m
 
 
 def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch):
-    monkeypatch.setattr(log, "MAX_BUFFERED", 10)
+    monkeypatch.setattr(buffer, "MAX_BUFFERED", 10)
 
     async def scenario():
         async with running_hub() as hub:
@@ -72,7 +73,7 @@ def test_a_full_buffer_slows_callers_and_drops_nothing(credentials, monkeypatch)
 
 
 def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platform, monkeypatch):
-    monkeypatch.setattr(directory, "MAX_GRANTS", 10)
+    monkeypatch.setattr(snapshot_cache, "MAX_GRANTS", 10)
     tokens = {tenant.slug: create_key(platform, tenant, NewKey()).token for tenant in [make_tenant() for _ in range(6)]}
 
     async def scenario():
@@ -87,8 +88,8 @@ def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platfor
 
 def test_a_database_that_hangs_holds_up_neither_a_write_nor_a_stop(credentials, monkeypatch, caplog):
     back = threading.Event()
-    monkeypatch.setattr(log, "store", lambda *entries: back.wait(120))
-    for module in (log, hubs):
+    monkeypatch.setattr(buffer, "store", lambda *entries: back.wait(120))
+    for module in (buffer, hubs):
         monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
 
     async def scenario():

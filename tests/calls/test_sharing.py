@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 
 from tests.support.web import WebService, reply
-from toolhub.calls.snapshot_loader import SnapshotLoader
-from toolhub.guards import encryption
-from toolhub.services import grants
+from toolhub.runtime.snapshot_loader import SnapshotLoader
+from toolhub.guards.secrets import encryption
+from toolhub.services.tenants import grants
 from toolhub.services.inputs.tenants import GrantTerms
 
 WHO = {"who": {"description": "Says who calls.", "path": "/who"}}

@@ -1,5 +1,5 @@
-from toolhub.calls.bus import Bus
-from toolhub.calls.wishes import MAX_WISHES, Wishes
+from toolhub.runtime.bus import Bus
+from toolhub.runtime.session_subscriptions import MAX_WISHES, Wishes
 
 
 def test_one_caller_cannot_push_out_the_subscriptions_of_another():

@@ -6,7 +6,7 @@ from django.test import Client
 
 from tests.support.clients import Endpoint
 from toolhub.models import Door, Membership
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.tenants import NewKey
 

@@ -19,14 +19,17 @@ from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from tests.support.sign_in import query_of
 from tests.support.web import WebService, reply
-from toolhub.calls import sign_ins
+from toolhub.runtime import stored_tokens
 from toolhub.contracts import ToolError
-from toolhub.guards import encryption
+from toolhub.guards.secrets import encryption
 from toolhub.guards.outbound.oauth import discovery
 from toolhub.guards.outbound.oauth.token_requests import read_tokens
 from toolhub.kinds import get_kind
 from toolhub.models import Credential
-from toolhub.services import credentials, keys, members, sources
+from toolhub.services.credentials import credentials
+from toolhub.services.tenants import keys
+from toolhub.services.people import members
+from toolhub.services.sources import sources
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.inputs.people import NewMember
@@ -259,17 +262,17 @@ def test_a_token_with_no_usable_lifetime_is_kept_until_it_is_refused(life):
 
 def test_renewed_tokens_outlast_a_database_that_is_away(signed_in, protected, platform, monkeypatch):
     source, _ = signed_in("platform")
-    faults, end_turn = [OperationalError()], sign_ins._end_turn
+    faults, end_turn = [OperationalError()], stored_tokens._end_turn
 
     def end_turn_at_last(*details):
         if faults:
             raise faults.pop()
         end_turn(*details)
 
-    monkeypatch.setattr(sign_ins, "_end_turn", end_turn_at_last)
+    monkeypatch.setattr(stored_tokens, "_end_turn", end_turn_at_last)
     protected.access.clear()
     sources.reload_source(platform, source)
-    assert sign_ins.opened(Credential.objects.get().ciphertext).refresh_token in protected.refresh
+    assert stored_tokens.opened(Credential.objects.get().ciphertext).refresh_token in protected.refresh
 
 
 @pytest.mark.once

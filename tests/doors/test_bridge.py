@@ -8,7 +8,7 @@ import pytest
 from tests.support.environments import PYTHON
 from tests.support.servers import free_port
 from tests.support.stdio import HANDSHAKE, LineHost, call, line, text
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 
 pytestmark = pytest.mark.once
 

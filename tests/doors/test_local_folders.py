@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import stdio
 from tests.support.stdio import HANDSHAKE, LineHost, call, line, text
-from toolhub.clients.lines import LineSplitter
+from toolhub.terminal.lines import LineSplitter
 
 pytestmark = pytest.mark.once
 

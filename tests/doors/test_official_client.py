@@ -11,7 +11,7 @@ from mcp_types import ElicitResult
 
 from tests.support import stdio
 from tests.support.processes import PROJECT, eventually
-from toolhub.services import grants
+from toolhub.services.tenants import grants
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
 

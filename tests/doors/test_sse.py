@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.processes import eventually
 from tests.support.stdio import HANDSHAKE, call, line, text
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 
 
 class Stream:

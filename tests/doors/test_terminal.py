@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tests.support.processes import TOOLHUB
 from tests.support.servers import free_port
-from toolhub.clients import ClientError
-from toolhub.clients.arguments import from_words
-from toolhub.clients.terminal import escape_controls
+from toolhub.terminal import ClientError
+from toolhub.terminal.arguments import from_words
+from toolhub.terminal.output import escape_controls
 
 pytestmark = pytest.mark.once
 

@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.processes import eventually
-from toolhub.calls import excerpts
+from toolhub.runtime.log import excerpts
 from toolhub.contracts import OverBudget, ToolError
 from toolhub.guards.compute import pool as pools
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.selecting import select_if_cheap
-from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.fairness.threads import current_tenant
 
 pytestmark = pytest.mark.once
 
@@ -103,7 +103,7 @@ def test_a_process_that_died_while_idle_costs_no_call():
 
 
 def test_a_process_loads_no_framework():
-    modules = "toolhub.calls.validation, toolhub.calls.publishing, toolhub.guards.compute.selecting"
+    modules = "toolhub.schemas.validation, toolhub.schemas.publishing, toolhub.guards.compute.selecting"
     code = f"import sys, {modules}, toolhub.guards.compute.arithmetic; print(*sys.modules)"
     assert {"django", "pydantic"}.isdisjoint(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 

@@ -1,6 +1,6 @@
 import pytest
 
-from toolhub.guards.masking import Redactor, mask_likely_secrets
+from toolhub.guards.secrets.masking import Redactor, mask_likely_secrets
 
 
 def test_a_token_is_masked_however_long_its_first_part():

@@ -13,7 +13,7 @@ import trustme
 
 from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
-from toolhub.guards.fair_share import current_tenant, using
+from toolhub.guards.fairness.threads import current_tenant, using
 from toolhub.guards.outbound import addresses, client
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.service import Service

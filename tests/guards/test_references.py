@@ -1,6 +1,6 @@
 import pytest
 
-from toolhub.guards import references
+from toolhub.guards.secrets import references
 from toolhub.kinds.http import HttpSourceConfig
 
 pytestmark = pytest.mark.once

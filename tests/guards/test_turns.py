@@ -6,8 +6,9 @@ import random
 
 import pytest
 
-from toolhub.guards import json_values, turns
-from toolhub.guards.turns import Turns
+from toolhub.guards.compute import json_values
+from toolhub.guards.fairness import turns
+from toolhub.guards.fairness.turns import Turns
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
 

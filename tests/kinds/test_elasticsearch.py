@@ -12,7 +12,7 @@ from tests.support.web import WebService, reply
 from toolhub.contracts import ToolError
 from toolhub.kinds.elasticsearch.routes import Route
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
 

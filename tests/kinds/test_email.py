@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.support.servers import free_port
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
 

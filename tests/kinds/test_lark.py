@@ -8,7 +8,7 @@ from tests.support.lark import Lark, refusal
 from tests.support.web import reply
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
 

@@ -9,12 +9,12 @@ from tests.kinds.test_email import MAIL, serve_mail  # noqa: F401 - a fixture
 from tests.support.lark import APP, Lark
 from tests.support.web import WebService, reply
 from toolhub.models import Door
-from toolhub.services import credentials
+from toolhub.services.credentials import credentials
 from toolhub.services.actors import Actor
-from toolhub.services.credentials import CredentialValues
+from toolhub.services.credentials.credentials import CredentialValues
 from toolhub.services.errors import Forbidden
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import draft_source
+from toolhub.services.sources.drafts import draft_source
 
 pytestmark = pytest.mark.once
 SHOP = Path(__file__).with_name("openapi") / "shop.yaml"

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.processes import eventually
-from toolhub.kinds.search.words import terms
-from toolhub.services import grants
-from toolhub.services.diagnosis import diagnose
+from toolhub.kinds.tool_search.words import terms
+from toolhub.services.tenants import grants
+from toolhub.services.installation.diagnosis import diagnose
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 

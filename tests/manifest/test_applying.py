@@ -6,7 +6,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from toolhub.models import Change, Grant, SandboxRoot, Source, Tenant
-from toolhub.services import grants, roots, sources, tenants
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import roots
+from toolhub.services.sources import sources
+from toolhub.services.tenants import tenants
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.services.inputs.sources import SourceInput

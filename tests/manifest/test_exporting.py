@@ -9,9 +9,10 @@ from django.db import connection
 
 from tests.support.processes import PROJECT
 from toolhub.formats.documents import read_document
-from toolhub.guards import encryption
+from toolhub.guards.secrets import encryption
 from toolhub.models import Secret, Source, Tenant
-from toolhub.services import grants, tenants
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import tenants
 from toolhub.services.changes import changing
 from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
 

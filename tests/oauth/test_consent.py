@@ -13,7 +13,7 @@ from tests.support.sign_in import CALLBACK, SigningIn, http, query_of
 from tests.support.web import WebService, reply
 from toolhub.guards.outbound.tls import tls_context
 from toolhub.models import Consent
-from toolhub.services import logins
+from toolhub.services.people import logins
 
 WEB_CALLBACK = "https://notebook.example/callback"
 #: What ChatGPT's document says.

@@ -13,7 +13,7 @@ from tests.support.codex import Codex
 from tests.support.processes import Process, program
 from tests.support.sign_in import http
 from toolhub.models import ApiKey
-from toolhub.services import members
+from toolhub.services.people import members
 from toolhub.services.inputs.people import NewMember
 
 pytestmark = pytest.mark.once

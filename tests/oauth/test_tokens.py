@@ -14,11 +14,14 @@ from oauth2_provider.models import AccessToken, Application, Grant, RefreshToken
 from tests.support.clients import MODERN, Endpoint, events
 from tests.support.processes import eventually
 from tests.support.sign_in import VERIFIER, SigningIn, http
-from toolhub.guards import tokens
+from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Change, Consent, Door, Installation
-from toolhub.services import accounts, grants, keys, members
+from toolhub.services.people import accounts
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import keys
+from toolhub.services.people import members
 from toolhub.services.actors import Actor
-from toolhub.services.consents import expire_sign_ins
+from toolhub.services.people.consents import expire_sign_ins
 from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.tenants import GrantTerms, NewKey
 

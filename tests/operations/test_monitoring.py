@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import eventually
 from tests.support.servers import Postgres
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 

@@ -1,7 +1,7 @@
 import tracemalloc
 
 from toolhub.models import Source, Tool
-from toolhub.services import grants
+from toolhub.services.tenants import grants
 
 
 def test_a_sources_settings_are_not_read_again_for_each_of_its_tools(platform, make_source, make_tenant):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from toolhub.models import Door, Source
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
-from toolhub.services.host_files import reading
-from toolhub.services.host_files.importing import import_servers
-from toolhub.services.host_files.variables import Origin
+from toolhub.services.sources.host_files import reading
+from toolhub.services.sources.host_files.importing import import_servers
+from toolhub.services.sources.host_files.variables import Origin
 
 pytestmark = pytest.mark.once
 

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.log_rows import store
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.storing import store
 from toolhub.models import Call, Usage
-from toolhub.services import housekeeping
+from toolhub.services.installation import housekeeping
 
 
 @pytest.mark.anyio

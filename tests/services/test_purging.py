@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from toolhub.models import Call, Change, Tenant
-from toolhub.services import tenants
+from toolhub.services.tenants import tenants
 from toolhub.services.errors import Conflict
 
 

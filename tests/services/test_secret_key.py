@@ -5,10 +5,10 @@ import pytest
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
-from toolhub.guards import encryption
+from toolhub.guards.secrets import encryption
 from toolhub.models import Installation, Secret
-from toolhub.services import secret_key
-from toolhub.services.setup import check_belonging
+from toolhub.services.installation import secret_key
+from toolhub.services.installation.setup import check_belonging
 
 OLD, NEW = "the-old-secret-key", "the-new-secret-key"
 

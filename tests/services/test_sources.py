@@ -1,7 +1,8 @@
 import pytest
 
 from toolhub.models import Change, Door, Secret, Source, Tool
-from toolhub.services import catalogue, grants
+from toolhub.services.sources import catalogue
+from toolhub.services.tenants import grants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
 

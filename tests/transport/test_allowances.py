@@ -19,7 +19,7 @@ from tests.support.processes import eventually
 from toolhub.models import Call
 from toolhub.transport import allowances, outbox
 from toolhub.transport.allowances import Budget
-from toolhub.transport.messages import RpcError
+from toolhub.transport.protocol.messages import RpcError
 from toolhub.transport.outbox import Backlog, Outbox
 
 pytestmark = pytest.mark.once

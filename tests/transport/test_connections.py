@@ -14,9 +14,9 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.test import Client
 
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.transport import connections
+from toolhub.transport.http import connections
 
 pytestmark = pytest.mark.once
 MIB = 2**20

@@ -6,7 +6,8 @@ import pytest
 from tests.support.altered import serve_after
 from tests.support.clients import MODERN, events
 from tests.support.processes import eventually
-from toolhub.services import grants, keys
+from toolhub.services.tenants import grants
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 

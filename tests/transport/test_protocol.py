@@ -20,9 +20,9 @@ from toolhub.contracts import ProtocolError, protocol
 from toolhub.models import Job
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
-from toolhub.transport.messages import Request, RpcError
+from toolhub.transport.protocol.messages import Request, RpcError
 from toolhub.transport.methods import REQUESTS
-from toolhub.transport.params import Params
+from toolhub.transport.protocol.params import Params
 
 pytestmark = pytest.mark.once
 

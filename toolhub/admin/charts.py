@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import url
 from toolhub.models import Tenant
-from toolhub.services.usage import UsageQuery, UsageRow, usage
+from toolhub.services.reports.usage import UsageQuery, UsageRow, usage
 from toolhub.web.parts import choices, columns, join, link, milliseconds, table
 
 _PERIODS = {"2": "Since yesterday", "7": "7 days", "30": "30 days"}

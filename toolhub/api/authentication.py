@@ -5,9 +5,9 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from toolhub.guards import tokens
+from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey
-from toolhub.services.keys import use_provisioning_key
+from toolhub.services.tenants.keys import use_provisioning_key
 
 _NO_VALID_KEY = (
     "The key is missing, wrong, expired, revoked or suspended. Send a provisioning key in the header "

@@ -28,7 +28,7 @@ from toolhub.models import ApiKey
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
-from toolhub.services.tenants import find_tenant
+from toolhub.services.tenants.tenants import find_tenant
 
 _Function = TypeVar("_Function", bound=Callable[..., BaseModel | None])
 _declared: list["Operation"] = []

@@ -2,16 +2,17 @@
 
 import math
 
-from toolhub.calls import excerpts, steps
+from toolhub.runtime.log import excerpts
+from toolhub.calls import steps
 from toolhub.calls.call import Call, CallRequest
-from toolhub.calls.limits import Rate
+from toolhub.runtime.limits import Rate
 from toolhub.calls.operations import RUN_TOOL
-from toolhub.calls.own_tools import DOORS
-from toolhub.calls.refusals import Refusal
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.own_tools import DOORS
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import ToolError
 from toolhub.models import Job, Outcome
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 
 async def admit(request: CallRequest) -> Call:

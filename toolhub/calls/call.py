@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
-from toolhub.calls.log_entries import Entry
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import Entry
 from toolhub.calls.operations import RUN_TOOL, Operation
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import Host, JsonObject
 from toolhub.models import Job, Outcome
 

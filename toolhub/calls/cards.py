@@ -4,9 +4,9 @@ import functools
 
 import msgspec
 
-from toolhub.calls.access import Caller
-from toolhub.calls.shapes import Shape
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.access import Caller
+from toolhub.schemas.shapes import Shape
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import JsonObject, ToolCard
 
 #: A parameter's description counts only this far, or the shared ones of a large API would drown each tool's own words.

@@ -10,19 +10,20 @@ from typing import Self, cast
 
 import msgspec
 
-from toolhub.calls import excerpts, pipeline
-from toolhub.calls.access import Caller
+from toolhub.runtime.log import excerpts
+from toolhub.calls import pipeline
+from toolhub.runtime.access import Caller
 from toolhub.calls.call import CallRequest
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.operations import ListResources, ListResourceTemplates, Operation
 from toolhub.calls.recording import record_refusal
-from toolhub.calls.refusals import Refusal
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import PROMPT, Host, JsonObject, ProtocolError, Result, ToolError
 from toolhub.contracts.protocol import INTERNAL_ERROR, INVALID_PARAMS
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 
 def prompt_list(caller: Caller) -> list[JsonObject]:

@@ -10,7 +10,7 @@ from toolhub.calls.call import Call, CallRequest
 from toolhub.calls.cards import cards_of
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import submitting, waiting
-from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
 
 MAX_NESTING = 3

@@ -3,16 +3,16 @@
 import re
 import time
 
-from toolhub.calls import excerpts
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.refusals import Refusal
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.errors import Refusal
 from toolhub.contracts import Principal
-from toolhub.guards import tokens
-from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.secrets import tokens
+from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import Outcome
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 #: Every cause gets this one message, so that it does not reveal which tenants exist.
 _NO_VALID_KEY = (

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import CallContext, JsonObject, Kind, Result, ToolSpec
 from toolhub.guards.compute.pool import ComputePool
 

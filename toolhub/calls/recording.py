@@ -4,12 +4,12 @@ import asyncio
 import time
 from typing import Self
 
-from toolhub.calls import excerpts
-from toolhub.calls.access import Caller
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.access import Caller
 from toolhub.calls.call import Call, CallRequest, new_entry
-from toolhub.calls.hub import Hub
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.refusals import Refusal, StepRefusal, ToolCrashed, Unavailable
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.errors import Refusal, StepRefusal, ToolCrashed, Unavailable
 from toolhub.contracts import Result, ToolError
 from toolhub.models import Outcome
 

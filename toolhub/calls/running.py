@@ -8,11 +8,11 @@ from collections.abc import Awaitable
 
 import msgspec
 
-from toolhub.calls import tracing
+from toolhub.runtime import tracing
 from toolhub.calls.call import Call
 from toolhub.calls.operations import RUN_TOOL
 from toolhub.contracts import CallContext, Delegate, ProtocolError, Result, ToolError
-from toolhub.guards.masking import mask_likely_secrets
+from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.models import Outcome
 
 # These are plain strings, because reading an enum member's value is slow enough to show on the call path.

@@ -15,7 +15,7 @@ import yaml
 
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 MAX_DEPTH = 100
 MAX_VALUES = 2_000_000

@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from typing import Any, cast
 
 from toolhub.contracts import Kind, ToolError
-from toolhub.spelling import did_you_mean, quoted
+from toolhub.wording import did_you_mean, quoted
 
 BUILT_IN = ("basics", "files", "scripts")
 

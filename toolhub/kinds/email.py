@@ -18,8 +18,8 @@ from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Place
 from toolhub.guards.outbound import addresses
 from toolhub.guards.outbound.settings import OutboundConfig, login_advice
 from toolhub.guards.outbound.tls import tls_context
-from toolhub.guards.references import UNSET
-from toolhub.spelling import quoted
+from toolhub.guards.secrets.references import UNSET
+from toolhub.wording import quoted
 
 MAX_RECIPIENTS = 50
 MAX_SUBJECT = 250

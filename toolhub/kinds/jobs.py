@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from toolhub.contracts import CallContext, Result
-from toolhub.toolset import BuiltIn, Toolset
+from toolhub.contracts.toolset import BuiltIn, Toolset
 
 tools = Toolset()
 JobId = Annotated[str, Field(description="Begins with 'job_'.")]

@@ -12,7 +12,7 @@ import msgspec
 from pydantic import StringConstraints
 
 from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
-from toolhub.guards.masking import Redactor
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig, Url, login_advice

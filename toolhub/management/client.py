@@ -7,8 +7,8 @@ import sys
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from toolhub.clients import ClientError
-from toolhub.clients.terminal import escape_controls
+from toolhub.terminal import ClientError
+from toolhub.terminal.output import escape_controls
 
 
 class ClientCommand(BaseCommand):

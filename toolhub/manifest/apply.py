@@ -16,8 +16,8 @@ from toolhub.models import Change, Source, Tenant, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict, at
-from toolhub.services.grants import NameClash, checking_names_last
-from toolhub.services.selection import ToolFinder
+from toolhub.services.tenants.grants import NameClash, checking_names_last
+from toolhub.services.tenants.selection import ToolFinder
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import connection
 
 from toolhub.contracts import JsonObject
-from toolhub.guards import references
+from toolhub.guards.secrets import references
 from toolhub.kinds import BUILT_IN, get_kind
 from toolhub.manifest.secret_names import exported_names
 from toolhub.models import Grant, SandboxRoot, Source, Tenant, Tool

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from toolhub.models import Source, Tenant
-from toolhub.services import sources, tenants
+from toolhub.services.sources import sources
+from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign
 

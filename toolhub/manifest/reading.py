@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from toolhub.calls.shapes import Shape
+from toolhub.schemas.shapes import Shape
 from toolhub.formats.documents import Document, DocumentError, Place, read_document
 from toolhub.manifest.entries import Manifest
 from toolhub.services.errors import Invalid, Problem, ServiceError

@@ -7,7 +7,7 @@ applies the file.
 
 import itertools
 
-from toolhub.guards import encryption
+from toolhub.guards.secrets import encryption
 from toolhub.models import Secret, Source
 
 

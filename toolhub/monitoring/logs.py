@@ -15,7 +15,7 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         # This is imported late, since every command sets up logging and most never log.
-        from toolhub.guards.masking import mask_likely_secrets
+        from toolhub.guards.secrets.masking import mask_likely_secrets
 
         message = mask_likely_secrets(super().format(record))
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")

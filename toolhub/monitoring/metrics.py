@@ -12,12 +12,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Proce
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
-from toolhub.guards import tokens
+from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Tenant
 from toolhub.models.history import Usage
-from toolhub.services import jobs
+from toolhub.services.tenants import jobs
 from toolhub.services.actors import SYSTEM
-from toolhub.services.disk_space import disks
+from toolhub.services.installation.disk_space import disks
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4.encode()
 _DAY = Usage.Span.DAY.value

@@ -6,11 +6,11 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.worker import running_hub
-from toolhub.guards import tokens
-from toolhub.guards.fair_share import current_tenant
-from toolhub.services.disk_space import disks
+from toolhub.guards.secrets import tokens
+from toolhub.guards.fairness.threads import current_tenant
+from toolhub.services.installation.disk_space import disks
 
 PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
 #: Anyone can send these requests, so their work waits in a queue apart from Toolhub's own.

@@ -8,8 +8,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from toolhub.calls import tracing
-from toolhub.guards.masking import mask_likely_secrets
+from toolhub.runtime import tracing
+from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.monitoring import probes
 from toolhub.monitoring.logs import request_id
 

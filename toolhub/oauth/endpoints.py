@@ -15,11 +15,12 @@ from django.views.decorators.csrf import csrf_exempt
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.oauth2.rfc6749.errors import OAuth2Error
 
-from toolhub.calls.addresses import origin_for
-from toolhub.services import clients, logins
+from toolhub.runtime.tenant_urls import origin_for
+from toolhub.services.people import oauth_clients
+from toolhub.services.people import logins
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
-from toolhub.services.consents import SCOPES, consent_of_code, consent_of_token
+from toolhub.services.people.consents import SCOPES, consent_of_code, consent_of_token
 from toolhub.services.errors import Invalid
 
 _View = Callable[..., HttpResponse]
@@ -43,8 +44,8 @@ def _endpoint(method: str) -> Callable[[_View], _View]:
                 response = HttpResponse(status=204, headers={"Access-Control-Allow-Headers": "authorization, *"})
             elif request.method != method:
                 response = _error("invalid_request", f"Use {method}.", 405, Allow=method)
-            elif len(request.body) > clients.MAX_METADATA_BYTES:
-                response = _error("invalid_request", f"Send at most {clients.MAX_METADATA_BYTES // 1024} KiB.", 413)
+            elif len(request.body) > oauth_clients.MAX_METADATA_BYTES:
+                response = _error("invalid_request", f"Send at most {oauth_clients.MAX_METADATA_BYTES // 1024} KiB.", 413)
             elif request.GET and method == "POST":
                 response = _error("invalid_request", "Send the parameters in the body, not the URL.")
             elif any("\0" in value for value in request.POST.dict().values() if isinstance(value, str)):
@@ -88,7 +89,7 @@ def describe_server(request: HttpRequest) -> HttpResponse:
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": _AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": _AUTH_METHODS,
-        "client_id_metadata_document_supported": clients.documents_work(),
+        "client_id_metadata_document_supported": oauth_clients.documents_work(),
         "authorization_response_iss_parameter_supported": True,
     }
     return JsonResponse(document)
@@ -100,7 +101,7 @@ def register(request: HttpRequest) -> HttpResponse:
         problem = f"Too many hosts have registered. Try again in {logins.MINUTES} minutes."
         return _error("temporarily_unavailable", problem, 429, **{"Retry-After": str(logins.MINUTES * 60)})
     try:
-        return JsonResponse(clients.register_client(request.body), status=201)
+        return JsonResponse(oauth_clients.register_client(request.body), status=201)
     except Invalid as error:
         first = error.problems[0]
         code = "invalid_redirect_uri" if first.field.startswith("redirect_uris") else "invalid_client_metadata"

@@ -3,8 +3,8 @@
 import asyncio
 from collections import deque
 
-from toolhub.guards.turns import Share, Turns
-from toolhub.transport.messages import RATE_LIMITED, RpcError
+from toolhub.guards.fairness.turns import Share, Turns
+from toolhub.transport.protocol.messages import RATE_LIMITED, RpcError
 from toolhub.transport.outbox import Backlog
 
 #: For the large bodies that are being read.

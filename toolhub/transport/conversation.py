@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import DRAIN_SECONDS, Hub
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import DRAIN_SECONDS, Hub
 from toolhub.calls.identity import identify_again
 from toolhub.contracts import JsonObject
-from toolhub.guards.fair_share import current_tenant
-from toolhub.guards.json_values import counts_by_piece
+from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.compute.json_values import counts_by_piece
 from toolhub.transport import incoming
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
-from toolhub.transport.messages import (
+from toolhub.transport.protocol.messages import (
     RATE_LIMITED,
     UNAUTHORIZED,
     Request,
@@ -29,7 +29,7 @@ from toolhub.transport.messages import (
 )
 from toolhub.transport.methods.lifecycle import cancellation_topic
 from toolhub.transport.methods.subscriptions import notify_of_changes
-from toolhub.transport.revisions import revision_of
+from toolhub.transport.protocol.revisions import revision_of
 
 
 class Conversation:

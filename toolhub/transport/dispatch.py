@@ -6,19 +6,19 @@ from typing import Any
 
 import msgspec
 
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
 from toolhub.calls.recording import record_refusal
-from toolhub.calls.refusals import Refusal
+from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from toolhub.models import Outcome
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 from toolhub.transport.allowances import Allowance
-from toolhub.transport.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
+from toolhub.transport.protocol.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
 from toolhub.transport.methods import NOTIFICATIONS, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
-from toolhub.transport.params import Meta
+from toolhub.transport.protocol.params import Meta
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
 _IDLE = nullcontext()

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
 from toolhub.contracts.protocol import INVALID_REQUEST, MODERN_PROTOCOL_VERSIONS, PARSE_ERROR
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch, malformed
-from toolhub.transport.messages import (
+from toolhub.transport.protocol.messages import (
     Channel,
     Request,
     RpcError,
@@ -20,8 +20,8 @@ from toolhub.transport.messages import (
     response_topic,
 )
 from toolhub.transport.outbox import Outbox
-from toolhub.transport.revisions import check_modern, revision_of
-from toolhub.transport.sessions import Session
+from toolhub.transport.protocol.revisions import check_modern, revision_of
+from toolhub.transport.protocol.sessions import Session
 
 MAX_BATCH = 100
 #: Once a batch's responses are this large, the rest of it is not run.

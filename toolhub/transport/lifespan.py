@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, recovery, workers
 from toolhub.calls.worker import running_hub
-from toolhub.services.housekeeping import keep_house
-from toolhub.services.refreshing import keep_refreshing
+from toolhub.services.installation.housekeeping import keep_house
+from toolhub.services.sources.refreshing import keep_refreshing
 
 EXIT_SECONDS = 10
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolhub.calls.access import Caller
-from toolhub.calls.hub import Hub
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
 from toolhub.calls.recording import record_refusal
-from toolhub.calls.refusals import Refusal
+from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.models import Outcome
-from toolhub.transport.messages import Channel
+from toolhub.transport.protocol.messages import Channel
 
 #: This limit is for one caller in one process.
 MAX_STREAMS = 10_000

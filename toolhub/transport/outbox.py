@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import IO
 
-from toolhub.transport.messages import RATE_LIMITED, RpcError
+from toolhub.transport.protocol.messages import RATE_LIMITED, RpcError
 
 #: These three limits are for one tenant, in one process.
 MAX_BYTES_IN_MEMORY = 16 * 2**20

@@ -8,11 +8,12 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.calls.addresses import origin_for
+from toolhub.runtime.tenant_urls import origin_for
 from toolhub.contracts import JsonObject
 from toolhub.models import Credential, Tenant
-from toolhub.services import credentials, sign_ins
-from toolhub.services.credentials import Slot
+from toolhub.services.credentials import credentials
+from toolhub.services.credentials import sign_in_flow
+from toolhub.services.credentials.credentials import Slot
 from toolhub.services.errors import Invalid, Problem
 from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms import Form, post_form
@@ -39,7 +40,7 @@ def cards(
         return request.succeed(f"Removed the credential for {name}.")
     if wish == "sign in":
         callback = callback_for(request.http)
-        return redirect(sign_ins.begin(actor, request.http.session, name, tenant, whose, callback))
+        return redirect(sign_in_flow.begin(actor, request.http.session, name, tenant, whose, callback))
 
     def save(data: JsonObject) -> None:
         assert tenant is not None

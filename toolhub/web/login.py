@@ -10,7 +10,8 @@ from pydantic import Field
 from unfold.forms import AuthenticationForm
 
 from toolhub.contracts import Mark
-from toolhub.services import accounts, logins
+from toolhub.services.people import accounts
+from toolhub.services.people import logins
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import Input
 from toolhub.web.forms import Form, InputForm

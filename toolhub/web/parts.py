@@ -11,7 +11,7 @@ from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 
-from toolhub.calls.usage import ERRORS, REFUSALS
+from toolhub.runtime.log.usage import ERRORS, REFUSALS
 from toolhub.models import Call
 
 Tone = Literal["", "good", "warning", "danger", "info"]

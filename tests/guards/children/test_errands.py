@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from toolhub.guards.children import errands, seccomp
+from toolhub.guards.children import syscall_broker
+from toolhub.guards.children import seccomp
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has these.")]
 
@@ -19,7 +20,7 @@ def test_nothing_is_done_in_the_name_of_a_thread_whose_number_has_passed_on(tmp_
     os.write(kernel, b".")
 
     def ioctl(fd, operation, data):
-        if operation == errands._RECEIVE:
+        if operation == syscall_broker._RECEIVE:
             os.read(listener, 1)
             os.close(kernel)
             call = (seccomp.number_of("fchmod"), file.fileno(), 0o700)
@@ -31,7 +32,7 @@ def test_nothing_is_done_in_the_name_of_a_thread_whose_number_has_passed_on(tmp_
     ours, theirs = socket.socketpair()
     with ours, theirs, path.open() as file:
         socket.send_fds(theirs, [b"."], [listener])
-        monkeypatch.setattr(errands.fcntl, "ioctl", ioctl)
-        errands.serve(ours, {"read": [], "write": [str(tmp_path)]})
+        monkeypatch.setattr(syscall_broker.fcntl, "ioctl", ioctl)
+        syscall_broker.serve(ours, {"read": [], "write": [str(tmp_path)]})
     os.close(listener)
     assert path.stat().st_mode & 0o777 == (0o700 if still_waits else 0o600)

@@ -12,7 +12,7 @@ import pytest
 from tests.support.files import Folder
 from tests.support.processes import eventually
 from toolhub.contracts import ToolError
-from toolhub.guards.fair_share import FairExecutor, current_tenant, using
+from toolhub.guards.fairness.threads import FairExecutor, current_tenant, using
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.index import processes
 from toolhub.kinds.files.index.location import Location

@@ -6,7 +6,8 @@ from django.conf import settings
 from tests.support.files import Folder, contents_of, make_files
 from tests.support.processes import eventually
 from toolhub.kinds.files import quota, versions
-from toolhub.services import roots, tenants
+from toolhub.services.tenants import roots
+from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
 from toolhub.services.inputs.parsing import parse

@@ -9,7 +9,9 @@ import pytest
 from tests.support.files import make_files
 from toolhub.kinds.files import quota, versions
 from toolhub.kinds.files.space import SPARE_BYTES
-from toolhub.services import housekeeping, root_files, roots
+from toolhub.services.installation import housekeeping
+from toolhub.services.tenants import root_files
+from toolhub.services.tenants import roots
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, Invalid
 from toolhub.services.inputs.parsing import parse

@@ -13,7 +13,9 @@ from tests.support.processes import eventually
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.policy import enforcement
 from toolhub.models import Call, Source
-from toolhub.services import catalogue, keys, refreshing
+from toolhub.services.sources import catalogue
+from toolhub.services.tenants import keys
+from toolhub.services.sources import refreshing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.tenants import NewKey
 

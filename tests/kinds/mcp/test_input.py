@@ -6,7 +6,7 @@ from mcp_types import ElicitResult
 
 from tests.support.clients import LEGACY, MODERN, events, messages_of
 from tests.support.processes import eventually
-from toolhub.services import grants
+from toolhub.services.tenants import grants
 from toolhub.services.inputs.tenants import GrantTerms
 
 CAN = {"elicitation": {}}

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolhub.calls.declarations import published_schema
+from toolhub.schemas.declarations import published_schema
 from toolhub.contracts import Placement, ToolError
 from toolhub.formats.documents import read_document
 from toolhub.guards.compute.schemas import compile_schema

@@ -9,7 +9,7 @@ from toolhub.kinds.openapi.config import OpenApiConfig
 from toolhub.models import Change, Tool
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 pytestmark = pytest.mark.once
 SHOP = Path(__file__).with_name("shop.yaml")

@@ -1,7 +1,7 @@
 import json
 
 from tests.support.clients import Endpoint
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
 
 

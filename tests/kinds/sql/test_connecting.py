@@ -12,7 +12,7 @@ from tests.support.servers import Postgres, free_port
 from tests.support.web import WebService, reply
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 once = pytest.mark.once
 

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Credential, Source, Tenant
-from toolhub.services.credentials import Slot, sources_needing
+from toolhub.services.credentials.credentials import Slot, sources_needing
 from toolhub.web.credentials import callback_for, cards, state_of
 from toolhub.web.parts import card, code, facts, link, note, quiet, table
 

@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from toolhub.admin.charts import period_choices, usage_panel
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import DASHBOARD_CHECKS, Notice, dashboard_check, page, url
-from toolhub.services.disk_space import disks
-from toolhub.services.usage import UsageQuery, usage
+from toolhub.services.installation.disk_space import disks
+from toolhub.services.reports.usage import UsageQuery, usage
 from toolhub.web.parts import button
 from toolhub.web.sites import Nav
 

@@ -15,9 +15,9 @@ from django.utils.text import Truncator, capfirst
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
-from toolhub.calls.usage import REFUSALS
+from toolhub.runtime.log.usage import REFUSALS
 from toolhub.models import Call, Change, Door
-from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.web.forms import Form, InputForm

@@ -7,8 +7,8 @@ from django.utils.html import format_html
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
 from toolhub.models import SandboxRoot
-from toolhub.services.indexes import State, index_status
-from toolhub.spelling import counted
+from toolhub.services.tenants.indexes import State, index_status
+from toolhub.wording import counted
 from toolhub.web.parts import Tone, badge, card, facts, row, when
 
 _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}

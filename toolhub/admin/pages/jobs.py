@@ -9,8 +9,8 @@ from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.calls.jobs import workers
 from toolhub.models import Job
-from toolhub.services import jobs as service
-from toolhub.spelling import counted
+from toolhub.services.tenants import jobs as service
+from toolhub.wording import counted
 from toolhub.web import parts
 from toolhub.web.parts import Tone, badge, card, code, columns, facts, link, table, when
 from toolhub.web.sites import Nav

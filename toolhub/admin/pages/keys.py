@@ -11,10 +11,10 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import ApiKey, Tenant
-from toolhub.services import keys as service
+from toolhub.services.tenants import keys as service
 from toolhub.services.inputs.tenants import NewKey, Rotation
-from toolhub.services.snippets import snippets
-from toolhub.spelling import counted
+from toolhub.services.tenants.snippets import snippets
+from toolhub.wording import counted
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import (
     badge,

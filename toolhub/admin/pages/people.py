@@ -8,8 +8,8 @@ from toolhub.admin.pages.invitations import open_invitations
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.models import Membership, Tenant
-from toolhub.services import accounts as service
-from toolhub.services import members
+from toolhub.services.people import accounts as service
+from toolhub.services.people import members
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
 from toolhub.web.forms import InputForm

@@ -15,9 +15,9 @@ from toolhub.admin.site import page, url
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot
-from toolhub.services import root_files as service
+from toolhub.services.tenants import root_files as service
 from toolhub.services.errors import Invalid
-from toolhub.spelling import counted
+from toolhub.wording import counted
 from toolhub.web.forms import post_form
 from toolhub.web.parts import badge, card, code, columns, link, note, quiet, row, search, table, when
 

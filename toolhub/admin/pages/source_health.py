@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Source
-from toolhub.services.refreshing import changes_by_itself
-from toolhub.services.source_health import health_of
+from toolhub.services.sources.refreshing import changes_by_itself
+from toolhub.services.sources.source_health import health_of
 from toolhub.web.parts import badge, block, card, facts, table, when
 
 

@@ -14,12 +14,12 @@ from toolhub.admin.site import page, url
 from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
-from toolhub.services import sources as service
+from toolhub.services.sources import sources as service
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
-from toolhub.services.ownership import require_manager
-from toolhub.services.source_drafts import check_connection, draft_source
-from toolhub.spelling import some_of
+from toolhub.services.sources.ownership import require_manager
+from toolhub.services.sources.drafts import check_connection, draft_source
+from toolhub.wording import some_of
 from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, note

@@ -16,8 +16,9 @@ from toolhub.admin.site import page, url
 from toolhub.admin.switches import apply_switches, switches
 from toolhub.contracts import JsonObject
 from toolhub.models import ApiKey, Grant, SandboxRoot, Tenant
-from toolhub.services import keys, roots
-from toolhub.services import tenants as service
+from toolhub.services.tenants import keys
+from toolhub.services.tenants import roots
+from toolhub.services.tenants import tenants as service
 from toolhub.services.changes import changing
 from toolhub.services.errors import at
 from toolhub.services.inputs.parsing import parse

@@ -7,9 +7,9 @@ from django.http import HttpResponse
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
-from toolhub.kinds.search import why_words_alone
+from toolhub.kinds.tool_search import why_words_alone
 from toolhub.models import Tenant
-from toolhub.services.trials import try_tool
+from toolhub.services.tenants.trials import try_tool
 from toolhub.web.parts import badge, code, note, search, table
 
 _SHOWN = 10

@@ -9,11 +9,11 @@ from django.utils.safestring import SafeString
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
-from toolhub.calls.results import on_the_wire
+from toolhub.transport.protocol.results import on_the_wire
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import LATEST_PROTOCOL_VERSION
 from toolhub.models import Tenant
-from toolhub.services import trials
+from toolhub.services.tenants import trials
 from toolhub.web.forms import Form
 from toolhub.web.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.web.sites import Nav

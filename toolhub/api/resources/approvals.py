@@ -7,7 +7,7 @@ from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.models import Job
 from toolhub.services.actors import Actor
-from toolhub.services.approvals import Decision, decide, waiting_jobs
+from toolhub.services.tenants.approvals import Decision, decide, waiting_jobs
 from toolhub.services.inputs.fields import Label
 
 

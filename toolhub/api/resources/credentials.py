@@ -5,9 +5,9 @@ from datetime import datetime
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, page
 from toolhub.models import Source, Tenant
-from toolhub.services import credentials
+from toolhub.services.credentials import credentials
 from toolhub.services.actors import SYSTEM, Actor
-from toolhub.services.credentials import CredentialValues, Slot
+from toolhub.services.credentials.credentials import CredentialValues, Slot
 
 
 class CredentialOut(Output):

@@ -7,15 +7,15 @@ from pydantic import Field
 
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
-from toolhub.guards.masking import MASK
+from toolhub.guards.secrets.masking import MASK
 from toolhub.models import Grant, Tenant
-from toolhub.services import grants
+from toolhub.services.tenants import grants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import at
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.tenants import GrantTerms
-from toolhub.services.selection import granted_ids
+from toolhub.services.tenants.selection import granted_ids
 
 GrantChanges: Any = changes_to(GrantTerms, "GrantChanges")
 _ONE = "tenants/<tenant>/grants/<source>/<path:tool>/"

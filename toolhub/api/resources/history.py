@@ -7,12 +7,12 @@ from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.models import Call, Change, Door, Outcome, Tenant
-from toolhub.services import trials
+from toolhub.services.tenants import trials
 from toolhub.services.actors import Actor
-from toolhub.services.call_log import CallFilter, find_calls
+from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input
-from toolhub.services.usage import UsageQuery, UsageRow, usage
+from toolhub.services.reports.usage import UsageQuery, UsageRow, usage
 
 
 class CallOut(Output):

@@ -7,7 +7,7 @@ from toolhub.api.shapes import Output
 from toolhub.contracts import JsonObject
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.host_files.pasting import Paste, import_paste
+from toolhub.services.sources.host_files.pasting import Paste, import_paste
 
 
 class ImportedServer(Output):

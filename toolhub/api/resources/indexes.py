@@ -6,7 +6,7 @@ from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, one
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.indexes import State, index_status
+from toolhub.services.tenants.indexes import State, index_status
 
 
 class IndexOut(Output):

@@ -6,7 +6,7 @@ from typing import Literal
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, one, page
 from toolhub.models import Tenant
-from toolhub.services import invitations
+from toolhub.services.people import invitations
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.people import NewInvitation
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.models import Job
-from toolhub.services import jobs
+from toolhub.services.tenants import jobs
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 

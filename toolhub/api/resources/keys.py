@@ -9,10 +9,10 @@ from django.utils import timezone
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.models import ApiKey, Tenant
-from toolhub.services import keys
+from toolhub.services.tenants import keys
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.tenants import NewKey, Rotation
-from toolhub.services.snippets import snippets
+from toolhub.services.tenants.snippets import snippets
 
 Status = Literal["active", "expired", "revoked"]
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.models import Membership, Tenant
-from toolhub.services import accounts, members
+from toolhub.services.people import accounts
+from toolhub.services.people import members
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input

@@ -12,7 +12,7 @@ from toolhub.api.shapes import Output, Page, Paging, one
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import Listed, Version
 from toolhub.models import Tenant
-from toolhub.services import root_files
+from toolhub.services.tenants import root_files
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Text

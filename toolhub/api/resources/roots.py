@@ -3,7 +3,7 @@
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, one, page
 from toolhub.models import SandboxRoot, Tenant
-from toolhub.services import roots
+from toolhub.services.tenants import roots
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 

@@ -7,7 +7,7 @@ from toolhub.api.resources.sources import find_source
 from toolhub.api.shapes import Output
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.source_health import health_of
+from toolhub.services.sources.source_health import health_of
 
 
 class ProtectionOut(Output):

@@ -10,14 +10,14 @@ from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.models import Source, Tenant, Tool
-from toolhub.services import sources
+from toolhub.services.sources import sources
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label, Name, Prefix
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.schemas import any_source
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
-from toolhub.services.ownership import manages
-from toolhub.services.source_drafts import check_connection, draft_source
+from toolhub.services.sources.ownership import manages
+from toolhub.services.sources.drafts import check_connection, draft_source
 
 SecretValue = Annotated[str, Field(max_length=100_000, json_schema_extra={"writeOnly": True})]
 

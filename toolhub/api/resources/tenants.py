@@ -7,7 +7,7 @@ from django.db.models import Q
 from toolhub.api.operations import operation
 from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
 from toolhub.models import Tenant
-from toolhub.services import tenants
+from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings

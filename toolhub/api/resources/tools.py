@@ -11,16 +11,16 @@ from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
-from toolhub.services import catalogue
+from toolhub.services.sources import catalogue
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input, PlainSchema
 from toolhub.services.inputs.schemas import source_models
-from toolhub.services.ownership import manages
-from toolhub.services.tool_digests import digest_of, require_unchanged
-from toolhub.spelling import did_you_mean, quoted
+from toolhub.services.sources.ownership import manages
+from toolhub.services.sources.tool_digests import digest_of, require_unchanged
+from toolhub.wording import did_you_mean, quoted
 
 State = Literal["active", "held", "gone"]
 

@@ -7,7 +7,7 @@ from django.db import Error as DatabaseError
 
 from toolhub.calls.call import Call
 from toolhub.calls.jobs import own, queue, rows, submitting, waiting
-from toolhub.calls.refusals import Unavailable
+from toolhub.runtime.errors import Unavailable
 from toolhub.contracts import Result
 from toolhub.models import Job, Outcome
 

@@ -5,15 +5,15 @@ import time
 
 from django.db.models import Q
 
-from toolhub.calls import excerpts
-from toolhub.calls.access import Caller
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.access import Caller
 from toolhub.calls.call import CallRequest
-from toolhub.calls.hub import Hub
-from toolhub.calls.log_entries import Entry
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import Entry
 from toolhub.calls.operations import RUN_TOOL, RunMaintenance
-from toolhub.calls.own_tools import ungranted_offer
-from toolhub.calls.snapshot_loader import source_snapshot
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.own_tools import ungranted_offer
+from toolhub.runtime.snapshot_loader import source_snapshot
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import Host, JsonObject, Principal, ToolError, ToolSpec
 from toolhub.models import Job, Outcome, Source, Tool
 

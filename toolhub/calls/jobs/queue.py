@@ -7,8 +7,8 @@ from typing import Any
 from django.conf import settings
 from django.utils.module_loading import import_string
 
-from toolhub.calls.bus import REDIS_SECONDS
-from toolhub.calls.hub import Hub
+from toolhub.runtime.bus import REDIS_SECONDS
+from toolhub.runtime.hub import Hub
 
 TASK = "toolhub.run_job"
 

@@ -15,7 +15,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, rows
 from toolhub.calls.jobs.runner import HEARTBEAT_SECONDS
 from toolhub.calls.jobs.waiting import job_topic

@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from toolhub.calls.call import CallRequest
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import own, rows
 from toolhub.contracts import Host, Principal, ToolError

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from toolhub.calls.refusals import Refusal
+from toolhub.runtime.errors import Refusal
 from toolhub.contracts import Result
 from toolhub.models import Job, Outcome, SandboxRoot
 

@@ -16,10 +16,11 @@ from django.db import connection, transaction
 from django.db.models import QuerySet, TextField, Value
 from django.db.models.functions import Now
 
-from toolhub.calls import excerpts, log_rows
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.log import storing
 from toolhub.calls.jobs import retention
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.refusals import Refusal
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject, Principal, Result
 from toolhub.models import Job, Outcome
 
@@ -55,7 +56,7 @@ def create(job: Job, entry: Entry) -> bool:
         if job.delivery == Job.Delivery.IN_REQUEST:
             retention.trim_answered(job.tenant_id)
         if entry.id is None:
-            log_rows.store([entry], (), ())
+            storing.store([entry], (), ())
         assert entry.id is not None
         job.call_id, job.seen_at, job.deadline_set_at = entry.id, Now(), Now()
         job.deadline = Now() + timedelta(hours=settings.TOOLHUB_APPROVAL_HOURS) if held else _run_deadline()
@@ -202,7 +203,7 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         entry.duration_ms = max(0, time.time() - began) * 1000
         approval = f"Approved by {job.approved_by}. " if job.approved_by else ""
         entry.message = (approval + problem).strip()
-        log_rows.store((), [entry], ())
+        storing.store((), [entry], ())
     return True
 
 

@@ -8,15 +8,15 @@ from typing import Any, cast
 from django.db import Error as DatabaseError
 from django.db.models.functions import Now
 
-from toolhub.calls import excerpts
-from toolhub.calls.bus import wait_for_event
-from toolhub.calls.hub import Hub
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import rows
 from toolhub.calls.jobs.waiting import job_topic
-from toolhub.calls.questions import Questions
-from toolhub.calls.refusals import Unavailable
+from toolhub.calls.input_requests import Questions
+from toolhub.runtime.errors import Unavailable
 from toolhub.contracts import Host, JsonObject, Result, ToolError
-from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import Job, Outcome
 
 HEARTBEAT_SECONDS = 2

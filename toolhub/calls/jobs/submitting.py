@@ -10,10 +10,10 @@ from django.db import Error as DatabaseError
 from django.utils import timezone
 
 from toolhub.calls.call import Call
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import own, queue, retention, rows, waiting
-from toolhub.calls.log_entries import Entry
-from toolhub.calls.refusals import Refusal, Unavailable
+from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.contracts import INPUT_CAPABILITIES, JsonObject, Result
 from toolhub.models import Job, Outcome
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.calls.bus import wait_for_event
-from toolhub.calls.hub import DRAINING, Hub
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.hub import DRAINING, Hub
 from toolhub.calls.jobs import retention, rows, workers
 from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
 from toolhub.models import Job
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 #: The bus wakes a waiter, but the row is also polled this often, in case a message was lost.
 LOOK_SECONDS = 2

@@ -8,7 +8,7 @@ from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from toolhub.calls.hub import Hub
+from toolhub.runtime.hub import Hub
 from toolhub.models import Worker
 
 _ANNOUNCE_SECONDS = 3

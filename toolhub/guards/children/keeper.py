@@ -18,7 +18,9 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TypedDict
 
-from toolhub.guards.children import errands, landlock, seccomp
+from toolhub.guards.children import syscall_broker
+from toolhub.guards.children import landlock
+from toolhub.guards.children import seccomp
 
 MAX_PROCESSES = 128
 LOOK_SECONDS = 0.25
@@ -63,7 +65,7 @@ def main() -> NoReturn:
         _exec_child(plan, theirs)
     theirs.close()
     if plan["access"]:
-        threading.Thread(target=errands.serve, args=(ours, plan["access"]), daemon=True).start()
+        threading.Thread(target=syscall_broker.serve, args=(ours, plan["access"]), daemon=True).start()
     os.close(0)
     os.close(1)
     try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from toolhub.guards.children import folders
-from toolhub.guards.masking import Redactor, mask_likely_secrets
+from toolhub.guards.secrets.masking import Redactor, mask_likely_secrets
 
 KEPT_BYTES = 16_384
 STORE_SECONDS = 0.5

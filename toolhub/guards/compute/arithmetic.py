@@ -10,7 +10,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 MAX_LENGTH = 1000
 MAX_DIGITS = 1000

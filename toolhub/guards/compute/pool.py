@@ -15,7 +15,7 @@ from asgiref.sync import async_to_sync
 
 from toolhub.contracts import OverBudget, ToolError
 from toolhub.guards.compute import worker
-from toolhub.guards.fair_share import current_tenant
+from toolhub.guards.fairness.threads import current_tenant
 
 MAX_PROCESSES = 8
 MEMORY_BYTES = 512 * 2**20

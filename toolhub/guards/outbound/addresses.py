@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import aiohappyeyeballs
 
 from toolhub.contracts import ToolError
-from toolhub.guards.fair_share import FairExecutor, current_tenant
-from toolhub.spelling import quoted
+from toolhub.guards.fairness.threads import FairExecutor, current_tenant
+from toolhub.wording import quoted
 
 #: One address gets this long to answer before the next is tried beside it.
 _HEAD_START_SECONDS = 0.25

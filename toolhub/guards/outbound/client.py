@@ -24,7 +24,7 @@ from toolhub.guards.outbound.exchange import ConnectionDropped, HttpConnection, 
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
 from toolhub.guards.outbound.throttle import Throttle
 from toolhub.guards.outbound.tls import tls_context
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 MAX_CONNECTIONS = 100
 MAX_REDIRECTS = 5

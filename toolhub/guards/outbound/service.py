@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from yarl import URL
 
 from toolhub.contracts import ToolError
-from toolhub.guards.masking import Redactor
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.oauth.token_requests import (

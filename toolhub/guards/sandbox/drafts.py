@@ -16,7 +16,7 @@ from pathlib import Path
 from toolhub.contracts import ToolError
 from toolhub.guards.sandbox.paths import READ, Place, open_folder
 from toolhub.guards.sandbox.rules import DRAFT_PATTERN
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 LOCK_WAIT_SECONDS = 30
 #: File times are coarse, so a file that changed more recently than this could change again and keep its `identity`.

@@ -13,7 +13,7 @@ from typing import Literal
 
 from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox.rules import Rules, denied, rules_of
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 MAX_PATH_LENGTH = 4096
 MAX_LINKS = 40

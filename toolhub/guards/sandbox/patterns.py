@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import re2
 
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 _TOKEN = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<=/)\*\*+$)|(?P<name>(?<![^/])\*+(?![^/]))|(?P<run>\*+)|(?P<one>\?)"

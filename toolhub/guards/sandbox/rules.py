@@ -9,7 +9,7 @@ from django.conf import settings
 
 from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox.patterns import Patterns, escaped, folded
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 #: A root's own patterns come after these, so `!.env.example` makes an exception.
 DENIED_BY_DEFAULT = (

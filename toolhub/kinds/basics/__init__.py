@@ -6,7 +6,7 @@ from pydantic import Field
 
 from toolhub.contracts import CallContext, ToolError
 from toolhub.guards.compute import arithmetic
-from toolhub.toolset import BuiltIn, Toolset
+from toolhub.contracts.toolset import BuiltIn, Toolset
 
 tools = Toolset()
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}

@@ -11,7 +11,7 @@ from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig, Url
 from toolhub.kinds.elasticsearch.routes import Route
 from toolhub.kinds.http.replies import Replies
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 #: Both products accept at most 4,096 bytes on the request line.
 _MAX_PATH = 4000

@@ -8,7 +8,7 @@ from toolhub.kinds.files.index import upkeep
 from toolhub.kinds.files.roots import root_named
 from toolhub.kinds.files.threads import Lane, run_read
 from toolhub.kinds.files.tools import tools
-from toolhub.toolset import BuiltIn
+from toolhub.contracts.toolset import BuiltIn
 
 
 class Files(BuiltIn):

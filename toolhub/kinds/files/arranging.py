@@ -12,7 +12,7 @@ from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.storing import Store
 from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
-from toolhub.spelling import counted, quoted
+from toolhub.wording import counted, quoted
 
 Checkpoint = Callable[[], None]
 #: An inventory maps each folder's prefix, outer folders first, to its entries by name.

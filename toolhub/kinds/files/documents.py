@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from toolhub.formats.encodings import NotText
-from toolhub.guards.fair_share import FairExecutor, current_tenant
+from toolhub.guards.fairness.threads import FairExecutor, current_tenant
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files.text_cache import TextCache
 

@@ -15,7 +15,7 @@ from toolhub.kinds.files import diffs, documents
 from toolhub.kinds.files.contents import Contents, Style, with_lf
 from toolhub.kinds.files.replies import BoundedReply
 from toolhub.kinds.files.storing import Store
-from toolhub.spelling import counted, quoted
+from toolhub.wording import counted, quoted
 
 MAX_EDITED_BYTES = 200_000_000
 MAX_REPLACEMENTS = 100_000

@@ -10,7 +10,7 @@ from toolhub.guards.sandbox.walking import Run, Walk
 from toolhub.kinds.files.index.narrowing import NarrowedWalk, query_for
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS
 from toolhub.kinds.files.selection import Glob, ignored_note
-from toolhub.spelling import some_of
+from toolhub.wording import some_of
 
 #: A caller that asks for thousands of entries gets room for them, up to what clients take in one message.
 _CHARACTERS_FOR_AN_ENTRY = 60

@@ -11,7 +11,7 @@ import stringzilla  # type: ignore[import-not-found]
 
 from toolhub.contracts import ToolError
 from toolhub.formats.encodings import spellings
-from toolhub.guards.pacing import paced
+from toolhub.guards.fairness.pacing import paced
 
 SHOWN_AROUND_MATCH = 200
 #: A longer line is searched in overlapping stretches.

@@ -8,12 +8,12 @@ import stat
 
 from toolhub.contracts import CallContext, Result, Root, ToolError
 from toolhub.formats.encodings import NotText, encoding_of
-from toolhub.guards.pacing import paced
+from toolhub.guards.fairness.pacing import paced
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.kinds.files import documents
 from toolhub.kinds.files.replies import MAX_REPLY_CHARACTERS, BoundedReply
 from toolhub.kinds.files.text import MAX_LINE_CHARACTERS, Text
-from toolhub.spelling import counted, quoted
+from toolhub.wording import counted, quoted
 
 DEFAULT_LINES = 200
 #: In base64 this is just under the 10 MiB at which hosts built on the TypeScript SDK hang up on a stdio server.

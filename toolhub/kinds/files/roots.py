@@ -2,7 +2,7 @@
 
 from toolhub.contracts import CallContext, Root, ToolError
 from toolhub.kinds.files.storing import Store
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 
 def root_named(context: CallContext, name: str | None) -> Root:

@@ -20,7 +20,7 @@ from toolhub.kinds.files.matching import SHOWN_AROUND_MATCH, Matcher
 from toolhub.kinds.files.replies import BoundedReply
 from toolhub.kinds.files.selection import Glob, ignored_note
 from toolhub.kinds.files.text import Text, plain_text
-from toolhub.spelling import counted, some_of
+from toolhub.wording import counted, some_of
 
 #: After spending this long on documents, a search skips the rest of them.
 DOCUMENT_SECONDS = 30

@@ -3,7 +3,7 @@
 import re
 
 from toolhub.contracts import ToolError
-from toolhub.guards.pacing import paced
+from toolhub.guards.fairness.pacing import paced
 from toolhub.guards.sandbox.patterns import Patterns
 from toolhub.guards.sandbox.walking import Walk
 

@@ -11,7 +11,7 @@ from toolhub.guards.sandbox.paths import Place, locate
 from toolhub.kinds.files import quota
 from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.versions import Versions
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 
 class Store:

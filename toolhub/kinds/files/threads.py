@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import ParamSpec, TypeVar
 
 from toolhub.contracts import CallContext
-from toolhub.guards.fair_share import current_lane, using
+from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.kinds.files import documents
 
 _P = ParamSpec("_P")

@@ -9,7 +9,7 @@ from toolhub.guards.sandbox.paths import MAX_DEPTH
 from toolhub.kinds.files import arranging, editing, listing, reading, search
 from toolhub.kinds.files.roots import root_named, store_named
 from toolhub.kinds.files.threads import Lane, run_read
-from toolhub.toolset import Toolset
+from toolhub.contracts.toolset import Toolset
 
 tools = Toolset()
 

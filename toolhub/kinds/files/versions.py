@@ -22,7 +22,7 @@ from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import READ_FOLDER, shown
 from toolhub.kinds.files.space import BLOCK_BYTES, SPARE_BYTES, Space
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 KEEP_DAYS = 30
 MAX_VERSION_BYTES = 1_000_000_000

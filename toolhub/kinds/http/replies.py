@@ -10,7 +10,7 @@ import msgspec
 import webencodings
 
 from toolhub.contracts import CallContext, Placement, Result
-from toolhub.guards.masking import Redactor
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import login_advice
 from toolhub.kinds.http.selection import select

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote
 from toolhub.contracts import JsonObject, ToolError
 from toolhub.kinds.http import bodies, styles
 from toolhub.kinds.http.routes import FORM, PLACEHOLDER, Parameter, Route
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 # Many servers decode a path before they resolve it, so escaping the slashes is not enough.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")

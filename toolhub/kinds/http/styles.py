@@ -8,7 +8,7 @@ import msgspec
 
 from toolhub.contracts import ToolError
 from toolhub.kinds.http.routes import Parameter
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 

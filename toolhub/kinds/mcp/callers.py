@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolhub.contracts import CallContext, JsonObject, ToolError
-from toolhub.guards.masking import Redactor
+from toolhub.guards.secrets.masking import Redactor
 
 #: A server may go on with a call that was cancelled. For this long, its requests may still be meant for that caller.
 ABANDONED_SECONDS = 600

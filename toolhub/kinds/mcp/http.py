@@ -19,7 +19,7 @@ from toolhub.contracts import Placement, ToolError
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig
-from toolhub.guards.turns import Share
+from toolhub.guards.fairness.turns import Share
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.events import EventCallback, PacedBody, ReplyParser, is_stream
 from toolhub.kinds.mcp.failures import NOT_MCP, ConnectionLost, SessionLost, Unrecoverable

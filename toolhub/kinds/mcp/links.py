@@ -14,9 +14,9 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
-from toolhub.guards.fair_share import current_tenant
-from toolhub.guards.json_values import counts_by_piece
-from toolhub.guards.turns import Share, current_turns
+from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.compute.json_values import counts_by_piece
+from toolhub.guards.fairness.turns import Share, current_turns
 from toolhub.kinds.mcp.failures import ConnectionLost
 
 TOO_LARGE = f"The server sent a message larger than {MAX_LINE_BYTES >> 20} MB."

@@ -12,10 +12,10 @@ from mcp.shared import inbound
 from pydantic import BaseModel, ValidationError
 
 from toolhub.contracts import PROMPT, JsonObject, ToolError, ToolSpec
-from toolhub.guards.masking import Redactor
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds.mcp.connection import McpConnection
 from toolhub.kinds.mcp.failures import Unsupported
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 RESOURCES = "resources:all"
 #: This limit applies to each list.

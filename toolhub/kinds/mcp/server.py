@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from toolhub.contracts import JsonObject, Placement, ToolError
 from toolhub.guards.children.launching import Launcher
-from toolhub.guards.masking import Redactor
-from toolhub.guards.turns import share_of
+from toolhub.guards.secrets.masking import Redactor
+from toolhub.guards.fairness.turns import share_of
 from toolhub.kinds.mcp import listing
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.connection import McpConnection

@@ -8,7 +8,7 @@ from mcp.shared.message import SessionMessage
 
 from toolhub.contracts import ToolError
 from toolhub.guards.children.launching import MAX_LINE_BYTES, Child, Launcher
-from toolhub.guards.turns import Share
+from toolhub.guards.fairness.turns import Share
 from toolhub.kinds.mcp.links import MAX_UNDELIVERED, TOO_LARGE, Link, decode, encode, is_response
 
 

@@ -19,7 +19,7 @@ from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
 from toolhub.kinds.openapi.operations import Conversion, Operation, safe_name
 from toolhub.kinds.openapi.reading import parse_document
 from toolhub.kinds.openapi.references import Unusable, followed
-from toolhub.spelling import did_you_mean, quoted
+from toolhub.wording import did_you_mean, quoted
 
 MAX_OPERATIONS = 20_000
 MAX_ARGUMENTS_IN_ALL = 500_000

@@ -13,7 +13,7 @@ from toolhub.kinds.http import routes
 from toolhub.kinds.http.routes import Parameter, Route
 from toolhub.kinds.openapi import schemas
 from toolhub.kinds.openapi.references import Unusable, followed
-from toolhub.spelling import quoted, skeleton
+from toolhub.wording import quoted, skeleton
 
 _PLACES = {"path": "path", "query": "query", "header": "header", "cookie": "cookie", "formData": "body"}
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from toolhub.contracts import JsonObject
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 _MAX_HOPS = 20
 

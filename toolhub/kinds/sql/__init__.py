@@ -15,7 +15,7 @@ from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pool import Pool, TimedOut
 from toolhub.kinds.sql.sessions import Disconnected, Session
 from toolhub.kinds.sql.statements import Statement
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 #: The classes are named and not imported, so that only the drivers in use are loaded.
 _SESSIONS = {"sqlite": "sqlite:SqliteSession", "postgres": "postgres:PostgresSession", "mysql": "mysql:MysqlSession"}

@@ -17,7 +17,7 @@ from toolhub.kinds.sql.locations import locate
 from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import Disconnected, Session, refusal
 from toolhub.kinds.sql.statements import Statement
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 READS_PASSWORDS = "may read stored passwords or their hashes"
 _CONNECT_SECONDS = 10

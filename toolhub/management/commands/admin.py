@@ -7,13 +7,14 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub.management.base import ToolhubCommand
-from toolhub.services import accounts, members
+from toolhub.services.people import accounts
+from toolhub.services.people import members
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount, NewMember
-from toolhub.services.tenants import find_tenant
-from toolhub.spelling import did_you_mean, quoted
+from toolhub.services.tenants.tenants import find_tenant
+from toolhub.wording import did_you_mean, quoted
 
 
 class Command(ToolhubCommand):

@@ -10,7 +10,7 @@ from toolhub.management.base import ToolhubCommand, printable
 from toolhub.manifest.apply import apply_manifest
 from toolhub.models import Change, Door
 from toolhub.services.actors import Actor
-from toolhub.spelling import some_of
+from toolhub.wording import some_of
 
 #: These details are lists of names. All others are `[before, after]`.
 _LISTS_OF_NAMES = ("settings", "secrets")

@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from toolhub.management.base import ToolhubCommand, printable
-from toolhub.services.backups.creating import create_backup
+from toolhub.services.installation.backups.creating import create_backup
 
 
 class Command(ToolhubCommand):

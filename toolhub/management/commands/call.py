@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from toolhub.clients.terminal import show
+from toolhub.terminal.output import show
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.client import ClientCommand, add_server_arguments
@@ -24,9 +24,9 @@ class Command(ClientCommand):
         parser.add_argument("--json", action="store_true", help="print the whole result, as JSON")
 
     def handle(self, *, url: str | None, command: str | None, key: str, tool: str, **options: Any) -> None:
-        from toolhub.clients.arguments import from_words
-        from toolhub.clients.connection import connect
-        from toolhub.clients.describing import text_of, wire_form
+        from toolhub.terminal.arguments import from_words
+        from toolhub.terminal.connection import connect
+        from toolhub.terminal.describing import text_of, wire_form
 
         words = [_piped() if word == "-" else word for word in options["words"]]
         with connect(url, command, key) as connection:

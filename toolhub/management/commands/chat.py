@@ -33,10 +33,10 @@ class Command(ClientCommand):
             raise CommandError("Name the model, as in: --base-url https://api.deepseek.com --model NAME")
         if max_steps < 1:
             raise CommandError("Give --max-steps as 1 or more.")
-        from toolhub.clients.chat import Chat
-        from toolhub.clients.connection import connect
-        from toolhub.clients.endpoint import Endpoint
-        from toolhub.clients.model import Model
+        from toolhub.terminal.chat import Chat
+        from toolhub.terminal.connection import connect
+        from toolhub.terminal.endpoint import Endpoint
+        from toolhub.terminal.model import Model
 
         model = Model(Endpoint.of(options["base_url"], os.environ.get("OPENAI_API_KEY", "")), options["model"])
         with connect(url, command, key) as connection:

@@ -6,8 +6,8 @@ from django.core.management.base import CommandError, CommandParser
 
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
-from toolhub.services.diagnosis import diagnose
-from toolhub.services.setup import adopt_home
+from toolhub.services.installation.diagnosis import diagnose
+from toolhub.services.installation.setup import adopt_home
 
 
 class Command(ToolhubCommand):

@@ -8,14 +8,14 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from toolhub.clients.terminal import escape_controls
+from toolhub.terminal.output import escape_controls
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
-from toolhub.services.host_files.importing import Outcome, import_servers
-from toolhub.services.host_files.reading import MAX_CHARACTERS
-from toolhub.services.host_files.variables import Origin
+from toolhub.services.sources.host_files.importing import Outcome, import_servers
+from toolhub.services.sources.host_files.reading import MAX_CHARACTERS
+from toolhub.services.sources.host_files.variables import Origin
 
 
 class Command(ToolhubCommand):

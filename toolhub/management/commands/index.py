@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
-from toolhub.services.indexes import update_index
-from toolhub.services.tenants import find_tenant
+from toolhub.services.tenants.indexes import update_index
+from toolhub.services.tenants.tenants import find_tenant
 
 
 class Command(ToolhubCommand):

@@ -7,14 +7,14 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 from django.utils import timezone
 
-from toolhub.guards import tokens
+from toolhub.guards.secrets import tokens
 from toolhub.management.base import ToolhubCommand, printable
 from toolhub.models import ApiKey
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.services.keys import create_key, revoke_key
-from toolhub.services.tenants import find_tenant
+from toolhub.services.tenants.keys import create_key, revoke_key
+from toolhub.services.tenants.tenants import find_tenant
 
 _HEADINGS = ("ID", "TENANT", "NAME", "BEGINS", "STATUS", "EXPIRES", "LAST USED", "OPENS")
 

@@ -10,7 +10,7 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import Error as DatabaseError
 
 from toolhub.management.client import ClientCommand
-from toolhub.services.backups import archive
+from toolhub.services.installation.backups import archive
 from toolhub.services.errors import ServiceError
 
 
@@ -39,8 +39,8 @@ class Command(ClientCommand):
     def _restore(self, file: Path, manifest: archive.Manifest) -> None:
         # Setting Django up makes the home folder, so it waits until the archive has been checked.
         django.setup()
-        from toolhub.calls.database import close_database
-        from toolhub.services.backups.restoring import restore_backup
+        from toolhub.runtime.database import close_database
+        from toolhub.services.installation.backups.restoring import restore_backup
 
         try:
             restore_backup(file, manifest)

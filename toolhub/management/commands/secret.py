@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
-from toolhub.services.secret_key import rotate_secret_key
+from toolhub.services.installation.secret_key import rotate_secret_key
 
 
 class Command(ToolhubCommand):

@@ -14,14 +14,15 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 from uvicorn.supervisors import Multiprocess
 
-from toolhub.calls import tracing
-from toolhub.calls.database import close_database
-from toolhub.calls.hub import DRAIN_SECONDS
+from toolhub.runtime import tracing
+from toolhub.runtime.database import close_database
+from toolhub.runtime.hub import DRAIN_SECONDS
 from toolhub.management.base import ToolhubCommand
 from toolhub.models import Tenant
-from toolhub.services import accounts, demo
-from toolhub.services.snippets import snippets
-from toolhub.services.sole_server import claim_installation
+from toolhub.services.people import accounts
+from toolhub.services.tenants import demo
+from toolhub.services.tenants.snippets import snippets
+from toolhub.services.installation.sole_server import claim_installation
 
 MAX_DESCRIPTORS = 65_536
 
@@ -51,7 +52,7 @@ class Command(ToolhubCommand):
     def _serve(self, listener: socket.socket, workers: int) -> None:
         config = uvicorn.Config(
             "toolhub_site.asgi:application",
-            http="toolhub.transport.connections:ServerConnection",
+            http="toolhub.transport.http.connections:ServerConnection",
             ws="none",
             lifespan="on",
             log_config=None,

@@ -26,7 +26,7 @@ class Command(ClientCommand):
         if url:
             if writable:
                 raise CommandError("--writable goes with --root. A tenant's admin decides which roots are writable.")
-            from toolhub.clients.bridge import bridge
+            from toolhub.terminal.bridge import bridge
 
             bridge(url, key)
         # An unset variable leaves an empty name, which must not come to mean the working folder.
@@ -38,6 +38,6 @@ class Command(ClientCommand):
         elif sys.platform == "win32":
             raise CommandError("Serving folders needs Linux or macOS. On Windows, use WSL, Docker or --url.")
         else:
-            from toolhub.transport.stdio_local import serve_folders
+            from toolhub.transport.stdio.local import serve_folders
 
             serve_folders(folders, writable=writable)

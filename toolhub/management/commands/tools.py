@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from toolhub.clients.terminal import show
+from toolhub.terminal.output import show
 from toolhub.management.client import ClientCommand, add_server_arguments
 
 
@@ -17,8 +17,8 @@ class Command(ClientCommand):
         parser.add_argument("--json", action="store_true", help="print the whole declarations, as a JSON array")
 
     def handle(self, *, url: str | None, command: str | None, key: str, **options: Any) -> None:
-        from toolhub.clients.connection import connect
-        from toolhub.clients.describing import summary_of, wire_form
+        from toolhub.terminal.connection import connect
+        from toolhub.terminal.describing import summary_of, wire_form
 
         with connect(url, command, key) as connection:
             tools = connection.tools()

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 
-from toolhub.calls import tracing
-from toolhub.calls.database import close_database
-from toolhub.calls.hub import WorkerIdentity
+from toolhub.runtime import tracing
+from toolhub.runtime.database import close_database
+from toolhub.runtime.hub import WorkerIdentity
 from toolhub.calls.jobs import queue, workers
 from toolhub.management.base import ToolhubCommand
 

@@ -13,7 +13,7 @@ from toolhub.contracts import Mark
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import Membership
-from toolhub.services import invitations
+from toolhub.services.people import invitations
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.people import Username
 from toolhub.web.forms import InputForm

@@ -13,14 +13,14 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
-from toolhub.calls.addresses import LOOPBACK, slug_at
+from toolhub.runtime.tenant_urls import LOOPBACK, slug_at
 from toolhub.members.pages.tenant import usable_tools
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page
 from toolhub.models import Tenant
-from toolhub.services import clients
+from toolhub.services.people import oauth_clients
 from toolhub.services.changes import changing
-from toolhub.services.consents import READ, WRITE, give_consent, scopes_of
+from toolhub.services.people.consents import READ, WRITE, give_consent, scopes_of
 from toolhub.services.errors import Forbidden, Invalid
 from toolhub.web.parts import button, note, row
 
@@ -88,7 +88,7 @@ def _load_document(request: MemberRequest, client_id: str) -> None:
     if not (request.actor.platform or request.tenants().exists()):
         raise Forbidden("You are a member of no tenant. Ask an admin for an invitation.")
     try:
-        clients.load_document(client_id)
+        oauth_clients.load_document(client_id)
     except Invalid as error:
         raise Invalid(f"Toolhub cannot use the document that describes this host. {error}") from None
 

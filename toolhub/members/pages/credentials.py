@@ -5,8 +5,8 @@ from django.http import HttpResponse
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import Tenant
-from toolhub.services import sign_ins
-from toolhub.services.credentials import Slot, sources_needing
+from toolhub.services.credentials import sign_in_flow
+from toolhub.services.credentials.credentials import Slot, sources_needing
 from toolhub.web.credentials import cards
 from toolhub.web.parts import note, page_url, quiet
 
@@ -26,7 +26,7 @@ def credentials(request: MemberRequest, tenant: Tenant) -> HttpResponse:
 
 @page("credentials/callback/")
 def signed_in(request: MemberRequest) -> HttpResponse:
-    slot = sign_ins.finish(request.actor, request.http.session, request.http.GET.dict())
+    slot = sign_in_flow.finish(request.actor, request.http.session, request.http.GET.dict())
     if slot.tenant is None:
         back = page_url("admin:source_credentials", slot.source)
     else:

@@ -15,7 +15,7 @@ from django.shortcuts import redirect
 
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
-from toolhub.services import identities
+from toolhub.services.people import identities
 from toolhub.services.errors import Invalid
 
 _TIMEOUT_SECONDS = 10

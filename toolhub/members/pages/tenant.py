@@ -6,16 +6,16 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
-from toolhub.calls.access import Caller
-from toolhub.calls.snapshots import Offer
+from toolhub.runtime.access import Caller
+from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import Principal
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import ApiKey, Call, Tenant
-from toolhub.services import keys as service
+from toolhub.services.tenants import keys as service
 from toolhub.services.inputs.tenants import NewKey
-from toolhub.services.snippets import Snippet, sign_in_snippets, snippets
-from toolhub.services.trials import cached_snapshot
+from toolhub.services.tenants.snippets import Snippet, sign_in_snippets, snippets
+from toolhub.services.tenants.trials import cached_snapshot
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, block, card, code, join, link, note, outcome, quiet, shown_once, table, when
 

@@ -10,7 +10,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from toolhub.calls.limits import Rate
+from toolhub.runtime.limits import Rate
 from toolhub.models.sources import MAX_TOOL_NAME
 
 

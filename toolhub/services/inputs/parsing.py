@@ -12,9 +12,9 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, core_schema
 
-from toolhub.calls.shapes import Shape
+from toolhub.schemas.shapes import Shape
 from toolhub.services.errors import Invalid, Problem
-from toolhub.spelling import did_you_mean
+from toolhub.wording import did_you_mean
 
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 

@@ -9,7 +9,7 @@ from toolhub.contracts import Mark
 from toolhub.guards.sandbox.patterns import Patterns
 from toolhub.services.inputs.fields import NO_SWITCH, Pattern, RootName, Text, matching
 from toolhub.services.inputs.parsing import Input
-from toolhub.spelling import quoted
+from toolhub.wording import quoted
 
 
 def _usable(patterns: list[str]) -> list[str]:

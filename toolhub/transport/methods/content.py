@@ -2,13 +2,13 @@
 
 from toolhub.calls import content
 from toolhub.calls.operations import Complete, GetPrompt, ReadResource
-from toolhub.calls.results import block_for
+from toolhub.transport.protocol.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.kinds import get_kind
-from toolhub.transport.messages import Request, about_a_resource
-from toolhub.transport.methods.rounds import with_input_rounds
+from toolhub.transport.protocol.messages import Request, about_a_resource
+from toolhub.transport.methods.input_rounds import with_input_rounds
 from toolhub.transport.methods.table import handles, refuse_cursor, uncached
-from toolhub.transport.params import CompleteParams, GetPromptParams, PagedList, Resource
+from toolhub.transport.protocol.params import CompleteParams, GetPromptParams, PagedList, Resource
 
 
 @handles("resources/list", PagedList)

@@ -10,10 +10,10 @@ from toolhub.contracts.protocol import (
     LATEST_HANDSHAKE_VERSION,
     MODERN_PROTOCOL_VERSIONS,
 )
-from toolhub.transport import sessions
-from toolhub.transport.messages import TASKS_EXTENSION, Request, RequestId
+from toolhub.transport.protocol import sessions
+from toolhub.transport.protocol.messages import TASKS_EXTENSION, Request, RequestId
 from toolhub.transport.methods.table import handles, handles_notification, uncached
-from toolhub.transport.params import Initialize, Params, SetLevel
+from toolhub.transport.protocol.params import Initialize, Params, SetLevel
 
 SERVER_INFO = {"name": "toolhub", "version": __version__}
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterable
 
 from toolhub.calls import content
-from toolhub.calls.access import Caller, declarations
-from toolhub.calls.bus import wait_for_event
-from toolhub.calls.hub import DRAINING, tenant_topic
+from toolhub.runtime.access import Caller, declarations
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.hub import DRAINING, tenant_topic
 from toolhub.calls.identity import identify_again
-from toolhub.calls.refusals import Unavailable
-from toolhub.calls.wishes import wish_topic
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.session_subscriptions import wish_topic
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import (
     HANDSHAKE_PROTOCOL_VERSIONS,
@@ -19,12 +19,12 @@ from toolhub.contracts.protocol import (
     INVALID_REQUEST,
     MODERN_PROTOCOL_VERSIONS,
 )
-from toolhub.guards.turns import share_of
+from toolhub.guards.fairness.turns import share_of
 from toolhub.transport import open_streams
-from toolhub.transport.messages import Request, RpcError, about_a_resource
+from toolhub.transport.protocol.messages import Request, RpcError, about_a_resource
 from toolhub.transport.methods.table import handles
 from toolhub.transport.methods.tasks import require_tasks
-from toolhub.transport.params import Listen, Resource
+from toolhub.transport.protocol.params import Listen, Resource
 
 #: These limits are for one stream or session.
 MAX_SUBSCRIPTIONS = 100

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 
-from toolhub.calls import tracing
+from toolhub.runtime import tracing
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import INVALID_PARAMS, KNOWN_PROTOCOL_VERSIONS
-from toolhub.transport.messages import Request, RpcError
-from toolhub.transport.params import Params
-from toolhub.transport.spans import in_span
+from toolhub.transport.protocol.messages import Request, RpcError
+from toolhub.transport.protocol.params import Params
+from toolhub.transport.protocol.spans import in_span
 
 RequestHandler = Callable[[Request], Awaitable[JsonObject]]
 NotificationHandler = Callable[[Request], Awaitable[None]]

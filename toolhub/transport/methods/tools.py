@@ -1,19 +1,19 @@
 """Listing and calling tools."""
 
 from toolhub.calls import pipeline
-from toolhub.calls.access import declarations
+from toolhub.runtime.access import declarations
 from toolhub.calls.call import CallRequest
-from toolhub.calls.own_tools import DOORS
-from toolhub.calls.results import on_the_wire
+from toolhub.runtime.own_tools import DOORS
+from toolhub.transport.protocol.results import on_the_wire
 from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.contracts.protocol import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
-from toolhub.transport.messages import Request
-from toolhub.transport.methods.rounds import in_rounds
+from toolhub.transport.protocol.messages import Request
+from toolhub.transport.methods.input_rounds import in_rounds
 from toolhub.transport.methods.table import handles, refuse_cursor, uncached
 from toolhub.transport.methods.tasks import new_task
-from toolhub.transport.params import CallTool, PagedList
+from toolhub.transport.protocol.params import CallTool, PagedList
 
 
 @handles("tools/list", PagedList)

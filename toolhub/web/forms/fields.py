@@ -12,7 +12,7 @@ import msgspec
 from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
 
-from toolhub.calls.shapes import Shape
+from toolhub.schemas.shapes import Shape
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 

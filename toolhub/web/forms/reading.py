@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from django.http import QueryDict
 
-from toolhub.calls.shapes import ANY_TYPE, Shape
+from toolhub.schemas.shapes import ANY_TYPE, Shape
 from toolhub.contracts import JsonObject
 from toolhub.web.forms.fields import (
     ABSENT,

@@ -12,9 +12,10 @@ from tests.support.processes import eventually
 from toolhub.kinds.files.index.catalog import postings_files
 from toolhub.kinds.files.index.location import LARGE_FILES
 from toolhub.models import Job
-from toolhub.services import keys, roots
+from toolhub.services.tenants import keys
+from toolhub.services.tenants import roots
 from toolhub.services.errors import Conflict
-from toolhub.services.indexes import index_status, tend_indexes, update_index
+from toolhub.services.tenants.indexes import index_status, tend_indexes, update_index
 from toolhub.services.inputs.roots import RootSettings
 from toolhub.services.inputs.tenants import NewKey
 

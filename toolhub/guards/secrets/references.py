@@ -1,0 +1,180 @@
+"""Handles `${NAME}` in a source's connection fields. Stored settings hold these references, and never secrets.
+
+`${tenant.NAME}` and `${member.NAME}` are personal: each tenant or member brings their own value.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from toolhub.contracts import Config, JsonObject, Mark, ToolError
+from toolhub.guards.secrets.masking import is_secret_name
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:(?P<whose>tenant|member)\.)?(?P<name>{NAME})\}}")
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
+_URL_TOKEN = re.compile(r"(https?://)([^/:@?#\s]+)(?=:?@)")
+_ASSIGNMENT = re.compile(r"((?:^-++|[?&;])([\w.-]+)=)([^&;#]+)")
+
+#: A value under one of these names only identifies the caller. It cannot say where to connect or what to run.
+_IDENTIFYING = re.compile(
+    r"(?:token|key|secret|password|passwd|passphrase|authorization|cookie|user|username|login|email|sender"
+    r"|(?:^|[-_])(?:pass|pat|auth|jwt|id))$",
+    re.IGNORECASE,
+)
+_BEFORE_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://[^/?#@\s]*")
+_AFTER_LOGIN = re.compile(r"[^/?#@\s]*@")
+_BEFORE_PARAMETER = re.compile(r"[A-Za-z][\w+.-]*://[^?#\s]*\?(?:[^#\s]*&)?([\w.-]+)=")
+_BEFORE_OPTION = re.compile(r"--([\w-]+)=")
+_LONGEST_URL = 8000
+
+#: This stands in for a personal secret while a source that has no value of its own is checked and loaded.
+UNSET = "unset"
+
+#: A text's path in the settings: the field, then keys and indexes.
+_Place = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One `${NAME}` reference, and where it stands."""
+
+    name: str
+    #: This is "tenant" or "member", or empty for the source's own secret.
+    whose: str
+    field: str
+    #: This is True when no value here can change where a request goes or what a command runs.
+    only_identifies: bool
+
+
+def escape(text: str) -> str:
+    """Escape literal text, so that it holds no reference."""
+    return text.replace("${", "$${")
+
+
+def names_in(config_type: type[Config], data: Mapping[str, Any]) -> dict[str, str]:
+    """Return each referenced name, with the field that holds it."""
+    return {use.name: use.field for use in uses_in(config_type, data)}
+
+
+def personal_in(config_type: type[Config], data: Mapping[str, Any]) -> list[str]:
+    """Return the names for which each tenant or member brings a value."""
+    return list(dict.fromkeys(use.name for use in uses_in(config_type, data) if use.whose))
+
+
+def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Reference]:
+    uses: list[Reference] = []
+
+    def collect(place: _Place, text: str) -> str:
+        for match in _REFERENCE.finditer(text):
+            if match["name"]:
+                harmless = _in_url(match) or _under_identifying_name(config_type, place, match)
+                uses.append(Reference(match["name"], match["whose"] or "", place[0], harmless))
+        return text
+
+    _map_connection_fields(config_type, data, collect)
+    return uses
+
+
+def expand(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[str, str]) -> JsonObject:
+    """Return the settings as the kind uses them."""
+    return _map_connection_fields(config_type, data, lambda place, text: _expand_text(text, secrets))
+
+
+def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[str, str]) -> JsonObject:
+    """Return the settings with some references renamed."""
+
+    def renamed(match: re.Match[str]) -> str:
+        name = match["name"]
+        return f"{match[0].removesuffix(name + '}')}{names[name]}}}" if name in names else match[0]
+
+    return _map_connection_fields(config_type, data, lambda place, text: _REFERENCE.sub(renamed, text))
+
+
+def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> tuple[JsonObject, dict[str, str]]:
+    """Replace credentials that were typed in with references. Return the settings and the secrets."""
+    found: dict[str, str] = {}
+    referenced = names_in(config_type, data)
+    # Many services take their key as a user name with no password.
+    wholly_secret = config_type.marked(Mark.SECRET) + ([] if data.get("password") else ["username"])
+
+    def refer(place: _Place, literal: str) -> str:
+        if not literal or any(match["name"] for match in _REFERENCE.finditer(literal)):
+            return literal
+        name = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", "_".join((source, *place)).upper())
+        while name in found or name in referenced:
+            name += f"_{len(found)}"
+        found[name] = _expand_text(literal, {})
+        return f"${{{name}}}"
+
+    def replace(place: _Place, text: str) -> str:
+        if place[0] in wholly_secret or (len(place) > 1 and _names_a_credential(place[-1])):
+            return refer(place, text)
+        text = _URL_PASSWORD.sub(lambda m: m[1] + refer((*place, "password"), m[2]), text)
+        text = _URL_TOKEN.sub(lambda m: m[1] + refer((*place, "user"), m[2]), text)
+        return _ASSIGNMENT.sub(
+            lambda m: m[1] + refer((*place, m[2]), m[3]) if _names_a_credential(m[2]) else m[0], text
+        )
+
+    return _map_connection_fields(config_type, data, replace), found
+
+
+def _names_a_credential(name: str) -> bool:
+    return is_secret_name(name) or name.lower().endswith("key")
+
+
+def _in_url(match: re.Match[str]) -> bool:
+    """Tell whether a reference is a URL's user or password, or the value of a parameter such as `api_key`."""
+    if match.start() > _LONGEST_URL:
+        return False
+    if _BEFORE_LOGIN.fullmatch(match.string, 0, match.start()):
+        return bool(_AFTER_LOGIN.match(match.string, match.end()))
+    parameter = _BEFORE_PARAMETER.fullmatch(match.string, 0, match.start())
+    return bool(parameter and _IDENTIFYING.search(parameter[1]))
+
+
+def _under_identifying_name(config_type: type[Config], place: _Place, match: re.Match[str]) -> bool:
+    if place[0] in config_type.marked(Mark.SECRET):
+        return True
+    if place[0] not in config_type.marked(Mark.ADDRESS):
+        return bool(_IDENTIFYING.search(place[-1])) and "://" not in match.string
+    # A command's argument may be a script, so there it must be the whole value of an option.
+    if len(place) == 1 or match.end() < len(match.string):
+        return False
+    option = _BEFORE_OPTION.fullmatch(match.string, 0, match.start())
+    return bool(_IDENTIFYING.search(option[1] if option else "" if match.start() else place[-1]))
+
+
+def _expand_text(text: str, secrets: Mapping[str, str]) -> str:
+    def value(match: re.Match[str]) -> str:
+        if not match["name"]:
+            return "${"
+        if not match["whose"]:
+            return secrets[match["name"]]
+        given = secrets.get(match["name"]) or UNSET
+        return quote(given, safe="") if _in_url(match) else given
+
+    try:
+        return _REFERENCE.sub(value, text)
+    except KeyError as missing:
+        raise ToolError(f"The secret {missing.args[0]} has no value. An admin must set it.") from None
+
+
+def _map_connection_fields(
+    config_type: type[Config], data: Mapping[str, Any], change: Callable[[_Place, str], str]
+) -> JsonObject:
+    def visit(place: _Place, value: Any) -> Any:
+        if isinstance(value, str):
+            return change(place, value)
+        if isinstance(value, dict):
+            return {key: visit((*place, str(key)), each) for key, each in value.items()}
+        if isinstance(value, list):
+            # In a command line, the option before a value is its name: `--token`, `abc`.
+            options = [each if re.fullmatch(r"--?[\w-]+", str(each)) else None for each in (None, *value)]
+            return [visit((*place, str(options[i] or i).lstrip("-")), each) for i, each in enumerate(value)]
+        return value
+
+    fields = config_type.marked(Mark.CONNECTION, Mark.SECRET, Mark.ADDRESS)
+    return {name: visit((name,), value) if name in fields else value for name, value in data.items()}

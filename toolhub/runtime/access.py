@@ -1,0 +1,126 @@
+"""Says what a caller may use. Listing, calling and the admin all ask here."""
+
+import asyncio
+import fnmatch
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import msgspec
+
+from toolhub import wording
+from toolhub.runtime.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_offers
+from toolhub.runtime.snapshots import Offer, TenantSnapshot
+from toolhub.contracts import OverBudget, Principal
+from toolhub.guards.compute.pool import ComputePool
+from toolhub.models import Tool
+
+_T = TypeVar("_T")
+_ACTIVE = Tool.State.ACTIVE.value
+#: A search for a near miss takes about a millisecond among this much text.
+_INLINE_NAME_CHARACTERS = 4000
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    principal: Principal
+    tenant: TenantSnapshot
+
+    @property
+    def searches(self) -> bool:
+        return (self.principal.tool_mode or self.tenant.tool_mode) == "search"
+
+    def why_not(self, offer: Offer) -> str | None:
+        """Return why this caller may not use a granted tool, or None if it may. This is the one access check."""
+        if not offer.tool_id:
+            return "The tool is for search mode." if offer.name in SEARCH_TOOLS and not self.searches else None
+        if not offer.enabled:
+            return "The tool is switched off for this tenant."
+        if not offer.source.enabled:
+            return "The tool's source is disabled."
+        if offer.state != _ACTIVE:
+            return f"The tool is {Tool.State(offer.state).label.lower()}."
+        if self.principal.read_only and not offer.read_only:
+            if offer.spec.read_only:
+                return "The key is read-only, and no admin has confirmed that the tool is."
+            return "The key is read-only, and the tool can change things."
+        if patterns := self.principal.tool_patterns:
+            pattern = _compiled(patterns)
+            if not (pattern.match(offer.path) or pattern.match(offer.name)):
+                return "The tool matches none of the key's patterns."
+        if offer.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):
+            return "The tenant has no writable root."
+        return None
+
+    def find(self, name: str) -> Offer | None:
+        """Return the tool of this name, usable or not."""
+        return self.tenant.offers.get(name) or own_offers().get(name)
+
+    def offers(self, role: str = "tool") -> list[Offer]:
+        """Return the granted tools, or prompts, that this caller may use."""
+        offers = self.tenant.prompts if role == "prompt" else self.tenant.offers.values()
+        return [each for each in offers if each.spec.role == role and self.why_not(each) is None]
+
+    def resource_offers(self) -> list[Offer]:
+        """Return the tools that give access to resources.
+
+        Those with fixed arguments or approvals do not, since a resource would get round them.
+        """
+        return [
+            each
+            for each in self.tenant.with_resources
+            if not (each.fixed_arguments or each.approval) and self.why_not(each) is None
+        ]
+
+    def listed(self) -> list[Offer]:
+        """Return what a host is shown: the usable tools or the search tools, and the job tools if any tool needs
+        them.
+        """
+        offers, own = self.offers(), own_offers()
+        for_jobs = [own[name] for name in JOB_TOOLS] if any(offer.makes_jobs for offer in offers) else []
+        if self.searches:
+            offers = [own[name] for name in SEARCH_TOOLS] + [offer for offer in offers if offer.pinned]
+        return offers + for_jobs
+
+    async def did_you_mean(self, name: str, pool: ComputePool) -> str:
+        """A sentence that names the usable tool which the caller probably meant, or nothing."""
+        names = await self.derived(_tool_names)
+        if len(names) <= _INLINE_NAME_CHARACTERS:
+            return wording.did_you_mean_line(name, names)
+        try:
+            return await pool.run(wording.did_you_mean_line, name[: wording.LONGEST_NAME], names)
+        except OverBudget:
+            return ""
+
+    async def derived(self, derive: Callable[["Caller"], _T]) -> _T:
+        """Return a value that depends only on what the caller may use.
+
+        It is computed once, in a thread, for all such callers.
+        """
+        name = (derive, self.principal.tool_patterns, self.principal.read_only, self.principal.tool_mode)
+        making = self.tenant.derived.get(name)
+        # A failure is not cached, since its cause may have passed.
+        if making is None or (making.done() and (making.cancelled() or making.exception())):
+            making = self.tenant.derived[name] = asyncio.ensure_future(asyncio.to_thread(derive, self))
+        return cast(_T, await asyncio.shield(making))
+
+
+def _tool_names(caller: Caller) -> str:
+    """One string is far quicker to send to a compute process than thousands."""
+    return "\n".join(each.name for each in caller.offers())
+
+
+def declarations(caller: Caller) -> list[msgspec.Raw]:
+    """Return the declaration of each listed tool, as JSON."""
+    return [each.raw_declaration for each in caller.listed()]
+
+
+def encode_list(caller: Caller) -> bytes:
+    return msgspec.json.encode(declarations(caller))

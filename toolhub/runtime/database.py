@@ -1,0 +1,88 @@
+"""Runs database work off the event loop, on a fixed number of threads that tenants share fairly."""
+
+import asyncio
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from django.db import OperationalError, connection
+
+from toolhub.guards.fairness.threads import FairExecutor, current_tenant
+
+#: A call waits this long for the database. Hosts give up after a minute.
+PATIENCE_SECONDS = 15
+_TOO_SLOW = "The database did not answer in time."
+_WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
+#: SQLite's writers poll for its lock, so one that writes again at once would nearly always win. Only the thread that
+#: holds this may ask for the lock, which makes them take turns.
+_next_sqlite_writer = threading.Lock()
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class DatabaseLane:
+    """Threads of its own, so that one sort of work never queues behind another. A tenant gets at most half of them.
+
+    Past `patience` seconds, work fails with OperationalError. A database that hangs keeps the thread, but when it
+    comes back the transaction is rolled back, so that what was reported as failed does not happen after all.
+    """
+
+    def __init__(self, name: str, threads: int = 1, patience: float = math.inf) -> None:
+        self._executor = FairExecutor(name, threads, share=max(1, threads // 2))
+        self._patience = patience
+
+    async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        deadline = time.monotonic() + self._patience
+
+        def check_deadline() -> None:
+            if time.monotonic() > deadline:
+                raise OperationalError(_TOO_SLOW)
+
+        def in_time(execute: Callable[..., Any], sql: str, *details: Any) -> Any:
+            with _next_sqlite_writer if _takes_sqlite_lock(sql) else contextlib.nullcontext():
+                check_deadline()
+                answer = execute(sql, *details)
+            # Only an atomic block can undo a late statement. SQLite's BEGIN comes before the block is entered.
+            if connection.in_atomic_block:
+                check_deadline()
+            return answer
+
+        def run_and_release() -> _T:
+            try:
+                with connection.execute_wrapper(in_time):
+                    return work(*args, **kwargs)
+            finally:
+                _release_connection()
+
+        running = asyncio.wrap_future(self._executor.submit_for(current_tenant.get(), run_and_release))
+        try:
+            # The extra second lets a transaction whose last statement was in time commit.
+            async with asyncio.timeout(self._patience + 1 if self._patience < math.inf else None):
+                return await running
+        except TimeoutError:
+            raise OperationalError(_TOO_SLOW) from None
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _takes_sqlite_lock(sql: str) -> bool:
+    return connection.vendor == "sqlite" and sql.startswith(_WRITES) and not connection.connection.in_transaction
+
+
+def _release_connection() -> None:
+    """Closing rolls back, and hands a PostgreSQL connection back to the pool. An idle SQLite connection stays open."""
+    if connection.connection is None:
+        return
+    if connection.vendor != "sqlite" or connection.errors_occurred or connection.connection.in_transaction:
+        connection.close()
+
+
+def close_database() -> None:
+    """Close connections before starting other processes, since neither a connection nor a pool may cross a fork."""
+    connection.close()
+    if connection.vendor == "postgresql":
+        connection.close_pool()  # type: ignore[attr-defined]

@@ -1,0 +1,187 @@
+"""The state that one process needs in order to serve calls, and the tasks that look after it."""
+
+import asyncio
+import logging
+import operator
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+from django.conf import settings
+
+from toolhub.runtime.bus import Bus
+from toolhub.runtime.database import PATIENCE_SECONDS, DatabaseLane
+from toolhub.runtime.snapshot_cache import Directory
+from toolhub.runtime.limits import Limiter
+from toolhub.runtime.log.buffer import CallLog
+from toolhub.runtime.quotas import Quotas
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.source_pool import OpenSources
+from toolhub.runtime.session_subscriptions import Wishes
+from toolhub.contracts import Step
+from toolhub.guards.compute.pool import ComputePool
+from toolhub.guards.fairness.threads import FairExecutor
+
+#: A process runs this many jobs at once when there is no Redis.
+JOB_SLOTS = 16
+#: Threads are started on demand. With asyncio's default few, a handful of waiting calls would stall every tenant.
+TOOL_THREADS = 64
+#: One tenant may use this many of those threads at once.
+TENANT_THREADS = 4
+#: A shutdown waits this long for running calls, and as long again for jobs that cannot be repeated.
+DRAIN_SECONDS = 20
+DRAINING = "draining"
+_TIDY_SECONDS = 5
+_RESTART_SECONDS = 1
+_T = TypeVar("_T")
+_NAME = operator.attrgetter("name")
+logger = logging.getLogger(__name__)
+
+
+def tenant_topic(tenant_id: int) -> str:
+    """Return the bus topic that announces changes to a tenant's configuration."""
+    return f"tenant:{tenant_id}"
+
+
+@dataclass(frozen=True)
+class WorkerIdentity:
+    """How a process that runs jobs appears to admins. The processes of one Celery worker share one identity."""
+
+    name: str
+    slots: int
+
+    @classmethod
+    def of_process(cls, process_id: int, slots: int) -> Self:
+        return cls(f"{socket.gethostname()}:{process_id}", slots)
+
+
+#: Runs the job with this id. The pipeline is built on the hub, so the hub is given this and does not import it.
+JobExecutor = Callable[["Hub", str], Coroutine[Any, Any, None]]
+
+
+class Hub:
+    _running: ClassVar[dict[asyncio.AbstractEventLoop, "Hub"]] = {}
+
+    def __init__(self, execute_job: JobExecutor) -> None:
+        self.database = DatabaseLane("database", threads=4, patience=PATIENCE_SECONDS)
+        self.directory = Directory(self.database)
+        self.bus = Bus(settings.TOOLHUB_REDIS_URL)
+        self.limiter = Limiter(self.bus)
+        self.quotas = Quotas(self.database)
+        self.wishes = Wishes(self.bus)
+        self.log = CallLog()
+        self.sources = OpenSources(self.bus, self.database)
+        self.compute = ComputePool()
+        #: This is set when the process is told to stop. Anything that only waits, such as a stream, should then end.
+        self.draining = False
+        #: The steps that other packages add to every call, in the order of their entry points' names.
+        self.steps: list[Step] = [each.load()() for each in sorted(entry_points(group="toolhub.steps"), key=_NAME)]
+        self.execute_job = execute_job
+        self.worker = WorkerIdentity.of_process(os.getpid(), JOB_SLOTS)
+        self.job_slots = asyncio.Semaphore(JOB_SLOTS)
+        #: Jobs are sent to Celery on threads of their own, since a Redis that hangs holds each until its timeout.
+        self.queue_senders = ThreadPoolExecutor(4, thread_name_prefix="toolhub-queue")
+        #: A shutdown waits a while for these tasks, because cutting them short leaves their outcome unknown.
+        self.unrepeatable: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._states: dict[type, Any] = {}
+        self.directory.listeners.append(self._tenant_changed)
+
+    @classmethod
+    def current(cls) -> "Hub | None":
+        return cls._running.get(asyncio.get_running_loop())
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, execute_job: JobExecutor) -> AsyncIterator["Hub"]:
+        """Yield this event loop's hub. The outermost use starts it, and writes out the log at its end."""
+        loop = asyncio.get_running_loop()
+        if loop in cls._running:
+            yield cls._running[loop]
+            return
+        hub = cls._running[loop] = cls(execute_job)
+        loop.set_default_executor(FairExecutor("tool", TOOL_THREADS, TENANT_THREADS))
+        writer = asyncio.create_task(_restarting(hub.log.keep_writing))
+        hub.start_loop(hub.directory.keep_true)
+        hub.start_loop(hub._keep_tidy)
+        hub.start_loop(hub.quotas.keep_reconciled)
+        if hub.bus.shared:
+            hub.start_loop(hub.bus.keep_connected)
+        try:
+            yield hub
+        finally:
+            del cls._running[loop]
+            hub.begin_draining()
+            if hub.unrepeatable:
+                await asyncio.wait(hub.unrepeatable, timeout=DRAIN_SECONDS)
+            for task in hub._tasks:
+                task.cancel()
+            # A task that a library keeps from ending must not keep the log from being written.
+            if hub._tasks:
+                await asyncio.wait(hub._tasks, timeout=DRAIN_SECONDS)
+            hub.log.stop()
+            # A database that hangs must not keep the process from stopping.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+            hub.queue_senders.shutdown(wait=False, cancel_futures=True)
+            hub.compute.close()
+            hub.log.close()
+            hub.directory.close()
+            hub.database.close()
+
+    def state(self, state_type: type[_T]) -> _T:
+        """Return this process's one instance of a class. A layer above the hub keeps its state in it this way."""
+        if state_type not in self._states:
+            self._states[state_type] = state_type()
+        return cast(_T, self._states[state_type])
+
+    def begin_draining(self) -> None:
+        self.draining = True
+        self.bus.deliver(DRAINING)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something in the background, for no longer than the hub."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
+
+    def start_loop(self, loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """Run a background loop for as long as the hub, and start it again whenever it fails."""
+        self.spawn(_restarting(loop, *arguments))
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("A background task failed.", exc_info=error)
+
+    def _tenant_changed(self, tenant_id: int) -> None:
+        async def close_unwanted() -> None:
+            with suppress(Unavailable):
+                self.sources.keep_only(tenant_id, await self.directory.tenant(tenant_id))
+
+        if self.sources.holds_resources(tenant_id):
+            self.spawn(close_unwanted())
+        self.bus.deliver(tenant_topic(tenant_id))
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            self.limiter.forget_idle(time.monotonic())
+            self.sources.close_idle()
+
+
+async def _restarting(loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
+    while True:
+        try:
+            return await loop(*arguments)
+        except Exception:
+            logger.exception("The background loop %s failed, and will be started again.", loop.__qualname__)
+        await asyncio.sleep(_RESTART_SECONDS)

@@ -1,0 +1,90 @@
+"""Makes the excerpts that the log keeps of a caller's text: short, storable and without secrets."""
+
+import functools
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from toolhub.guards.secrets.masking import MASK, Redactor, is_secret_name, mask_likely_secrets
+
+MAX_VALUE = 200
+MAX_ARGUMENTS = 1000
+MAX_MESSAGE = 500
+_MAX_ITEMS = 20
+_MAX_DEPTH = 3
+_LONGEST_SECRET = 5000
+#: An error is masked by reading this many characters of the arguments' names and secrets at most.
+_SEARCHED_CHARACTERS = 20_000
+#: Masking looks this far past a cut, so that it knows a secret which the cut would split.
+_LOOK_AHEAD = 200
+
+
+def of_text(text: str, limit: int = MAX_MESSAGE) -> str:
+    masked = mask_likely_secrets(text[: limit + _LOOK_AHEAD]).replace("\0", "\\0")
+    if not masked.isascii():
+        # No database takes half of a surrogate pair, and one such row would hold up the whole log.
+        masked = masked.encode(errors="replace").decode()
+    return masked if len(text) <= limit else masked[:limit] + "…"
+
+
+def of_error(text: str, arguments: Any) -> str:
+    """Return an excerpt of a tool's error. It may repeat the arguments, so their secrets are masked here too."""
+    secrets, room = [], _SEARCHED_CHARACTERS
+    for name, value in _named_texts(arguments, _MAX_DEPTH):
+        room -= len(name) + 10
+        if is_secret_name(name):
+            secrets.append(value[:_LONGEST_SECRET])
+            room -= len(secrets[-1])
+        if room < 0:
+            return "The message is left out, because the arguments are too large to search for secrets."
+    return of_text(Redactor(secrets[:_MAX_ITEMS]).head(text, MAX_MESSAGE + _LONGEST_SECRET))
+
+
+def _named_texts(value: Any, depth: int) -> Iterator[tuple[str, str]]:
+    if type(value) is dict and depth:
+        for name, each in islice(value.items(), _MAX_ITEMS):
+            if type(each) is str:
+                yield name[: MAX_VALUE + _LOOK_AHEAD], each
+            else:
+                yield from _named_texts(each, depth - 1)
+    elif type(value) is list and depth:
+        for each in value[:_MAX_ITEMS]:
+            yield from _named_texts(each, depth - 1)
+
+
+def of_arguments(arguments: Any) -> str:
+    text = msgspec.json.encode(_shortened(arguments, _MAX_DEPTH, MAX_ARGUMENTS)[0]).decode()
+    return text if len(text) <= MAX_ARGUMENTS else text[:MAX_ARGUMENTS] + "…"
+
+
+def _shortened(value: Any, depth: int, room: int) -> tuple[Any, int]:
+    """A masked copy, and the room that is left. Masking is slow, so the copy ends once it has used up its room."""
+    if type(value) is str:
+        shown = of_text(value, MAX_VALUE)
+        # Text that masking has made short pays for some of what was read.
+        return shown, room - max(len(shown), min(len(value), MAX_VALUE) // 8) - 2
+    if type(value) is dict and depth:
+        entries = {}
+        for name, each in islice(value.items(), _MAX_ITEMS):
+            if room < 0:
+                break
+            shown, secret = _name(name[: MAX_VALUE + _LOOK_AHEAD])
+            room -= max(len(shown), min(len(name), MAX_VALUE) // 8) + 3
+            entries[shown], room = (MASK, room) if secret else _shortened(each, depth - 1, room)
+        return entries, room - 2
+    if type(value) is list and depth:
+        items = []
+        for each in value[:_MAX_ITEMS]:
+            if room < 0:
+                break
+            item, room = _shortened(each, depth - 1, room)
+            items.append(item)
+        return items + ["…"] * (len(value) > len(items)), room - 2
+    return "…" if type(value) in (dict, list) else value, room - 1
+
+
+@functools.lru_cache(maxsize=4096)
+def _name(name: str) -> tuple[str, bool]:
+    return of_text(name, MAX_VALUE), is_secret_name(name)

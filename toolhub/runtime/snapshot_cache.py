@@ -1,0 +1,176 @@
+"""Each process's bounded cache of callers and tenant snapshots. It stays current by polling one version number."""
+
+import asyncio
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar, cast
+
+from django.db import Error as DatabaseError
+
+from toolhub.runtime.access import Caller
+from toolhub.runtime.database import DatabaseLane
+from toolhub.runtime.key_lookups import KeyLookups
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.snapshot_loader import SnapshotLoader
+from toolhub.runtime.snapshots import TenantSnapshot
+from toolhub.guards.fairness.threads import current_tenant
+from toolhub.models import ApiKey, Installation, Tenant
+
+POLL_SECONDS = 0.2
+TRUST_SECONDS = 30
+MAX_CALLERS = 50_000
+#: Tenants are dropped, oldest first, when they have more grants than this, or more that differ in tool or terms.
+MAX_GRANTS = 1_000_000
+MAX_OFFERS = 60_000
+
+_T = TypeVar("_T")
+_N = TypeVar("_N", int, str)
+_NO_DATABASE = "Toolhub cannot reach its database, so it cannot check access. Try again shortly."
+logger = logging.getLogger(__name__)
+
+
+class Directory:
+    def __init__(self, reads: DatabaseLane) -> None:
+        self._reads = reads
+        self._loader = SnapshotLoader()
+        self._polls = DatabaseLane("poll")
+        self._keys = KeyLookups()
+        self._tenants: dict[int, TenantSnapshot] = {}
+        self._loading: dict[int | str, asyncio.Task[Any]] = {}
+        self._stamps: dict[int, int] = {}
+        self._callers: dict[str, Caller] = {}
+        self._grants = 0
+        #: Nothing cached is older than this version of the installation.
+        self._version = -1
+        self._confirmed_at = time.monotonic()
+        #: Each listener is called with the id of every tenant that changes.
+        self.listeners: list[Callable[[int], None]] = []
+
+    def cached_caller(self, digest: str) -> Caller | None:
+        self.check_fresh()
+        return self._callers.get(digest)
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the cache was confirmed recently enough for calls to be served from it."""
+        return time.monotonic() - self._confirmed_at <= TRUST_SECONDS
+
+    def check_fresh(self) -> None:
+        if not self.fresh:
+            raise Unavailable(_NO_DATABASE)
+
+    async def load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
+        """Return the key that a key's or an access token's digest stands for, and its caller unless that has ended."""
+        return await self._shared(digest, self._load_caller)
+
+    async def _shared(self, name: _N, load: Callable[[_N], Coroutine[Any, Any, _T]]) -> _T:
+        """Load something once for all who ask for it at the same time."""
+        if name not in self._loading:
+            self._loading[name] = asyncio.create_task(load(name))
+            self._loading[name].add_done_callback(lambda task: self._loading.pop(name))
+        return cast(_T, await asyncio.shield(self._loading[name]))
+
+    async def _load_caller(self, digest: str) -> tuple[ApiKey | None, Caller | None]:
+        try:
+            key, token_ends = await self._keys.find(digest)
+        except DatabaseError:
+            raise Unavailable(_NO_DATABASE) from None
+        if key is None or key.tenant is None or key.revoked_at:
+            return key, None
+        tenant = await self.tenant(key.tenant.pk, at_least=key.tenant.version)
+        if tenant is None:
+            return key, None
+        if tenant.version > key.tenant.version:
+            # Something changed between the two reads, and it may have been this key.
+            return await self._load_caller(digest)
+        principal = key.as_principal()
+        if token_ends:
+            # The principal keeps the key's digest, so its jobs last as long as the consent and not just the token.
+            principal = dataclasses.replace(principal, expires_at=token_ends.timestamp())
+        caller = Caller(principal, tenant)
+        if self._tenants.get(tenant.id) is tenant:
+            if len(self._callers) >= MAX_CALLERS:
+                del self._callers[next(iter(self._callers))]
+            self._callers[digest] = caller
+        return key, caller
+
+    async def tenant(self, tenant_id: int, *, at_least: int = 0) -> TenantSnapshot | None:
+        """Return a snapshot of at least this version, or None for a deleted tenant."""
+        tenant = self._tenants.get(tenant_id)
+        # A load that is already under way may have begun before the wanted version.
+        for _ in range(2):
+            if tenant is not None and tenant.version >= at_least:
+                break
+            tenant = await self._shared(tenant_id, self._load)
+        return tenant
+
+    async def _load(self, tenant_id: int) -> TenantSnapshot | None:
+        # This is a task of its own, and it counts towards the tenant's share whoever asked for it.
+        current_tenant.set(tenant_id)
+        try:
+            version, tenant = await self._reads.run(
+                lambda: (Installation.current_version(), self._loader.load_tenant(tenant_id))
+            )
+        except DatabaseError:
+            raise Unavailable(_NO_DATABASE) from None
+        self._drop({tenant_id} & self._tenants.keys())
+        if tenant is not None:
+            self._version = min(self._version, version)
+            self._make_room(len(tenant.offers) + 1)
+            self._tenants[tenant_id] = tenant
+        return tenant
+
+    def _make_room(self, needed: int) -> None:
+        self._grants += needed
+        if self._grants > MAX_GRANTS or self._loader.distinct_tools > MAX_OFFERS:
+            oldest, freed = set(), 0
+            for tenant in self._tenants.values():
+                if freed >= needed + self._grants // 10:
+                    break
+                oldest.add(tenant.id)
+                freed += len(tenant.offers) + 1
+            self._drop(oldest)
+
+    def _drop(self, tenant_ids: set[int]) -> None:
+        if not tenant_ids:
+            return
+        self._callers = {d: caller for d, caller in self._callers.items() if caller.tenant.id not in tenant_ids}
+        for tenant_id in tenant_ids:
+            self._grants -= len(self._tenants.pop(tenant_id).offers) + 1
+
+    async def confirm(self) -> None:
+        """Poll the database once, and drop whatever has changed."""
+        began = time.monotonic()
+        version, stamps = await self._polls.run(_read_versions, self._version)
+        if stamps is not None:
+            stale = {each.id for each in self._tenants.values() if each.version != stamps.get(each.id)}
+            self._drop(stale)
+            changed = stale | {tenant_id for tenant_id, _ in self._stamps.items() ^ stamps.items()}
+            self._version, self._stamps = version, stamps
+            for tenant_id in changed:
+                for listener in self.listeners:
+                    listener(tenant_id)
+        self._confirmed_at = began
+
+    async def keep_true(self) -> None:
+        failing = False
+        while True:
+            try:
+                await self.confirm()
+                failing = False
+            except DatabaseError as error:
+                if not failing:
+                    logger.error("Cannot confirm the configuration: %s", error)
+                failing = True
+            await asyncio.sleep(POLL_SECONDS)
+
+    def close(self) -> None:
+        self._polls.close()
+        self._keys.close()
+
+
+def _read_versions(known: int) -> tuple[int, dict[int, int] | None]:
+    version = Installation.current_version()
+    return version, None if version == known else dict(Tenant.objects.order_by().values_list("pk", "version"))

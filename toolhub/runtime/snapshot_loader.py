@@ -1,0 +1,154 @@
+"""Reads snapshots of tenants and sources from the database."""
+
+import hashlib
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
+
+from toolhub.runtime.limits import Rate
+from toolhub.runtime.snapshots import CredentialSnapshot, Offer, SourceSnapshot, TenantSnapshot
+from toolhub.models import Credential, Source, Tenant, Tool
+
+
+class _Config(dict[str, Any]):
+    """Unlike a plain dict, it can be held weakly."""
+
+
+_COLUMNS = (
+    *("tool_id", "tool__source_id", "tool__name", "tool__public_name", "tool__state", "tool__read_only"),
+    *("enabled", "name", "description", "rate_limit", "slow", "approval", "pinned"),
+)
+_JSON_COLUMNS = {
+    "accepted": "tool__definition",
+    "proposed": "tool__proposed",
+    "fixed": "fixed_arguments",
+    "asked": "examples",
+}
+
+
+class SnapshotLoader:
+    """Tenants that this loader reads share whatever is equal in them, for as long as any snapshot holds it."""
+
+    def __init__(self) -> None:
+        #: Settings by source and revision. They may run to megabytes, so they are read once for all tenants.
+        self._configs: weakref.WeakValueDictionary[tuple[int, int], _Config] = weakref.WeakValueDictionary()
+        #: Granted tools, by a digest of everything that each is made from.
+        self._offers: weakref.WeakValueDictionary[bytes, Offer] = weakref.WeakValueDictionary()
+
+    @property
+    def distinct_tools(self) -> int:
+        return len(self._offers)
+
+    def load_tenant(self, tenant_id: int) -> TenantSnapshot | None:
+        """Read a tenant's snapshot. Return None if the tenant was deleted."""
+        tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
+        if tenant is None:
+            return None
+        # JSON columns stay text, and are parsed only for tools that are not cached yet.
+        grants = tenant.grants.annotate(**{name: Cast(path, TextField()) for name, path in _JSON_COLUMNS.items()})
+        rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
+        snapshots = self._source_snapshots({row.tool__source_id for row in rows}, tenant)
+        digests = {pk: _digest((replace(each, config={}), tenant.approval)) for pk, each in snapshots.items()}
+        offers: dict[str, Offer] = {}
+        # A source may have been deleted between the two reads.
+        for row in (each for each in rows if each.tool__source_id in snapshots):
+            content = _digest((digests[row.tool__source_id], *row))
+            offer = self._offers.get(content) or self._offers.setdefault(
+                content, _offer(row, snapshots[row.tool__source_id], tenant.approval)
+            )
+            # A tool that is gone no longer holds its name against another.
+            if offer.state != Tool.State.GONE or offer.name not in offers:
+                offers[offer.name] = offer
+        return TenantSnapshot(
+            id=tenant.pk,
+            slug=tenant.slug,
+            name=tenant.name,
+            version=tenant.version,
+            instructions=tenant.instructions,
+            suspended=tenant.suspended,
+            rate=Rate.parse(tenant.rate_limit),
+            daily_quota=tenant.daily_quota,
+            tool_mode=tenant.tool_mode,
+            notice_tool=tenant.notice_tool,
+            notice_arguments=tenant.notice_arguments,
+            roots=tuple(root.as_root() for root in tenant.roots.all()),
+            offers=offers,
+        )
+
+    def _source_snapshots(self, ids: set[int], tenant: Tenant) -> dict[int, SourceSnapshot]:
+        """Read sources consistently. If one changes meanwhile, read again, or its secrets could go to a new address."""
+        sources = Source.objects.filter(pk__in=ids)
+        while True:
+            read = sources.defer("config").prefetch_related("secrets")
+            snapshots = {each.pk: source_snapshot(self._with_config(each), tenant) for each in read}
+            if dict(sources.values_list("pk", "revision")) == {pk: each.revision for pk, each in snapshots.items()}:
+                return snapshots
+
+    def _with_config(self, source: Source) -> Source:
+        """Fill in a source's settings. They are empty if the source has changed since it was read."""
+        revision = (source.pk, source.revision)
+        if (config := self._configs.get(revision)) is None:
+            for stored in Source.objects.filter(pk=source.pk, revision=source.revision).values_list(
+                "config", flat=True
+            ):
+                config = self._configs[revision] = _Config(stored)
+        source.config = {} if config is None else config
+        return source
+
+
+def source_snapshot(source: Source, tenant: Tenant | None = None) -> SourceSnapshot:
+    own = None
+    credentials: dict[int | None, CredentialSnapshot] = {}
+    if source.whose:
+        rows = Credential.objects.filter(Q(tenant=None) | Q(tenant=tenant), source=source)
+        for pk, ciphertext, tenant_id, user_id in rows.values_list("pk", "ciphertext", "tenant", "membership__user"):
+            if tenant_id is None:
+                own = CredentialSnapshot(pk, ciphertext)
+            else:
+                credentials[user_id] = CredentialSnapshot(pk, ciphertext)
+    return SourceSnapshot(
+        id=source.pk,
+        name=source.name,
+        kind=source.kind,
+        revision=source.revision,
+        enabled=source.enabled,
+        config=source.config,
+        secrets={secret.name: secret.ciphertext for secret in source.secrets.all()},
+        whose=source.whose,
+        signs_in=source.signs_in,
+        own=own,
+        credentials=credentials,
+        tenant=(tenant.pk, tenant.slug) if tenant and source.whose else (0, ""),
+    )
+
+
+def _digest(content: object) -> bytes:
+    return hashlib.sha256(msgspec.msgpack.encode(content)).digest()
+
+
+def _offer(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> Offer:
+    spec = Tool(definition=msgspec.json.decode(row.accepted or row.proposed)).spec
+    path = f"{source.name}/{row.tool__name}"
+    return Offer(
+        name=row.name or row.tool__public_name,
+        path=path,
+        tool_id=row.tool_id,
+        source=source,
+        spec=spec,
+        state=row.tool__state,
+        enabled=row.enabled,
+        read_only=row.tool__read_only,
+        description=row.description or spec.description,
+        rate=Rate.parse(row.rate_limit) if row.rate_limit else None,
+        fixed_arguments=msgspec.json.decode(row.fixed),
+        slow=row.slow,
+        approval=spec.role == "tool" and (row.approval or any(fnmatchcase(path, each) for each in approval)),
+        pinned=row.pinned,
+        examples=msgspec.json.decode(row.asked),
+    )

@@ -1,0 +1,135 @@
+"""Snapshots hold all that a call needs to know of a tenant. They are read from the database once, and never change."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from django.conf import settings
+
+from toolhub.schemas.arguments import ArgumentRules
+from toolhub.schemas.declarations import declaration
+from toolhub.runtime.limits import Rate
+from toolhub.contracts import JsonObject, Root, ToolSpec
+
+_MIRRORED = b'"x-mcp-header"'
+
+
+@dataclass(frozen=True, slots=True)
+class CredentialSnapshot:
+    id: int
+    ciphertext: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSnapshot:
+    id: int
+    name: str
+    kind: str
+    revision: int
+    enabled: bool
+    config: JsonObject
+    #: The secrets stay encrypted until the source is opened.
+    secrets: Mapping[str, str] = field(repr=False)
+    whose: str = ""
+    signs_in: bool = False
+    #: The source's own sign-in. It loads the tools, and serves calls only where `whose` is "platform".
+    own: CredentialSnapshot | None = None
+    #: One tenant's credentials: its members' by user id, and its own under None.
+    credentials: Mapping[int | None, CredentialSnapshot] = field(default_factory=dict)
+    #: The id and slug of that tenant, for links.
+    tenant: tuple[int, str] = (0, "")
+
+    def credential_of(self, user_id: int | None) -> CredentialSnapshot | None:
+        """Return the only one that this caller may use."""
+        if self.whose == "member":
+            return None if user_id is None else self.credentials.get(user_id)
+        return self.credentials.get(None) if self.whose == "tenant" else self.own
+
+    def link(self, whose: str) -> str:
+        """Return the page where such a credential is added. The path is written out, since workers load no URLs."""
+        paths = {"member": f"me/t/{self.tenant[1]}", "tenant": f"admin/toolhub/tenant/{self.tenant[0]}"}
+        return f"{settings.TOOLHUB_PUBLIC_URL}/{paths.get(whose, f'admin/toolhub/source/{self.id}')}/credentials/"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Offer:
+    """One tool with the terms of its grant. Its costly parts are computed on first use."""
+
+    name: str
+    #: The tool as `source/tool`.
+    path: str
+    tool_id: int
+    source: SourceSnapshot
+    spec: ToolSpec
+    state: str
+    enabled: bool
+    read_only: bool
+    description: str
+    rate: Rate | None = None
+    fixed_arguments: Mapping[str, Any] = field(default_factory=dict)
+    #: When the grant sets this, every call is a job. With only `spec.slow`, the kind decides for each call.
+    slow: bool = False
+    approval: bool = False
+    pinned: bool = False
+    examples: Sequence[str] = ()
+
+    @property
+    def makes_jobs(self) -> bool:
+        return self.slow or self.approval or self.spec.slow
+
+    @functools.cached_property
+    def rules(self) -> ArgumentRules:
+        return ArgumentRules(self.spec.input_schema, self.fixed_arguments)
+
+    @functools.cached_property
+    def declaration(self) -> bytes:
+        declared = declaration(
+            self.spec, name=self.name, description=self.description, hidden=self.fixed_arguments, slow=self.makes_jobs
+        )
+        return msgspec.json.encode(declared)
+
+    @functools.cached_property
+    def raw_declaration(self) -> msgspec.Raw:
+        return msgspec.Raw(self.declaration)
+
+    @functools.cached_property
+    def mirrors_arguments(self) -> bool:
+        """Tell whether the declaration asks hosts to repeat some arguments as HTTP headers."""
+        # The event loop asks this, so the declaration is made only when it could say so.
+        return _MIRRORED in msgspec.json.encode(self.spec.input_schema) and _MIRRORED in self.declaration
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TenantSnapshot:
+    id: int
+    slug: str
+    name: str
+    version: int
+    instructions: str
+    suspended: bool
+    rate: Rate
+    daily_quota: int | None
+    tool_mode: str
+    notice_tool: str
+    notice_arguments: JsonObject
+    roots: Sequence[Root]
+    #: Every grant, usable or not, by the name that hosts see. `Caller.why_not` says which a caller may use.
+    offers: Mapping[str, Offer]
+    #: Values computed from this snapshot are cached here, so that they are dropped with it.
+    derived: dict[Any, Any] = field(default_factory=dict)
+
+    # These spare a request the walk over thousands of tools.
+
+    @functools.cached_property
+    def by_path(self) -> Mapping[str, Offer]:
+        return {each.path: each for each in self.offers.values()}
+
+    @functools.cached_property
+    def prompts(self) -> Sequence[Offer]:
+        return [each for each in self.offers.values() if each.spec.role == "prompt"]
+
+    @functools.cached_property
+    def with_resources(self) -> Sequence[Offer]:
+        return [each for each in self.offers.values() if each.spec.lists_resources or each.spec.reads_resources]

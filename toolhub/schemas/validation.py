@@ -1,0 +1,184 @@
+"""Coerces the slips that models make in arguments, and validates them. It runs on the loop or in the compute pool."""
+
+import functools
+import itertools
+import marshal
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+
+from toolhub.schemas.shapes import TYPE_NAMES, JsonObject, Shape
+from toolhub.guards.compute.schemas import compile_schema
+from toolhub.guards.compute.sizes import MAX_DEPTH
+from toolhub.wording import did_you_mean, quoted, skeleton, some_of
+
+MAX_VALUES = 250_000
+TOO_DEEP = f"The arguments nest more than {MAX_DEPTH} deep."
+_MAX_PROBLEMS = 5
+_MAX_PROBLEM_LENGTH = 400
+
+_Path = tuple[str | int, ...]
+#: Reads text as a JSON value of one of these types.
+_Reader = Callable[[str, frozenset[str]], Any]
+
+
+def read_as_json(text: str, types: frozenset[str]) -> Any:
+    try:
+        value = msgspec.json.decode(text.lower() if text in ("True", "False") else text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return text
+    return text if value is None and "null" not in types else value
+
+
+class Checker:
+    """One tool's compiled schema. It bounds no work: `ArgumentRules` decides where it may run."""
+
+    def __init__(self, schema: JsonObject, fixed: Collection[str], validator: jsonschema_rs.Validator) -> None:
+        self.validator = validator
+        self.shape = Shape(schema, schema)
+        self._fixed = fixed
+        self._fixed_skeletons = {skeleton(name) for name in fixed}
+        self._names = [name for name in self.shape.properties if name not in fixed]
+        # A stray argument is refused unless the schema invites it, or names no properties at all.
+        self._takes_others = self.shape.other_properties is not None or not any(
+            "properties" in part for part in self.shape.parts
+        )
+
+    def coerce(self, given: JsonObject, read: _Reader = read_as_json) -> JsonObject:
+        """A copy of the arguments, as the schema means them. Raises ValueError."""
+        for name in given:
+            if name in self._fixed or (name not in self.shape.properties and not self._allows_other(name)):
+                takes = ", ".join(self._names[:50]) or "no arguments"
+                hint = did_you_mean(name, self._names) or f" This tool takes: {takes}."
+                raise ValueError(f"Unknown argument {quoted(name)}.{hint}")
+        return _mend_object(given, self.shape, (), read)
+
+    def problems(self, arguments: JsonObject) -> str:
+        """The validator describes every branch of every union first, which can take exponential time."""
+        return "; ".join(map(_described, itertools.islice(self.validator.iter_errors(arguments), _MAX_PROBLEMS)))
+
+    def _allows_other(self, name: str) -> bool:
+        return self._takes_others and not (self._fixed and skeleton(name) in self._fixed_skeletons)
+
+
+@functools.lru_cache(maxsize=64)
+def _checker_of(rules: bytes) -> tuple[Checker, JsonObject]:
+    """Only a compute process calls this. The key is the whole schema, so no tenant can be given another's."""
+    schema, fixed = marshal.loads(rules)
+    return Checker(schema, fixed, compile_schema(schema)), fixed
+
+
+def check(rules: bytes, given: JsonObject) -> tuple[JsonObject | None, str]:
+    """The coerced arguments, or None if nothing changed, and a rough account of what is wrong, if anything is."""
+    checker, fixed = _checker_of(rules)
+    _check_size(given)
+    coerced = checker.coerce(given)
+    # Unlike ==, the encoding tells 5 from 5.0.
+    changed = marshal.dumps(coerced, 2) != marshal.dumps(given, 2)
+    if changed:
+        # Check the size again if text was parsed as JSON, since it only shows now.
+        _check_size(coerced)
+    arguments, problem = coerced | fixed, ""
+    if not checker.validator.is_valid(arguments):
+        problem = _misfit(arguments, checker.shape, ()) or "they break the schema, and are too complex to say where"
+    return coerced if changed else None, problem
+
+
+def describe(rules: bytes, coerced: JsonObject) -> str:
+    """The validator's own account of invalid arguments."""
+    checker, fixed = _checker_of(rules)
+    return checker.problems(coerced | fixed)
+
+
+def check_fixed(schema: JsonObject, given: JsonObject, validator: Any = None) -> tuple[JsonObject, str, _Path]:
+    """Coerce the arguments that a grant fixes, and give the first problem with them, if any, and its place."""
+    properties, fixed = Shape(schema, schema).properties, {}
+    for name, value in given.items():
+        if name not in properties:
+            return {}, f"The tool has no such argument.{did_you_mean(name, properties)}", (name,)
+        try:
+            fixed[name] = _mend(value, properties[name], (), read_as_json)
+        except ValueError as error:
+            return {}, str(error), (name,)
+    for problem in (validator or compile_schema(schema)).iter_errors(fixed):
+        if problem.instance_path:
+            return {}, f"The tool would refuse this: {problem.message}.", tuple(problem.instance_path)
+    return fixed, "", ()
+
+
+def _check_size(arguments: JsonObject) -> None:
+    values = depth = 0
+    level: list[Any] = [arguments]
+    while level:
+        depth += 1
+        if depth > MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        containers, level = level, []
+        for container in containers:
+            values += len(container)
+            if values > MAX_VALUES:
+                raise ValueError(f"The arguments hold more than {MAX_VALUES:,} values. Send fewer at a time.")
+            for each in container.values() if type(container) is dict else container:
+                if type(each) is dict or type(each) is list:
+                    level.append(each)
+
+
+def _misfit(value: Any, shape: Shape, path: _Path) -> str | None:
+    """Name the first value whose type or text no branch of the schema allows. It takes one pass over the value."""
+    if TYPE_NAMES.get(type(value)) not in shape.types:
+        return f"{quoted(_dotted(path), 200)}: the value is not of type {' or '.join(sorted(shape.types))}"
+    if type(value) is str and shape.choices and value not in shape.choices:
+        return f"{quoted(_dotted(path), 200)}: the value is not one of {some_of(shape.choices)}"[:_MAX_PROBLEM_LENGTH]
+    inner: Iterable[tuple[str | int, Any, Shape | None]] = ()
+    if type(value) is dict:
+        inner = ((name, each, shape.properties.get(name)) for name, each in value.items())
+    elif type(value) is list:
+        inner = ((index, each, shape.items) for index, each in enumerate(value))
+    return next(filter(None, (_misfit(each, its, (*path, key)) for key, each, its in inner if its)), None)
+
+
+def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader) -> JsonObject:
+    mended = {}
+    for name, each in value.items():
+        inner = shape.properties.get(name)
+        if inner is None:
+            _refuse_near_miss(name, shape, path)
+            inner = shape.other_properties
+        if inner is None:
+            mended[name] = each
+        elif each is not None or "null" in inner.types:
+            mended[name] = _mend(each, inner, (*path, name), read)
+    return mended
+
+
+def _mend(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
+    """Convert a value to the type that its schema asks for. Text is parsed as JSON only where a string is ruled out."""
+    if type(value) is str:
+        if "string" in shape.types:
+            return value
+        value = read(value, shape.types)
+    if len(path) > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if type(value) is dict:
+        return _mend_object(value, shape, path, read)
+    if type(value) is list and shape.items is not None:
+        return [_mend(each, shape.items, (*path, index), read) for index, each in enumerate(value)]
+    if type(value) is float and "number" not in shape.types and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value
+
+
+def _refuse_near_miss(name: str, shape: Shape, path: _Path) -> None:
+    if shape.by_skeleton and (known := shape.by_skeleton.get(skeleton(name))):
+        raise ValueError(f"Unknown argument {quoted(_dotted((*path, name)))}. Did you mean '{known}'?")
+
+
+def _dotted(path: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+
+
+def _described(error: jsonschema_rs.ValidationError) -> str:
+    place = f"{quoted(_dotted(error.instance_path))}: " if error.instance_path else ""
+    return (place + error.message)[:_MAX_PROBLEM_LENGTH]

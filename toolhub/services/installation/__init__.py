@@ -1,0 +1,1 @@
+"""Looks after the installation as a whole: set-up, diagnosis, backups and scheduled clean-up."""

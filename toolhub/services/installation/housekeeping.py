@@ -1,0 +1,120 @@
+"""Work that falls due by the clock. Every server does it, so each chore is safe to do twice."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from toolhub.runtime.database import DatabaseLane
+from toolhub.calls.jobs import workers
+from toolhub.kinds.files import versions
+from toolhub.models import Call, Credential, Job, QuotaUse, SandboxRoot, Source, Tenant, Usage
+from toolhub.services.people.consents import expire_sign_ins
+from toolhub.services.tenants.indexes import tend_indexes
+from toolhub.services.tenants.tenants import purge_deleted_tenants
+from toolhub.services.reports.usage import KEPT_DAYS
+
+EVERY_SECONDS = 600
+KEEP_JOBS = timedelta(days=1)
+#: A step deletes this many rows in one transaction. A job's row may hold a large result.
+_ROWS_IN_A_STEP, _JOBS_IN_A_STEP = 5000, 200
+#: SQLite's writers wait by polling, at intervals that grow with the wait from 25 ms to 100 ms. The pause after a step
+#: is half as long as the step, within these bounds, so that the log's writer always gets its turn.
+_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS = 0.03, 0.11
+#: Chores start this far apart, so that quick ones share a thread and a connection.
+_APART_SECONDS = 0.2
+logger = logging.getLogger(__name__)
+
+
+def expire_calls() -> bool:
+    """Remove calls older than TOOLHUB_LOG_DAYS; 0 keeps them for ever."""
+    days = settings.TOOLHUB_LOG_DAYS
+    # In the index's order, so that PostgreSQL does not scan past the rows that earlier steps deleted.
+    old = Call.objects.filter(at__lt=timezone.now() - timedelta(days=days)).order_by("at")
+    return days > 0 and _delete_some(old)
+
+
+def expire_usage() -> bool:
+    """No index goes by time alone, but the oldest sums were stored first."""
+    first = Usage.objects.order_by("pk").values("pk")[:_ROWS_IN_A_STEP]
+    return _delete_some(Usage.objects.filter(pk__in=first, start__lt=time.time() - KEPT_DAYS * Usage.Span.DAY))
+
+
+def expire_jobs() -> bool:
+    before = timezone.now() - KEEP_JOBS
+    return _delete_some(
+        Job.objects.filter(created_at__lt=before, ended_at__lt=before).order_by("created_at"), _JOBS_IN_A_STEP
+    )
+
+
+def expire_versions() -> None:
+    quotas = {(each.tenant_id, each.pk): each.as_root().quota_bytes for each in SandboxRoot.objects.all()}
+    # Going through the folders may take long, and needs no connection.
+    connection.close()
+    versions.expire_versions(quotas)
+
+
+def expire_quota_counts() -> bool:
+    return _delete_some(QuotaUse.objects.filter(day__lt=timezone.now().date() - timedelta(days=1)))
+
+
+def remove_unused_child_folders() -> None:
+    from toolhub.guards.children.folders import remove_unused
+
+    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential)))
+
+
+def _delete_some(rows: QuerySet[Any], most: int | None = None) -> bool:
+    return bool(rows.model.objects.filter(pk__in=rows.values("pk")[: most or _ROWS_IN_A_STEP]).delete()[0])
+
+
+#: One that answers True has more to do.
+CHORES: list[Callable[[], object]] = [
+    expire_calls,
+    expire_versions,
+    expire_jobs,
+    expire_quota_counts,
+    workers.forget_silent,
+    purge_deleted_tenants,
+    expire_usage,
+    expire_sign_ins,
+    remove_unused_child_folders,
+    tend_indexes,
+]
+
+
+async def keep_house() -> None:
+    """Each chore has its own schedule and, while it runs, its own thread, so that none waits for another."""
+    lane = DatabaseLane("housekeeping", threads=len(CHORES))
+    try:
+        async with asyncio.TaskGroup() as group:
+            for chore in CHORES:
+                group.create_task(_repeat(lane, chore))
+                await asyncio.sleep(_APART_SECONDS)
+    finally:
+        lane.close()
+
+
+async def _repeat(lane: DatabaseLane, chore: Callable[[], object]) -> None:
+    while True:
+        try:
+            await run_to_end(lane, chore)
+        except Exception:
+            logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+async def run_to_end(lane: DatabaseLane, chore: Callable[[], object]) -> None:
+    """Run a chore step by step, with a pause for other writers after each."""
+    while True:
+        began = time.monotonic()
+        if await lane.run(chore) is not True:
+            return
+        await asyncio.sleep(min(max((time.monotonic() - began) / 2, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS))

@@ -1,0 +1,1 @@
+"""Manages accounts, memberships, invitations, and the consents that members give to hosts."""

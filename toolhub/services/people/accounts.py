@@ -1,0 +1,117 @@
+"""The accounts that people log in with."""
+
+from dataclasses import dataclass, field
+
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.utils.crypto import get_random_string
+
+from toolhub.models import Invitation
+from toolhub.services.tenants import keys
+from toolhub.services.actors import SYSTEM, Actor
+from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.errors import Conflict, Invalid
+from toolhub.services.inputs.people import NewAccount
+from toolhub.services.people.logins import forget_failures
+
+FIRST_ADMIN = "admin"
+_UNMISTAKABLE = "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789"
+
+
+@dataclass(frozen=True)
+class IssuedAccount:
+    user: User
+    #: This is not stored anywhere, so show it to the user now.
+    password: str = field(repr=False)
+
+
+def create_account(actor: Actor, new: NewAccount) -> IssuedAccount:
+    actor.require_platform("make an account")
+    issued = draft_account(new)
+    with changing(actor) as change:
+        store_account(change, issued.user)
+    return issued
+
+
+def draft_account(new: NewAccount) -> IssuedAccount:
+    """Build an account without saving it. Hashing the password is slow, so it is done before the transaction."""
+    user = User(username=new.username, is_staff=True, is_superuser=new.platform_admin)
+    return IssuedAccount(user, _set_password(user, new.password))
+
+
+def store_account(change: Changing, user: User) -> None:
+    """The calling service must already have authorised this."""
+    if is_taken(user.username):
+        raise Conflict(f"The name '{user}' is taken. Choose another.", "username")
+    user.save()
+    change.record("created", f"account {user}", None, {"platform_admin": [False, user.is_superuser]})
+
+
+def is_taken(username: str) -> bool:
+    return User.objects.filter(username__iexact=username).exists()
+
+
+def reset_password(actor: Actor, user: User, password: str = "") -> str:
+    """Set the given password, or make one.
+
+    End every other way in that someone with the old password could have made.
+    """
+    actor.require_platform("reset a password")
+    password = _set_password(user, password)
+    with changing(actor) as change:
+        user.save(update_fields=["password"])
+        forget_failures(user.username)
+        _end_access(actor, user, "The account's password was reset.")
+        unlinked = user.identities.all().delete()[0]
+        change.record("reset", f"password of {user}", None, {"single_sign_on": [True, False]} if unlinked else None)
+    return password
+
+
+def change_password(actor: Actor, user: User, password: str) -> None:
+    """Change the password of someone who has proved the present one. Their sessions end. Their keys and hosts stay."""
+    _set_password(user, password)
+    with changing(actor) as change:
+        user.save(update_fields=["password"])
+        forget_failures(user.username)
+        change.record("changed", f"password of {user}", None)
+
+
+def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bool) -> None:
+    actor.require_platform("change an account")
+    with changing(actor) as change:
+        user.refresh_from_db()
+        if details := assign(user, {"is_superuser": platform_admin, "is_active": active}):
+            if not User.objects.filter(is_superuser=True, is_active=True).exists():
+                raise Invalid("This would leave no platform admin. Make another first.")
+            change.record("changed", f"account {user}", None, details)
+        if not active:
+            _end_access(actor, user, "The account was disabled.")
+
+
+def _end_access(actor: Actor, user: User, reason: str) -> None:
+    for key in keys.active(user.keys.all()):
+        keys.revoke_key(actor, key, reason=reason)
+    Invitation.objects.filter(inviter=user).delete()
+
+
+def ensure_first_admin() -> str | None:
+    """If the installation has no platform admin, make one and return its password."""
+    taken = User.objects.filter(Q(is_superuser=True) | Q(username__iexact=FIRST_ADMIN))
+    if taken.exists():
+        return None
+    with changing(SYSTEM):
+        if taken.exists():
+            return None
+        return create_account(SYSTEM, NewAccount(username=FIRST_ADMIN, platform_admin=True)).password
+
+
+def _set_password(user: User, password: str) -> str:
+    password = password or get_random_string(20, _UNMISTAKABLE)
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages), "password") from None
+    user.set_password(password)
+    return password

@@ -1,0 +1,57 @@
+"""Ties accounts to the people whom an OpenID Connect provider vouches for."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from toolhub.models import Door, Identity
+from toolhub.services.people import accounts
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+from toolhub.services.errors import Conflict, Forbidden
+
+_NAME_LENGTH = 140
+
+
+def account_of(claims: Mapping[str, Any]) -> User:
+    """Return the account of a verified ID token. A newcomer gets an account that belongs to no tenant."""
+    name = _name_in(claims)
+    with changing(Actor(name, Door.MEMBER)) as change:
+        identity = Identity.objects.filter(issuer=claims["iss"], subject=claims["sub"]).first()
+        if identity is None:
+            names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+            user = User(username=next(each for each in names if not accounts.is_taken(each)))
+            user.set_unusable_password()
+            accounts.store_account(change, user)
+            identity = Identity.objects.create(user=user, issuer=claims["iss"], subject=claims["sub"])
+    if not identity.user.is_active:
+        raise Forbidden("This account is disabled. Ask an admin.")
+    return identity.user
+
+
+def link(user: User, claims: Mapping[str, Any]) -> None:
+    """Let someone who is logged in use single sign-on for that account."""
+    with changing(Actor.of_user(user, Door.MEMBER)) as change:
+        identity, made = Identity.objects.get_or_create(
+            issuer=claims["iss"], subject=claims["sub"], defaults={"user": user}
+        )
+        if identity.user != user:
+            # Someone who tried single sign-on before linking was given an empty account, which may be taken over.
+            if identity.user.is_superuser or identity.user.memberships.exists() or not identity.user.is_active:
+                raise Conflict(f"At the provider you are signed in as someone who has the account '{identity.user}'.")
+            identity.user, made = user, True
+            identity.save()
+        if made:
+            change.record("linked", f"account {user}", None, {"issuer": [None, claims["iss"]]})
+
+
+def _name_in(claims: Mapping[str, Any]) -> str:
+    """Admins add members by name, so only a verified e-mail address may make a name that looks like one."""
+    if claims.get("email") and claims.get("email_verified") is True:
+        name = str(claims["email"])
+    else:
+        name = str(claims.get("preferred_username") or claims.get("email") or "person").replace("@", "_")
+    return re.sub(r"[^\w.@+-]", "_", name)[:_NAME_LENGTH]

@@ -1,0 +1,64 @@
+"""Adds people to tenants, and removes them."""
+
+from dataclasses import dataclass, field
+
+from django.contrib.auth.models import User
+
+from toolhub.models import Membership, Tenant
+from toolhub.services.tenants import keys
+from toolhub.services.people.accounts import create_account
+from toolhub.services.actors import Actor
+from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.errors import Conflict
+from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
+from toolhub.services.credentials.sign_outs import revoke_on_commit
+
+
+@dataclass(frozen=True)
+class AddedMember:
+    membership: Membership
+    #: The password of an account that was made for the member. It is not stored anywhere, so show it now.
+    password: str | None = field(repr=False)
+
+
+def add_member(actor: Actor, tenant: Tenant, new: NewMember) -> AddedMember:
+    actor.require_tenant(tenant)
+    # Whoever makes an account knows its password, and so could follow it into other tenants.
+    actor.require_platform("add a member by name")
+    with changing(actor) as change:
+        user, password = User.objects.filter(username__iexact=new.username).first(), None
+        if user is None:
+            issued = create_account(actor, NewAccount(username=new.username))
+            user, password = issued.user, issued.password
+        return AddedMember(admit(change, tenant, user, new.role), password)
+
+
+def admit(change: Changing, tenant: Tenant, user: User, role: str) -> Membership:
+    """The calling service must already have authorised this."""
+    if tenant.memberships.filter(user=user).exists():
+        raise Conflict(f"'{user}' is a member already.", "username")
+    membership = Membership.objects.create(tenant=tenant, user=user, role=role)
+    change.record("added", _subject(membership), tenant, {"role": [None, role]})
+    return membership
+
+
+def set_role(actor: Actor, membership: Membership, wanted: RoleChange) -> None:
+    actor.require_tenant(membership.tenant)
+    with changing(actor) as change:
+        if details := assign(membership, {"role": wanted.role}):
+            change.record("changed", _subject(membership), membership.tenant, details)
+
+
+def remove_member(actor: Actor, membership: Membership) -> None:
+    """Remove a member. Their own keys, connected hosts and credentials end, and their account stays."""
+    actor.require_tenant(membership.tenant)
+    with changing(actor) as change:
+        change.record("removed", _subject(membership), membership.tenant)
+        for key in keys.active(membership.tenant.keys.filter(user=membership.user)):
+            keys.revoke_key(actor, key, reason="The member was removed.")
+        revoke_on_commit(membership.credentials.all())
+        membership.delete()
+
+
+def _subject(membership: Membership) -> str:
+    return f"member {membership} of {membership.tenant}"

@@ -1,0 +1,1 @@
+"""Reads the call log and the usage totals. Nothing here writes."""

@@ -1,0 +1,1 @@
+"""Adds, changes and reloads sources, and keeps their stored tools up to date."""

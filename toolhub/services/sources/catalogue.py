@@ -1,0 +1,124 @@
+"""Keeps a source's stored tools in step with what the source defines."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+from django.utils import timezone
+
+from toolhub.schemas.declarations import public_name
+from toolhub.contracts import PROMPT, JsonObject, ToolSpec
+from toolhub.models import Source, Tenant, Tool
+from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.services.actors import Actor
+from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.tenants.grants import refuse_name_clashes, store_grants
+from toolhub.services.sources.ownership import require_manager
+
+
+def definition_of(spec: ToolSpec) -> JsonObject:
+    definition: JsonObject = msgspec.json.decode(msgspec.json.encode(spec))
+    return definition
+
+
+def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, hold: bool) -> None:
+    """Store a source's tools.
+
+    With `hold`, those that are new or changed after the first load wait for `accept_tools`.
+    """
+    hold = hold and source.loaded_at is not None
+    stored = {tool.name: tool for tool in source.tools.all()}
+    details: dict[str, list[str]] = {}
+    new, first_accepted = [], []
+    for spec in specs:
+        definition = definition_of(spec)
+        tool = stored.pop(spec.name, None) or Tool(source=source, name=spec.name)
+        before = (tool.state, tool.definition, tool.proposed)
+        # A source's resources change as its data does, so only its first list of them is held.
+        waits = tool.definition is None or spec.role != "resources" or tool.spec.role != "resources"
+        if hold and waits and definition != tool.definition:
+            tool.state, tool.proposed = Tool.State.HELD, definition
+        else:
+            first_accepted += [tool] if tool.definition is None else []
+            _accept(tool, definition)
+        if before == (tool.state, tool.definition, tool.proposed):
+            continue
+        what = "held" if tool.proposed else "changed" if tool.pk else "added"
+        details.setdefault(what, []).append(tool.name)
+        tool.public_name = _public_name(source, tool)
+        if tool.pk:
+            tool.save()
+        else:
+            new.append(tool)
+    Tool.objects.bulk_create(new)
+    if gone := [tool.name for tool in stored.values() if tool.state != Tool.State.GONE]:
+        details["gone"] = gone
+        source.tools.filter(name__in=gone).update(state=Tool.State.GONE, proposed=None)
+        source.tools.filter(name__in=gone, definition=None).delete()
+    assign(source, {"loaded_at": timezone.now(), "checked_at": timezone.now(), "problem": ""})
+    if details:
+        _publish(change, source, first_accepted)
+        change.record("loaded", f"tools of {source}", source.tenant, details)
+
+
+def accept_tools(actor: Actor, source: Source, tool_ids: Collection[int]) -> None:
+    """Accept the held definitions of these tools."""
+    require_manager(actor, source, "accept tools of")
+    with changing(actor) as change:
+        tools = list(source.tools.filter(pk__in=tool_ids, state=Tool.State.HELD))
+        first_accepted = [tool for tool in tools if tool.definition is None]
+        for tool in tools:
+            _accept(tool, tool.proposed)
+            tool.save()
+        if tools:
+            _publish(change, source, first_accepted)
+            change.record("accepted", f"tools of {source}", source.tenant, {"tools": [t.name for t in tools]})
+
+
+def confirm_read_only(actor: Actor, source: Source, tool_ids: Collection[int], *, confirmed: bool) -> None:
+    """Rely, or no longer rely, on the read-only hints of these tools."""
+    require_manager(actor, source, "confirm tools of")
+    with changing(actor) as change:
+        candidates = source.tools.filter(pk__in=tool_ids, read_only=not confirmed).exclude(definition=None)
+        if names := [t.name for t in candidates if t.spec.read_only and t.spec.read_only_is_hint]:
+            source.tools.filter(name__in=names).update(read_only=confirmed)
+            change.touch_users_of(source)
+            action = "confirmed" if confirmed else "unconfirmed"
+            change.record(action, f"read-only tools of {source}", source.tenant, {"tools": names})
+
+
+def rename_tools(source: Source) -> None:
+    """Give the tools the source's present prefix."""
+    tools = list(source.tools.all())
+    for tool in tools:
+        tool.public_name = _public_name(source, tool)
+    Tool.objects.bulk_update(tools, ["public_name"], batch_size=500)
+    refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))
+
+
+def _public_name(source: Source, tool: Tool) -> str:
+    match tool.spec.role:
+        case "prompt":
+            return PROMPT + public_name(source.prefix, tool.name.removeprefix(PROMPT), MAX_TOOL_NAME - len(PROMPT))
+        case "resources":
+            return f"resources:{source.name}"
+    return public_name(source.prefix, tool.name)
+
+
+def _accept(tool: Tool, definition: JsonObject) -> None:
+    if definition != tool.definition:
+        # A confirmation was of the old definition, so it does not carry over.
+        tool.read_only = definition["read_only"] and not definition["read_only_is_hint"]
+    tool.state, tool.definition, tool.proposed = Tool.State.ACTIVE, definition, None
+    tool.description = definition["description"].replace("\0", "")
+
+
+def _publish(change: Changing, source: Source, first_accepted: Sequence[Tool]) -> None:
+    """Grant new tools to the tenants that follow the source, and have all its users reload."""
+    followers = source.followers.values_list("pk", "declared") if first_accepted else ()
+    store_grants(
+        (tenant_id, tool.pk, source.name in declared.get("follows", ()))
+        for tenant_id, declared in followers
+        for tool in first_accepted
+    )
+    refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))
+    change.touch_users_of(source)

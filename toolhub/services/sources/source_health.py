@@ -1,0 +1,39 @@
+"""What is known of a hosted server: whether it answers, what it last wrote, and how it is confined."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from toolhub.runtime.snapshot_loader import source_snapshot
+from toolhub.runtime.source_pool import config_of
+from toolhub.contracts import ToolError
+from toolhub.guards.children import folders, policy
+from toolhub.guards.children.config import ChildConfig
+from toolhub.models import Source, Tenant
+from toolhub.services.actors import Actor
+from toolhub.services.sources.ownership import manages
+
+
+@dataclass(frozen=True)
+class Health:
+    problem: str
+    checked_at: datetime | None
+    #: The end of each process's standard error, by the slug of the tenant that it serves.
+    standard_error: dict[str, str]
+    protections: list[policy.Protection]
+
+
+def health_of(actor: Actor, source: Source) -> Health:
+    actor.require_owner(source.tenant, "see the health of a source of the platform")
+    if not manages(actor, source):
+        # The cause may name a host path or a private address.
+        return Health(source.problem and "It is failing. A platform admin can see why.", source.checked_at, {}, [])
+    try:
+        config = config_of(source_snapshot(source))
+    except ToolError as error:
+        return Health(str(error), source.checked_at, {}, [])
+    # Only platform admins may see a command, or what it prints about the machine.
+    if not (actor.platform and isinstance(config, ChildConfig) and config.command):
+        return Health(source.problem, source.checked_at, {}, [])
+    texts = folders.recent_stderr(source.pk)
+    by_slug = {slug: texts[pk] for pk, slug in Tenant.objects.filter(pk__in=texts).values_list("pk", "slug")}
+    return Health(source.problem, source.checked_at, by_slug, policy.enforcement(config))

@@ -1,0 +1,1 @@
+"""Changes a tenant and what it holds: grants, roots, keys and jobs."""

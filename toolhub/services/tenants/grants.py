@@ -1,0 +1,203 @@
+"""Offers tools to tenants, sets the terms, and withdraws them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from django.db.models import Count, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, NullIf
+
+from toolhub.runtime.log import bulk
+from toolhub.schemas.arguments import check_fixed
+from toolhub.runtime.own_tools import RESERVED_NAMES
+from toolhub.contracts import JsonObject
+from toolhub.guards.compute.pool import with_own_pool
+from toolhub.models import Door, Grant, Source, Tenant, Tool
+from toolhub.services.actors import Actor
+from toolhub.services.changes import assign, changing
+from toolhub.services.errors import Conflict, Invalid, at
+from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.sources.ownership import require_manager
+from toolhub.services.tenants.selection import Selection, ToolFinder, grantable, sources_for
+from toolhub.wording import did_you_mean, quoted
+
+_FOLLOWS = Tenant.follows.through.objects
+_DEFAULT_TERMS = {
+    field.name: field.get_prep_value(field.get_default())
+    for field in Grant._meta.fields
+    if field.name in GrantTerms.model_fields
+}
+_names_are_checked_later = ContextVar("names_are_checked_later", default=False)
+
+
+class NameClash(Conflict):
+    def __init__(self, tenant: Tenant, message: str) -> None:
+        super().__init__(message)
+        self.tenant = tenant
+
+
+def grant_tools(actor: Actor, tenant: Tenant, patterns: Sequence[str]) -> None:
+    """Grant what the patterns name. `source/*` also covers the source's later tools."""
+    actor.require_tenant(tenant)
+    with changing(actor):
+        grant_selection(actor, tenant, ToolFinder(actor).select(tenant, patterns))
+
+
+def grant_tool_ids(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> None:
+    """Grant tools by id, skipping those that the actor may not grant."""
+    with changing(actor):
+        tools = grantable(Tool.objects.filter(pk__in=tool_ids, source__in=actor.restrict(sources_for(tenant))))
+        grant_selection(actor, tenant, Selection({tool.pk: tool for tool in tools.prefetch_related("source")}))
+
+
+def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
+    """Grant a selection, which a ToolFinder must have made for this actor and tenant."""
+    actor.require_tenant(tenant)
+    with changing(actor) as change:
+        granted = set(tenant.grants.values_list("tool_id", flat=True))
+        new = [tool for tool in selection.tools.values() if tool.pk not in granted]
+        for source in {*selection.whole_sources, *(tool.source for tool in new)}:
+            require_manager(actor, source, "grant a tool of")
+        if selection.whole_sources:
+            followed = set(_FOLLOWS.filter(tenant=tenant).values_list("source_id", flat=True))
+            sources = [source for source in selection.whole_sources if source.pk not in followed]
+            _FOLLOWS.bulk_create(_FOLLOWS.model(tenant_id=tenant.pk, source_id=source.pk) for source in sources)
+            for source in sources:
+                if not any(tool.source_id == source.pk for tool in new):
+                    change.record("granted", f"later tools of {source} to {tenant}", tenant)
+        if new:
+            from_manifest = actor.door == Door.MANIFEST
+            store_grants((tenant.pk, tool.pk, from_manifest) for tool in new)
+            change.record("granted", _tools_subject(new, "to", tenant), tenant, _listed(new))
+            refuse_name_clashes(Tenant.objects.filter(pk=tenant.pk))
+
+
+def store_grants(grants: Iterable[tuple[int, int, bool]]) -> None:
+    """Insert grants from `(tenant id, tool id, from_manifest)`. A source's new tools can make a million of them."""
+    columns = ("tenant_id", "tool_id", "from_manifest", *_DEFAULT_TERMS)
+    bulk.insert(Grant, columns, [(*each, *_DEFAULT_TERMS.values()) for each in grants])
+
+
+def unfollow(actor: Actor, tenant: Tenant, source: Source) -> None:
+    """Stop granting the source's later tools. Those that the tenant has stay."""
+    actor.require_tenant(tenant)
+    require_manager(actor, source, "withdraw a tool of")
+    with changing(actor) as change:
+        if _FOLLOWS.filter(tenant=tenant, source=source).delete()[0]:
+            change.record("withdrew", f"later tools of {source} from {tenant}", tenant)
+
+
+def find_grant(tenant: Tenant, path: str) -> Grant:
+    source, _, tool = path.partition("/")
+    if grant := tenant.grants.filter(tool__source__name=source, tool__name=tool).first():
+        return grant
+    paths = map("/".join, tenant.grants.values_list("tool__source__name", "tool__name"))
+    raise Invalid(f"The tenant has no tool {quoted(path)}.{did_you_mean(path, paths)}")
+
+
+def withdraw_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int]) -> None:
+    """Withdraw tools. The tenant also stops following their sources."""
+    actor.require_tenant(tenant)
+    with changing(actor) as change:
+        tools = _named(Tool.objects.filter(grants__tenant=tenant, pk__in=tool_ids))
+        for source in {tool.source for tool in tools}:
+            require_manager(actor, source, "withdraw a tool of")
+        if tools:
+            tenant.grants.filter(tool__in=tools).delete()
+            tenant.follows.remove(*{tool.source_id for tool in tools})
+            change.record("withdrew", _tools_subject(tools, "from", tenant), tenant, _listed(tools))
+
+
+def switch_tools(actor: Actor, tenant: Tenant, tool_ids: Collection[int], *, enabled: bool) -> None:
+    """Switch granted tools on or off. A tenant's own admin may."""
+    actor.require_tenant(tenant)
+    with changing(actor) as change:
+        grants = tenant.grants.filter(tool__in=tool_ids, enabled=not enabled)
+        if tools := _named(Tool.objects.filter(grants__in=grants)):
+            grants.update(enabled=enabled)
+            action = "switched on" if enabled else "switched off"
+            change.record(action, _tools_subject(tools, "for", tenant), tenant, _listed(tools))
+
+
+def update_grant(actor: Actor, grant: Grant, changes: GrantTerms) -> Grant:
+    """Change the given terms, and leave the others."""
+    actor.require_tenant(grant.tenant)
+    with changing(actor):
+        grant.refresh_from_db()
+        _set_terms(actor, grant, changes)
+        with at("name"):
+            refuse_name_clashes(Tenant.objects.filter(pk=grant.tenant_id))
+    return grant
+
+
+def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
+    if "fixed_arguments" in changes.model_fields_set:
+        # This is refused even for unchanged values, or the response would tell a right guess from a wrong one.
+        actor.require_platform("change the terms of a grant", "fixed_arguments")
+    terms = changes.applied_to(grant)
+    if terms["fixed_arguments"] != grant.fixed_arguments:
+        with at("fixed_arguments"):
+            terms["fixed_arguments"] = _checked_fixed_arguments(grant.tool.spec.input_schema, terms["fixed_arguments"])
+    with changing(actor) as change:
+        details = assign(grant, terms)
+        for field in sorted(details.keys() - {"enabled"}):
+            actor.require_platform("change the terms of a grant", field)
+        if "fixed_arguments" in details:
+            # The tenant's admin reads this history, and is not told the values.
+            details["fixed_arguments"] = [sorted(each) for each in details["fixed_arguments"]]
+        if details:
+            change.record("changed", f"grant {grant} to {grant.tenant}", grant.tenant, details)
+
+
+def _checked_fixed_arguments(schema: JsonObject, given: JsonObject) -> JsonObject:
+    fixed, problem, place = with_own_pool(lambda pool: check_fixed(schema, given, pool))
+    if problem:
+        raise Invalid(problem, *place)
+    return fixed
+
+
+@contextmanager
+def checking_names_last(actor: Actor, tenants: QuerySet[Tenant]) -> Iterator[None]:
+    """Open a change in which tool names may clash until its end. It must affect no tenants other than these."""
+    with changing(actor):
+        before = _names_are_checked_later.set(True)
+        try:
+            yield
+        finally:
+            _names_are_checked_later.reset(before)
+        refuse_name_clashes(tenants)
+
+
+def refuse_name_clashes(tenants: QuerySet[Tenant]) -> None:
+    """Raise NameClash if a tenant has two tools of one name. A deleted tenant is checked when it is restored."""
+    if _names_are_checked_later.get():
+        return
+    grants = (
+        Grant.objects.filter(tenant__in=tenants.filter(deleted_at=None))
+        .exclude(tool__state=Tool.State.GONE)
+        .annotate(shown=Coalesce(NullIf("name", Value("")), "tool__public_name"))
+    )
+    names = grants.values_list("tenant", "shown").annotate(n=Count("pk"))
+    # With a LIMIT, PostgreSQL would expect an early match, and take a hundred times as long to find none.
+    for tenant_id, name, _ in names.filter(Q(n__gt=1) | Q(shown__in=RESERVED_NAMES)):
+        first, second, *_ = *grants.filter(tenant=tenant_id, shown=name)[:2], "Toolhub's own"
+        assert isinstance(first, Grant)
+        raise NameClash(
+            first.tenant,
+            f"The tenant '{first.tenant}' would have two tools named '{name}': {first} and {second}. "
+            "Give one source a prefix, or rename one tool for this tenant.",
+        )
+
+
+def _named(tools: QuerySet[Tool]) -> list[Tool]:
+    # A join would read the source's settings, which can be megabytes, again for each tool.
+    return list(tools.only("name", "source").prefetch_related("source"))
+
+
+def _tools_subject(tools: Collection[Tool], preposition: str, tenant: Tenant) -> str:
+    what = f"tool {next(iter(tools))}" if len(tools) == 1 else f"{len(tools)} tools"
+    return f"{what} {preposition} {tenant}"
+
+
+def _listed(tools: Iterable[Tool]) -> JsonObject:
+    return {"tools": [str(tool) for tool in tools]}

@@ -1,0 +1,108 @@
+"""Browses and fills managed roots, and restores what tools overwrote or deleted. A root's rules hold here too."""
+
+import contextlib
+import datetime
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from toolhub.contracts import ToolError
+from toolhub.guards.sandbox.paths import locate, shown
+from toolhub.guards.sandbox.walking import Walk
+from toolhub.kinds.files import arranging, quota
+from toolhub.kinds.files.storing import Store
+from toolhub.kinds.files.versions import KEEP_DAYS, Listed, Version
+from toolhub.models import SandboxRoot
+from toolhub.services.actors import Actor
+from toolhub.services.changes import changing
+from toolhub.services.errors import Forbidden, Invalid, NotFound
+from toolhub.wording import quoted
+
+
+@dataclass(frozen=True)
+class Entry:
+    #: The path from the root. A folder's ends in a slash.
+    path: str
+    size: int | None
+    changed_at: datetime.datetime
+
+
+def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[Entry]:
+    """List a folder, with its subfolders first."""
+    found = []
+    with _managed(actor, root) as store, locate(store.root, folder) as place:
+        for fd, name, path in Walk(place, depth=1).entries():
+            with contextlib.suppress(FileNotFoundError):
+                status = os.stat(name, dir_fd=fd, follow_symlinks=False)
+                changed_at = datetime.datetime.fromtimestamp(status.st_mtime, datetime.UTC)
+                found.append(Entry(shown(path), None if path.endswith("/") else status.st_size, changed_at))
+    return sorted(found, key=lambda entry: entry.size is not None)
+
+
+def used_bytes(actor: Actor, root: SandboxRoot) -> int:
+    with _managed(actor, root) as store:
+        return quota.used_bytes(store.root)
+
+
+def open_file(actor: Actor, root: SandboxRoot, path: str) -> BinaryIO:
+    with _managed(actor, root) as store, locate(store.root, path) as place:
+        return os.fdopen(os.dup(place.open_file()), "rb")
+
+
+def upload(actor: Actor, root: SandboxRoot, path: str, pieces: Iterable[bytes], size: int) -> None:
+    """Upload a file, even to a root that is read-only for tools. A file that it replaces is kept as a version."""
+    with _managed(actor, root) as store, store.file(path) as place:
+        store.put(place, pieces, size)
+    _record(actor, root, "uploaded", place.path)
+
+
+def make_folder(actor: Actor, root: SandboxRoot, path: str) -> None:
+    with _managed(actor, root) as store:
+        arranging.make_folder(store, path)
+    _record(actor, root, "created", path)
+
+
+def delete(actor: Actor, root: SandboxRoot, path: str) -> None:
+    with _managed(actor, root) as store:
+        arranging.delete(lambda: None, store, path, recursive=True)
+    _record(actor, root, "deleted", path)
+
+
+def versions(actor: Actor, root: SandboxRoot, text: str = "") -> Listed:
+    """Return the versions whose path holds the text, newest first. Each is read lazily, so slice the list first."""
+    with _opened(actor, root) as store:
+        return store.versions.newest_first(text)
+
+
+def restore(actor: Actor, root: SandboxRoot, version_id: str) -> Version:
+    with _opened(actor, root) as store:
+        if root.path and not root.writable:
+            actor.require_platform("restore a file in a read-only folder of the server")
+        if (version := store.versions.get(version_id)) is None:
+            raise NotFound(f"There is no such version. Versions are kept for up to {KEEP_DAYS} days.")
+        store.restore(version.id, version.path)
+    _record(actor, root, "restored", version.path)
+    return version
+
+
+@contextlib.contextmanager
+def _opened(actor: Actor, root: SandboxRoot) -> Iterator[Store]:
+    actor.require_tenant(root.tenant)
+    try:
+        yield Store(root.tenant_id, root.as_root())
+    except ToolError as error:
+        raise Invalid(str(error)) from None
+
+
+@contextlib.contextmanager
+def _managed(actor: Actor, root: SandboxRoot) -> Iterator[Store]:
+    with _opened(actor, root) as store:
+        if root.path:
+            raise Forbidden("This root is a folder on the server. Only those that Toolhub keeps can be browsed here.")
+        yield store
+
+
+def _record(actor: Actor, root: SandboxRoot, action: str, path: str) -> None:
+    with changing(actor) as change:
+        change.record(action, f"file {quoted(shown(path), 100)} in {root.tenant}/{root}", root.tenant)

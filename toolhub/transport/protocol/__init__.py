@@ -1,0 +1,1 @@
+"""MCP's messages, revisions and sessions, whichever transport carries them."""
