@@ -143,14 +143,14 @@ def time_requests(wanted: Callable[[str], object]) -> None:
 
 
 def time_work(wanted: Callable[[str], object], folder: str) -> None:
-    from toolhub.services.installation.housekeeping import CHORES
+    from toolhub.services.installation.housekeeping import CLEANUPS
 
     run = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True)
     work = {
         f"command {each}": partial(run, [TOOLHUB, *each.replace("FILE", f"{folder}/backup").split()])
         for each in COMMANDS
     }
-    for name, each in (work | {f"chore {chore.__name__}": chore for chore in CHORES}).items():
+    for name, each in (work | {f"chore {cleanup.__name__}": cleanup for cleanup in CLEANUPS}).items():
         if wanted(name):
             began = time.monotonic()
             each()

@@ -6,9 +6,9 @@ from django.contrib.auth.models import User
 from django.db import connection, transaction
 
 from toolhub.models import ApiKey, Call, Change, Grant, Membership, SandboxRoot, Source, Tenant, Tool, Usage
-from toolhub.services.sources import sources
 from toolhub.services.actors import SYSTEM
 from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import draft_source, load_tools
 
 #: At size 1.
@@ -58,7 +58,7 @@ def _add_tenants(numbers: range, tool_ids: list[int]) -> None:
     for root in SandboxRoot.objects.bulk_create(SandboxRoot(tenant=tenant, name="files") for tenant in tenants):
         root.folder.mkdir(parents=True, exist_ok=True)
     Change.objects.bulk_create(
-        Change(actor="bench", door="api", tenant=tenant, action="changed", subject=f"tenant {tenant}")
+        Change(actor="bench", origin="api", tenant=tenant, action="changed", subject=f"tenant {tenant}")
         for tenant in tenants * (CHANGES // TENANTS)
     )
     users = User.objects.bulk_create(User(username=f"person-{n}" if n else "tenant") for n in numbers)

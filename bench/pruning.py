@@ -16,20 +16,22 @@ TENANTS = 1000
 
 
 def store_calls(numbers: range, age: float) -> None:
-    from toolhub.runtime.log.entries import Entry
+    from toolhub.runtime.log.entries import LogEntry
     from toolhub.runtime.log.storing import store
 
     at, arguments = time.time() - age, '{"name": "Ada"}'
     store(
-        [Entry(at, n % TENANTS + 1, n % TENANTS, "key", f"basics/t{n % 7}", arguments, "ok") for n in numbers], (), ()
+        [LogEntry(at, n % TENANTS + 1, n % TENANTS, "key", f"basics/t{n % 7}", arguments, "ok") for n in numbers],
+        (),
+        (),
     )
 
 
 async def measure(rows: int) -> None:
-    from toolhub.runtime.database import DatabaseLane
+    from toolhub.runtime.database import DatabaseExecutor
     from toolhub.services.installation import housekeeping
 
-    writer, pruner = DatabaseLane("log"), DatabaseLane("housekeeping")
+    writer, pruner = DatabaseExecutor("log"), DatabaseExecutor("housekeeping")
 
     async def write_ms() -> float:
         await asyncio.sleep(0.02)
@@ -59,8 +61,8 @@ def main() -> None:
         if options.postgres:
             os.environ["TOOLHUB_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         django.setup()
-        from toolhub.runtime.database import close_database
         from toolhub.models import Call
+        from toolhub.runtime.database import close_database
         from toolhub.services.installation.setup import prepare
 
         stack.callback(close_database)

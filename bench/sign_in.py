@@ -86,7 +86,7 @@ class Member:
         Endpoint(self.resource, self.issued["access_token"]).call("ping")
 
 
-def time_chores(toolhub: Toolhub, size: int) -> None:
+def time_cleanups(toolhub: Toolhub, size: int) -> None:
     from oauth2_provider.models import RefreshToken
 
     from toolhub.models import Consent
@@ -132,7 +132,7 @@ def main() -> None:
             run = summary([each[name] for each in rounds[1:]])
             print(f"{name}: {run.per_second:,.0f}/s (p99 {run.p99_ms:.1f} ms)")
         print(f"Peak resident, with the pages loaded: {server.peak_megabytes():.0f} MB")
-    time_chores(toolhub, size)
+    time_cleanups(toolhub, size)
 
 
 if __name__ == "__main__":

@@ -14,16 +14,15 @@ from tests.support.clients import Endpoint
 from tests.support.environments import install_wheel
 from tests.support.processes import Installation
 from tests.support.servers import Postgres, Redis
-from toolhub.models import Door
-from toolhub.services.tenants import keys
-from toolhub.services.sources import sources
-from toolhub.services.tenants import tenants
+from toolhub.models import ChangeOrigin
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.inputs.tenants import NewKey, NewTenant
 from toolhub.services.installation.setup import store_built_ins
+from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import draft_source, load_tools
+from toolhub.services.tenants import keys, tenants
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -125,7 +124,7 @@ def flush_without_locks():
 def platform(transactional_db):
     """A platform admin, in an installation that holds only the built-in sources."""
     store_built_ins()
-    return Actor("tester", Door.COMMAND, platform=True)
+    return Actor("tester", ChangeOrigin.COMMAND, platform=True)
 
 
 @pytest.fixture

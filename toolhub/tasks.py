@@ -9,9 +9,9 @@ from typing import Any
 import uvloop
 from celery import current_app, shared_task, signals
 
-from toolhub.runtime.hub import Hub, WorkerIdentity
 from toolhub.calls.jobs import queue, workers
 from toolhub.calls.worker import execute_job, running_hub
+from toolhub.runtime.hub import Hub, WorkerIdentity
 
 
 class _HubThread:

@@ -8,7 +8,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "toolhub_site.settings")
 _django = get_asgi_application()
 
 from toolhub.monitoring.requests import Monitored  # noqa: E402 - models load only after Django's set-up
-from toolhub.transport.http.bodies import Bounded  # noqa: E402
+from toolhub.transport.http.bodies import BodyLimit  # noqa: E402
 from toolhub.transport.http.router import Router  # noqa: E402
 
-application = Monitored(Router(Bounded(_django)))
+application = Monitored(Router(BodyLimit(_django)))

@@ -6,8 +6,8 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from toolhub.models import LoginAttempt
-from toolhub.services.people import accounts
 from toolhub.services.inputs.people import NewAccount
+from toolhub.services.people import accounts
 
 PASSWORD = "correct horse battery"
 

@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from toolhub.models import Source
-from toolhub.services.people import accounts
 from toolhub.services.inputs.people import NewAccount
+from toolhub.services.people import accounts
 
 pytestmark = pytest.mark.once
 expect.set_options(timeout=30_000)

@@ -10,8 +10,8 @@ from tests.support.lark import Lark
 from tests.support.web import WebService, reply
 from toolhub.admin.site import SITE, url
 from toolhub.models import Grant, Source, Tenant, Tool
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 TESTS = Path(__file__).parents[1]
 HOSTED = {

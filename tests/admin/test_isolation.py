@@ -19,14 +19,14 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.log.storing import store
 from toolhub.contracts import ToolSpec
 from toolhub.models import Installation, Tenant
 from toolhub.models.fields import JsonText
+from toolhub.runtime.log.entries import LogEntry
+from toolhub.runtime.log.storing import store
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.sources import catalogue
 from toolhub.services.tenants import keys
-from toolhub.services.inputs.tenants import NewKey
 
 PARAMETER = re.compile(r"<(?:(\w+):)?\w+>")
 
@@ -102,7 +102,7 @@ def planted(side):
         # What belongs to no tenant is the platform's, which a tenant's admin must not see either.
         if model is not Installation and (side is OTHER or reaches_tenant(model)):
             plant(model, side, rows)
-    store([Entry(time.time(), side.id, side.id, side.text, side.text, side.text, "error", side.text)], (), ())
+    store([LogEntry(time.time(), side.id, side.id, side.text, side.text, side.text, "error", side.text)], (), ())
     return rows
 
 

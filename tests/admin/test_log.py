@@ -6,16 +6,16 @@ import time
 import pytest
 from django.db import connection, transaction
 
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.log.storing import store
 from toolhub.models import ApiKey
-from toolhub.services.reports.call_log import CallFilter, find_calls
+from toolhub.runtime.log.entries import LogEntry
+from toolhub.runtime.log.storing import store
 from toolhub.services.inputs.parsing import parse
+from toolhub.services.reports.call_log import CallFilter, find_calls
 
 
 def log(tenant, count=1, **fields):
     defaults = {"at": time.time(), "key_id": None, "caller": "ci", "tool": "a/b", "arguments": "{}", "outcome": "ok"}
-    store([Entry(tenant_id=tenant.pk, **defaults | fields) for _ in range(count)], (), ())
+    store([LogEntry(tenant_id=tenant.pk, **defaults | fields) for _ in range(count)], (), ())
 
 
 def test_the_log_is_filtered_and_paged(admin, make_tenant):

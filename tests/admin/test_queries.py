@@ -4,10 +4,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from toolhub.admin.site import SITE, url
-from toolhub.runtime.log.entries import Entry
+from toolhub.runtime.log.entries import LogEntry
 from toolhub.runtime.log.storing import store
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 
 def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant, make_source):
@@ -15,7 +15,7 @@ def test_a_list_makes_no_more_queries_for_more_rows(admin, platform, make_tenant
         make_source(name)
         tenant = make_tenant(tools=[f"{name}/*"], roots={"docs": {}})
         key = keys.create_key(platform, tenant, NewKey()).key
-        store([Entry(time.time(), tenant.pk, key.pk, "ci", f"{name}/echo", "{}", "ok")], (), ())
+        store([LogEntry(time.time(), tenant.pk, key.pk, "ci", f"{name}/echo", "{}", "ok")], (), ())
 
     def queries(page):
         with CaptureQueriesContext(connection) as made:

@@ -8,9 +8,8 @@ from tests.support.clients import Endpoint
 from tests.support.forms import Filled
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Change, Grant, Tenant, Tool
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import grants, keys
 
 TOKEN = r"thk_\w{40}"
 
@@ -30,7 +29,7 @@ def test_one_page_makes_a_tenant_whose_key_works_and_is_shown_once(admin, server
     assert "no-store" in page.headers["Cache-Control"]
     kept = [admin.cookies, [each.get_decoded() for each in Session.objects.all()], list(Change.objects.values())]
     assert token not in str(kept) + admin.get(f"/admin/toolhub/tenant/{Tenant.objects.get().pk}/connect/").text
-    assert {(each.actor, each.door) for each in Change.objects.exclude(tenant=None)} == {("person0", "admin")}
+    assert {(each.actor, each.origin) for each in Change.objects.exclude(tenant=None)} == {("person0", "admin")}
 
 
 def test_a_refusal_shows_at_its_field_and_makes_nothing(admin):

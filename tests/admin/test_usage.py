@@ -1,9 +1,9 @@
 import time
 
 from tests.support.processes import eventually
-from toolhub.runtime.log.entries import Entry
+from toolhub.models import ChangeOrigin
+from toolhub.runtime.log.entries import LogEntry
 from toolhub.runtime.log.storing import store
-from toolhub.models import Door
 from toolhub.services.actors import Actor
 from toolhub.services.reports.usage import UsageQuery, usage
 
@@ -27,16 +27,16 @@ def test_usage_counts_each_call_error_and_refusal_once(make_source, make_tenant,
     expected = {"tally/write": (3, 0, 0), "tally/fail": (1, 1, 0)}
     assert counts(platform, by="tool", tenant=other.tenant.slug) == expected
     assert counts(platform, by="tool").items() >= expected.items()
-    neighbour = Actor("neighbour", Door.ADMIN, tenant_ids=frozenset([host.tenant.pk]))
+    neighbour = Actor("neighbour", ChangeOrigin.ADMIN, tenant_ids=frozenset([host.tenant.pk]))
     for by in ("hour", "day", "tenant", "tool"):
         assert list(counts(neighbour, by=by).values()) == [(1, 0, 0)]
 
 
 def test_a_job_counts_when_it_ends_with_its_whole_time(make_tenant, platform):
     tenant = make_tenant()
-    began = Entry(time.time(), tenant.pk, None, "key", "slow/work", "", "started")
+    began = LogEntry(time.time(), tenant.pk, None, "key", "slow/work", "", "started")
     store([began], (), ())
     assert counts(platform, by="tool", tenant=tenant.slug) == {}
-    store((), [Entry(began.at, tenant.pk, None, "key", "slow/work", "", "ok", duration_ms=900, id=began.id)], ())
+    store((), [LogEntry(began.at, tenant.pk, None, "key", "slow/work", "", "ok", duration_ms=900, id=began.id)], ())
     [row] = usage(platform, UsageQuery(by="tool", tenant=tenant.slug))
     assert (row.calls, row.mean_ms, row.slowest_ms) == (1, 900, 900)

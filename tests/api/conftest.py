@@ -1,8 +1,8 @@
 import httpx2
 import pytest
 
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 _http = httpx2.Client(timeout=60)
 

@@ -8,18 +8,15 @@ from django.utils import timezone
 from tests.support.processes import eventually
 from tests.support.web import WebService, reply
 from toolhub.models import Change, Job
-from toolhub.services.credentials import credentials
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
-from toolhub.services.tenants import tenants
-from toolhub.services.tenants import trials
 from toolhub.services.actors import Actor
+from toolhub.services.credentials import credentials
 from toolhub.services.credentials.credentials import CredentialValues
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
+from toolhub.services.people import members
+from toolhub.services.tenants import grants, keys, tenants, trials
 
 EDIT = {"path": "a.txt", "edits": [{"old_text": "one", "new_text": "one two"}]}
 

@@ -11,8 +11,8 @@ from django.test.utils import CaptureQueriesContext
 
 from tests.support.processes import eventually
 from toolhub.api.operations import all_operations
-from toolhub.services.people import members
 from toolhub.services.inputs.people import NewMember
+from toolhub.services.people import members
 
 #: Made-up input must not make the server connect anywhere or run anything, nor end the key or tenant in use.
 #: So an operation that writes is fuzzed only if it is named here.

@@ -6,13 +6,11 @@ from django.utils import timezone
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
-from toolhub.runtime.snapshot_loader import SnapshotLoader
 from toolhub.models import ApiKey
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
-from toolhub.services.tenants import tenants
+from toolhub.runtime.snapshot_loader import SnapshotLoader
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
+from toolhub.services.tenants import grants, keys, tenants
 from toolhub.wording import did_you_mean
 
 
@@ -127,16 +125,16 @@ def test_a_source_is_closed_when_the_tenant_loses_it(probe, make_source, tmp_pat
     eventually(lambda: journal.exists() and journal.read_text() == "closed\n")
 
 
-def test_tenants_share_an_offer_only_while_their_terms_are_the_same(make_source, make_tenant, platform):
+def test_tenants_share_a_granted_tool_only_while_their_terms_are_the_same(make_source, make_tenant, platform):
     make_source()
     tenants = [make_tenant(tools=["probe/*"], approval=approval) for approval in ([], [], ["probe/*"])]
     loader = SnapshotLoader()
-    first, alike, guarded = (loader.load_tenant(each.pk).offers["echo"] for each in tenants)
+    first, alike, guarded = (loader.load_tenant(each.pk).tools["echo"] for each in tenants)
     assert alike is first
     assert (first.approval, guarded.approval) == (False, True)
     assert guarded.source.config is first.source.config
     make_source(hold=True)
-    assert loader.load_tenant(tenants[0].pk).offers["echo"].source.config["hold"]
+    assert loader.load_tenant(tenants[0].pk).tools["echo"].source.config["hold"]
 
 
 def test_a_misspelt_name_is_recognised_among_thousands():

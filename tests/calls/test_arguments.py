@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.schemas.arguments import ArgumentRules
-from toolhub.schemas.publishing import published_schema
 from toolhub.contracts import ToolError
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.schemas import compile_schema
-from toolhub.services.tenants import grants
+from toolhub.schemas.arguments import ArgumentRules
+from toolhub.schemas.publishing import published_schema
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.tenants import grants
 
 SCHEMA = {
     "type": "object",

@@ -7,17 +7,17 @@ import pytest
 from django.db import OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 
-from toolhub.runtime.database import DatabaseLane
-from toolhub.runtime.key_lookups import KeyLookups
 from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import Installation
+from toolhub.runtime.database import DatabaseExecutor
+from toolhub.runtime.key_lookups import KeyLookups
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.tenants.keys import create_key
 
 
 @pytest.fixture
 def lane(platform):
-    lane = DatabaseLane("test", threads=2, patience=0.1)
+    lane = DatabaseExecutor("test", threads=2, patience=0.1)
     yield lane
     lane.close()
 
@@ -50,7 +50,7 @@ def test_a_transaction_that_work_leaves_open_is_rolled_back(platform):
         connection.cursor().execute("BEGIN")
         Installation.objects.update(home_id="careless")
 
-    lane = DatabaseLane("test")
+    lane = DatabaseExecutor("test")
     asyncio.run(lane.run(careless))
     assert asyncio.run(lane.run(Installation.objects.get)).home_id != "careless"
     mark("next")
@@ -58,7 +58,7 @@ def test_a_transaction_that_work_leaves_open_is_rolled_back(platform):
 
 
 def test_one_tenants_backlog_leaves_threads_for_another():
-    lane, release = DatabaseLane("test", threads=4, patience=10), threading.Event()
+    lane, release = DatabaseExecutor("test", threads=4, patience=10), threading.Event()
 
     async def scenario():
         current_tenant.set(1)

@@ -7,15 +7,15 @@ from unittest.mock import Mock
 import pytest
 from django.db import OperationalError
 
-from toolhub.runtime import snapshot_cache
-from toolhub.runtime.log import buffer
-from toolhub.runtime import hub as hubs
 from toolhub.calls.call import CallRequest
 from toolhub.calls.identity import identify
 from toolhub.calls.pipeline import handle
-from toolhub.runtime.errors import Unavailable
 from toolhub.calls.worker import running_hub
 from toolhub.models import Call
+from toolhub.runtime import hub as hubs
+from toolhub.runtime import snapshot_cache
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.log import buffer
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.tenants.keys import create_key
 
@@ -90,7 +90,7 @@ def test_a_database_that_hangs_holds_up_neither_a_write_nor_a_stop(credentials, 
     back = threading.Event()
     monkeypatch.setattr(buffer, "store", lambda *entries: back.wait(120))
     for module in (buffer, hubs):
-        monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
+        monkeypatch.setattr(module, "TIMEOUT_SECONDS", 0.1)
 
     async def scenario():
         async with running_hub() as hub:

@@ -6,10 +6,10 @@ import pytest
 from django.db import connection
 
 from tests.support.web import WebService, reply
-from toolhub.runtime.snapshot_loader import SnapshotLoader
 from toolhub.guards.secrets import encryption
-from toolhub.services.tenants import grants
+from toolhub.runtime.snapshot_loader import SnapshotLoader
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.tenants import grants
 
 WHO = {"who": {"description": "Says who calls.", "path": "/who"}}
 
@@ -29,13 +29,13 @@ def make_crm(web, make_source):
     return make_crm
 
 
-def test_a_shared_offer_shares_no_connection_result_or_rate(make_crm, make_tenant, connect, platform, web):
+def test_a_shared_granted_tool_shares_no_connection_result_or_rate(make_crm, make_tenant, connect, platform, web):
     make_crm(secrets={"TOKEN": "token-of-all"})
     tenants = [make_tenant(tools=["crm/*"]) for _ in range(2)]
     for tenant in tenants:
         grants.update_grant(platform, grants.find_grant(tenant, "crm/who"), GrantTerms(rate_limit="2/day"))
     loader = SnapshotLoader()
-    one, other = (loader.load_tenant(each.pk).offers["who"] for each in tenants)
+    one, other = (loader.load_tenant(each.pk).tools["who"] for each in tenants)
     assert one is other
     answers = set()
     for host in map(connect, tenants):
@@ -57,7 +57,7 @@ def test_sources_that_differ_only_in_a_secret_keep_their_own(make_crm, make_tena
         assert web.last.headers["x-token"] == f"token-of-{host.tenant.slug}"
 
 
-def test_an_offer_that_takes_a_credential_or_other_fixed_arguments_is_not_shared(
+def test_a_granted_tool_that_takes_a_credential_or_other_fixed_arguments_is_not_shared(
     make_crm, make_source, make_tenant, platform
 ):
     make_crm(headers={"X-Token": "${tenant.TOKEN}"})
@@ -66,9 +66,9 @@ def test_an_offer_that_takes_a_credential_or_other_fixed_arguments_is_not_shared
     for tenant, value in zip(tenants, (1, True), strict=True):
         grants.update_grant(platform, grants.find_grant(tenant, "probe/echo"), GrantTerms(fixed_arguments={"a": value}))
     loader = SnapshotLoader()
-    offers = [loader.load_tenant(each.pk).offers for each in tenants]
-    assert [each["who"].source.tenant[0] for each in offers] == [each.pk for each in tenants]
-    assert [type(each["echo"].fixed_arguments["a"]) for each in offers] == [int, bool]
+    tools = [loader.load_tenant(each.pk).tools for each in tenants]
+    assert [each["who"].source.tenant[0] for each in tools] == [each.pk for each in tenants]
+    assert [type(each["echo"].fixed_arguments["a"]) for each in tools] == [int, bool]
 
 
 @pytest.mark.parametrize("moment", range(1, 7))
@@ -85,7 +85,7 @@ def test_a_change_during_a_load_never_pairs_a_secret_with_another_address(make_s
         return execute(*statement)
 
     with connection.execute_wrapper(change_first):
-        source = SnapshotLoader().load_tenant(tenant.pk).offers["echo"].source
+        source = SnapshotLoader().load_tenant(tenant.pk).tools["echo"].source
     assert (source.config["address"], *map(encryption.decrypt, source.secrets.values())) in [
         (f"https://{age}.example", f"secret-of-{age}") for age in ("old", "new")
     ]

@@ -5,10 +5,10 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from tests.support.clients import Endpoint
-from toolhub.models import Door, Membership
-from toolhub.services.tenants import keys
+from toolhub.models import ChangeOrigin, Membership
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ class Member:
         self.membership = Membership.objects.create(tenant=tenant, user=self.user, role=role)
         self.browser, self.page = Client(), f"/me/t/{tenant.slug}/credentials/"
         self.browser.force_login(self.user)
-        token = keys.create_own_key(Actor.of_user(self.user, Door.MEMBER), tenant, NewKey()).token
+        token = keys.create_own_key(Actor.of_user(self.user, ChangeOrigin.MEMBER), tenant, NewKey()).token
         self.host = Endpoint(f"{server.url}/t/{tenant.slug}/mcp", token)
 
     def give(self, source, **values):

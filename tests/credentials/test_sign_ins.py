@@ -19,22 +19,22 @@ from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
 from tests.support.sign_in import query_of
 from tests.support.web import WebService, reply
-from toolhub.runtime import stored_tokens
 from toolhub.contracts import ToolError
-from toolhub.guards.secrets import encryption
 from toolhub.guards.outbound.oauth import discovery
 from toolhub.guards.outbound.oauth.token_requests import read_tokens
+from toolhub.guards.secrets import encryption
 from toolhub.kinds import get_kind
 from toolhub.models import Credential
-from toolhub.services.credentials import credentials
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
-from toolhub.services.sources import sources
+from toolhub.runtime import stored_tokens
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
+from toolhub.services.credentials import credentials
 from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.people import members
+from toolhub.services.sources import sources
+from toolhub.services.tenants import keys
 
 
 class Protected:
@@ -333,7 +333,7 @@ def test_chromium_signs_in_to_another_toolhub(fresh, server, make_source, make_t
     before = json.loads(encryption.decrypt(row.ciphertext))
     with changing(platform) as change:
         credentials.store(
-            change, credentials.Slot(source, tenant, added.membership), json.dumps(before | {"renew_at": 1})
+            change, credentials.CredentialSlot(source, tenant, added.membership), json.dumps(before | {"renew_at": 1})
         )
 
     def renewed():

@@ -15,19 +15,17 @@ from tests.api.conftest import Api
 from tests.manifest.conftest import run
 from tests.support.processes import eventually
 from tests.support.web import WebService, reply
-from toolhub.guards.secrets import encryption
-from toolhub.guards.secrets import references
+from toolhub.guards.secrets import encryption, references
 from toolhub.kinds import get_kind
 from toolhub.models import Change, Credential, Source
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
-from toolhub.services.sources import sources
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.inputs.tenants import GrantTerms, NewKey
 from toolhub.services.installation.secret_key import rotate_secret_key
+from toolhub.services.people import members
+from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import draft_source
+from toolhub.services.tenants import grants, keys
 
 WHO = {"who": {"description": "Says who calls.", "path": "/who"}}
 #: An MCP server that tells its process, its home and its token, backwards so that it is not masked.

@@ -16,16 +16,16 @@ from toolhub.services.tenants import grants
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
 
 
-def client_of(door, host, laptop, **options):
-    if door == "sse":
+def client_of(transport, host, laptop, **options):
+    if transport == "sse":
         headers = {"Authorization": f"Bearer {host.token}"}
         return Client(sse_client(host.url.replace("/mcp", "/sse"), headers, max_sse_event_size=None), **options)
     return stdio.official(laptop.environment | {"TOOLHUB_KEY": host.token}, "--url", host.url, **options)
 
 
 @pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
-@pytest.mark.parametrize("door", ["sse", "bridge"])
-async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal, platform):
+@pytest.mark.parametrize("transport", ["sse", "bridge"])
+async def test_a_whole_conversation(transport, mode, revision, acme, laptop, journal, platform):
     steps, changed = [], asyncio.Event()
     awaited = {"notifications/tools/list_changed", "notifications/resources/list_changed"}
 
@@ -38,7 +38,7 @@ async def test_a_whole_conversation(door, mode, revision, acme, laptop, journal,
         if not awaited:
             changed.set()
 
-    client = client_of(door, acme, laptop, mode=mode, message_handler=on_message)
+    client = client_of(transport, acme, laptop, mode=mode, message_handler=on_message)
 
     async def echoed(tool, **arguments):
         return json.loads((await client.call_tool(tool, arguments)).content[0].text)["arguments"] == arguments
@@ -81,11 +81,11 @@ def asking(make_source, make_tenant, connect):
     return connect(make_tenant(tools=["asks/*"]))
 
 
-@pytest.mark.parametrize("door", ["sse", "bridge"])
-async def test_a_request_for_input_reaches_the_host_and_its_answer_the_tool(door, asking, laptop):
+@pytest.mark.parametrize("transport", ["sse", "bridge"])
+async def test_a_request_for_input_reaches_the_host_and_its_answer_the_tool(transport, asking, laptop):
     async def answer(context, params):
         return ElicitResult(action="accept", content={"username": f"{params.message} Ada"})
 
     for mode in ("legacy", "auto"):
-        async with client_of(door, asking, laptop, mode=mode, elicitation_callback=answer) as client:
+        async with client_of(transport, asking, laptop, mode=mode, elicitation_callback=answer) as client:
             assert "Who? Ada" in (await client.call_tool("test_elicitation", {"message": "Who?"})).content[0].text

@@ -1,4 +1,4 @@
-"""The real Codex and the real Inspector, through the doors other than Streamable HTTP."""
+"""The real Codex and the real Inspector, through the transports other than Streamable HTTP."""
 
 import json
 import os
@@ -29,8 +29,8 @@ def test_codex_calls_through_the_bridge_and_reads_a_local_folder(host, server, t
         assert call("local", "read_file", path="a.txt")[0]["text"] == "1: first"
 
 
-@pytest.mark.parametrize("door", ["sse", "bridged", "local"])
-def test_the_inspector_calls_a_tool(door, host, tmp_path):
+@pytest.mark.parametrize("transport", ["sse", "bridged", "local"])
+def test_the_inspector_calls_a_tool(transport, host, tmp_path):
     inspector = program("mcp-inspector", "npm install --prefix build @modelcontextprotocol/inspector")
     on_stdio = {"command": TOOLHUB, "env": {"TOOLHUB_KEY": host.token, "TOOLHUB_HOME": str(tmp_path / "home")}}
     headers = {"Authorization": f"Bearer {host.token}"}
@@ -40,7 +40,7 @@ def test_the_inspector_calls_a_tool(door, host, tmp_path):
         "local": on_stdio | {"args": ["stdio", "--root", str(tmp_path)]},
     }
     (config := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
-    command = [inspector, "--cli", "--config", config, "--server", door, "--method", "tools/call"]
+    command = [inspector, "--cli", "--config", config, "--server", transport, "--method", "tools/call"]
     command += ["--tool-name", "hello", "--tool-arg", "name=Ada"]
     output = subprocess.check_output(command, env=os.environ | {"HOME": str(tmp_path)}, stdin=subprocess.DEVNULL)
     assert json.loads(output)["content"][0]["text"] == "Hello, Ada!"

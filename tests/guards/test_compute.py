@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.processes import eventually
-from toolhub.runtime.log import excerpts
 from toolhub.contracts import OverBudget, ToolError
 from toolhub.guards.compute import pool as pools
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.selecting import select_if_cheap
 from toolhub.guards.fairness.threads import current_tenant
+from toolhub.runtime.log import excerpts
 
 pytestmark = pytest.mark.once
 

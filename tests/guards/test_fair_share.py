@@ -4,8 +4,8 @@ import weakref
 
 import pytest
 
-from toolhub.guards.fairness.threads import FairExecutor, current_lane, current_tenant, using
 from toolhub.guards.fairness.pacing import paced
+from toolhub.guards.fairness.threads import FairExecutor, current_lane, current_tenant, using
 
 
 def submit(pool, tenant, *work):

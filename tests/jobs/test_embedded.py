@@ -11,11 +11,9 @@ from tests.support.clients import MODERN, messages_of
 from tests.support.processes import eventually
 from toolhub.calls.jobs import own, rows
 from toolhub.models import Job
-from toolhub.services.tenants import grants
-from toolhub.services.installation import housekeeping
-from toolhub.services.tenants import jobs
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.installation import housekeeping
+from toolhub.services.tenants import grants, jobs, keys
 
 TASKS = {"capabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
 

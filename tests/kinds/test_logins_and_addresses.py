@@ -8,9 +8,9 @@ import pytest
 from tests.kinds.test_email import MAIL, serve_mail  # noqa: F401 - a fixture
 from tests.support.lark import APP, Lark
 from tests.support.web import WebService, reply
-from toolhub.models import Door
-from toolhub.services.credentials import credentials
+from toolhub.models import ChangeOrigin
 from toolhub.services.actors import Actor
+from toolhub.services.credentials import credentials
 from toolhub.services.credentials.credentials import CredentialValues
 from toolhub.services.errors import Forbidden
 from toolhub.services.inputs.sources import SourceInput
@@ -92,7 +92,7 @@ MAILER = {"kind": "email", "sender": "a@example.com", "allowed_recipients": ["ex
 def test_a_tenants_admin_is_told_of_a_private_address_when_saving(make_tenant, host):
     """Drafting connects to nothing."""
     tenant = make_tenant()
-    admin = Actor("them", Door.ADMIN, tenant_ids=frozenset([tenant.pk]))
+    admin = Actor("them", ChangeOrigin.ADMIN, tenant_ids=frozenset([tenant.pk]))
     oauth = {"base_url": "https://api.example", "oauth_client_id": "a", "oauth_client_secret": "b"}
     for settings in (
         {"kind": "http", "base_url": f"http://{host}:9000"},

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tests.support.processes import eventually
 from toolhub.kinds.tool_search.words import terms
-from toolhub.services.tenants import grants
-from toolhub.services.installation.diagnosis import diagnose
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.installation.diagnosis import diagnose
+from toolhub.services.tenants import grants
 
 CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
 TOOLS = {
@@ -71,7 +71,7 @@ def test_a_search_finds_only_what_the_key_may_call(searching, connect, platform)
     assert found(connect(searching), "postcode") == []
 
 
-def test_a_call_through_a_door_is_checked_and_logged_as_that_tool(searching, connect):
+def test_a_call_through_a_proxy_tool_is_checked_and_logged_as_that_tool(searching, connect):
     host = connect(searching)
     assert '"postcode": "N1"' in host.call("call_tool", name="getWeatherForecast", arguments='{"postcode": "N1"}')
     assert "Did you mean 'postcode'" in host.error("call_tool", name="getWeatherForecast", arguments={"postCode": 1})

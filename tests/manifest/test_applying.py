@@ -6,14 +6,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from toolhub.models import Change, Grant, SandboxRoot, Source, Tenant
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import roots
-from toolhub.services.sources import sources
-from toolhub.services.tenants import tenants
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+from toolhub.services.sources import sources
+from toolhub.services.tenants import grants, roots, tenants
 
 CRM = """
 sources:

@@ -11,10 +11,9 @@ from tests.support.processes import PROJECT
 from toolhub.formats.documents import read_document
 from toolhub.guards.secrets import encryption
 from toolhub.models import Secret, Source, Tenant
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import tenants
 from toolhub.services.changes import changing
 from toolhub.services.inputs.tenants import GrantTerms, TenantSettings
+from toolhub.services.tenants import grants, tenants
 
 EVERYTHING = """
 sources:

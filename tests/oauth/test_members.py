@@ -9,13 +9,12 @@ from django.utils import timezone
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Identity, Invitation
-from toolhub.services.people import accounts
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
 from toolhub.services.errors import Forbidden
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount, RoleChange
 from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.people import accounts, members
+from toolhub.services.tenants import keys
 
 PASSWORD = "correct horse battery"
 NEWCOMER = {"username": "newcomer", "password": PASSWORD, "password_again": PASSWORD}

@@ -13,8 +13,8 @@ from tests.support.codex import Codex
 from tests.support.processes import Process, program
 from tests.support.sign_in import http
 from toolhub.models import ApiKey
-from toolhub.services.people import members
 from toolhub.services.inputs.people import NewMember
+from toolhub.services.people import members
 
 pytestmark = pytest.mark.once
 

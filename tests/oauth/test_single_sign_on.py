@@ -14,9 +14,8 @@ from django.utils import timezone
 from tests.support.processes import PROJECT, Installation, Process, program
 from tests.support.servers import free_port
 from toolhub.models import Identity
-from toolhub.services.people import accounts
-from toolhub.services.people import invitations
 from toolhub.services.inputs.people import NewInvitation
+from toolhub.services.people import accounts, invitations
 
 pytestmark = pytest.mark.once
 

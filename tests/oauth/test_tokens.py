@@ -15,15 +15,13 @@ from tests.support.clients import MODERN, Endpoint, events
 from tests.support.processes import eventually
 from tests.support.sign_in import VERIFIER, SigningIn, http
 from toolhub.guards.secrets import tokens
-from toolhub.models import ApiKey, Change, Consent, Door, Installation
-from toolhub.services.people import accounts
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
+from toolhub.models import ApiKey, Change, ChangeOrigin, Consent, Installation
 from toolhub.services.actors import Actor
-from toolhub.services.people.consents import expire_sign_ins
 from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.tenants import GrantTerms, NewKey
+from toolhub.services.people import accounts, members
+from toolhub.services.people.consents import expire_sign_ins
+from toolhub.services.tenants import grants, keys
 
 
 def refused(endpoint):
@@ -242,7 +240,9 @@ def test_read_only_cannot_be_widened_by_a_refresh(app):
 def test_a_members_tokens_and_keys_end_within_a_second_and_for_good(app, tenant, member, platform, person, ending):
     person(is_superuser=True)
     host = app.connect()
-    own = Endpoint(app.url, keys.create_own_key(Actor.of_user(member.user, Door.MEMBER), tenant, NewKey()).token)
+    own = Endpoint(
+        app.url, keys.create_own_key(Actor.of_user(member.user, ChangeOrigin.MEMBER), tenant, NewKey()).token
+    )
     pending = app.code()
     assert host.call("ping") == own.call("ping") == "pong"
     if ending == "remove":

@@ -15,8 +15,8 @@ import pytest
 
 from tests.support.processes import Installation
 from tests.support.web import WebService, reply
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a running process")]
 

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import eventually
 from tests.support.servers import Postgres
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 
 def test_health_and_readiness_need_no_key_or_host_name(server):

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhub.models import Door, Source
+from toolhub.models import ChangeOrigin, Source
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 from toolhub.services.sources.host_files import reading
 from toolhub.services.sources.host_files.importing import import_servers
-from toolhub.services.sources.host_files.variables import Origin
+from toolhub.services.sources.host_files.variables import ImportContext
 
 pytestmark = pytest.mark.once
 
@@ -24,7 +24,7 @@ def preview(platform):
 
     def preview(text, *, file=None, actor=platform, variables=None, **options):
         text = text if isinstance(text, str) else json.dumps({"mcpServers": text})
-        origin = Origin(file=file, variables=variables or {})
+        origin = ImportContext(file=file, variables=variables or {})
         return {each.name: each for each in import_servers(actor, text, origin, dry_run=True, **options)}
 
     return preview
@@ -215,7 +215,7 @@ def test_only_the_admin_can_switch_confinement_off(preview):
 
 def test_a_tenants_admin_can_import_only_public_addresses(preview, make_tenant):
     tenant = make_tenant()
-    actor = Actor("admin", Door.ADMIN, tenant_ids=frozenset([tenant.pk]))
+    actor = Actor("admin", ChangeOrigin.ADMIN, tenant_ids=frozenset([tenant.pk]))
     servers = {
         "a": {"command": "ls", "args": ["/usr"]},
         "b": {"url": "http://localhost"},
@@ -267,7 +267,7 @@ def test_an_imported_server_cannot_read_another_tenants_root_in_its_mount(platfo
         (tmp_path / "srv" / name / "a").write_text(name)
     make_tenant(roots={"docs": {"path": str(tmp_path / "srv/theirs")}})
     server = {"command": sys.executable, "args": ["server.py", "./srv"], "env": {"API_TOKEN": "x"}}
-    import_servers(platform, json.dumps({"notes": server}), Origin(file=tmp_path / ".mcp.json"))
+    import_servers(platform, json.dumps({"notes": server}), ImportContext(file=tmp_path / ".mcp.json"))
     host = connect(make_tenant(tools=["notes/*"]))
     assert host.call("read", path=str(tmp_path / "srv/shared/a")) == "shared x"
     assert host.error("read", path=str(tmp_path / "srv/theirs/a"))

@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from toolhub.models import Call, Change, Tenant
-from toolhub.services.tenants import tenants
 from toolhub.services.errors import Conflict
+from toolhub.services.tenants import tenants
 
 
 def test_a_tenant_deleted_over_30_days_ago_goes_with_its_managed_files_but_not_its_log(platform, make_tenant, tmp_path):

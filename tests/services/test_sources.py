@@ -1,10 +1,10 @@
 import pytest
 
-from toolhub.models import Change, Door, Secret, Source, Tool
-from toolhub.services.sources import catalogue
-from toolhub.services.tenants import grants
+from toolhub.models import Change, ChangeOrigin, Secret, Source, Tool
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
+from toolhub.services.sources import catalogue
+from toolhub.services.tenants import grants
 
 
 def test_credentials_typed_into_connection_fields_are_stored_only_encrypted(make_source):
@@ -40,7 +40,7 @@ def test_changing_the_address_asks_for_the_secrets_again(make_source):
 def test_a_tenants_admin_gets_no_platform_secret_and_no_host_path(make_source, make_tenant):
     make_source(token="${T}", secrets={"T": "value-1"})
     tenant = make_tenant()
-    actor = Actor("them", Door.ADMIN, tenant_ids=frozenset([tenant.pk]))
+    actor = Actor("them", ChangeOrigin.ADMIN, tenant_ids=frozenset([tenant.pk]))
     with pytest.raises(Invalid, match="secret T has no value"):
         make_source("own", tenant=tenant, actor=actor, token="${T}")
     with pytest.raises(Forbidden, match="journal"):

@@ -19,8 +19,8 @@ from tests.support.processes import eventually
 from toolhub.models import Call
 from toolhub.transport import allowances, outbox
 from toolhub.transport.allowances import Budget
-from toolhub.transport.protocol.messages import RpcError
 from toolhub.transport.outbox import Backlog, Outbox
+from toolhub.transport.protocol.messages import RpcError
 
 pytestmark = pytest.mark.once
 IMAGE = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(7_000_000)

@@ -14,8 +14,8 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.test import Client
 
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 from toolhub.transport.http import connections
 
 pytestmark = pytest.mark.once
@@ -64,7 +64,7 @@ def test_headers_without_end_are_refused(server, host):
 
 
 def test_a_request_that_stalls_loses_its_connection_but_a_slow_answer_does_not(monkeypatch):
-    monkeypatch.setattr(connections, "LOOK_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "POLL_SECONDS", 0.2)
 
     async def slow(scope, receive, send):
         while (await receive()).get("more_body"):
@@ -80,7 +80,9 @@ def test_a_request_that_stalls_loses_its_connection_but_a_slow_answer_does_not(m
             return await asyncio.wait_for(reader.read(), 30)
 
     async def scenario():
-        server = uvicorn.Server(uvicorn.Config(slow, http=connections.Connection, lifespan="off", log_config=None))
+        server = uvicorn.Server(
+            uvicorn.Config(slow, http=connections.BoundedConnection, lifespan="off", log_config=None)
+        )
         with socket.create_server(("127.0.0.1", 0)) as listener:
             serving, port = asyncio.create_task(server.serve([listener])), listener.getsockname()[1]
             sent = (b"", b"POST / HT", head("/", "Content-Length: 5") + b"a", head("/", "Connection: close"))
@@ -95,7 +97,7 @@ def test_a_request_that_stalls_loses_its_connection_but_a_slow_answer_does_not(m
 
 
 def test_a_reader_that_stalls_loses_its_connection_but_a_slow_one_does_not(monkeypatch):
-    monkeypatch.setattr(connections, "LOOK_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "POLL_SECONDS", 0.5)
     size, ended = 8 * MIB, {}
 
     async def large(scope, receive, send):
@@ -119,7 +121,9 @@ def test_a_reader_that_stalls_loses_its_connection_but_a_slow_one_does_not(monke
         return count
 
     async def scenario():
-        server = uvicorn.Server(uvicorn.Config(large, http=connections.Connection, lifespan="off", log_config=None))
+        server = uvicorn.Server(
+            uvicorn.Config(large, http=connections.BoundedConnection, lifespan="off", log_config=None)
+        )
         with socket.create_server(("127.0.0.1", 0)) as listener:
             serving, port = asyncio.create_task(server.serve([listener])), listener.getsockname()[1]
             counts = await asyncio.gather(bytes_read(port, "/stalled"), bytes_read(port, "/slow"))

@@ -6,9 +6,8 @@ import pytest
 from tests.support.altered import serve_after
 from tests.support.clients import MODERN, events
 from tests.support.processes import eventually
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import grants, keys
 
 
 def test_a_listener_hears_of_a_changed_list_until_its_key_ends(host, platform):

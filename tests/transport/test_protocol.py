@@ -20,8 +20,8 @@ from toolhub.contracts import ProtocolError, protocol
 from toolhub.models import Job
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
-from toolhub.transport.protocol.messages import Request, RpcError
 from toolhub.transport.methods import REQUESTS
+from toolhub.transport.protocol.messages import Request, RpcError
 from toolhub.transport.protocol.params import Params
 
 pytestmark = pytest.mark.once

@@ -10,7 +10,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from toolhub.admin.layout import LAYOUT
 from toolhub.admin.site import SITE, url
-from toolhub.models import Door, Tenant
+from toolhub.models import ChangeOrigin, Tenant
 from toolhub.services.errors import Forbidden, NotFound, ServiceError
 from toolhub.web.parts import code, link, note, quiet, search, table
 from toolhub.web.requests import PageRequest
@@ -20,7 +20,7 @@ _M = TypeVar("_M", bound=Model)
 
 class AdminRequest(PageRequest):
     site = SITE
-    origin = Door.ADMIN
+    origin = ChangeOrigin.ADMIN
     template = "toolhub/page.html"
 
     def rows(self, model: type[_M]) -> QuerySet[_M]:

@@ -10,9 +10,9 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import url
 from toolhub.models import Grant, Source, Tenant, Tool
-from toolhub.services.tenants import grants
 from toolhub.services.changes import changing
 from toolhub.services.sources.ownership import managed_ids
+from toolhub.services.tenants import grants
 from toolhub.web.parts import badge
 
 #: With more tools than this, or for a new tenant, the groups start closed.

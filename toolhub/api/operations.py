@@ -31,11 +31,11 @@ from toolhub.services.inputs.parsing import parse
 from toolhub.services.tenants.tenants import find_tenant
 
 _Function = TypeVar("_Function", bound=Callable[..., BaseModel | None])
-_declared: list["Operation"] = []
+_declared: list["ApiOperation"] = []
 
 
 @dataclass(frozen=True)
-class Operation:
+class ApiOperation:
     id: str
     method: str
     #: The route is in Django's syntax, and relative to /api/v1/.
@@ -87,7 +87,7 @@ def operation(
 
     def declare(function: _Function) -> _Function:
         body = schema or inspect.get_annotations(function).get("body")
-        declared = Operation(function.__name__, method, route, function, body, status)
+        declared = ApiOperation(function.__name__, method, route, function, body, status)
         if either_owner:
             _declared.append(replace(declared, id=declared.id.replace("_", "_platform_", 1)))
             declared = replace(declared, id=declared.id.replace("_", "_tenant_", 1), route=f"tenants/<tenant>/{route}")
@@ -98,7 +98,7 @@ def operation(
 
 
 @cache
-def all_operations() -> list[Operation]:
+def all_operations() -> list[ApiOperation]:
     for module in pkgutil.iter_modules(resources.__path__):
         importlib.import_module(f"{resources.__name__}.{module.name}")
     return _declared
@@ -107,10 +107,10 @@ def all_operations() -> list[Operation]:
 class OperationView(APIView):
     """The operations of one route."""
 
-    operations: dict[str, Operation] = {}
+    operations: dict[str, ApiOperation] = {}
 
     @classmethod
-    def of(cls, operations: list[Operation]) -> type["OperationView"]:
+    def of(cls, operations: list[ApiOperation]) -> type["OperationView"]:
         handlers = {each.method.lower(): cls.run for each in operations}
         return type(operations[0].id, (cls,), {"operations": {each.method: each for each in operations}, **handlers})
 

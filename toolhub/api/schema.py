@@ -13,7 +13,7 @@ from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 from pydantic import TypeAdapter
 
 from toolhub.api.errors import Error
-from toolhub.api.operations import Operation, all_operations
+from toolhub.api.operations import ApiOperation, all_operations
 from toolhub.contracts import JsonObject
 from toolhub.services.inputs.parsing import PlainSchema
 
@@ -34,8 +34,8 @@ class KeyScheme(OpenApiAuthenticationExtension):
 
 class OperationSchema(AutoSchema):
     @property
-    def _operation(self) -> Operation:
-        found: Operation = self.view.operations[self.method]  # type: ignore[attr-defined]
+    def _operation(self) -> ApiOperation:
+        found: ApiOperation = self.view.operations[self.method]  # type: ignore[attr-defined]
         return found
 
     def get_operation(self, *args: Any, **kwargs: Any) -> JsonObject | None:

@@ -45,7 +45,7 @@ class Paging(Input):
     """The `next` of the page before."""
 
 
-class Page(Output, Generic[_Shown]):
+class ListPage(Output, Generic[_Shown]):
     results: list[_Shown]
     next: int | None
     """The `cursor` of the next page; null on the last."""
@@ -63,14 +63,14 @@ def page(
     *,
     newest_first: bool = False,
     by: str = "pk",
-) -> Page[_Shown]:
+) -> ListPage[_Shown]:
     """Return a page of the rows that the actor may see. Paging by id costs the same at any depth."""
     rows = actor.restrict(rows).order_by(f"-{by}" if newest_first else by)
     if paging.cursor:
         rows = rows.filter(**{f"{by}__{'lt' if newest_first else 'gt'}": paging.cursor})
     found = list(rows[: paging.limit + 1])
     following = getattr(found[-2], by) if len(found) > paging.limit else None
-    return Page.model_construct(results=[show(row) for row in found[: paging.limit]], next=following)
+    return ListPage.model_construct(results=[show(row) for row in found[: paging.limit]], next=following)
 
 
 def one(actor: Actor, rows: QuerySet[_Row], **lookup: Any) -> _Row:

@@ -8,7 +8,7 @@ from django.utils.module_loading import import_string
 from django.views.generic import RedirectView
 
 from toolhub.api.errors import no_such_route
-from toolhub.api.operations import Operation, OperationView, all_operations
+from toolhub.api.operations import ApiOperation, OperationView, all_operations
 
 
 def _description(name: str) -> Callable[[HttpRequest], HttpResponseBase]:
@@ -16,7 +16,7 @@ def _description(name: str) -> Callable[[HttpRequest], HttpResponseBase]:
     return lambda request: import_string(f"toolhub.api.descriptions.{name}")(request)
 
 
-_routes: dict[str, list[Operation]] = {}
+_routes: dict[str, list[ApiOperation]] = {}
 for _each in all_operations():
     _routes.setdefault(_each.route, []).append(_each)
 

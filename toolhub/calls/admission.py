@@ -2,16 +2,16 @@
 
 import math
 
-from toolhub.runtime.log import excerpts
 from toolhub.calls import steps
 from toolhub.calls.call import Call, CallRequest
-from toolhub.runtime.limits import Rate
 from toolhub.calls.operations import RUN_TOOL
-from toolhub.runtime.own_tools import DOORS
-from toolhub.runtime.errors import Refusal
-from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import ToolError
 from toolhub.models import Job, Outcome
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.limits import Rate
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.own_tools import PROXY_TOOLS
+from toolhub.runtime.snapshots import GrantedTool
 from toolhub.wording import quoted
 
 
@@ -25,7 +25,7 @@ async def admit(request: CallRequest) -> Call:
     # The key's limit comes first, so that calls of unknown tools count against it too.
     if is_new:
         _take_from_rate_limit(request, caller.principal.id, caller.tenant.rate, "This key's")
-    if request.name in DOORS:
+    if request.name in PROXY_TOOLS:
         await _unwrap_proxy_call(request)
 
     tool = request.tool
@@ -49,7 +49,7 @@ async def admit(request: CallRequest) -> Call:
     return call
 
 
-def _point_at(request: CallRequest, tool: Offer | None) -> None:
+def _point_at(request: CallRequest, tool: GrantedTool | None) -> None:
     """Set the request's tool, and name it in the log entry."""
     request.tool = tool
     request.entry.tool = tool.path if tool else excerpts.of_text(request.name, 100)
@@ -63,7 +63,7 @@ async def _unwrap_proxy_call(request: CallRequest) -> None:
         raise await _unknown_tool(request)
     wrapped = await proxy.rules.apply(request.given, request.hub.compute)
     request.name, request.given = wrapped["name"], wrapped.get("arguments", {})
-    tool = request.caller.tenant.offers.get(request.name)
+    tool = request.caller.tenant.tools.get(request.name)
     _point_at(request, tool)
     if tool and proxy.read_only and not tool.read_only and not _why_unusable(request):
         raise ToolError(f"The tool {quoted(request.name)} can change things. Use call_tool for it.")
@@ -94,7 +94,7 @@ async def _unknown_tool(request: CallRequest) -> Exception:
     return Refusal(Outcome.DENIED, f"Unknown tool {quoted(request.name)}.{hint}", reason=_why_unusable(request) or "")
 
 
-def _check_job_terms(job: Job, tool: Offer) -> None:
+def _check_job_terms(job: Job, tool: GrantedTool) -> None:
     """The grant may have changed while the job waited. A read-only job may be repeated, so it must still be one."""
     if tool.tool_id and job.read_only and not tool.read_only:
         raise ToolError("Its caller may no longer use the tool.")

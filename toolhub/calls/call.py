@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass, field
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
-from toolhub.runtime.log.entries import Entry
 from toolhub.calls.operations import RUN_TOOL, Operation
-from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import Host, JsonObject
 from toolhub.models import Job, Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import LogEntry
+from toolhub.runtime.snapshots import GrantedTool
 
 _STARTED = Outcome.STARTED.value
 
@@ -27,7 +27,7 @@ class CallRequest:
     host: Host
     operation: Operation = RUN_TOOL
     #: The tool, when it has been found by something other than its name.
-    tool: Offer | None = None
+    tool: GrantedTool | None = None
     #: How many seconds to wait if the call becomes a job. The default is TOOLHUB_JOB_WAIT.
     job_wait: float | None = None
     #: The script's call, when this is one of its steps.
@@ -35,7 +35,7 @@ class CallRequest:
     #: The stored job, when the call was accepted earlier and is now about to run.
     job: Job | None = None
     #: The call's row in the log, which each step of the pipeline adds to.
-    entry: Entry = field(init=False)
+    entry: LogEntry = field(init=False)
     began: float = field(init=False)
 
     def __post_init__(self) -> None:
@@ -53,7 +53,7 @@ class Call:
 
     hub: Hub
     caller: Caller
-    tool: Offer
+    tool: GrantedTool
     #: The arguments as the caller sent them. A job stores these, and is admitted with them again.
     given: JsonObject
     #: The arguments as the source gets them: coerced, validated and with the grant's fixed arguments.
@@ -61,9 +61,9 @@ class Call:
     host: Host
     operation: Operation
     parent: "Call | None"
-    entry: Entry
+    entry: LogEntry
 
 
-def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> Entry:
+def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> LogEntry:
     principal = caller.principal
-    return Entry(time.time(), principal.tenant_id, principal.key_id, principal.name, tool, arguments, _STARTED)
+    return LogEntry(time.time(), principal.tenant_id, principal.key_id, principal.name, tool, arguments, _STARTED)

@@ -10,19 +10,19 @@ from typing import Self, cast
 
 import msgspec
 
-from toolhub.runtime.log import excerpts
 from toolhub.calls import pipeline
-from toolhub.runtime.access import Caller
 from toolhub.calls.call import CallRequest
-from toolhub.runtime.hub import Hub
 from toolhub.calls.operations import ListResources, ListResourceTemplates, Operation
 from toolhub.calls.recording import record_refusal
-from toolhub.runtime.errors import Refusal
-from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import PROMPT, Host, JsonObject, ProtocolError, Result, ToolError
 from toolhub.contracts.protocol import INTERNAL_ERROR, INVALID_PARAMS
 from toolhub.kinds import get_kind
 from toolhub.models import Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.snapshots import GrantedTool
 from toolhub.wording import quoted
 
 
@@ -36,35 +36,35 @@ def prompt_list(caller: Caller) -> list[JsonObject]:
                 one for one in each.spec.extras.get("arguments", ()) if one["name"] not in each.fixed_arguments
             ]
         }
-        for each in caller.offers("prompt")
+        for each in caller.usable_tools("prompt")
     ]
 
 
-def find_prompt(hub: Hub, caller: Caller, name: str) -> Offer:
-    for offer in caller.offers("prompt"):
-        if offer.name.removeprefix(PROMPT) == name:
-            return offer
+def find_prompt(hub: Hub, caller: Caller, name: str) -> GrantedTool:
+    for tool in caller.usable_tools("prompt"):
+        if tool.name.removeprefix(PROMPT) == name:
+            return tool
     raise _unknown(hub, caller, "prompt", "name", name)
 
 
-def find_resource(hub: Hub, caller: Caller, uri: str) -> Offer:
-    if offer := reader_of(caller, uri):
-        return offer
+def find_resource(hub: Hub, caller: Caller, uri: str) -> GrantedTool:
+    if tool := reader_of(caller, uri):
+        return tool
     raise _unknown(hub, caller, "resource", "uri", uri)
 
 
-def reader_of(caller: Caller, uri: str) -> Offer | None:
+def reader_of(caller: Caller, uri: str) -> GrantedTool | None:
     """Return the tool whose source serves a URI. On a tie the older source wins, so none can take over a built-in
     one's.
     """
-    readers = [each for each in caller.resource_offers() if each.spec.reads_resources]
+    readers = [each for each in caller.resource_tools() if each.spec.reads_resources]
     claims = [get_kind(each.source.kind).claim_on(each.spec, uri) for each in readers]
     return readers[claims.index(max(claims))] if any(claims) else None
 
 
 async def list_resources(hub: Hub, caller: Caller, cursor: str) -> JsonObject:
     """List resources. The first page has some from every source, since some hosts read no other page."""
-    listers = {offer.tool_id: offer for offer in _listers(caller)}
+    listers = {tool.tool_id: tool for tool in _listers(caller)}
 
     async def page_of(tool_id: int, place: str) -> Result:
         return await _use(hub, caller, listers[tool_id], ListResources(place), {"list": "resources"}, Host())
@@ -93,15 +93,15 @@ def _places_in(cursor: str, tool_ids: Container[int]) -> list[tuple[int, str]]:
 
 
 async def list_templates(hub: Hub, caller: Caller) -> list[JsonObject]:
-    async def of_source(tool: Offer) -> Sequence[JsonObject]:
+    async def of_source(tool: GrantedTool) -> Sequence[JsonObject]:
         result = await _use(hub, caller, tool, ListResourceTemplates(), {"list": "resource templates"}, Host())
         return result.structured["resourceTemplates"] if result.structured else ()
 
     return _distinct(await asyncio.gather(*map(of_source, _listers(caller))), "uriTemplate")
 
 
-def _listers(caller: Caller) -> list[Offer]:
-    return [offer for offer in caller.resource_offers() if offer.spec.lists_resources]
+def _listers(caller: Caller) -> list[GrantedTool]:
+    return [tool for tool in caller.resource_tools() if tool.spec.lists_resources]
 
 
 def _distinct(lists: Iterable[Sequence[JsonObject]], key: str) -> list[JsonObject]:
@@ -112,25 +112,27 @@ def _distinct(lists: Iterable[Sequence[JsonObject]], key: str) -> list[JsonObjec
 
 
 async def fetch(
-    hub: Hub, caller: Caller, tool: Offer, operation: Operation, given: JsonObject, host: Host
+    hub: Hub, caller: Caller, tool: GrantedTool, operation: Operation, given: JsonObject, host: Host
 ) -> JsonObject:
     """Return what the operation gets from the tool's source, or raise ProtocolError."""
     return _answer_in(await _use(hub, caller, tool, operation, given, host), tool)
 
 
-def _answer_in(result: Result, offer: Offer) -> JsonObject:
+def _answer_in(result: Result, tool: GrantedTool) -> JsonObject:
     if result.is_error:
         # A server gives a code of its own for a bad request, so a failure without one is not the host's fault.
-        code = INVALID_PARAMS if get_kind(offer.source.kind).built_in else INTERNAL_ERROR
+        code = INVALID_PARAMS if get_kind(tool.source.kind).built_in else INTERNAL_ERROR
         raise ProtocolError(**result.error or {"code": code, "message": result.text})
     return cast(JsonObject, result.structured)
 
 
-async def _use(hub: Hub, caller: Caller, tool: Offer, operation: Operation, given: JsonObject, host: Host) -> Result:
+async def _use(
+    hub: Hub, caller: Caller, tool: GrantedTool, operation: Operation, given: JsonObject, host: Host
+) -> Result:
     return await pipeline.handle(CallRequest(hub, caller, tool.name, given, host, operation, tool=tool))
 
 
-class Watches:
+class ResourceWatches:
     """The resources that one stream follows, for as long as its block."""
 
     def __init__(self, hub: Hub, changed: Callable[[str], None]) -> None:
@@ -147,22 +149,22 @@ class Watches:
 
     def keep(self, caller: Caller, uris: Iterable[str]) -> None:
         """Watch exactly those of these resources that the caller may read."""
-        readable = [(uri, offer) for uri in uris if (offer := reader_of(caller, uri))]
+        readable = [(uri, tool) for uri in uris if (tool := reader_of(caller, uri))]
         user_id = caller.principal.user_id
         wanted = {
-            (uri, offer.source.id, offer.source.revision, offer.source.credential_of(user_id)): offer
-            for uri, offer in readable
+            (uri, tool.source.id, tool.source.revision, tool.source.credential_of(user_id)): tool
+            for uri, tool in readable
         }
         for key in self._tasks.keys() - wanted.keys():
             self._tasks.pop(key).cancel()
         for key in wanted.keys() - self._tasks.keys():
             self._tasks[key] = self._hub.spawn(self._watch(caller, wanted[key], key[0]))
 
-    async def _watch(self, caller: Caller, offer: Offer, uri: str) -> None:
+    async def _watch(self, caller: Caller, tool: GrantedTool, uri: str) -> None:
         with contextlib.suppress(ToolError):
-            opened = self._hub.sources.acquire(caller.tenant.id, offer.source, caller.principal.user_id)
+            opened = self._hub.sources.acquire(caller.tenant.id, tool.source, caller.principal.user_id)
             try:
-                await opened.kind.watch_resource(offer.spec, uri, lambda: self._changed(uri))
+                await opened.kind.watch_resource(tool.spec, uri, lambda: self._changed(uri))
             finally:
                 self._hub.sources.release(opened, time.monotonic())
 

@@ -10,8 +10,8 @@ from toolhub.calls.call import Call, CallRequest
 from toolhub.calls.cards import cards_of
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import submitting, waiting
-from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
+from toolhub.runtime.errors import Refusal, Unavailable
 
 MAX_NESTING = 3
 _T = TypeVar("_T")
@@ -24,7 +24,7 @@ class CallDelegate:
     handle: Callable[[CallRequest], Awaitable[Result]]
 
     async def get_job(self, job_id: str) -> Result:
-        with waiting.Follower(self.call.hub, self.call.caller.principal, job_id, self.call.host) as follower:
+        with waiting.JobFollower(self.call.hub, self.call.caller.principal, job_id, self.call.host) as follower:
             return await follower.result(settings.TOOLHUB_JOB_WAIT, look_first=True)
 
     async def cancel_job(self, job_id: str) -> bool:
@@ -49,8 +49,8 @@ class CallDelegate:
                 raise ToolError("The caller's access has ended.")
             if any(each.tool.read_only for each in chain):
                 caller = replace(caller, principal=replace(caller.principal, read_only=True))
-            if "/" in name and (offer := caller.tenant.by_path.get(name)):
-                name = offer.name
+            if "/" in name and (tool := caller.tenant.by_path.get(name)):
+                name = tool.name
             result = await self.handle(CallRequest(self.call.hub, caller, name, arguments, Host(), parent=self.call))
         except (Refusal, Unavailable) as refusal:
             raise ToolError(str(refusal)) from None

@@ -3,15 +3,15 @@
 import re
 import time
 
-from toolhub.runtime.log import excerpts
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.errors import Refusal
 from toolhub.contracts import Principal
-from toolhub.guards.secrets import tokens
 from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.secrets import tokens
 from toolhub.models import Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.log.entries import LogEntry
 from toolhub.wording import quoted
 
 #: Every cause gets this one message, so that it does not reveal which tenants exist.
@@ -25,9 +25,9 @@ _TOKEN = re.compile(tokens.PATTERN)
 async def identify(hub: Hub, slug: str, token: str) -> Caller:
     """Return the caller of a token at a tenant's URL. Raise Refusal, which is logged here, or Unavailable."""
     digest = tokens.digest(token)
-    caller = hub.directory.cached_caller(digest)
+    caller = hub.snapshots.cached_caller(digest)
     if caller is None:
-        key, caller = await hub.directory.load_caller(digest) if _TOKEN.fullmatch(token) else (None, None)
+        key, caller = await hub.snapshots.load_caller(digest) if _TOKEN.fullmatch(token) else (None, None)
         if key is None:
             reason = f"{'An unknown' if token else 'No'} key was sent to the tenant {quoted(slug)}."
             raise _refused(hub, None, None, "", reason)
@@ -49,16 +49,16 @@ async def identify(hub: Hub, slug: str, token: str) -> Caller:
 
 def _refused(hub: Hub, tenant_id: int | None, key_id: int | None, name: str, reason: str) -> Refusal:
     message = excerpts.of_text(reason)
-    hub.log.add_refusal(Entry(time.time(), tenant_id, key_id, name, "", "", Outcome.UNAUTHORIZED.value, message))
+    hub.log.add_refusal(LogEntry(time.time(), tenant_id, key_id, name, "", "", Outcome.UNAUTHORIZED.value, message))
     return Refusal(Outcome.UNAUTHORIZED, _NO_VALID_KEY, reason=reason)
 
 
 async def identify_again(hub: Hub, principal: Principal) -> Caller | None:
     """Return the current caller for a principal that was identified earlier, or None if its access has ended."""
     if principal.digest:
-        caller = hub.directory.cached_caller(principal.digest) or (await hub.directory.load_caller(principal.digest))[1]
+        caller = hub.snapshots.cached_caller(principal.digest) or (await hub.snapshots.load_caller(principal.digest))[1]
     else:
-        tenant = await hub.directory.tenant(principal.tenant_id)
+        tenant = await hub.snapshots.tenant(principal.tenant_id)
         caller = Caller(principal, tenant) if tenant else None
     return caller if caller and not _why_ended(caller) else None
 

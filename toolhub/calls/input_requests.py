@@ -10,7 +10,7 @@ from toolhub.contracts import JsonObject, ToolError
 INPUT_SECONDS = 600
 
 
-class Questions:
+class InputRequests:
     """The open requests of one call. `asked` is called whenever one is added or withdrawn."""
 
     def __init__(self, asked: Callable[[], None]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import CallContext, JsonObject, Kind, Result, ToolSpec
 from toolhub.guards.compute.pool import ComputePool
+from toolhub.runtime.snapshots import GrantedTool
 
 
 class Operation(ABC):
@@ -15,7 +15,7 @@ class Operation(ABC):
     method: ClassVar[str] = "tools/call"
     counts_to_quota: ClassVar[bool] = True
 
-    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+    async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         """Turn what the caller sent into what the source gets, or raise ToolError."""
         return given
 
@@ -26,7 +26,7 @@ class Operation(ABC):
 
 
 class RunTool(Operation):
-    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+    async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         return await tool.rules.apply(given, pool)
 
     def perform(
@@ -96,7 +96,7 @@ class ReadResource(Operation):
 class GetPrompt(Operation):
     method = "prompts/get"
 
-    async def arguments_for(self, tool: Offer, given: JsonObject, pool: ComputePool) -> JsonObject:
+    async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         return {**given, **tool.fixed_arguments}
 
     async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:

@@ -14,15 +14,15 @@ from toolhub.calls import running, steps
 from toolhub.calls.admission import admit
 from toolhub.calls.call import Call, CallRequest
 from toolhub.calls.delegate import CallDelegate
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import approvals, submitting, waiting
 from toolhub.calls.jobs.requests import request_of_job
 from toolhub.calls.jobs.runner import JobRunner
 from toolhub.calls.operations import RUN_TOOL, AskIfSlow, Continue, Operation, Preview
 from toolhub.calls.recording import Recording, record_rejection
-from toolhub.runtime.errors import Refusal, ToolCrashed, Unavailable
 from toolhub.contracts import Host, Result, ToolError
 from toolhub.models import Job, Outcome
+from toolhub.runtime.errors import Refusal, ToolCrashed, Unavailable
+from toolhub.runtime.hub import Hub
 
 
 async def handle(request: CallRequest) -> Result:

@@ -4,14 +4,14 @@ import asyncio
 import time
 from typing import Self
 
-from toolhub.runtime.log import excerpts
-from toolhub.runtime.access import Caller
 from toolhub.calls.call import Call, CallRequest, new_entry
-from toolhub.runtime.hub import Hub
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.errors import Refusal, StepRefusal, ToolCrashed, Unavailable
 from toolhub.contracts import Result, ToolError
 from toolhub.models import Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal, StepRefusal, ToolCrashed, Unavailable
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.log.entries import LogEntry
 
 
 class Recording:
@@ -89,6 +89,6 @@ def record_refusal(hub: Hub, caller: Caller, refusal: Refusal, arguments: str = 
     _add_refusal(hub, new_entry(caller, "", arguments), refusal.outcome, refusal.reason)
 
 
-def _add_refusal(hub: Hub, entry: Entry, outcome: Outcome, reason: str) -> None:
+def _add_refusal(hub: Hub, entry: LogEntry, outcome: Outcome, reason: str) -> None:
     entry.outcome, entry.message = outcome.value, excerpts.of_text(reason)
     hub.log.add_refusal(entry)

@@ -8,12 +8,12 @@ from collections.abc import Awaitable
 
 import msgspec
 
-from toolhub.runtime import tracing
 from toolhub.calls.call import Call
 from toolhub.calls.operations import RUN_TOOL
 from toolhub.contracts import CallContext, Delegate, ProtocolError, Result, ToolError
 from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.models import Outcome
+from toolhub.runtime import tracing
 
 # These are plain strings, because reading an enum member's value is slow enough to show on the call path.
 _OK, _ERROR = Outcome.OK.value, Outcome.ERROR.value

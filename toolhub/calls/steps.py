@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from toolhub.calls.call import Call
-from toolhub.runtime.errors import StepRefusal, ToolCrashed
 from toolhub.calls.running import INTERNAL_ERROR, checked_result
 from toolhub.contracts import CallInfo, Result, Step, ToolError
 from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.models import Outcome
+from toolhub.runtime.errors import StepRefusal, ToolCrashed
 
 logger = logging.getLogger(__name__)
 

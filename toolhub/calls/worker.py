@@ -8,12 +8,12 @@ from functools import partial
 from django.db import Error as DatabaseError
 
 from toolhub.calls import pipeline
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, rows
 from toolhub.calls.jobs.runner import JobRunner
 from toolhub.calls.jobs.waiting import job_topic
-from toolhub.runtime.errors import Refusal
 from toolhub.models import Job
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.hub import Hub
 
 
 def running_hub() -> AbstractAsyncContextManager[Hub]:

@@ -2,7 +2,7 @@
 
 from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
 from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse
-from toolhub.contracts.kinds import Kind, Overseer, Placement, Token
+from toolhub.contracts.kinds import Kind, Placement, SourceEvents, Token
 from toolhub.contracts.steps import CallInfo, Step
 from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ToolError, ToolSpec
 
@@ -19,12 +19,12 @@ __all__ = [
     "Kind",
     "Mark",
     "OverBudget",
-    "Overseer",
     "Placement",
     "Principal",
     "ProtocolError",
     "Result",
     "Root",
+    "SourceEvents",
     "Step",
     "Token",
     "ToolCard",

@@ -11,7 +11,7 @@ from toolhub.contracts.config import Config, ConfigT
 from toolhub.contracts.tools import JsonObject, ToolError, ToolSpec
 
 
-class Overseer:
+class SourceEvents:
     """Lets an open source report to Toolhub between calls. This base class, used while testing a source, ignores it."""
 
     async def foreign_roots(self) -> Sequence[Path]:
@@ -49,7 +49,7 @@ class Placement:
     token: Token | None = None
     #: The source's secrets, for a kind that writes its own logs and must mask them there.
     secrets: tuple[str, ...] = field(default=(), repr=False)
-    overseer: Overseer = field(default_factory=Overseer)
+    events: SourceEvents = field(default_factory=SourceEvents)
 
 
 class Kind(ABC, Generic[ConfigT]):
@@ -91,7 +91,7 @@ class Kind(ABC, Generic[ConfigT]):
 
     async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
         """Do what `Delegate.start_maintenance` asked for, and say how it went. It must be safe to repeat."""
-        raise ToolError(f"The source has no tool or chore '{name}'.")
+        raise ToolError(f"The source has no maintenance job '{name}'.")
 
     # The methods below serve resources and prompts, in their wire forms. `tool` is the one that gave the caller
     # access.

@@ -8,7 +8,10 @@ from pydantic import ConfigDict, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from toolhub.contracts import CallContext, Config, JsonObject, Kind, Result, ToolSpec
+from toolhub.contracts.calls import CallContext, Result
+from toolhub.contracts.config import Config
+from toolhub.contracts.kinds import Kind
+from toolhub.contracts.tools import JsonObject, ToolSpec
 
 ToolFunction = Callable[..., Awaitable[Result | str]]
 _F = TypeVar("_F", bound=ToolFunction)

@@ -16,18 +16,19 @@ BUILT_IN = ("basics", "files", "scripts")
 
 
 @functools.cache
-def _own_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__)]
+def _own_modules() -> dict[str, str]:
+    """Map each kind's name to its module. The built-in `scripts` shares a package with the kind `script`."""
+    return {module.name: module.name for module in pkgutil.iter_modules(__path__)} | {"scripts": "script.built_in"}
 
 
 def kind_names() -> list[str]:
-    return sorted({*_own_names(), *entry_points(group="toolhub.kinds").names})
+    return sorted({*_own_modules(), *entry_points(group="toolhub.kinds").names})
 
 
 @functools.cache
 def get_kind(name: str) -> type[Kind[Any]]:
-    if name in _own_names():
-        kind = importlib.import_module(f"{__name__}.{name}").KIND
+    if name in _own_modules():
+        kind = importlib.import_module(f"{__name__}.{_own_modules()[name]}").KIND
     elif name in kind_names():
         kind = entry_points(group="toolhub.kinds")[name].load()
     else:

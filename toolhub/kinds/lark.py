@@ -12,10 +12,10 @@ import msgspec
 from pydantic import StringConstraints
 
 from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
-from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig, Url, login_advice
+from toolhub.guards.secrets.masking import Redactor
 
 #: Lark's limits on the whole request, in KB, for each type of message.
 _MAX_KB = {"text": 150, "interactive": 30}

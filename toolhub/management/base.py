@@ -6,13 +6,13 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 from django.db import Error as DatabaseError
 
-from toolhub.runtime.database import close_database
-from toolhub.terminal.output import escape_controls
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
-from toolhub.services.installation.backups.home_lock import using_home
+from toolhub.runtime.database import close_database
 from toolhub.services.errors import ServiceError
+from toolhub.services.installation.backups.home_lock import using_home
 from toolhub.services.installation.setup import prepare
+from toolhub.terminal.output import escape_controls
 
 
 class ToolhubCommand(ClientCommand):

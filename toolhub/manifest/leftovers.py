@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from toolhub.models import Source, Tenant
-from toolhub.services.sources import sources
-from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign
+from toolhub.services.sources import sources
+from toolhub.services.tenants import tenants
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from toolhub.schemas.shapes import Shape
 from toolhub.formats.documents import Document, DocumentError, Place, read_document
 from toolhub.manifest.entries import Manifest
+from toolhub.schemas.shapes import Shape
 from toolhub.services.errors import Invalid, Problem, ServiceError
 from toolhub.services.inputs.parsing import parse, shape_of
 

@@ -11,13 +11,13 @@ from toolhub.kinds import get_kind
 from toolhub.manifest.reading import ManifestFile
 from toolhub.manifest.secret_names import exported_names
 from toolhub.models import Source, Tenant
-from toolhub.services.sources import catalogue
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, at
 from toolhub.services.inputs.fields import Pattern
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.schemas import source_model
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
+from toolhub.services.sources import catalogue
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources.sources import save_source
 from toolhub.wording import did_you_mean, quoted

@@ -18,15 +18,13 @@ from toolhub.manifest.holdings import Holdings, read_holdings
 from toolhub.manifest.leftovers import Leftovers
 from toolhub.manifest.sources import LoadedSource
 from toolhub.models import Grant, Tenant, Tool
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import roots
-from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign
 from toolhub.services.errors import Conflict, Invalid, at
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
 from toolhub.services.inputs.tenants import GrantTerms, NewTenant, TenantSettings
+from toolhub.services.tenants import grants, roots, tenants
 from toolhub.services.tenants.selection import Selection, ToolFinder
 from toolhub.wording import some_of
 

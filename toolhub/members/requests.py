@@ -8,14 +8,14 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from unfold.settings import get_config
 
 from toolhub.members.site import SITE, url
-from toolhub.models import Door, Tenant
+from toolhub.models import ChangeOrigin, Tenant
 from toolhub.web.requests import PageRequest
 from toolhub.web.sites import Page
 
 
 class MemberRequest(PageRequest):
     site = SITE
-    origin = Door.MEMBER
+    origin = ChangeOrigin.MEMBER
     template = "toolhub/member/page.html"
 
     def tenants(self) -> QuerySet[Tenant]:

@@ -1,6 +1,6 @@
 """What Toolhub stores. Configuration is written only through `toolhub.services`."""
 
-from toolhub.models.history import Call, Change, Door, LoginAttempt, Outcome, Usage
+from toolhub.models.history import Call, Change, ChangeOrigin, LoginAttempt, Outcome, Usage
 from toolhub.models.installation import Installation
 from toolhub.models.jobs import Job, Worker
 from toolhub.models.keys import ApiKey
@@ -13,9 +13,9 @@ __all__ = [
     "ApiKey",
     "Call",
     "Change",
+    "ChangeOrigin",
     "Consent",
     "Credential",
-    "Door",
     "Grant",
     "Identity",
     "Installation",

@@ -66,7 +66,7 @@ class Call(models.Model):
         return f"call {self.pk}"
 
 
-class Door(models.TextChoices):
+class ChangeOrigin(models.TextChoices):
     ADMIN = "admin"
     API = "api", "API"
     MANIFEST = "manifest"
@@ -78,7 +78,8 @@ class Door(models.TextChoices):
 class Change(models.Model):
     at = models.DateTimeField(auto_now_add=True)
     actor = models.TextField()
-    door = models.CharField(max_length=10, choices=Door)
+    #: Released databases and the REST API know this as `door`.
+    origin = models.CharField(max_length=10, choices=ChangeOrigin, db_column="door")
     tenant = _loose_reference("toolhub.Tenant", "changes")
     #: A verb in the past tense, such as `created`.
     action = models.CharField(max_length=20)

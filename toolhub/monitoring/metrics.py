@@ -15,9 +15,9 @@ from prometheus_client.registry import Collector
 from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Tenant
 from toolhub.models.history import Usage
-from toolhub.services.tenants import jobs
 from toolhub.services.actors import SYSTEM
 from toolhub.services.installation.disk_space import disks
+from toolhub.services.tenants import jobs
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4.encode()
 _DAY = Usage.Span.DAY.value

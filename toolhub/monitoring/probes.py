@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.runtime.hub import Hub
 from toolhub.calls.worker import running_hub
-from toolhub.guards.secrets import tokens
 from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.secrets import tokens
+from toolhub.runtime.hub import Hub
 from toolhub.services.installation.disk_space import disks
 
 PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
@@ -47,7 +47,7 @@ async def _readiness(hub: Hub) -> _Answer:
         return _json(503, status="unready", disk="full")
     if not await hub.log.is_writable():
         return _json(503, status="unready", database="unwritable")
-    if not hub.directory.fresh:
+    if not hub.snapshots.fresh:
         return _json(503, status="unready", database="unreachable")
     faults = ({"disk": "full"} if full else {}) | ({} if hub.bus.healthy else {"redis": "unreachable"})
     return _json(200, status="degraded" if faults else "ready", **faults)

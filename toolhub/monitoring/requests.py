@@ -8,10 +8,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from toolhub.runtime import tracing
 from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.monitoring import probes
 from toolhub.monitoring.logs import request_id
+from toolhub.runtime import tracing
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 _HEADER = b"x-request-id"

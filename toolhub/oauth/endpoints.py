@@ -16,12 +16,11 @@ from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.oauth2.rfc6749.errors import OAuth2Error
 
 from toolhub.runtime.tenant_urls import origin_for
-from toolhub.services.people import oauth_clients
-from toolhub.services.people import logins
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
-from toolhub.services.people.consents import SCOPES, consent_of_code, consent_of_token
 from toolhub.services.errors import Invalid
+from toolhub.services.people import logins, oauth_clients
+from toolhub.services.people.consents import SCOPES, consent_of_code, consent_of_token
 
 _View = Callable[..., HttpResponse]
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
@@ -45,7 +44,9 @@ def _endpoint(method: str) -> Callable[[_View], _View]:
             elif request.method != method:
                 response = _error("invalid_request", f"Use {method}.", 405, Allow=method)
             elif len(request.body) > oauth_clients.MAX_METADATA_BYTES:
-                response = _error("invalid_request", f"Send at most {oauth_clients.MAX_METADATA_BYTES // 1024} KiB.", 413)
+                response = _error(
+                    "invalid_request", f"Send at most {oauth_clients.MAX_METADATA_BYTES // 1024} KiB.", 413
+                )
             elif request.GET and method == "POST":
                 response = _error("invalid_request", "Send the parameters in the body, not the URL.")
             elif any("\0" in value for value in request.POST.dict().values() if isinstance(value, str)):

@@ -10,8 +10,8 @@ from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.common import Request
 from oauthlib.oauth2.rfc6749.errors import InvalidGrantError
 
-from toolhub.runtime.tenant_urls import LOOPBACK
 from toolhub.guards.secrets import tokens
+from toolhub.runtime.tenant_urls import LOOPBACK
 from toolhub.services.people.consents import consent_of_code, consent_of_token, end_consent, scopes_of
 
 

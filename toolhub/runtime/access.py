@@ -11,11 +11,11 @@ from typing import TypeVar, cast
 import msgspec
 
 from toolhub import wording
-from toolhub.runtime.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_offers
-from toolhub.runtime.snapshots import Offer, TenantSnapshot
 from toolhub.contracts import OverBudget, Principal
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.models import Tool
+from toolhub.runtime.own_tools import JOB_TOOLS, SEARCH_TOOLS, own_tools
+from toolhub.runtime.snapshots import GrantedTool, TenantSnapshot
 
 _T = TypeVar("_T")
 _ACTIVE = Tool.State.ACTIVE.value
@@ -37,38 +37,38 @@ class Caller:
     def searches(self) -> bool:
         return (self.principal.tool_mode or self.tenant.tool_mode) == "search"
 
-    def why_not(self, offer: Offer) -> str | None:
+    def why_not(self, tool: GrantedTool) -> str | None:
         """Return why this caller may not use a granted tool, or None if it may. This is the one access check."""
-        if not offer.tool_id:
-            return "The tool is for search mode." if offer.name in SEARCH_TOOLS and not self.searches else None
-        if not offer.enabled:
+        if not tool.tool_id:
+            return "The tool is for search mode." if tool.name in SEARCH_TOOLS and not self.searches else None
+        if not tool.enabled:
             return "The tool is switched off for this tenant."
-        if not offer.source.enabled:
+        if not tool.source.enabled:
             return "The tool's source is disabled."
-        if offer.state != _ACTIVE:
-            return f"The tool is {Tool.State(offer.state).label.lower()}."
-        if self.principal.read_only and not offer.read_only:
-            if offer.spec.read_only:
+        if tool.state != _ACTIVE:
+            return f"The tool is {Tool.State(tool.state).label.lower()}."
+        if self.principal.read_only and not tool.read_only:
+            if tool.spec.read_only:
                 return "The key is read-only, and no admin has confirmed that the tool is."
             return "The key is read-only, and the tool can change things."
         if patterns := self.principal.tool_patterns:
             pattern = _compiled(patterns)
-            if not (pattern.match(offer.path) or pattern.match(offer.name)):
+            if not (pattern.match(tool.path) or pattern.match(tool.name)):
                 return "The tool matches none of the key's patterns."
-        if offer.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):
+        if tool.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):
             return "The tenant has no writable root."
         return None
 
-    def find(self, name: str) -> Offer | None:
+    def find(self, name: str) -> GrantedTool | None:
         """Return the tool of this name, usable or not."""
-        return self.tenant.offers.get(name) or own_offers().get(name)
+        return self.tenant.tools.get(name) or own_tools().get(name)
 
-    def offers(self, role: str = "tool") -> list[Offer]:
+    def usable_tools(self, role: str = "tool") -> list[GrantedTool]:
         """Return the granted tools, or prompts, that this caller may use."""
-        offers = self.tenant.prompts if role == "prompt" else self.tenant.offers.values()
-        return [each for each in offers if each.spec.role == role and self.why_not(each) is None]
+        tools = self.tenant.prompts if role == "prompt" else self.tenant.tools.values()
+        return [each for each in tools if each.spec.role == role and self.why_not(each) is None]
 
-    def resource_offers(self) -> list[Offer]:
+    def resource_tools(self) -> list[GrantedTool]:
         """Return the tools that give access to resources.
 
         Those with fixed arguments or approvals do not, since a resource would get round them.
@@ -79,15 +79,15 @@ class Caller:
             if not (each.fixed_arguments or each.approval) and self.why_not(each) is None
         ]
 
-    def listed(self) -> list[Offer]:
+    def listed(self) -> list[GrantedTool]:
         """Return what a host is shown: the usable tools or the search tools, and the job tools if any tool needs
         them.
         """
-        offers, own = self.offers(), own_offers()
-        for_jobs = [own[name] for name in JOB_TOOLS] if any(offer.makes_jobs for offer in offers) else []
+        tools, own = self.usable_tools(), own_tools()
+        for_jobs = [own[name] for name in JOB_TOOLS] if any(tool.makes_jobs for tool in tools) else []
         if self.searches:
-            offers = [own[name] for name in SEARCH_TOOLS] + [offer for offer in offers if offer.pinned]
-        return offers + for_jobs
+            tools = [own[name] for name in SEARCH_TOOLS] + [tool for tool in tools if tool.pinned]
+        return tools + for_jobs
 
     async def did_you_mean(self, name: str, pool: ComputePool) -> str:
         """A sentence that names the usable tool which the caller probably meant, or nothing."""
@@ -114,7 +114,7 @@ class Caller:
 
 def _tool_names(caller: Caller) -> str:
     """One string is far quicker to send to a compute process than thousands."""
-    return "\n".join(each.name for each in caller.offers())
+    return "\n".join(each.name for each in caller.usable_tools())
 
 
 def declarations(caller: Caller) -> list[msgspec.Raw]:

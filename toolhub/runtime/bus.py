@@ -93,7 +93,7 @@ class Bus:
                 async with asyncio.timeout(REDIS_SECONDS):
                     await inbox.subscribe(channel)
                 tasks.create_task(self._keep_sending(client, channel))
-                tasks.create_task(self._keep_hearing(inbox))
+                tasks.create_task(self._keep_receiving(inbox))
         except* Exception as failures:
             if self.healthy:
                 logger.error("Cannot reach Redis, and will keep trying: %r", failures.exceptions[0])
@@ -112,7 +112,7 @@ class Bus:
             self.healthy = True
             await wait_for_event(self._wake, _PING_SECONDS)
 
-    async def _keep_hearing(self, inbox: Any) -> None:
+    async def _keep_receiving(self, inbox: Any) -> None:
         while not _cancelled():
             if not (message := await inbox.get_message(timeout=_PING_SECONDS + REDIS_SECONDS)):
                 raise TimeoutError("Redis has gone silent")

@@ -13,7 +13,7 @@ from django.db import OperationalError, connection
 from toolhub.guards.fairness.threads import FairExecutor, current_tenant
 
 #: A call waits this long for the database. Hosts give up after a minute.
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 _TOO_SLOW = "The database did not answer in time."
 _WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
 #: SQLite's writers poll for its lock, so one that writes again at once would nearly always win. Only the thread that
@@ -23,19 +23,19 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-class DatabaseLane:
+class DatabaseExecutor:
     """Threads of its own, so that one sort of work never queues behind another. A tenant gets at most half of them.
 
-    Past `patience` seconds, work fails with OperationalError. A database that hangs keeps the thread, but when it
+    Past `timeout` seconds, work fails with OperationalError. A database that hangs keeps the thread, but when it
     comes back the transaction is rolled back, so that what was reported as failed does not happen after all.
     """
 
-    def __init__(self, name: str, threads: int = 1, patience: float = math.inf) -> None:
+    def __init__(self, name: str, threads: int = 1, timeout: float = math.inf) -> None:
         self._executor = FairExecutor(name, threads, share=max(1, threads // 2))
-        self._patience = patience
+        self._timeout = timeout
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
 
         def check_deadline() -> None:
             if time.monotonic() > deadline:
@@ -60,7 +60,7 @@ class DatabaseLane:
         running = asyncio.wrap_future(self._executor.submit_for(current_tenant.get(), run_and_release))
         try:
             # The extra second lets a transaction whose last statement was in time commit.
-            async with asyncio.timeout(self._patience + 1 if self._patience < math.inf else None):
+            async with asyncio.timeout(self._timeout + 1 if self._timeout < math.inf else None):
                 return await running
         except TimeoutError:
             raise OperationalError(_TOO_SLOW) from None

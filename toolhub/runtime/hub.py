@@ -15,18 +15,18 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 from django.conf import settings
 
-from toolhub.runtime.bus import Bus
-from toolhub.runtime.database import PATIENCE_SECONDS, DatabaseLane
-from toolhub.runtime.snapshot_cache import Directory
-from toolhub.runtime.limits import Limiter
-from toolhub.runtime.log.buffer import CallLog
-from toolhub.runtime.quotas import Quotas
-from toolhub.runtime.errors import Unavailable
-from toolhub.runtime.source_pool import OpenSources
-from toolhub.runtime.session_subscriptions import Wishes
 from toolhub.contracts import Step
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.fairness.threads import FairExecutor
+from toolhub.runtime.bus import Bus
+from toolhub.runtime.database import TIMEOUT_SECONDS, DatabaseExecutor
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.limits import Limiter
+from toolhub.runtime.log.buffer import CallLog
+from toolhub.runtime.quotas import Quotas
+from toolhub.runtime.session_subscriptions import SessionSubscriptions
+from toolhub.runtime.snapshot_cache import SnapshotCache
+from toolhub.runtime.source_pool import SourcePool
 
 #: A process runs this many jobs at once when there is no Redis.
 JOB_SLOTS = 16
@@ -69,14 +69,14 @@ class Hub:
     _running: ClassVar[dict[asyncio.AbstractEventLoop, "Hub"]] = {}
 
     def __init__(self, execute_job: JobExecutor) -> None:
-        self.database = DatabaseLane("database", threads=4, patience=PATIENCE_SECONDS)
-        self.directory = Directory(self.database)
+        self.database = DatabaseExecutor("database", threads=4, timeout=TIMEOUT_SECONDS)
+        self.snapshots = SnapshotCache(self.database)
         self.bus = Bus(settings.TOOLHUB_REDIS_URL)
         self.limiter = Limiter(self.bus)
         self.quotas = Quotas(self.database)
-        self.wishes = Wishes(self.bus)
+        self.session_subscriptions = SessionSubscriptions(self.bus)
         self.log = CallLog()
-        self.sources = OpenSources(self.bus, self.database)
+        self.sources = SourcePool(self.bus, self.database)
         self.compute = ComputePool()
         #: This is set when the process is told to stop. Anything that only waits, such as a stream, should then end.
         self.draining = False
@@ -91,7 +91,7 @@ class Hub:
         self.unrepeatable: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._states: dict[type, Any] = {}
-        self.directory.listeners.append(self._tenant_changed)
+        self.snapshots.listeners.append(self._tenant_changed)
 
     @classmethod
     def current(cls) -> "Hub | None":
@@ -108,9 +108,9 @@ class Hub:
         hub = cls._running[loop] = cls(execute_job)
         loop.set_default_executor(FairExecutor("tool", TOOL_THREADS, TENANT_THREADS))
         writer = asyncio.create_task(_restarting(hub.log.keep_writing))
-        hub.start_loop(hub.directory.keep_true)
-        hub.start_loop(hub._keep_tidy)
-        hub.start_loop(hub.quotas.keep_reconciled)
+        hub.start_loop(hub.snapshots.keep_polling)
+        hub.start_loop(hub._keep_closing_idle)
+        hub.start_loop(hub.quotas.keep_reconciling)
         if hub.bus.shared:
             hub.start_loop(hub.bus.keep_connected)
         try:
@@ -128,12 +128,12 @@ class Hub:
             hub.log.stop()
             # A database that hangs must not keep the process from stopping.
             with suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
                     await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
             hub.queue_senders.shutdown(wait=False, cancel_futures=True)
             hub.compute.close()
             hub.log.close()
-            hub.directory.close()
+            hub.snapshots.close()
             hub.database.close()
 
     def state(self, state_type: type[_T]) -> _T:
@@ -165,13 +165,13 @@ class Hub:
     def _tenant_changed(self, tenant_id: int) -> None:
         async def close_unwanted() -> None:
             with suppress(Unavailable):
-                self.sources.keep_only(tenant_id, await self.directory.tenant(tenant_id))
+                self.sources.keep_only(tenant_id, await self.snapshots.tenant(tenant_id))
 
         if self.sources.holds_resources(tenant_id):
             self.spawn(close_unwanted())
         self.bus.deliver(tenant_topic(tenant_id))
 
-    async def _keep_tidy(self) -> None:
+    async def _keep_closing_idle(self) -> None:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             self.limiter.forget_idle(time.monotonic())

@@ -8,8 +8,8 @@ import asyncio
 from collections.abc import Collection
 from datetime import datetime
 
-from toolhub.runtime.database import PATIENCE_SECONDS, DatabaseLane
 from toolhub.models import ApiKey
+from toolhub.runtime.database import TIMEOUT_SECONDS, DatabaseExecutor
 
 #: A key and, for an access token that stands for it, when the token expires.
 Found = tuple[ApiKey | None, datetime | None]
@@ -18,7 +18,7 @@ _DIGESTS_IN_A_QUERY = 900
 
 class KeyLookups:
     def __init__(self) -> None:
-        self._lane = DatabaseLane("keys", patience=PATIENCE_SECONDS)
+        self._executor = DatabaseExecutor("keys", timeout=TIMEOUT_SECONDS)
         self._waiting: set[str] = set()
         self._next_batch: asyncio.Task[dict[str, Found]] | None = None
         self._turn = asyncio.Lock()
@@ -35,11 +35,11 @@ class KeyLookups:
             digests, self._waiting, self._next_batch = list(self._waiting), set(), None
             found: dict[str, Found] = {}
             for start in range(0, len(digests), _DIGESTS_IN_A_QUERY):
-                found |= await self._lane.run(_read_keys, digests[start : start + _DIGESTS_IN_A_QUERY])
+                found |= await self._executor.run(_read_keys, digests[start : start + _DIGESTS_IN_A_QUERY])
             return found
 
     def close(self) -> None:
-        self._lane.close()
+        self._executor.close()
 
 
 def _read_keys(digests: Collection[str]) -> dict[str, Found]:

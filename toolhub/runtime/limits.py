@@ -49,7 +49,7 @@ class Limiter:
         self._bus = bus
         self._buckets: dict[str, _Bucket] = {}
         self._unshared: dict[str, int] = {}
-        bus.listen(_TOPIC, self._hear)
+        bus.listen(_TOPIC, self._on_message)
 
     def take(self, name: str, rate: Rate, now: float) -> float:
         """Count one call. Return 0, or the seconds to wait if the call is over the limit."""
@@ -82,6 +82,6 @@ class Limiter:
         self._bus.relay(_TOPIC, [(name, str(self._buckets[name].rate), n) for name, n in self._unshared.items()])
         self._unshared = {}
 
-    def _hear(self, uses: list[tuple[str, str, int]]) -> None:
+    def _on_message(self, uses: list[tuple[str, str, int]]) -> None:
         for name, rate, calls in uses:
             self._bucket(name, Rate.parse(rate), time.monotonic()).used += calls

@@ -3,11 +3,10 @@
 import functools
 from collections.abc import Mapping
 
-from toolhub.runtime.snapshots import Offer, SourceSnapshot
 from toolhub.contracts import JsonObject, ToolSpec
-from toolhub.kinds import jobs
-from toolhub.kinds import tool_search
+from toolhub.kinds import jobs, tool_search
 from toolhub.models import Tool
+from toolhub.runtime.snapshots import GrantedTool, SourceSnapshot
 
 _NAME_AND_ARGUMENTS: JsonObject = {
     "type": "object",
@@ -31,24 +30,24 @@ CALL_READ_ONLY_TOOL = ToolSpec(
 )
 
 #: A call of one of these proxy tools becomes a call of the tool that it names.
-DOORS = (CALL_READ_ONLY_TOOL.name, CALL_TOOL.name)
-SEARCH_TOOLS = (tool_search.SEARCH_TOOLS.name, *DOORS)
+PROXY_TOOLS = (CALL_READ_ONLY_TOOL.name, CALL_TOOL.name)
+SEARCH_TOOLS = (tool_search.SEARCH_TOOLS.name, *PROXY_TOOLS)
 JOB_TOOLS = tuple(jobs.tools.functions)
 RESERVED_NAMES = frozenset(JOB_TOOLS + SEARCH_TOOLS)
 
 
 @functools.cache
-def own_offers() -> Mapping[str, Offer]:
-    specs = {"jobs": jobs.tools.specs(), "search": [tool_search.SEARCH_TOOLS, CALL_READ_ONLY_TOOL, CALL_TOOL]}
-    offers: dict[str, Offer] = {}
+def own_tools() -> Mapping[str, GrantedTool]:
+    specs = {"jobs": jobs.tools.specs(), "tool_search": [tool_search.SEARCH_TOOLS, CALL_READ_ONLY_TOOL, CALL_TOOL]}
+    tools: dict[str, GrantedTool] = {}
     for number, kind in enumerate(specs, 1):
         source = SourceSnapshot(id=-number, name="toolhub", kind=kind, revision=0, enabled=True, config={}, secrets={})
-        offers |= {spec.name: ungranted_offer(source, spec) for spec in specs[kind]}
-    return offers
+        tools |= {spec.name: ungranted_tool(source, spec) for spec in specs[kind]}
+    return tools
 
 
-def ungranted_offer(source: SourceSnapshot, spec: ToolSpec) -> Offer:
-    return Offer(
+def ungranted_tool(source: SourceSnapshot, spec: ToolSpec) -> GrantedTool:
+    return GrantedTool(
         name=spec.name,
         path=f"{source.name}/{spec.name}",
         tool_id=0,

@@ -11,9 +11,9 @@ from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models import F
 
-from toolhub.runtime.database import DatabaseLane
-from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.models import Outcome, QuotaUse, Tenant
+from toolhub.runtime.database import DatabaseExecutor
+from toolhub.runtime.errors import Refusal, Unavailable
 
 RECONCILE_SECONDS = 0.1
 #: A count that has not been used for this long is forgotten, and read afresh when it is next needed.
@@ -32,7 +32,7 @@ class _Count:
 
 
 class Quotas:
-    def __init__(self, database: DatabaseLane) -> None:
+    def __init__(self, database: DatabaseExecutor) -> None:
         self._database = database
         self._counts: dict[_Key, _Count] = {}
         self._turn = asyncio.Lock()
@@ -53,7 +53,7 @@ class Quotas:
             raise Refusal(Outcome.LIMITED, message, retry_after=key[1] + _DAY - now)
         count.unstored += 1
 
-    async def keep_reconciled(self) -> None:
+    async def keep_reconciling(self) -> None:
         while True:
             await asyncio.sleep(RECONCILE_SECONDS)
             await asyncio.shield(self.reconcile())

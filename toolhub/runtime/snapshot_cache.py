@@ -9,21 +9,21 @@ from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.database import DatabaseLane
-from toolhub.runtime.key_lookups import KeyLookups
-from toolhub.runtime.errors import Unavailable
-from toolhub.runtime.snapshot_loader import SnapshotLoader
-from toolhub.runtime.snapshots import TenantSnapshot
 from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import ApiKey, Installation, Tenant
+from toolhub.runtime.access import Caller
+from toolhub.runtime.database import DatabaseExecutor
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.key_lookups import KeyLookups
+from toolhub.runtime.snapshot_loader import SnapshotLoader
+from toolhub.runtime.snapshots import TenantSnapshot
 
 POLL_SECONDS = 0.2
 TRUST_SECONDS = 30
 MAX_CALLERS = 50_000
 #: Tenants are dropped, oldest first, when they have more grants than this, or more that differ in tool or terms.
 MAX_GRANTS = 1_000_000
-MAX_OFFERS = 60_000
+MAX_DISTINCT_TOOLS = 60_000
 
 _T = TypeVar("_T")
 _N = TypeVar("_N", int, str)
@@ -31,11 +31,11 @@ _NO_DATABASE = "Toolhub cannot reach its database, so it cannot check access. Tr
 logger = logging.getLogger(__name__)
 
 
-class Directory:
-    def __init__(self, reads: DatabaseLane) -> None:
+class SnapshotCache:
+    def __init__(self, reads: DatabaseExecutor) -> None:
         self._reads = reads
         self._loader = SnapshotLoader()
-        self._polls = DatabaseLane("poll")
+        self._polls = DatabaseExecutor("poll")
         self._keys = KeyLookups()
         self._tenants: dict[int, TenantSnapshot] = {}
         self._loading: dict[int | str, asyncio.Task[Any]] = {}
@@ -118,19 +118,19 @@ class Directory:
         self._drop({tenant_id} & self._tenants.keys())
         if tenant is not None:
             self._version = min(self._version, version)
-            self._make_room(len(tenant.offers) + 1)
+            self._make_room(len(tenant.tools) + 1)
             self._tenants[tenant_id] = tenant
         return tenant
 
     def _make_room(self, needed: int) -> None:
         self._grants += needed
-        if self._grants > MAX_GRANTS or self._loader.distinct_tools > MAX_OFFERS:
+        if self._grants > MAX_GRANTS or self._loader.distinct_tools > MAX_DISTINCT_TOOLS:
             oldest, freed = set(), 0
             for tenant in self._tenants.values():
                 if freed >= needed + self._grants // 10:
                     break
                 oldest.add(tenant.id)
-                freed += len(tenant.offers) + 1
+                freed += len(tenant.tools) + 1
             self._drop(oldest)
 
     def _drop(self, tenant_ids: set[int]) -> None:
@@ -138,7 +138,7 @@ class Directory:
             return
         self._callers = {d: caller for d, caller in self._callers.items() if caller.tenant.id not in tenant_ids}
         for tenant_id in tenant_ids:
-            self._grants -= len(self._tenants.pop(tenant_id).offers) + 1
+            self._grants -= len(self._tenants.pop(tenant_id).tools) + 1
 
     async def confirm(self) -> None:
         """Poll the database once, and drop whatever has changed."""
@@ -154,7 +154,7 @@ class Directory:
                     listener(tenant_id)
         self._confirmed_at = began
 
-    async def keep_true(self) -> None:
+    async def keep_polling(self) -> None:
         failing = False
         while True:
             try:

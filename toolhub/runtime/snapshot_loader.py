@@ -11,9 +11,9 @@ import msgspec
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 
-from toolhub.runtime.limits import Rate
-from toolhub.runtime.snapshots import CredentialSnapshot, Offer, SourceSnapshot, TenantSnapshot
 from toolhub.models import Credential, Source, Tenant, Tool
+from toolhub.runtime.limits import Rate
+from toolhub.runtime.snapshots import CredentialSnapshot, GrantedTool, SourceSnapshot, TenantSnapshot
 
 
 class _Config(dict[str, Any]):
@@ -39,11 +39,11 @@ class SnapshotLoader:
         #: Settings by source and revision. They may run to megabytes, so they are read once for all tenants.
         self._configs: weakref.WeakValueDictionary[tuple[int, int], _Config] = weakref.WeakValueDictionary()
         #: Granted tools, by a digest of everything that each is made from.
-        self._offers: weakref.WeakValueDictionary[bytes, Offer] = weakref.WeakValueDictionary()
+        self._tools: weakref.WeakValueDictionary[bytes, GrantedTool] = weakref.WeakValueDictionary()
 
     @property
     def distinct_tools(self) -> int:
-        return len(self._offers)
+        return len(self._tools)
 
     def load_tenant(self, tenant_id: int) -> TenantSnapshot | None:
         """Read a tenant's snapshot. Return None if the tenant was deleted."""
@@ -55,16 +55,16 @@ class SnapshotLoader:
         rows = list(grants.order_by("tool__source_id", "tool_id").values_list(*_COLUMNS, *_JSON_COLUMNS, named=True))
         snapshots = self._source_snapshots({row.tool__source_id for row in rows}, tenant)
         digests = {pk: _digest((replace(each, config={}), tenant.approval)) for pk, each in snapshots.items()}
-        offers: dict[str, Offer] = {}
+        tools: dict[str, GrantedTool] = {}
         # A source may have been deleted between the two reads.
         for row in (each for each in rows if each.tool__source_id in snapshots):
             content = _digest((digests[row.tool__source_id], *row))
-            offer = self._offers.get(content) or self._offers.setdefault(
-                content, _offer(row, snapshots[row.tool__source_id], tenant.approval)
+            tool = self._tools.get(content) or self._tools.setdefault(
+                content, _tool(row, snapshots[row.tool__source_id], tenant.approval)
             )
             # A tool that is gone no longer holds its name against another.
-            if offer.state != Tool.State.GONE or offer.name not in offers:
-                offers[offer.name] = offer
+            if tool.state != Tool.State.GONE or tool.name not in tools:
+                tools[tool.name] = tool
         return TenantSnapshot(
             id=tenant.pk,
             slug=tenant.slug,
@@ -78,7 +78,7 @@ class SnapshotLoader:
             notice_tool=tenant.notice_tool,
             notice_arguments=tenant.notice_arguments,
             roots=tuple(root.as_root() for root in tenant.roots.all()),
-            offers=offers,
+            tools=tools,
         )
 
     def _source_snapshots(self, ids: set[int], tenant: Tenant) -> dict[int, SourceSnapshot]:
@@ -132,10 +132,10 @@ def _digest(content: object) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(content)).digest()
 
 
-def _offer(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> Offer:
+def _tool(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> GrantedTool:
     spec = Tool(definition=msgspec.json.decode(row.accepted or row.proposed)).spec
     path = f"{source.name}/{row.tool__name}"
-    return Offer(
+    return GrantedTool(
         name=row.name or row.tool__public_name,
         path=path,
         tool_id=row.tool_id,

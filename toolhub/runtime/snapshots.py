@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
+from toolhub.contracts import JsonObject, Root, ToolSpec
+from toolhub.runtime.limits import Rate
 from toolhub.schemas.arguments import ArgumentRules
 from toolhub.schemas.declarations import declaration
-from toolhub.runtime.limits import Rate
-from toolhub.contracts import JsonObject, Root, ToolSpec
 
 _MIRRORED = b'"x-mcp-header"'
 
@@ -54,7 +54,7 @@ class SourceSnapshot:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Offer:
+class GrantedTool:
     """One tool with the terms of its grant. Its costly parts are computed on first use."""
 
     name: str
@@ -116,20 +116,20 @@ class TenantSnapshot:
     notice_arguments: JsonObject
     roots: Sequence[Root]
     #: Every grant, usable or not, by the name that hosts see. `Caller.why_not` says which a caller may use.
-    offers: Mapping[str, Offer]
+    tools: Mapping[str, GrantedTool]
     #: Values computed from this snapshot are cached here, so that they are dropped with it.
     derived: dict[Any, Any] = field(default_factory=dict)
 
     # These spare a request the walk over thousands of tools.
 
     @functools.cached_property
-    def by_path(self) -> Mapping[str, Offer]:
-        return {each.path: each for each in self.offers.values()}
+    def by_path(self) -> Mapping[str, GrantedTool]:
+        return {each.path: each for each in self.tools.values()}
 
     @functools.cached_property
-    def prompts(self) -> Sequence[Offer]:
-        return [each for each in self.offers.values() if each.spec.role == "prompt"]
+    def prompts(self) -> Sequence[GrantedTool]:
+        return [each for each in self.tools.values() if each.spec.role == "prompt"]
 
     @functools.cached_property
-    def with_resources(self) -> Sequence[Offer]:
-        return [each for each in self.offers.values() if each.spec.lists_resources or each.spec.reads_resources]
+    def with_resources(self) -> Sequence[GrantedTool]:
+        return [each for each in self.tools.values() if each.spec.lists_resources or each.spec.reads_resources]

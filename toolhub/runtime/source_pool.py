@@ -15,16 +15,15 @@ from django.db import Error as DatabaseError
 from django.db.models.functions import Now
 from pydantic import ValidationError
 
-from toolhub.runtime.log import excerpts
-from toolhub.runtime.bus import Bus
-from toolhub.runtime.database import DatabaseLane
-from toolhub.runtime.snapshots import CredentialSnapshot, SourceSnapshot, TenantSnapshot
-from toolhub.contracts import Config, Kind, Overseer, Placement, ToolError, ToolSpec
-from toolhub.guards.secrets import encryption
-from toolhub.guards.secrets import references
+from toolhub.contracts import Config, Kind, Placement, SourceEvents, ToolError, ToolSpec
+from toolhub.guards.secrets import encryption, references
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import SandboxRoot, Source
+from toolhub.runtime.bus import Bus
+from toolhub.runtime.database import DatabaseExecutor
+from toolhub.runtime.log import excerpts
+from toolhub.runtime.snapshots import CredentialSnapshot, SourceSnapshot, TenantSnapshot
 
 #: An open source whose tools changed sends `(source, tools)` to this topic, within this process.
 NEW_TOOLS = "source tools"
@@ -46,9 +45,9 @@ class OpenSource:
 
 
 @dataclass
-class _Overseer(Overseer):
+class _SharedEvents(SourceEvents):
     bus: Bus
-    database: DatabaseLane
+    database: DatabaseExecutor
     source: SourceSnapshot
     tenant_id: int
     _storing: set[asyncio.Task[None]] = field(default_factory=set)
@@ -76,7 +75,7 @@ class _Overseer(Overseer):
         self.bus.deliver(NEW_TOOLS, (self.source, tools))
 
 
-class _PersonalOverseer(_Overseer):
+class _PersonalEvents(_SharedEvents):
     """Ignores a personal connection's events. They say nothing about the source, and are not for others to see."""
 
     def note_health(self, problem: str) -> None:
@@ -94,7 +93,7 @@ def store_health(source: SourceSnapshot, problem: str) -> None:
 def open_source(
     source: SourceSnapshot,
     tenant_id: int | None,
-    overseer: Overseer | None = None,
+    events: SourceEvents | None = None,
     personal: CredentialSnapshot | None = None,
     configs: _ConfigCache | None = None,
 ) -> OpenSource:
@@ -117,7 +116,7 @@ def open_source(
         credential_id=personal.id if personal else None,
         token=token,
         secrets=tuple(secrets.values()),
-        overseer=overseer or Overseer(),
+        events=events or SourceEvents(),
     )
     opened = OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
     if token:
@@ -148,7 +147,7 @@ def _validated(
         try:
             config = config_type.model_validate(references.expand(config_type, source.config, secrets))
         except ValidationError:
-            problem = f"The settings of the source '{source.name}' are not valid. An admin must mend them."
+            problem = f"The settings of the source '{source.name}' are not valid. An admin must fix them."
             if personal:
                 problem = f"The credential for the source '{source.name}' does not fit its settings. "
                 problem += f"Set it again at {source.link(source.whose)}"
@@ -177,8 +176,8 @@ def _keys_of(source: SourceSnapshot) -> list[_Key]:
     return [(source.id, each.id) for each in (source.own, *source.credentials.values()) if each]
 
 
-class OpenSources:
-    def __init__(self, bus: Bus, database: DatabaseLane) -> None:
+class SourcePool:
+    def __init__(self, bus: Bus, database: DatabaseExecutor) -> None:
         self._bus = bus
         self._database = database
         self._by_tenant: dict[int, dict[_Key, OpenSource]] = {}
@@ -200,8 +199,8 @@ class OpenSources:
         if opened is None or opened.revision != source.revision:
             if opened is not None:
                 self._retire(sources.pop(key))
-            overseer = (_PersonalOverseer if personal else _Overseer)(self._bus, self._database, source, tenant_id)
-            opened = sources[key] = open_source(source, tenant_id, overseer, personal, self._configs)
+            events = (_PersonalEvents if personal else _SharedEvents)(self._bus, self._database, source, tenant_id)
+            opened = sources[key] = open_source(source, tenant_id, events, personal, self._configs)
         opened.calls += 1
         return opened
 
@@ -216,8 +215,8 @@ class OpenSources:
 
     def keep_only(self, tenant_id: int, tenant: TenantSnapshot | None) -> None:
         """Close the sources that a tenant can no longer reach after a change."""
-        offers = tenant.offers.values() if tenant and not tenant.suspended else ()
-        usable = {each.source.id: each.source for each in offers if each.enabled and each.source.enabled}
+        tools = tenant.tools.values() if tenant and not tenant.suspended else ()
+        usable = {each.source.id: each.source for each in tools if each.enabled and each.source.enabled}
         wanted = {(key, source.revision) for source in usable.values() for key in _keys_of(source)}
         sources = self._by_tenant.get(tenant_id, {})
         for key in [key for key, opened in sources.items() if (key, opened.revision) not in wanted]:

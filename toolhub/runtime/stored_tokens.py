@@ -12,20 +12,20 @@ from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from toolhub.runtime.database import DatabaseLane
-from toolhub.runtime.snapshots import CredentialSnapshot
 from toolhub.contracts import Config, ToolError
-from toolhub.guards.secrets import encryption
 from toolhub.guards.outbound.oauth.config import SignInConfig
 from toolhub.guards.outbound.oauth.sign_ins import REQUEST_SECONDS, SignIn, SignInEnded, ask_for_tokens
+from toolhub.guards.secrets import encryption
 from toolhub.models import Credential, Installation
+from toolhub.runtime.database import DatabaseExecutor
+from toolhub.runtime.snapshots import CredentialSnapshot
 
 #: This lease is longer than a renewal can take. After it, the process that held it is taken to be dead.
 _TURN = timedelta(seconds=2 * REQUEST_SECONDS)
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _STORE_SECONDS = 120
 #: Sources are also opened where no hub runs, to load their tools.
-_database = DatabaseLane("sign-ins", threads=2)
+_database = DatabaseExecutor("sign-ins", threads=2)
 
 
 class StoredToken:
@@ -68,7 +68,7 @@ class StoredToken:
                 return self._hold(stored)
             if await _database.run(_take_turn, self._id, ciphertext):
                 return await self._spend(stored)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _spend(self, stored: SignIn) -> None:
         if stored.client_id == self._config.oauth_client_id:

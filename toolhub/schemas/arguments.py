@@ -5,13 +5,12 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from toolhub.schemas import publishing
-from toolhub.schemas import validation
 from toolhub.contracts import JsonObject, OverBudget, ToolError
 from toolhub.guards.compute import worker
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.compute.schemas import compile_if_cheap
 from toolhub.guards.compute.sizes import measure
+from toolhub.schemas import publishing, validation
 
 #: Coercion visits each value in Python, and may read any text as JSON, which makes a value of two characters.
 _INLINE_VALUES = 2000

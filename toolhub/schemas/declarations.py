@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections.abc import Collection
 
-from toolhub.schemas.publishing import published_schema
 from toolhub.contracts import JsonObject, ToolSpec
 from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.schemas.publishing import published_schema
 
 __all__ = ["declaration", "public_name", "published_schema"]
 

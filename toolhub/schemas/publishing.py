@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from toolhub.schemas.shapes import ANY_TYPE, JsonObject, Shape, resolve
 from toolhub.guards.compute.schemas import compile_schema
+from toolhub.schemas.shapes import ANY_TYPE, JsonObject, Shape, resolve
 from toolhub.wording import quoted
 
 #: The server decodes and encodes a schema in single steps that hold the GIL.

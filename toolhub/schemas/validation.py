@@ -9,9 +9,9 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
-from toolhub.schemas.shapes import TYPE_NAMES, JsonObject, Shape
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.guards.compute.sizes import MAX_DEPTH
+from toolhub.schemas.shapes import TYPE_NAMES, JsonObject, Shape
 from toolhub.wording import did_you_mean, quoted, skeleton, some_of
 
 MAX_VALUES = 250_000
@@ -99,7 +99,7 @@ def check_fixed(schema: JsonObject, given: JsonObject, validator: Any = None) ->
         if name not in properties:
             return {}, f"The tool has no such argument.{did_you_mean(name, properties)}", (name,)
         try:
-            fixed[name] = _mend(value, properties[name], (), read_as_json)
+            fixed[name] = _coerce_value(value, properties[name], (), read_as_json)
         except ValueError as error:
             return {}, str(error), (name,)
     for problem in (validator or compile_schema(schema)).iter_errors(fixed):
@@ -140,20 +140,20 @@ def _misfit(value: Any, shape: Shape, path: _Path) -> str | None:
 
 
 def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader) -> JsonObject:
-    mended = {}
+    coerced = {}
     for name, each in value.items():
         inner = shape.properties.get(name)
         if inner is None:
             _refuse_near_miss(name, shape, path)
             inner = shape.other_properties
         if inner is None:
-            mended[name] = each
+            coerced[name] = each
         elif each is not None or "null" in inner.types:
-            mended[name] = _mend(each, inner, (*path, name), read)
-    return mended
+            coerced[name] = _coerce_value(each, inner, (*path, name), read)
+    return coerced
 
 
-def _mend(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
+def _coerce_value(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
     """Convert a value to the type that its schema asks for. Text is parsed as JSON only where a string is ruled out."""
     if type(value) is str:
         if "string" in shape.types:
@@ -164,7 +164,7 @@ def _mend(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
     if type(value) is dict:
         return _mend_object(value, shape, path, read)
     if type(value) is list and shape.items is not None:
-        return [_mend(each, shape.items, (*path, index), read) for index, each in enumerate(value)]
+        return [_coerce_value(each, shape.items, (*path, index), read) for index, each in enumerate(value)]
     if type(value) is float and "number" not in shape.types and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return value

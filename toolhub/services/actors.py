@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db.models import Model, Q, QuerySet
 
 from toolhub.contracts import JsonObject
-from toolhub.models import ApiKey, Change, Door, Membership, Secret, Source, Tenant, Tool
+from toolhub.models import ApiKey, Change, ChangeOrigin, Membership, Secret, Source, Tenant, Tool
 from toolhub.services.errors import Forbidden, NotFound
 
 _M = TypeVar("_M", bound=Model)
@@ -17,7 +17,7 @@ _M = TypeVar("_M", bound=Model)
 @dataclass(frozen=True)
 class Actor:
     name: str
-    door: Door
+    origin: ChangeOrigin
     #: A platform admin manages everything. Anyone else manages only the tenants in `tenant_ids`.
     platform: bool = False
     tenant_ids: frozenset[int] = frozenset()
@@ -25,23 +25,23 @@ class Actor:
     key_id: int | None = None
 
     @classmethod
-    def of_user(cls, user: User, door: Door = Door.ADMIN) -> "Actor":
+    def of_user(cls, user: User, origin: ChangeOrigin = ChangeOrigin.ADMIN) -> "Actor":
         managed = Membership.objects.filter(user=user, role=Membership.Role.ADMIN, tenant__deleted_at=None)
         tenant_ids = frozenset(() if user.is_superuser else managed.values_list("tenant_id", flat=True))
-        return cls(user.get_username(), door, user.is_superuser, tenant_ids, user.pk)
+        return cls(user.get_username(), origin, user.is_superuser, tenant_ids, user.pk)
 
     @classmethod
     def of_key(cls, key: ApiKey) -> "Actor":
         tenant_ids = frozenset(() if key.tenant_id is None else [key.tenant_id])
-        return cls(f"key {key}", Door.API, key.tenant_id is None, tenant_ids, key_id=key.pk)
+        return cls(f"key {key}", ChangeOrigin.API, key.tenant_id is None, tenant_ids, key_id=key.pk)
 
     @classmethod
-    def at_terminal(cls, door: Door = Door.COMMAND) -> "Actor":
+    def at_terminal(cls, origin: ChangeOrigin = ChangeOrigin.COMMAND) -> "Actor":
         """Whoever can run a command holds the database, and so is a platform admin."""
         try:
-            return cls(getpass.getuser(), door, platform=True)
+            return cls(getpass.getuser(), origin, platform=True)
         except (KeyError, OSError):
-            return cls("terminal", door, platform=True)
+            return cls("terminal", origin, platform=True)
 
     def require_platform(self, doing: str, *path: str | int) -> None:
         if not self.platform:
@@ -80,4 +80,4 @@ class Actor:
         return {name: value for name, value in change.details.items() if self.platform or name != "path"}
 
 
-SYSTEM = Actor("toolhub", Door.SYSTEM, platform=True)
+SYSTEM = Actor("toolhub", ChangeOrigin.SYSTEM, platform=True)

@@ -30,7 +30,7 @@ class Changing:
         """Write one line of history, and have the tenant's snapshots reloaded."""
         Change.objects.create(
             actor=self.actor.name,
-            door=self.actor.door,
+            origin=self.actor.origin,
             tenant=tenant,
             action=action,
             subject=subject,

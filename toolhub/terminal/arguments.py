@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from toolhub.clients import ClientError, dig
+from toolhub.terminal import ClientError, dig
 
 
 def from_json(text: str) -> dict[str, Any]:

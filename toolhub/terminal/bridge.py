@@ -15,7 +15,7 @@ from typing import Any
 import httpx2
 import msgspec
 
-from toolhub.clients import dig
+from toolhub.terminal import dig
 from toolhub.terminal.endpoint import Endpoint
 from toolhub.terminal.lines import READ_BYTES, TOO_LONG, LineSplitter, claim_standard_output
 
@@ -54,7 +54,7 @@ async def _run(endpoint: Endpoint, write: Callable[[Any], object]) -> None:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     async with endpoint.http_client() as http:
         relay = _Bridge(endpoint, http, write)
-        lines = LineSplitter(relay.hear)
+        lines = LineSplitter(relay.on_line)
 
         def read() -> None:
             with contextlib.suppress(OSError):
@@ -83,7 +83,7 @@ class _Bridge:
         self._notifications: asyncio.Task[None] | None = None
         self._input_schemas: dict[str, Any] = {}
 
-    def hear(self, line: bytes | None) -> None:
+    def on_line(self, line: bytes | None) -> None:
         if line is None:
             self._fail(None, {"code": _INVALID_REQUEST, "message": TOO_LONG})
             return

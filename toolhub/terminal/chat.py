@@ -9,7 +9,7 @@ from concurrent.futures import Future
 
 from mcp_types import CallToolResult, Tool
 
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 from toolhub.terminal.arguments import from_json
 from toolhub.terminal.connection import ServerConnection
 from toolhub.terminal.describing import is_read_only, text_of

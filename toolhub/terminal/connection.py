@@ -19,7 +19,7 @@ from mcp_types import CallToolResult, Implementation, Tool
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolhub import __version__
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 from toolhub.terminal.endpoint import Endpoint
 from toolhub.terminal.output import escape_controls
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 
 #: Toolhub writes to a waiting client every 15 seconds, so a longer silence than this is a lost connection.
 _TIMEOUT = httpx2.Timeout(300, connect=10)

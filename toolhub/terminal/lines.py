@@ -18,8 +18,8 @@ def claim_standard_output() -> int:
 class LineSplitter:
     """Splits chunks into lines. The callback gets each line that is not blank, or None for one that is too long."""
 
-    def __init__(self, hear: Callable[[bytes | None], None], limit: int = MAX_LINE_BYTES) -> None:
-        self._hear = hear
+    def __init__(self, on_line: Callable[[bytes | None], None], limit: int = MAX_LINE_BYTES) -> None:
+        self._on_line = on_line
         self._limit = limit
         self._parts: list[bytes] = []
         self._size = 0
@@ -33,10 +33,10 @@ class LineSplitter:
             line, too_long = b"".join(self._parts), self._size > self._limit
             self._parts, self._size, start = [], 0, end + 1
             if too_long:
-                self._hear(None)
+                self._on_line(None)
             elif line and not line.isspace():
                 # Windows' shells put a byte order mark before what they pipe.
-                self._hear(line.removeprefix(b"\xef\xbb\xbf"))
+                self._on_line(line.removeprefix(b"\xef\xbb\xbf"))
         self._keep(chunk[start:])
 
     def _keep(self, part: bytes) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import openai
 from mcp_types import Tool
 
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 from toolhub.terminal.endpoint import Endpoint
 
 Message = dict[str, Any]

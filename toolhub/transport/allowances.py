@@ -4,8 +4,8 @@ import asyncio
 from collections import deque
 
 from toolhub.guards.fairness.turns import Share, Turns
-from toolhub.transport.protocol.messages import RATE_LIMITED, RpcError
 from toolhub.transport.outbox import Backlog
+from toolhub.transport.protocol.messages import RATE_LIMITED, RpcError
 
 #: For the large bodies that are being read.
 MAX_BYTES_ARRIVING = 48 * 2**20

@@ -8,15 +8,17 @@ from typing import Any
 
 import msgspec
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import DRAIN_SECONDS, Hub
 from toolhub.calls.identity import identify_again
 from toolhub.contracts import JsonObject
-from toolhub.guards.fairness.threads import current_tenant
 from toolhub.guards.compute.json_values import counts_by_piece
+from toolhub.guards.fairness.threads import current_tenant
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import DRAIN_SECONDS, Hub
 from toolhub.transport import incoming
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
+from toolhub.transport.methods.lifecycle import cancellation_topic
+from toolhub.transport.methods.subscriptions import notify_of_changes
 from toolhub.transport.protocol.messages import (
     RATE_LIMITED,
     UNAUTHORIZED,
@@ -27,8 +29,6 @@ from toolhub.transport.protocol.messages import (
     is_response,
     request_id_of,
 )
-from toolhub.transport.methods.lifecycle import cancellation_topic
-from toolhub.transport.methods.subscriptions import notify_of_changes
 from toolhub.transport.protocol.revisions import revision_of
 
 
@@ -68,11 +68,11 @@ class Conversation:
         try:
             if len(line) > incoming.MAX_VALUES:
                 incoming.check_values(self._hub, self._connection_request.caller, sum(counts_by_piece(line)))
-            self.hear(incoming.decode(self._hub, self._connection_request.caller, line))
+            self.receive_message(incoming.decode(self._hub, self._connection_request.caller, line))
         except RpcError as error:
             self.push(error.response(None))
 
-    def hear(self, message: Any) -> asyncio.Task[None] | None:
+    def receive_message(self, message: Any) -> asyncio.Task[None] | None:
         """The task that handles the message, if it needs one."""
         # Handle one message. A notification cancels in every revision here, since a request has no connection to
         # close.

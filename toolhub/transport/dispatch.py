@@ -6,19 +6,19 @@ from typing import Any
 
 import msgspec
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
 from toolhub.calls.recording import record_refusal
-from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from toolhub.models import Outcome
-from toolhub.wording import quoted
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.hub import Hub
 from toolhub.transport.allowances import Allowance
-from toolhub.transport.protocol.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
 from toolhub.transport.methods import NOTIFICATIONS, REQUESTS
 from toolhub.transport.methods.lifecycle import SERVER_INFO, cancellation_topic
+from toolhub.transport.protocol.messages import RETIRED_CODES, Request, RpcError, as_rpc_error, invalid
 from toolhub.transport.protocol.params import Meta
+from toolhub.wording import quoted
 
 _RESULT_META = {SERVER_INFO_META_KEY: SERVER_INFO}
 _IDLE = nullcontext()
@@ -27,8 +27,8 @@ _IDLE = nullcontext()
 async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
     """Return the response, or None for a notification or a cancelled request. Raise RpcError for a failure."""
     if request.id is None:
-        if hear := NOTIFICATIONS.get(request.method):
-            await hear(request)
+        if handler := NOTIFICATIONS.get(request.method):
+            await handler(request)
         return None
     if not (found := REQUESTS.get((request.method, request.version))):
         message = f"Toolhub has no method {quoted(request.method)} in revision {request.version}."

@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from toolhub.contracts.protocol import INVALID_REQUEST, MODERN_PROTOCOL_VERSIONS, PARSE_ERROR
 from toolhub.runtime.access import Caller
 from toolhub.runtime.hub import Hub
-from toolhub.contracts.protocol import INVALID_REQUEST, MODERN_PROTOCOL_VERSIONS, PARSE_ERROR
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch, malformed
+from toolhub.transport.outbox import Outbox
 from toolhub.transport.protocol.messages import (
     Channel,
     Request,
@@ -19,7 +20,6 @@ from toolhub.transport.protocol.messages import (
     request_id_of,
     response_topic,
 )
-from toolhub.transport.outbox import Outbox
 from toolhub.transport.protocol.revisions import check_modern, revision_of
 from toolhub.transport.protocol.sessions import Session
 

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, recovery, workers
 from toolhub.calls.worker import running_hub
-from toolhub.services.installation.housekeeping import keep_house
+from toolhub.runtime.hub import Hub
+from toolhub.services.installation.housekeeping import keep_housekeeping
 from toolhub.services.sources.refreshing import keep_refreshing
 
 EXIT_SECONDS = 10
@@ -24,7 +24,7 @@ EXIT_SECONDS = 10
 async def serving_hub() -> AsyncIterator[Hub]:
     """Run a hub with the loops that only a server needs. `Hub.running` starts those that every process needs."""
     async with running_hub() as hub:
-        hub.start_loop(keep_house)
+        hub.start_loop(keep_housekeeping)
         hub.start_loop(keep_refreshing, hub)
         hub.start_loop(recovery.keep_recovering, hub)
         if hub.bus.shared:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
 from toolhub.calls.recording import record_refusal
-from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject
 from toolhub.models import Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.hub import Hub
 from toolhub.transport.protocol.messages import Channel
 
 #: This limit is for one caller in one process.

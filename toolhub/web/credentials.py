@@ -8,12 +8,11 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from toolhub.runtime.tenant_urls import origin_for
 from toolhub.contracts import JsonObject
 from toolhub.models import Credential, Tenant
-from toolhub.services.credentials import credentials
-from toolhub.services.credentials import sign_in_flow
-from toolhub.services.credentials.credentials import Slot
+from toolhub.runtime.tenant_urls import origin_for
+from toolhub.services.credentials import credentials, sign_in_flow
+from toolhub.services.credentials.credentials import CredentialSlot
 from toolhub.services.errors import Invalid, Problem
 from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms import Form, post_form
@@ -28,7 +27,7 @@ def callback_for(request: HttpRequest) -> str:
 
 
 def cards(
-    request: PageRequest, slots: Iterable[Slot], tenant: Tenant | None, whose: str
+    request: PageRequest, slots: Iterable[CredentialSlot], tenant: Tenant | None, whose: str
 ) -> HttpResponse | list[SafeString]:
     """Return a card for each credential or, after a successful POST, the redirect to follow."""
     actor, posted = request.actor, request.http.POST
@@ -63,7 +62,7 @@ def state_of(held: Credential | None, *, signs_in: bool) -> SafeString:
     return join([badge("signed in" if signs_in else "set", "good"), quiet(when(held.created_at))])
 
 
-def _form(request: PageRequest, slot: Slot, *, posted: bool) -> Form:
+def _form(request: PageRequest, slot: CredentialSlot, *, posted: bool) -> Form:
     """Build one credential's form. A page has several, and only the one that was posted reads the request."""
     fields = {name: {"type": "string", "title": name, "writeOnly": True} for name in slot.names}
     schema = {"type": "object", "properties": fields, "required": slot.names}
@@ -83,7 +82,7 @@ class _Secrets(Form):
         super().refuse(Problem(problem.path[1:], problem.message))
 
 
-def _card(request: PageRequest, slot: Slot, form: Form | None, whose: str) -> SafeString:
+def _card(request: PageRequest, slot: CredentialSlot, form: Form | None, whose: str) -> SafeString:
     source, held, here = slot.source, slot.rows.first(), request.http.get_full_path()
     question = f"Remove the credential for {source}? Calls that need it stop at once."
     remove = held and request.post_button(

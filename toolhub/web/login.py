@@ -10,10 +10,9 @@ from pydantic import Field
 from unfold.forms import AuthenticationForm
 
 from toolhub.contracts import Mark
-from toolhub.services.people import accounts
-from toolhub.services.people import logins
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import Input
+from toolhub.services.people import accounts, logins
 from toolhub.web.forms import Form, InputForm
 from toolhub.web.requests import PageRequest
 

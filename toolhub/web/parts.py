@@ -11,8 +11,8 @@ from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 
-from toolhub.runtime.log.usage import ERRORS, REFUSALS
 from toolhub.models import Call
+from toolhub.runtime.log.usage import ERRORS, REFUSALS
 
 Tone = Literal["", "good", "warning", "danger", "info"]
 

@@ -20,7 +20,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.views.decorators.cache import never_cache
 
-from toolhub.models import Door
+from toolhub.models import ChangeOrigin
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, NotFound, ServiceError
 from toolhub.web.parts import button, hidden, icon, join, note
@@ -51,7 +51,7 @@ class PageRequest(ABC):
 
     site: ClassVar[Site]
     #: The history records this as the origin of the site's changes.
-    origin: ClassVar[Door]
+    origin: ClassVar[ChangeOrigin]
     template: ClassVar[str]
 
     def __init__(self, http: HttpRequest, page: Page) -> None:

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from toolhub.contracts import Overseer, Placement
+from toolhub.contracts import Placement, SourceEvents
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.launching import Launcher
 
@@ -30,12 +30,12 @@ def launcher():
     """A Launcher of a Python program, or of `command`."""
 
     def launcher(code=None, *, source=1, tenant=1, secrets=(), foreign_roots=(), **settings):
-        class Hub(Overseer):
+        class Hub(SourceEvents):
             async def foreign_roots(self):
                 return list(foreign_roots)
 
         config = ChildConfig(**{"command": sys.executable, "args": ["-Suc", code] if code else []} | settings)
-        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets, overseer=Hub())
+        placement = Placement(source_name="probe", source_id=source, tenant_id=tenant, secrets=secrets, events=Hub())
         return Launcher(config, placement)
 
     return launcher

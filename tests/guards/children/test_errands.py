@@ -6,8 +6,7 @@ import threading
 
 import pytest
 
-from toolhub.guards.children import syscall_broker
-from toolhub.guards.children import seccomp
+from toolhub.guards.children import seccomp, syscall_broker
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has these.")]
 

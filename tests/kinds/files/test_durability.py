@@ -11,9 +11,8 @@ from tests.support.files import make_files
 from toolhub.guards.sandbox import drafts
 from toolhub.kinds.files import arranging, editing
 from toolhub.kinds.files.storing import Store
-from toolhub.services.tenants import root_files
-from toolhub.services.tenants import roots
 from toolhub.services.inputs.roots import NewRoot
+from toolhub.services.tenants import root_files, roots
 
 pytestmark = pytest.mark.once
 

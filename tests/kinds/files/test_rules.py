@@ -6,12 +6,11 @@ from django.conf import settings
 from tests.support.files import Folder, contents_of, make_files
 from tests.support.processes import eventually
 from toolhub.kinds.files import quota, versions
-from toolhub.services.tenants import roots
-from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict, Forbidden, Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.tenants import roots, tenants
 
 
 def test_nothing_outside_the_root_is_reached_and_no_error_shows_a_server_path(files, folder):
@@ -98,7 +97,7 @@ def test_tenants_roots_overlap_only_when_read_only_or_allowed(platform, make_ten
 
 def test_a_tenants_admin_cannot_get_round_a_limit(platform, make_tenant):
     tenant = make_tenant()
-    admin = Actor("ada", platform.door, tenant_ids=frozenset([tenant.pk]))
+    admin = Actor("ada", platform.origin, tenant_ids=frozenset([tenant.pk]))
     root = roots.update_root(
         platform, roots.create_root(admin, tenant, NewRoot(name="own")), RootSettings(quota_bytes=100)
     )

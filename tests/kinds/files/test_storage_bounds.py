@@ -9,13 +9,12 @@ import pytest
 from tests.support.files import make_files
 from toolhub.kinds.files import quota, versions
 from toolhub.kinds.files.space import SPARE_BYTES
-from toolhub.services.installation import housekeeping
-from toolhub.services.tenants import root_files
-from toolhub.services.tenants import roots
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.installation import housekeeping
+from toolhub.services.tenants import root_files, roots
 
 pytestmark = pytest.mark.once
 QUOTA = 100_000
@@ -152,7 +151,7 @@ def test_a_full_root_is_not_measured_again_for_each_write_or_refusal(limited, pl
 def test_a_removed_root_counts_among_a_tenants_roots_while_it_has_versions(platform, make_tenant, monkeypatch):
     monkeypatch.setattr(roots, "MAX_OWN_ROOTS", 2)
     tenant = make_tenant()
-    admin = Actor("ada", platform.door, tenant_ids=frozenset([tenant.pk]))
+    admin = Actor("ada", platform.origin, tenant_ids=frozenset([tenant.pk]))
     for used in (False, False, False, True, True):
         root = roots.create_root(admin, tenant, NewRoot(name="own"))
         if used:

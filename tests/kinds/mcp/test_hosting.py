@@ -13,11 +13,10 @@ from tests.support.processes import eventually
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.policy import enforcement
 from toolhub.models import Call, Source
-from toolhub.services.sources import catalogue
-from toolhub.services.tenants import keys
-from toolhub.services.sources import refreshing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.sources import catalogue, refreshing
+from toolhub.services.tenants import keys
 
 LINK = {"type": "resource_link", "uri": "note://one", "name": "One"}
 AUDIO = {"type": "audio", "data": "UklGRg==", "mimeType": "audio/wav"}

@@ -6,8 +6,8 @@ from mcp_types import ElicitResult
 
 from tests.support.clients import LEGACY, MODERN, events, messages_of
 from tests.support.processes import eventually
-from toolhub.services.tenants import grants
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.tenants import grants
 
 CAN = {"elicitation": {}}
 ASK = {"name": "ask", "arguments": {"question": "Which word?"}}

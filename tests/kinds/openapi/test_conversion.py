@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolhub.schemas.declarations import published_schema
 from toolhub.contracts import Placement, ToolError
 from toolhub.formats.documents import read_document
 from toolhub.guards.compute.schemas import compile_schema
@@ -20,6 +19,7 @@ from toolhub.kinds.openapi import importing
 from toolhub.kinds.openapi.config import OpenApiConfig
 from toolhub.kinds.openapi.importing import import_tools
 from toolhub.kinds.openapi.schemas import BUDGET_BYTES, fitted
+from toolhub.schemas.declarations import published_schema
 
 pytestmark = pytest.mark.once
 CONFIG = OpenApiConfig(document="any", base_url="https://a.test")

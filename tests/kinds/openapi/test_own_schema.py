@@ -1,8 +1,8 @@
 import json
 
 from tests.support.clients import Endpoint
-from toolhub.services.tenants import keys
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys
 
 
 def test_toolhub_provisions_a_tenant_through_its_own_schema(server, platform, make_source, make_tenant, connect):

@@ -10,10 +10,10 @@ from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Job
 from toolhub.services.tenants.approvals import Decision, decide, waiting_jobs
-from toolhub.wording import counted
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import block, card, code, columns, facts, link, table, when
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 
 @page("approvals/", nav=Nav("Approvals", "how_to_reg", "Activity"))

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Credential, Source, Tenant
-from toolhub.services.credentials.credentials import Slot, sources_needing
+from toolhub.services.credentials.credentials import CredentialSlot, sources_needing
 from toolhub.web.credentials import callback_for, cards, state_of
 from toolhub.web.parts import card, code, facts, link, note, quiet, table
 
@@ -21,7 +21,7 @@ _ABOUT = {
 @page("toolhub/tenant/<int:tenant>/credentials/", tab="Credentials", order=28)
 def tenant_credentials(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     found, pager = request.paged(sources_needing(request.actor, tenant, "tenant"))
-    shown = cards(request, [Slot(each, tenant) for each in found], tenant, "tenant")
+    shown = cards(request, [CredentialSlot(each, tenant) for each in found], tenant, "tenant")
     if isinstance(shown, HttpResponse):
         return shown
     about = quiet("Every call of this tenant uses these, and no call of another.")
@@ -32,7 +32,7 @@ def tenant_credentials(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/source/<int:source>/credentials/", tab="Credentials", order=40, shown_for=lambda row: bool(row.whose))
 def source_credentials(request: AdminRequest, source: Source) -> HttpResponse:
-    own = cards(request, [Slot(source)] if source.signs_in else [], source.tenant, "source")
+    own = cards(request, [CredentialSlot(source)] if source.signs_in else [], source.tenant, "source")
     if isinstance(own, HttpResponse):
         return own
     about = _ABOUT.get(source.whose, "This source needs no credential of its callers.")

@@ -9,18 +9,18 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.admin.switches import apply_switches, switches
-from toolhub.runtime.access import encode_list
-from toolhub.schemas.declarations import published_schema
 from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
-from toolhub.services.tenants import grants as service
+from toolhub.runtime.access import encode_list
+from toolhub.schemas.declarations import published_schema
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.tenants import grants as service
 from toolhub.services.tenants.trials import caller_of
-from toolhub.wording import counted
 from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.parts import badge, button, card, code, facts, join, link, quiet, search, table
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 #: This is a rule of thumb, since each model counts tokens in its own way.
 _BYTES_IN_A_TOKEN = 4

@@ -15,11 +15,11 @@ from django.utils.text import Truncator, capfirst
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
+from toolhub.models import Call, Change, ChangeOrigin
 from toolhub.runtime.log.usage import REFUSALS
-from toolhub.models import Call, Change, Door
-from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.web.forms import Form, InputForm
 from toolhub.web.parts import (
     badge,
@@ -45,7 +45,7 @@ _CSV_STEP = 2000
 class _ChangeFilter(Input):
     tenant: Label = ""
     who: Label = ""
-    door: Door | None = None
+    origin: ChangeOrigin | None = None
     subject: Label = ""
 
 
@@ -91,22 +91,22 @@ def changes(request: AdminRequest) -> HttpResponse:
     def find(wanted: _ChangeFilter) -> QuerySet[Change]:
         terms = {"tenant__slug": wanted.tenant, "actor__icontains": wanted.who, "subject__icontains": wanted.subject}
         return request.rows(Change).filter(
-            **{name: each for name, each in (terms | {"door": wanted.door}).items() if each}
+            **{name: each for name, each in (terms | {"origin": wanted.origin}).items() if each}
         )
 
     form = InputForm(_ChangeFilter, request, query=True)
     matching = form.submit(find)
     found, pager = request.paged_by_id((matching.result if matching else Change.objects.none()).defer("details"))
     rows = [
-        [link(each, url("change", each)), each.actor, badge(each.get_door_display()), when(each.at)] for each in found
+        [link(each, url("change", each)), each.actor, badge(each.get_origin_display()), when(each.at)] for each in found
     ]
-    listed = table(["What", "Who", "Door", "When"], rows, empty="No changes match.")
+    listed = table(["What", "Who", "Origin", "When"], rows, empty="No changes match.")
     return request.show("History", _filters(form), listed, pager)
 
 
 @page("toolhub/change/<int:change>/change/")
 def change(request: AdminRequest, change: Change) -> HttpResponse:
-    about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "Door": change.get_door_display()}
+    about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "Origin": change.get_origin_display()}
     details = facts(
         {name: code(json.dumps(value, ensure_ascii=False)) for name, value in request.actor.details_of(change).items()}
     )

@@ -10,13 +10,13 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.models import Tenant
+from toolhub.services.inputs.parsing import parse
 from toolhub.services.sources.host_files.importing import Outcome
 from toolhub.services.sources.host_files.pasting import Paste, import_paste
-from toolhub.services.inputs.parsing import parse
-from toolhub.wording import counted
 from toolhub.web.forms import InputForm, post_form
 from toolhub.web.parts import Tone, badge, block, card, note, row
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 _STATES: dict[str, tuple[str, Tone]] = {
     "ready": ("Would be imported", "info"),

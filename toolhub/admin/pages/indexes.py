@@ -8,8 +8,8 @@ from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
 from toolhub.models import SandboxRoot
 from toolhub.services.tenants.indexes import State, index_status
-from toolhub.wording import counted
 from toolhub.web.parts import Tone, badge, card, facts, row, when
+from toolhub.wording import counted
 
 _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable": "warning"}
 

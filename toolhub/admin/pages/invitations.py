@@ -6,8 +6,8 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.models import Invitation, Tenant
-from toolhub.services.people import invitations
 from toolhub.services.inputs.people import NewInvitation
+from toolhub.services.people import invitations
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, block, button, card, note, row, shown_once, table, when
 

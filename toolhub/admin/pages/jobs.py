@@ -10,10 +10,10 @@ from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.calls.jobs import workers
 from toolhub.models import Job
 from toolhub.services.tenants import jobs as service
-from toolhub.wording import counted
 from toolhub.web import parts
 from toolhub.web.parts import Tone, badge, card, code, columns, facts, link, table, when
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 _TONES: dict[str, Tone] = {
     "waiting": "warning",
@@ -55,7 +55,7 @@ def job(request: AdminRequest, job: Job) -> HttpResponse:
         "Attempts": job.attempts,
         "Made": when(job.created_at),
         "Started": when(job.started_at, "not yet"),
-        "Ended": job.ended_at and when(job.ended_at),
+        "SignInEnded": job.ended_at and when(job.ended_at),
         "Deadline": not job.finished and when(job.deadline),
     }
     actions = [

@@ -11,10 +11,9 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import ApiKey, Tenant
-from toolhub.services.tenants import keys as service
 from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.tenants import keys as service
 from toolhub.services.tenants.snippets import snippets
-from toolhub.wording import counted
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import (
     badge,
@@ -36,6 +35,7 @@ from toolhub.web.parts import (
     when,
 )
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 WARNING_DAYS = 14
 _SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so it is not shown again."

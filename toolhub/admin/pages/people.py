@@ -8,17 +8,17 @@ from toolhub.admin.pages.invitations import open_invitations
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.models import Membership, Tenant
-from toolhub.services.people import accounts as service
-from toolhub.services.people import members
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
+from toolhub.services.people import accounts as service
+from toolhub.services.people import members
 from toolhub.web.forms import InputForm
 from toolhub.web.login import password_form
 from toolhub.web.parts import badge, block, button, card, facts, join, link, note, row, search, shown_once, table, when
 from toolhub.web.sites import Nav
 
 
-class _Standing(Input):
+class _AccountStatus(Input):
     platform_admin: bool = False
     """Whether the person manages everything, and not only tenants of which they are an admin."""
     active: bool = True
@@ -88,7 +88,7 @@ def add_account(request: AdminRequest) -> HttpResponse:
 
 @page("auth/user/<int:user>/change/", platform_only=True)
 def account(request: AdminRequest, user: User) -> HttpResponse:
-    form = InputForm(_Standing, request, {"platform_admin": user.is_superuser, "active": user.is_active})
+    form = InputForm(_AccountStatus, request, {"platform_admin": user.is_superuser, "active": user.is_active})
     if form.submit(lambda standing: service.update_account(request.actor, user, **standing.model_dump())):
         return request.succeed("Saved the account.")
     question = (

@@ -15,11 +15,11 @@ from toolhub.admin.site import page, url
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot
-from toolhub.services.tenants import root_files as service
 from toolhub.services.errors import Invalid
-from toolhub.wording import counted
+from toolhub.services.tenants import root_files as service
 from toolhub.web.forms import post_form
 from toolhub.web.parts import badge, card, code, columns, link, note, quiet, row, search, table, when
+from toolhub.wording import counted
 
 _FILE_INPUT = SafeString('<input class="th-input" type="file" name="files" aria-label="Files" multiple required>')
 _NAME_INPUT = SafeString('<input class="th-input" name="name" aria-label="Name of the folder" required>')
@@ -119,7 +119,7 @@ def _trail(root: SandboxRoot, folder: str) -> list[object]:
     return [link(f"{name} /", url("root_files", root, folder="/".join(parts[:depth]))) for depth, name in names]
 
 
-def _entry_row(request: AdminRequest, root: SandboxRoot, entry: service.Entry) -> list[object]:
+def _entry_row(request: AdminRequest, root: SandboxRoot, entry: service.FileEntry) -> list[object]:
     name = posixpath.basename(entry.path.removesuffix("/"))
     if entry.size is None:
         cells = [link(f"{name}/", url("root_files", root, folder=entry.path)), ""]

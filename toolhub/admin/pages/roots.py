@@ -8,8 +8,8 @@ from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.kinds.files.versions import KEEP_DAYS
 from toolhub.models import SandboxRoot, Tenant
-from toolhub.services.tenants import roots as service
 from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.tenants import roots as service
 from toolhub.web.forms import InputForm
 from toolhub.web.parts import badge, button, card, code, join, link, note, quiet, search, table
 from toolhub.web.sites import Nav

@@ -14,15 +14,15 @@ from toolhub.admin.site import page, url
 from toolhub.contracts import JsonObject, Kind
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
-from toolhub.services.sources import sources as service
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
-from toolhub.services.sources.ownership import require_manager
+from toolhub.services.sources import sources as service
 from toolhub.services.sources.drafts import check_connection, draft_source
-from toolhub.wording import some_of
+from toolhub.services.sources.ownership import require_manager
 from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, note
+from toolhub.wording import some_of
 
 _MAX_REMARKS = 10
 #: This stands in the form for a stored secret. The form never reads the real value.

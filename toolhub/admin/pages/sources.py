@@ -15,13 +15,13 @@ from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.contracts import JsonObject
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Grant, Source, Tenant, Tool
-from toolhub.services.sources import catalogue
 from toolhub.services.changes import changing
+from toolhub.services.sources import catalogue
 from toolhub.services.sources.ownership import manages
 from toolhub.services.sources.tool_digests import digest_of, require_unchanged
-from toolhub.wording import counted
 from toolhub.web.parts import badge, block, button, card, code, facts, join, link, note, quiet, row, search, table, when
 from toolhub.web.sites import Nav
+from toolhub.wording import counted
 
 _HELD_IN_A_PAGE = 20
 

@@ -16,14 +16,13 @@ from toolhub.admin.site import page, url
 from toolhub.admin.switches import apply_switches, switches
 from toolhub.contracts import JsonObject
 from toolhub.models import ApiKey, Grant, SandboxRoot, Tenant
-from toolhub.services.tenants import keys
-from toolhub.services.tenants import roots
-from toolhub.services.tenants import tenants as service
 from toolhub.services.changes import changing
 from toolhub.services.errors import at
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewKey, NewTenant, TenantSettings
+from toolhub.services.tenants import keys, roots
+from toolhub.services.tenants import tenants as service
 from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of
 from toolhub.web.parts import badge, button, card, choices, code, columns, facts, link, row, search, table, when

@@ -9,11 +9,11 @@ from django.utils.safestring import SafeString
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
-from toolhub.transport.protocol.results import on_the_wire
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import LATEST_PROTOCOL_VERSION
 from toolhub.models import Tenant
 from toolhub.services.tenants import trials
+from toolhub.contracts.wire_format import on_the_wire
 from toolhub.web.forms import Form
 from toolhub.web.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.web.sites import Nav
@@ -32,20 +32,20 @@ def try_tool(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     if tenant.deleted_at or tenant.suspended:
         return request.show("Try it")
     caller, name = trials.caller_of(request.actor, tenant), request.param("tool")
-    offers = {each.name: each for each in (*caller.offers(), *caller.listed())}
-    options = "".join(f"<option{' selected' * (each == name)}>{escape(each)}</option>" for each in offers)
+    tools = {each.name: each for each in (*caller.usable_tools(), *caller.listed())}
+    options = "".join(f"<option{' selected' * (each == name)}>{escape(each)}</option>" for each in tools)
     chooser = request.fragment("toolhub/chooser.html", options=SafeString(options))
-    if name not in offers:
+    if name not in tools:
         advice = "Choose a tool. The call is real, and is logged under your name."
         return request.show(
             "Try it", chooser, note(f"The tenant's keys cannot call that tool. {advice}" if name else advice)
         )
-    declared = json.loads(offers[name].declaration)
+    declared = json.loads(tools[name].declaration)
     form = Form(declared["inputSchema"], request, prefix="arguments", arguments=True)
     tried = form.submit_data(
         lambda arguments: _exchange(name, arguments, trials.try_tool(request.actor, tenant, name, arguments))
     )
-    caution = not offers[name].read_only and badge("This can change things", "warning")
+    caution = not tools[name].read_only and badge("This can change things", "warning")
     asking = form.card("Run", caution, title=name, about=declared["description"])
     return request.show(
         "Try it", chooser, columns(asking, tried.result if tried else card("Result", quiet("Not run yet.")))

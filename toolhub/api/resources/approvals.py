@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.models import Job
 from toolhub.services.actors import Actor
-from toolhub.services.tenants.approvals import Decision, decide, waiting_jobs
 from toolhub.services.inputs.fields import Label
+from toolhub.services.tenants.approvals import Decision, decide, waiting_jobs
 
 
 class ApprovalOut(Output):
@@ -33,7 +33,7 @@ class ApprovalFilter(Paging):
 
 
 @operation("GET", "approvals/")
-def list_approvals(actor: Actor, query: ApprovalFilter) -> Page[ApprovalOut]:
+def list_approvals(actor: Actor, query: ApprovalFilter) -> ListPage[ApprovalOut]:
     """List the calls that wait for approval, oldest first."""
     return page(actor, filtered(waiting_jobs(actor), query, tenant="tenant__slug"), query, _shown, by="call_id")
 

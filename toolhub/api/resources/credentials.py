@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, page
+from toolhub.api.shapes import ListPage, Output, Paging, page
 from toolhub.models import Source, Tenant
-from toolhub.services.credentials import credentials
 from toolhub.services.actors import SYSTEM, Actor
-from toolhub.services.credentials.credentials import CredentialValues, Slot
+from toolhub.services.credentials import credentials
+from toolhub.services.credentials.credentials import CredentialSlot, CredentialValues
 
 
 class CredentialOut(Output):
@@ -19,11 +19,11 @@ class CredentialOut(Output):
 
 
 @operation("GET", "tenants/<tenant>/credentials/")
-def list_credentials(actor: Actor, tenant: Tenant, query: Paging) -> Page[CredentialOut]:
+def list_credentials(actor: Actor, tenant: Tenant, query: Paging) -> ListPage[CredentialOut]:
     """List the sources that need a credential of the tenant. No request reads a value."""
 
     def show(source: Source) -> CredentialOut:
-        slot = Slot(source, tenant)
+        slot = CredentialSlot(source, tenant)
         set_at = slot.rows.filter(lapsed=False).values_list("created_at", flat=True).first()
         return CredentialOut(source=source.name, secrets=slot.names, set_at=set_at)
 

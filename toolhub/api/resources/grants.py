@@ -6,15 +6,15 @@ from django.db.models import Q, QuerySet
 from pydantic import Field
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, changes_to, filtered, one, page
 from toolhub.guards.secrets.masking import MASK
 from toolhub.models import Grant, Tenant
-from toolhub.services.tenants import grants
 from toolhub.services.actors import Actor
 from toolhub.services.errors import at
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.tenants import GrantTerms
+from toolhub.services.tenants import grants
 from toolhub.services.tenants.selection import granted_ids
 
 GrantChanges: Any = changes_to(GrantTerms, "GrantChanges")
@@ -63,7 +63,7 @@ class GrantCounts(Output):
 
 
 @operation("GET", "tenants/<tenant>/grants/")
-def list_grants(actor: Actor, tenant: Tenant, query: GrantFilter) -> Page[GrantOut]:
+def list_grants(actor: Actor, tenant: Tenant, query: GrantFilter) -> ListPage[GrantOut]:
     """List a tenant's tools with their terms. A tenant's key sees the names of fixed arguments, not their values."""
     rows = _grants(tenant).filter(Q(tool__public_name__icontains=query.search) | Q(name__icontains=query.search))
     rows = filtered(rows, query, source="tool__source__name", enabled="enabled")

@@ -4,15 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
-from toolhub.models import Call, Change, Door, Outcome, Tenant
-from toolhub.services.tenants import trials
+from toolhub.models import Call, Change, ChangeOrigin, Outcome, Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input
+from toolhub.services.reports.call_log import CallFilter, find_calls
 from toolhub.services.reports.usage import UsageQuery, UsageRow, usage
+from toolhub.services.tenants import trials
 
 
 class CallOut(Output):
@@ -61,7 +61,7 @@ class ChangeOut(Output):
     id: int
     at: datetime
     actor: str
-    door: Door
+    door: ChangeOrigin
     tenant: str | None
     action: str
     subject: str
@@ -72,13 +72,13 @@ class ChangeOut(Output):
 class ChangeFilter(Paging):
     tenant: Label = ""
     """A tenant's slug."""
-    door: Door | None = None
+    door: ChangeOrigin | None = None
     search: Label = ""
     """Part of the subject."""
 
 
 @operation("GET", "calls/")
-def list_calls(actor: Actor, query: CallQuery) -> Page[CallOut]:
+def list_calls(actor: Actor, query: CallQuery) -> ListPage[CallOut]:
     """Read the log of tool calls and refusals, newest first."""
     return page(actor, find_calls(actor, query).prefetch_related("tenant"), query, _call, newest_first=True)
 
@@ -103,9 +103,9 @@ def get_usage(actor: Actor, query: UsageQuery) -> UsageOut:
 
 
 @operation("GET", "changes/")
-def list_changes(actor: Actor, query: ChangeFilter) -> Page[ChangeOut]:
-    """Read the history of configuration, newest first: who changed what, and by which door."""
-    rows = filtered(Change.objects.prefetch_related("tenant"), query, door="door", search="subject__icontains")
+def list_changes(actor: Actor, query: ChangeFilter) -> ListPage[ChangeOut]:
+    """Read the history of configuration, newest first: who changed what, and where."""
+    rows = filtered(Change.objects.prefetch_related("tenant"), query, door="origin", search="subject__icontains")
     if query.tenant:
         rows = rows.filter(tenant=Tenant.objects.filter(slug=query.tenant).values("pk")[:1])
     return page(actor, rows, query, lambda change: _change(actor, change), newest_first=True)
@@ -117,4 +117,6 @@ def _call(call: Call) -> CallOut:
 
 def _change(actor: Actor, change: Change) -> ChangeOut:
     details = actor.details_of(change)
-    return ChangeOut.of(change, tenant=change.tenant and change.tenant.slug, door=Door(change.door), details=details)
+    return ChangeOut.of(
+        change, tenant=change.tenant and change.tenant.slug, door=ChangeOrigin(change.origin), details=details
+    )

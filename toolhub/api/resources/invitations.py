@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Literal
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, one, page
 from toolhub.models import Tenant
-from toolhub.services.people import invitations
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.people import NewInvitation
+from toolhub.services.people import invitations
 
 
 class InvitationOut(Output):
@@ -24,7 +24,7 @@ class IssuedInvitationOut(InvitationOut):
 
 
 @operation("GET", "tenants/<tenant>/invitations/")
-def list_invitations(actor: Actor, tenant: Tenant, query: Paging) -> Page[InvitationOut]:
+def list_invitations(actor: Actor, tenant: Tenant, query: Paging) -> ListPage[InvitationOut]:
     """List the invitations that can still be used."""
     return page(actor, invitations.usable().filter(tenant=tenant), query, InvitationOut.of)
 

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.models import Job
-from toolhub.services.tenants import jobs
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
+from toolhub.services.tenants import jobs
 
 
 class JobOut(Output):
@@ -46,7 +46,7 @@ _JOBS = Job.objects.select_related("tenant").defer("arguments", "preview", "resu
 
 
 @operation("GET", "jobs/")
-def list_jobs(actor: Actor, query: JobFilter) -> Page[JobOut]:
+def list_jobs(actor: Actor, query: JobFilter) -> ListPage[JobOut]:
     """List slow calls that are unfinished or ended within a day, newest first."""
     rows = filtered(_JOBS, query, tenant="tenant__slug", state="state")
     return page(actor, rows, query, shown_job, newest_first=True, by="call_id")

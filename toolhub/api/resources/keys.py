@@ -7,11 +7,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.models import ApiKey, Tenant
-from toolhub.services.tenants import keys
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.tenants import NewKey, Rotation
+from toolhub.services.tenants import keys
 from toolhub.services.tenants.snippets import snippets
 
 Status = Literal["active", "expired", "revoked"]
@@ -71,7 +71,7 @@ class Snippets(Output):
 
 
 @operation("GET", "keys/", either_owner=True)
-def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> Page[KeyOut]:
+def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> ListPage[KeyOut]:
     """List keys, newest first, without their tokens."""
     expired = Q(expires_at__lte=timezone.now())
     by_status = {
@@ -112,7 +112,7 @@ def rotate_key(actor: Actor, tenant: Tenant | None, id: int, body: Rotation) -> 
 def explain_tenant_key(actor: Actor, tenant: Tenant, id: int) -> KeyAccess:
     """Say which of the tenant's tools a key can call, and why not the rest."""
     explained = keys.explain_key(actor, _find(actor, tenant, id))
-    return KeyAccess(tools=[ToolAccess.of(offer, why_not=why_not) for offer, why_not in explained])
+    return KeyAccess(tools=[ToolAccess.of(tool, why_not=why_not) for tool, why_not in explained])
 
 
 @operation("GET", "tenants/<tenant>/snippets/")

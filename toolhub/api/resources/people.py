@@ -7,14 +7,13 @@ from django.contrib.auth.models import User
 from pydantic import Field
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.models import Membership, Tenant
-from toolhub.services.people import accounts
-from toolhub.services.people import members
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
+from toolhub.services.people import accounts, members
 
 
 class MemberOut(Output, NewMember):
@@ -56,7 +55,7 @@ class AccountFilter(Paging):
 
 
 @operation("GET", "tenants/<tenant>/members/")
-def list_members(actor: Actor, tenant: Tenant, query: Paging) -> Page[MemberOut]:
+def list_members(actor: Actor, tenant: Tenant, query: Paging) -> ListPage[MemberOut]:
     """List the people of a tenant."""
     return page(actor, tenant.memberships.select_related("user"), query, _member)
 
@@ -83,7 +82,7 @@ def remove_member(actor: Actor, tenant: Tenant, username: str) -> None:
 
 
 @operation("GET", "accounts/")
-def list_accounts(actor: Actor, query: AccountFilter) -> Page[AccountOut]:
+def list_accounts(actor: Actor, query: AccountFilter) -> ListPage[AccountOut]:
     """List the accounts that log in to the admin."""
     actor.require_platform("list accounts")
     rows = filtered(User.objects.all(), query, search="username__icontains", platform_admin="is_superuser")

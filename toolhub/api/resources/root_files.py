@@ -8,15 +8,15 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, one
+from toolhub.api.shapes import ListPage, Output, Paging, one
 from toolhub.guards.sandbox.paths import shown
 from toolhub.kinds.files.versions import Listed, Version
 from toolhub.models import Tenant
-from toolhub.services.tenants import root_files
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Text
 from toolhub.services.inputs.parsing import Input
+from toolhub.services.tenants import root_files
 
 #: As base64, this fits in the body of a request.
 MAX_FILE_BYTES = 12_000_000
@@ -67,7 +67,7 @@ class VersionOut(Output):
 
 
 @operation("GET", f"{_ROOT}files/")
-def list_files(actor: Actor, tenant: Tenant, name: str, query: InFolder) -> Page[FileOut]:
+def list_files(actor: Actor, tenant: Tenant, name: str, query: InFolder) -> ListPage[FileOut]:
     """List one folder of a managed root."""
     found = root_files.entries(actor, one(actor, tenant.roots.all(), name=name), query.folder)
     return _page(found, query, FileOut.of)
@@ -98,7 +98,7 @@ def delete_file(actor: Actor, tenant: Tenant, name: str, query: AtPath) -> None:
 
 
 @operation("GET", f"{_ROOT}versions/")
-def list_versions(actor: Actor, tenant: Tenant, name: str, query: Paging) -> Page[VersionOut]:
+def list_versions(actor: Actor, tenant: Tenant, name: str, query: Paging) -> ListPage[VersionOut]:
     """List what was overwritten or deleted in a root, newest first."""
     found = root_files.versions(actor, one(actor, tenant.roots.all(), name=name))
     return _page(found, query, _shown)
@@ -114,7 +114,7 @@ def _shown(version: Version) -> VersionOut:
     return VersionOut.of(version, path=shown(version.path))
 
 
-def _page(found: list[root_files.Entry] | Listed, paging: Paging, show: Callable[[Any], Output]) -> Page[Any]:
+def _page(found: list[root_files.FileEntry] | Listed, paging: Paging, show: Callable[[Any], Output]) -> ListPage[Any]:
     end = paging.cursor + paging.limit
     results = [show(each) for each in found[paging.cursor : end]]
-    return Page.model_construct(results=results, next=end if end < len(found) else None)
+    return ListPage.model_construct(results=results, next=end if end < len(found) else None)

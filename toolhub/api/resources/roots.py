@@ -1,11 +1,11 @@
 """The folders of a tenant."""
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, changes_to, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, changes_to, one, page
 from toolhub.models import SandboxRoot, Tenant
-from toolhub.services.tenants import roots
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.roots import NewRoot, RootSettings
+from toolhub.services.tenants import roots
 
 
 class RootOut(Output, NewRoot):
@@ -17,7 +17,7 @@ class RootOut(Output, NewRoot):
 
 
 @operation("GET", "tenants/<tenant>/roots/")
-def list_roots(actor: Actor, tenant: Tenant, query: Paging) -> Page[RootOut]:
+def list_roots(actor: Actor, tenant: Tenant, query: Paging) -> ListPage[RootOut]:
     """List the folders that a tenant's file tools may use. The first is the default."""
     return page(actor, tenant.roots.all(), query, lambda root: _shown(actor, root))
 

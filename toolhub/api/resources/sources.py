@@ -7,17 +7,17 @@ from django.db.models import Count, Q, QuerySet
 from pydantic import ConfigDict, Field
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.models import Source, Tenant, Tool
-from toolhub.services.sources import sources
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label, Name, Prefix
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.inputs.schemas import any_source
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
-from toolhub.services.sources.ownership import manages
+from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import check_connection, draft_source
+from toolhub.services.sources.ownership import manages
 
 SecretValue = Annotated[str, Field(max_length=100_000, json_schema_extra={"writeOnly": True})]
 
@@ -87,7 +87,7 @@ def _new_source_of_any_kind() -> Any:
 
 
 @operation("GET", "sources/", either_owner=True)
-def list_sources(actor: Actor, tenant: Tenant | None, query: SourceFilter) -> Page[SourceOut]:
+def list_sources(actor: Actor, tenant: Tenant | None, query: SourceFilter) -> ListPage[SourceOut]:
     """List sources: the APIs, databases and servers that tools come from."""
     rows = filtered(_counted(tenant).defer("config"), query, kind="kind", enabled="enabled", search="name__icontains")
     return page(actor, rows, query, SourceOut.of)
@@ -138,7 +138,7 @@ def reload_source(actor: Actor, tenant: Tenant | None, source: str) -> SavedSour
 
 
 @operation("GET", "sources/<source>/secrets/", either_owner=True)
-def list_secrets(actor: Actor, tenant: Tenant | None, source: str, query: Paging) -> Page[SecretOut]:
+def list_secrets(actor: Actor, tenant: Tenant | None, source: str, query: Paging) -> ListPage[SecretOut]:
     """List the names of a source's secrets. No request reads their values."""
     return page(actor, find_source(actor, tenant, source).secrets.all(), query, SecretOut.of)
 

@@ -5,12 +5,12 @@ from datetime import datetime
 from django.db.models import Q
 
 from toolhub.api.operations import operation
-from toolhub.api.shapes import Output, Page, Paging, changes_to, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, changes_to, filtered, one, page
 from toolhub.models import Tenant
-from toolhub.services.tenants import tenants
 from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings
+from toolhub.services.tenants import tenants
 
 
 class TenantOut(Output, TenantSettings):
@@ -31,7 +31,7 @@ class TenantFilter(Paging):
 
 
 @operation("GET", "tenants/")
-def list_tenants(actor: Actor, query: TenantFilter) -> Page[TenantOut]:
+def list_tenants(actor: Actor, query: TenantFilter) -> ListPage[TenantOut]:
     """List tenants, oldest first. A tenant's provisioning key sees only its own."""
     named = Q(slug__icontains=query.search) | Q(name__icontains=query.search)
     rows = Tenant.objects.filter(named, deleted_at__isnull=not query.deleted)

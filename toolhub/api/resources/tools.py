@@ -7,17 +7,17 @@ from pydantic import Field
 
 from toolhub.api.operations import operation
 from toolhub.api.resources.sources import find_source
-from toolhub.api.shapes import Output, Page, Paging, filtered, one, page
+from toolhub.api.shapes import ListPage, Output, Paging, filtered, one, page
 from toolhub.contracts import JsonObject
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
-from toolhub.services.sources import catalogue
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.fields import Label, Pattern
 from toolhub.services.inputs.parsing import Input, PlainSchema
 from toolhub.services.inputs.schemas import source_models
+from toolhub.services.sources import catalogue
 from toolhub.services.sources.ownership import manages
 from toolhub.services.sources.tool_digests import digest_of, require_unchanged
 from toolhub.wording import did_you_mean, quoted
@@ -79,7 +79,7 @@ class Kinds(Output):
 
 
 @operation("GET", "tools/")
-def list_tools(actor: Actor, query: ToolFilter) -> Page[ToolOut]:
+def list_tools(actor: Actor, query: ToolFilter) -> ListPage[ToolOut]:
     """List the tools that can be granted as `source/name`. A tenant's key sees those of its tenant."""
     rows = Tool.objects.select_related("source__tenant").defer("definition", "proposed", "source__config")
     rows = rows.filter(Q(public_name__icontains=query.search) | Q(description__icontains=query.search))

@@ -7,9 +7,9 @@ from django.db import Error as DatabaseError
 
 from toolhub.calls.call import Call
 from toolhub.calls.jobs import own, queue, rows, submitting, waiting
-from toolhub.runtime.errors import Unavailable
 from toolhub.contracts import Result
 from toolhub.models import Job, Outcome
+from toolhub.runtime.errors import Unavailable
 
 
 async def hold_for_approval(call: Call, preview: str) -> Result:

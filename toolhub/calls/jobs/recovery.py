@@ -15,17 +15,17 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, rows
 from toolhub.calls.jobs.runner import HEARTBEAT_SECONDS
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.models import Job
+from toolhub.runtime.hub import Hub
 
 EVERY_SECONDS = 1
 #: A running job that shows no new heartbeat in this many sweeps is taken to have lost its worker.
 SILENT_SWEEPS = 5 * HEARTBEAT_SECONDS // EVERY_SECONDS
 RESEND_AFTER = timedelta(seconds=5)
-#: A sweep that outlasts the database's patience would wake nobody and send nothing.
+#: A sweep that outlasts the database's timeout would wake nobody and send nothing.
 _ENDED_IN_A_SWEEP = 500
 #: The database's clock may differ by this much from the time that has passed, without having been set.
 _DRIFT = timedelta(seconds=1)

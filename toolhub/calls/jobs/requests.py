@@ -4,17 +4,17 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from toolhub.calls.call import CallRequest
-from toolhub.runtime.hub import Hub
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import own, rows
 from toolhub.contracts import Host, Principal, ToolError
 from toolhub.models import ApiKey, Job, Membership
+from toolhub.runtime.hub import Hub
 
 
 async def request_of_job(hub: Hub, job: Job, host: Host) -> CallRequest:
     """Raise ToolError if the caller's access has ended."""
     # A worker must not judge the job by settings that are older than the job.
-    await hub.directory.tenant(job.tenant_id, at_least=job.tenant_version)
+    await hub.snapshots.tenant(job.tenant_id, at_least=job.tenant_version)
     if job.principal["id"] == own.OWN_ID:
         return await own.request_of(hub, job, host)
     principal = rows.principal_of(job)

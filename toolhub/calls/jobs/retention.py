@@ -10,9 +10,9 @@ from django.db import connection, transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from toolhub.runtime.errors import Refusal
 from toolhub.contracts import Result
 from toolhub.models import Job, Outcome, SandboxRoot
+from toolhub.runtime.errors import Refusal
 
 #: A tenant's allowance is this many times the quotas of its roots, within these bounds.
 TIMES_QUOTA, MIN_BYTES, MAX_BYTES = 5, 10_000_000, 100_000_000

@@ -16,13 +16,12 @@ from django.db import connection, transaction
 from django.db.models import QuerySet, TextField, Value
 from django.db.models.functions import Now
 
-from toolhub.runtime.log import excerpts
-from toolhub.runtime.log import storing
 from toolhub.calls.jobs import retention
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.errors import Refusal
 from toolhub.contracts import JsonObject, Principal, Result
 from toolhub.models import Job, Outcome
+from toolhub.runtime.errors import Refusal
+from toolhub.runtime.log import excerpts, storing
+from toolhub.runtime.log.entries import LogEntry
 
 MAX_UNFINISHED = 1000
 MAX_WAITING = 100
@@ -41,7 +40,7 @@ def now() -> datetime:
     return datetime.fromisoformat(value).replace(tzinfo=UTC) if isinstance(value, str) else value
 
 
-def create(job: Job, entry: Entry) -> bool:
+def create(job: Job, entry: LogEntry) -> bool:
     """Store the job and its row in the log. Return False if it must wait for the tenant's earlier jobs."""
     with transaction.atomic():
         held = job.state == State.WAITING
@@ -64,7 +63,7 @@ def create(job: Job, entry: Entry) -> bool:
     return ahead < settings.TOOLHUB_TENANT_JOBS or job.pk in next_in_line(job.tenant_id)
 
 
-def create_once(job: Job, entry: Entry, along: Sequence[tuple[Job, Entry]] = ()) -> Job | None:
+def create_once(job: Job, entry: LogEntry, along: Sequence[tuple[Job, LogEntry]] = ()) -> Job | None:
     """Store the job and those `along` with it, all or none. If a duplicate exists, store nothing and return that."""
     with transaction.atomic():
         _take_turn(job.tenant_id)
@@ -198,7 +197,9 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         if not row.update(state=state, arguments=None, preview="", questions={}, answers={}, **kept):
             return False
         began = job.created_at.timestamp()
-        entry = Entry(began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id)
+        entry = LogEntry(
+            began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id
+        )
         # The clock may have been set back meanwhile.
         entry.duration_ms = max(0, time.time() - began) * 1000
         approval = f"Approved by {job.approved_by}. " if job.approved_by else ""

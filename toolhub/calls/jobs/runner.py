@@ -8,16 +8,16 @@ from typing import Any, cast
 from django.db import Error as DatabaseError
 from django.db.models.functions import Now
 
-from toolhub.runtime.log import excerpts
-from toolhub.runtime.bus import wait_for_event
-from toolhub.runtime.hub import Hub
+from toolhub.calls.input_requests import InputRequests
 from toolhub.calls.jobs import rows
 from toolhub.calls.jobs.waiting import job_topic
-from toolhub.calls.input_requests import Questions
-from toolhub.runtime.errors import Unavailable
 from toolhub.contracts import Host, JsonObject, Result, ToolError
 from toolhub.guards.fairness.threads import current_tenant
 from toolhub.models import Job, Outcome
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log import excerpts
 
 HEARTBEAT_SECONDS = 2
 #: A worker keeps trying to store a result for this long while the database is down.
@@ -36,7 +36,7 @@ class JobRunner(Host):
         self._wake = asyncio.Event()
         self._progress = ""
         self._work = work
-        self._questions = Questions(self._wake.set)
+        self._questions = InputRequests(self._wake.set)
         self._shown: JsonObject = {}
 
     @property
@@ -74,7 +74,7 @@ class JobRunner(Host):
         work = asyncio.create_task(self._outcome_of_work())
         work.add_done_callback(lambda task: self._wake.set())
         try:
-            with hub.bus.listening(job_topic(job.pk), self._hear):
+            with hub.bus.listening(job_topic(job.pk), self._on_message):
                 while not work.done():
                     await wait_for_event(self._wake, HEARTBEAT_SECONDS)
                     self._wake.clear()
@@ -90,7 +90,7 @@ class JobRunner(Host):
             await asyncio.wait([work])
             hub.bus.publish(job_topic(job.pk))
 
-    def _hear(self, progress: Any) -> None:
+    def _on_message(self, progress: Any) -> None:
         if progress is None:
             self._wake.set()
 

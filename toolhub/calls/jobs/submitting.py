@@ -10,12 +10,12 @@ from django.db import Error as DatabaseError
 from django.utils import timezone
 
 from toolhub.calls.call import Call
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import own, queue, retention, rows, waiting
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.contracts import INPUT_CAPABILITIES, JsonObject, Result
 from toolhub.models import Job, Outcome
+from toolhub.runtime.errors import Refusal, Unavailable
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.entries import LogEntry
 
 _NO_QUEUE = (
     "This tool runs on a worker, and Toolhub cannot reach its job queue (Redis). "
@@ -34,14 +34,14 @@ async def submit_and_wait(call: Call, wait: float | None) -> Result:
         entry.outcome, entry.message = Outcome.FAILED.value, _NO_QUEUE
         hub.log.add_refusal(entry)
         return Result.of(_NO_QUEUE, is_error=True)
-    with waiting.Follower(hub, call.caller.principal, job_id, call.host) as follower:
+    with waiting.JobFollower(hub, call.caller.principal, job_id, call.host) as follower:
         job.delivery = Job.Delivery.PROMISED if wait == 0 else Job.Delivery.IN_REQUEST
         submission = asyncio.ensure_future(_submit(hub, job, entry))
         try:
             await asyncio.shield(submission)
             if wait == 0:
                 return waiting.pending_result(job_id, "accepted")
-            follower.hear([0, None, f"Started the job {job_id}"])
+            follower.on_message([0, None, f"Started the job {job_id}"])
             result = await follower.result(settings.TOOLHUB_JOB_WAIT if wait is None else wait)
             if result.job_id:
                 # The caller must get the id even while the database is away.
@@ -97,7 +97,7 @@ async def _promise(hub: Hub, job_id: str) -> None:
         await asyncio.sleep(1)
 
 
-async def _submit(hub: Hub, job: Job, entry: Entry) -> None:
+async def _submit(hub: Hub, job: Job, entry: LogEntry) -> None:
     try:
         due = await hub.database.run(rows.create, job, entry)
     except DatabaseError:

@@ -8,15 +8,15 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.runtime.bus import wait_for_event
-from toolhub.runtime.hub import DRAINING, Hub
 from toolhub.calls.jobs import retention, rows, workers
 from toolhub.contracts import Host, JsonObject, Principal, Result, ToolError
 from toolhub.models import Job
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.hub import DRAINING, Hub
 from toolhub.wording import quoted
 
 #: The bus wakes a waiter, but the row is also polled this often, in case a message was lost.
-LOOK_SECONDS = 2
+POLL_SECONDS = 2
 
 
 def job_topic(job_id: str) -> str:
@@ -63,7 +63,7 @@ async def answer(hub: Hub, job_id: str, responses: Mapping[str, Any]) -> None:
     hub.bus.publish(job_topic(job_id))
 
 
-class Follower:
+class JobFollower:
     """Follows a job for its caller. Enter it before queueing the job, so that it misses no message."""
 
     def __init__(self, hub: Hub, principal: Principal, job_id: str, host: Host) -> None:
@@ -74,16 +74,16 @@ class Follower:
         self._changed = asyncio.Event()
         self._reported = -1.0
 
-    def __enter__(self) -> "Follower":
+    def __enter__(self) -> "JobFollower":
         for topic in (job_topic(self._job_id), DRAINING):
-            self._hub.bus.listen(topic, self.hear)
+            self._hub.bus.listen(topic, self.on_message)
         return self
 
     def __exit__(self, *details: Any) -> None:
         for topic in (job_topic(self._job_id), DRAINING):
-            self._hub.bus.leave(topic, self.hear)
+            self._hub.bus.leave(topic, self.on_message)
 
-    def hear(self, progress: list[Any] | JsonObject | None) -> None:
+    def on_message(self, progress: list[Any] | JsonObject | None) -> None:
         if progress is None:
             self._changed.set()
         elif isinstance(progress, dict):
@@ -105,7 +105,7 @@ class Follower:
         while True:
             last = self._hub.draining or time.monotonic() >= deadline
             if not last:
-                await wait_for_event(self._changed, min(LOOK_SECONDS, deadline - time.monotonic()))
+                await wait_for_event(self._changed, min(POLL_SECONDS, deadline - time.monotonic()))
                 self._changed.clear()
             try:
                 job = await find(self._hub, self._principal, self._job_id)

@@ -8,8 +8,8 @@ from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from toolhub.runtime.hub import Hub
 from toolhub.models import Worker
+from toolhub.runtime.hub import Hub
 
 _ANNOUNCE_SECONDS = 3
 _SILENCE = timedelta(seconds=10)

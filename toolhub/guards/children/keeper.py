@@ -18,12 +18,10 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TypedDict
 
-from toolhub.guards.children import syscall_broker
-from toolhub.guards.children import landlock
-from toolhub.guards.children import seccomp
+from toolhub.guards.children import landlock, seccomp, syscall_broker
 
 MAX_PROCESSES = 128
-LOOK_SECONDS = 0.25
+POLL_SECONDS = 0.25
 #: A process gets this long between SIGTERM and SIGKILL.
 GRACE_SECONDS = 1.0
 
@@ -108,7 +106,7 @@ def _exec_child(plan: Plan, to_keeper: socket.socket) -> NoReturn:
 
 def _watch(child: int, plan: Plan, pause: Callable[[float], bool]) -> int:
     """Wait for any reason to stop, and return the exit status."""
-    while not pause(LOOK_SECONDS) and os.getppid() == plan["hub"]:
+    while not pause(POLL_SECONDS) and os.getppid() == plan["hub"]:
         if (status := _reap().get(child)) is not None:
             return status
         descendants = _descendants()

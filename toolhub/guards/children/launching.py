@@ -137,7 +137,7 @@ class Launcher:
     async def _start(self) -> Child:
         _reserve_slot(self._placement.tenant_id)
         try:
-            foreign_roots = await self._placement.overseer.foreign_roots()
+            foreign_roots = await self._placement.events.foreign_roots()
             folder, plan = await asyncio.to_thread(self._prepare, foreign_roots)
             child = Child(await _spawn(plan), Tail(self._placement.secrets), folder)
         except BaseException as error:
@@ -158,7 +158,7 @@ class Launcher:
         while True:
             await asyncio.sleep(ROOTS_SECONDS)
             with contextlib.suppress(DatabaseError):
-                added = set(await self._placement.overseer.foreign_roots()).difference(hidden)
+                added = set(await self._placement.events.foreign_roots()).difference(hidden)
                 if added and await asyncio.to_thread(policy.beneath_mounts, self._config, added):
                     return await child.stop()
 

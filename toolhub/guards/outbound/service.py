@@ -9,7 +9,6 @@ from urllib.parse import quote, urlencode, urlsplit
 from yarl import URL
 
 from toolhub.contracts import ToolError
-from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.oauth.token_requests import (
@@ -20,6 +19,7 @@ from toolhub.guards.outbound.oauth.token_requests import (
     request_tokens,
 )
 from toolhub.guards.outbound.settings import ServiceConfig
+from toolhub.guards.secrets.masking import Redactor
 
 #: A token that came with no lifetime is renewed this often.
 _DEFAULT_TOKEN_SECONDS = 3240

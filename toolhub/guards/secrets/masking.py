@@ -13,8 +13,8 @@ import msgspec
 import re2
 
 from toolhub.contracts import JsonObject, Result
-from toolhub.guards.secrets import tokens
 from toolhub.guards.compute.sizes import measure
+from toolhub.guards.secrets import tokens
 
 MASK = "***"
 #: A shorter value, such as a port given as `${PORT}`, would match ordinary text and corrupt results.

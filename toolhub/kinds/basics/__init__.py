@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from toolhub.contracts import CallContext, ToolError
-from toolhub.guards.compute import arithmetic
 from toolhub.contracts.toolset import BuiltIn, Toolset
+from toolhub.guards.compute import arithmetic
 
 tools = Toolset()
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from toolhub.contracts import CallContext, JsonObject, ToolError, ToolSpec
+from toolhub.contracts.toolset import BuiltIn
 from toolhub.kinds.files import resources, search
 from toolhub.kinds.files.index import upkeep
 from toolhub.kinds.files.roots import root_named
 from toolhub.kinds.files.threads import Lane, run_read
 from toolhub.kinds.files.tools import tools
-from toolhub.contracts.toolset import BuiltIn
 
 
 class Files(BuiltIn):

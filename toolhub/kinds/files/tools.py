@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from toolhub.contracts import CallContext, Result, Root
+from toolhub.contracts.toolset import Toolset
 from toolhub.guards.sandbox.paths import MAX_DEPTH
 from toolhub.kinds.files import arranging, editing, listing, reading, search
 from toolhub.kinds.files.roots import root_named, store_named
 from toolhub.kinds.files.threads import Lane, run_read
-from toolhub.contracts.toolset import Toolset
 
 tools = Toolset()
 

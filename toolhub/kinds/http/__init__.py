@@ -7,12 +7,12 @@ import msgspec
 from pydantic import Field, model_validator
 
 from toolhub.contracts import Config, Placement, ToolSpec
-from toolhub.schemas.input_schemas import InputSchema
 from toolhub.guards.outbound.settings import Url, is_settable_header
 from toolhub.kinds.http import routes
 from toolhub.kinds.http.calling import RoutedConfig, RoutedKind
 from toolhub.kinds.http.routes import Parameter, Route
 from toolhub.kinds.http.selection import Selection
+from toolhub.schemas.input_schemas import InputSchema
 from toolhub.wording import did_you_mean, quoted
 
 _MEDIA_TYPES = {"json": routes.JSON, "form": routes.FORM, "multipart": routes.MULTIPART}

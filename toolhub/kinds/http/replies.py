@@ -10,9 +10,9 @@ import msgspec
 import webencodings
 
 from toolhub.contracts import CallContext, Placement, Result
-from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import login_advice
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds.http.selection import select
 
 _ERROR_CHARACTERS = 2000

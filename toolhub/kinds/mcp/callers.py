@@ -31,7 +31,7 @@ class UpstreamCall:
     seconds: float | None
     #: The seconds that the server has left in all, as of when the timeout was last reset.
     left: float
-    wound_at: float = field(default_factory=time.monotonic)
+    reset_at: float = field(default_factory=time.monotonic)
     #: The tasks that wait for the host's input.
     asking: set[asyncio.Task[Any]] = field(default_factory=set)
     ended: bool = False
@@ -50,8 +50,8 @@ class UpstreamCall:
         if self.seconds and not (self.ended or self.clock.expired()):
             now = time.monotonic()
             if self.clock.when() is not None:
-                self.left -= now - self.wound_at
-            self.wound_at = now
+                self.left -= now - self.reset_at
+            self.reset_at = now
             deadline = asyncio.get_running_loop().time() + min(self.seconds, self.left)
             self.clock.reschedule(None if self.asking else deadline)
 

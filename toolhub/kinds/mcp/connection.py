@@ -49,13 +49,13 @@ class McpConnection:
     modern = False
     _dispatcher: JSONRPCDispatcher[Any]
 
-    def __init__(self, link: Link, hear: Callable[[str, JsonObject], None]) -> None:
+    def __init__(self, link: Link, on_event: Callable[[str, JsonObject], None]) -> None:
         self.capabilities: JsonObject = {}
         self.has_headers = link.has_headers
         self.callers = CallsInFlight()
         self.failure = ConnectionLost("The connection to the server ended. It may have acted on the call.")
         self.share = link.share
-        self._hear = hear
+        self._on_event = on_event
         self._linked = asyncio.get_running_loop().create_future()
         self._scope = anyio.CancelScope()
         self._background: set[asyncio.Task[None]] = set()
@@ -205,7 +205,7 @@ class McpConnection:
         # This charges the tenant for the task. It does not wait, or a log message could come after its result.
         self.share.must_wait()
         if method != "notifications/message":
-            self._hear(method, dict(params or {}))
+            self._on_event(method, dict(params or {}))
         elif params and (call := self.callers.recipient()):
             call.log(params)
 

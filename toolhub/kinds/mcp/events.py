@@ -20,10 +20,10 @@ TOO_FAST = "The server sends events much faster than Toolhub can take them. It m
 class ReplyParser:
     """Parses a reply's body. One instance follows a stream across its resumptions."""
 
-    def __init__(self, hear: EventCallback) -> None:
+    def __init__(self, on_event: EventCallback) -> None:
         self.last_id = ""
         self.retry_seconds = 1.0
-        self._hear = hear
+        self._on_event = on_event
         self.begin()
 
     def begin(self) -> None:
@@ -64,7 +64,7 @@ class ReplyParser:
             name, data = self._name or b"message", b"\n".join(self._data)
             self._name, self._data, self._size, self.last_id = b"", [], 0, self._id
             if data:
-                self._hear(head, name, data)
+                self._on_event(head, name, data)
         elif field == b"data":
             self._data.append(value)
         elif field == b"event":

@@ -16,10 +16,10 @@ from mcp.shared.message import SessionMessage
 from yarl import URL
 
 from toolhub.contracts import Placement, ToolError
+from toolhub.guards.fairness.turns import Share
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig
-from toolhub.guards.fairness.turns import Share
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.events import EventCallback, PacedBody, ReplyParser, is_stream
 from toolhub.kinds.mcp.failures import NOT_MCP, ConnectionLost, SessionLost, Unrecoverable
@@ -29,7 +29,7 @@ from toolhub.kinds.mcp.links import MAX_UNDELIVERED, Link, decode, encode, is_re
 _LINGER_SECONDS = 0.1
 #: The server gets this long to accept a message that has no response.
 _DELIVERY_SECONDS = 30
-_FAREWELL_SECONDS = 1
+_CLOSE_SECONDS = 1
 _LONGEST_PAUSE = 60
 _SESSION = "mcp-session-id"
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
@@ -101,7 +101,7 @@ class _Http(Link):
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def _hear(self, head: Reply, name: bytes, data: bytes) -> None:
+    def _on_event(self, head: Reply, name: bytes, data: bytes) -> None:
         if name == b"message" and (message := decode(data)):
             self._inbox.put_nowait((message, None))
 
@@ -140,7 +140,7 @@ class _Http(Link):
         try:
             with suppress(ToolError, TimeoutError):
                 async with asyncio.timeout(_DELIVERY_SECONDS):
-                    await self._exchange("POST", _POST | dict(headers), encode(message), ReplyParser(self._hear))
+                    await self._exchange("POST", _POST | dict(headers), encode(message), ReplyParser(self._on_event))
         finally:
             self._undelivered -= answers
 
@@ -156,8 +156,8 @@ class Streamable(_Http):
         try:
             if _SESSION in self._settled:
                 with suppress(ToolError, TimeoutError):
-                    async with asyncio.timeout(_FAREWELL_SECONDS):
-                        await self._exchange("DELETE", self._settled, None, ReplyParser(self._hear))
+                    async with asyncio.timeout(_CLOSE_SECONDS):
+                        await self._exchange("DELETE", self._settled, None, ReplyParser(self._on_event))
         finally:
             await super().close()
 
@@ -181,7 +181,7 @@ class Streamable(_Http):
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
         answered: asyncio.Future[None] = loop.create_future()
 
-        def hear(head: Reply, name: bytes, data: bytes) -> None:
+        def on_event(head: Reply, name: bytes, data: bytes) -> None:
             if name != b"message" or answered.done() or not (message := decode(data)):
                 return
             if request.method == "initialize" and head.status == 200 and (session := head.header(_SESSION)):
@@ -192,7 +192,7 @@ class Streamable(_Http):
                 message.id = request.id
                 answered.set_result(None)
 
-        task = self._spawn(self._follow(encode(request), headers, hear, answered))
+        task = self._spawn(self._follow(encode(request), headers, on_event, answered))
         try:
             await answered
         except BaseException:
@@ -203,15 +203,15 @@ class Streamable(_Http):
             task.add_done_callback(lambda _: linger.cancel())
 
     async def _follow(
-        self, sent: bytes, headers: dict[str, str], hear: EventCallback, answered: asyncio.Future[None]
+        self, sent: bytes, headers: dict[str, str], on_event: EventCallback, answered: asyncio.Future[None]
     ) -> None:
-        body, failure = ReplyParser(hear), ConnectionLost(_CUT_SHORT)
+        body, failure = ReplyParser(on_event), ConnectionLost(_CUT_SHORT)
         try:
             try:
                 reply = await self._exchange("POST", _POST | headers, sent, body)
                 if not is_stream(reply):
                     _check_session(reply, headers, body)
-                    hear(reply, b"message", bytes(body.rest))
+                    on_event(reply, b"message", bytes(body.rest))
                     # A pooled connection keeps a reference to its last listener.
                     body.rest.clear()
                     failure = failure if answered.done() else _refusal(reply)
@@ -239,7 +239,7 @@ class Streamable(_Http):
         """Hold the stream for messages that belong to no request, unless the server has none or has ended the
         session.
         """
-        body, failures = ReplyParser(self._hear), 0
+        body, failures = ReplyParser(self._on_event), 0
         while True:
             failures += 1
             with suppress(ConnectionLost):
@@ -266,20 +266,20 @@ class Sse(_Http):
             if getattr(item.message, "method", "") != "notifications/cancelled":
                 await asyncio.wait([delivery])
             return
-        reply = await self._exchange("POST", _POST, encode(item.message), ReplyParser(self._hear))
+        reply = await self._exchange("POST", _POST, encode(item.message), ReplyParser(self._on_event))
         if reply.status == 404:
             raise SessionLost(_FORGOTTEN)
         if reply.status >= 300:
             raise _refusal(reply)
 
-    def _hear(self, head: Reply, name: bytes, data: bytes) -> None:
+    def _on_event(self, head: Reply, name: bytes, data: bytes) -> None:
         if name == b"endpoint" and not self._endpoint.done():
             self._endpoint.set_result(data)
-        super()._hear(head, name, data)
+        super()._on_event(head, name, data)
 
     async def _hold_stream(self) -> None:
         try:
-            reply = await self._exchange("GET", _GET, None, ReplyParser(self._hear))
+            reply = await self._exchange("GET", _GET, None, ReplyParser(self._on_event))
             failure = ConnectionLost(_CUT_SHORT) if is_stream(reply) else _refusal(reply)
         except ConnectionLost as error:
             failure = error

@@ -14,8 +14,8 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from toolhub.guards.children.launching import MAX_LINE_BYTES
-from toolhub.guards.fairness.threads import current_tenant
 from toolhub.guards.compute.json_values import counts_by_piece
+from toolhub.guards.fairness.threads import current_tenant
 from toolhub.guards.fairness.turns import Share, current_turns
 from toolhub.kinds.mcp.failures import ConnectionLost
 
@@ -102,8 +102,8 @@ def decode(data: bytes | bytearray) -> types.JSONRPCMessage | None:
     try:
         found = json.loads(data.decode("utf-8-sig", "replace"))
         # JavaScript writes half a surrogate pair when a server cuts a text short.
-        mended = json.dumps(found, ensure_ascii=False).encode(errors="replace")
-        return types.jsonrpc_message_adapter.validate_json(mended, by_name=False)
+        repaired = json.dumps(found, ensure_ascii=False).encode(errors="replace")
+        return types.jsonrpc_message_adapter.validate_json(repaired, by_name=False)
     except ValidationError:
         match found:
             case {"jsonrpc": _, "id": request_id} if type(request_id) is int and "method" not in found:

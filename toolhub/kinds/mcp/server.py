@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from toolhub.contracts import JsonObject, Placement, ToolError
 from toolhub.guards.children.launching import Launcher
-from toolhub.guards.secrets.masking import Redactor
 from toolhub.guards.fairness.turns import share_of
+from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds.mcp import listing
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.connection import McpConnection
@@ -70,7 +70,7 @@ class Server:
     def note_health(self, problem: str) -> None:
         if problem != self._problem:
             self._problem = problem
-            self._placement.overseer.note_health(self.redactor.text(problem))
+            self._placement.events.note_health(self.redactor.text(problem))
 
     async def _connect(self) -> McpConnection:
         config, share = self._config, share_of(self._placement.tenant_id)
@@ -100,7 +100,7 @@ class Server:
 
     async def _open(self, link: Link, probe: bool) -> McpConnection:
         seconds = max(self._config.timeout, START_SECONDS) if self._config.command else self._config.timeout
-        connection = McpConnection(link, self._hear)
+        connection = McpConnection(link, self._on_event)
         try:
             async with asyncio.timeout(seconds):
                 await connection.negotiate(probe=probe)
@@ -113,7 +113,7 @@ class Server:
             raise
         return connection
 
-    def _hear(self, method: str, params: JsonObject) -> None:
+    def _on_event(self, method: str, params: JsonObject) -> None:
         if method.endswith("/list_changed"):
             self._lists_changed.set()
         elif method == "notifications/resources/updated":
@@ -130,7 +130,7 @@ class Server:
             with suppress(ToolError, TimeoutError):
                 async with asyncio.timeout(self._config.timeout):
                     tools, _ = await listing.read(connection, self.redactor)
-                self._placement.overseer.note_tools(tools)
+                self._placement.events.note_tools(tools)
             await asyncio.sleep(_RELIST_SECONDS)
 
     async def watch(self, uri: str, changed: Callable[[], None]) -> None:

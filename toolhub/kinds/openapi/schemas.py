@@ -18,7 +18,7 @@ from toolhub.kinds.openapi.references import Unusable, extends, followed
 BUDGET_BYTES = 8000
 #: These are tried in turn while they fit. Each is the levels of nested objects, and the characters of a description.
 _DETAIL = tuple((depth, 240) for depth in range(9))
-_LAST_RESORTS = ((0, 100), (0, 0), (-1, 0))
+_FALLBACK_DETAILS = ((0, 100), (0, 0), (-1, 0))
 _NESTED_DESCRIPTION = 100
 _MAX_LITERAL_BYTES = 2000
 _MAX_PARTS = 200
@@ -101,7 +101,7 @@ def fitted(document: JsonObject, arguments: Mapping[str, Any]) -> JsonObject:
         if deeper is None or deeper == best:
             break
         best = deeper
-    for detail in _LAST_RESORTS:
+    for detail in _FALLBACK_DETAILS:
         best = attempt(*detail) if best is None else best
     return best or {}
 

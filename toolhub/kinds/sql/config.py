@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from toolhub.contracts import Config, JsonObject, Mark
-from toolhub.schemas.input_schemas import InputSchema
 from toolhub.guards.outbound.settings import OutboundConfig
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.locations import locate
 from toolhub.kinds.sql.statements import Dialect, Statement
+from toolhub.schemas.input_schemas import InputSchema
 from toolhub.wording import did_you_mean, quoted
 
 #: A larger row is never read from a server. It is less than one of MySQL's packets.

@@ -51,8 +51,13 @@ def locate(url: str) -> Location:
         raise ValueError("Give a SQLite file in the field 'path', with no URL")
     user, database = unquote(parts.username or ""), unquote(parts.path[1:])
     plain_host = re.fullmatch(r"[\w.:-]+", parts.hostname or "")
-    spilt_password = "@" in parts.path + parts.query or parts.fragment
-    if scheme not in _SCHEMES or not (plain_host and user and database) or spilt_password or "\0" in user + database:
+    unescaped_password = "@" in parts.path + parts.query or parts.fragment
+    if (
+        scheme not in _SCHEMES
+        or not (plain_host and user and database)
+        or unescaped_password
+        or "\0" in user + database
+    ):
         raise ValueError(_SHAPE)
     dialect = _SCHEMES[scheme]
     return Location(

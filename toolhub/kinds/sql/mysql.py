@@ -39,7 +39,7 @@ _PASSWORD_COLUMNS = {"user": "authentication_string", "global_priv": "priv", "se
 _POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w ,]* ON \*\.\* ")
 
 
-class _Connection(pymysql.Connection):
+class _MysqlConnection(pymysql.Connection):
     """A connection that streams results.
 
     The driver's cursors are not used, since they read every remaining row on closing.
@@ -143,9 +143,9 @@ class MysqlSession(NetworkSession):
         connection, text = self._connection, statement.text
         settings = ["NAMES utf8mb4", "autocommit = 0"]
         if self._is_mariadb:
-            settings.append(f"max_statement_time = {self.backstop_seconds:f}")
+            settings.append(f"max_statement_time = {self.server_timeout_seconds:f}")
         else:
-            settings.append(f"max_execution_time = {self.backstop_seconds * 1000:.0f}")
+            settings.append(f"max_execution_time = {self.server_timeout_seconds * 1000:.0f}")
         if statement.read_only:
             settings += [self._read_only, f"sql_select_limit = {page.max_rows + 1}"]
         # The driver would paste the values into the statement. This way the server binds them.
@@ -184,9 +184,9 @@ class MysqlSession(NetworkSession):
                 return "" if CR.CR_ERROR_FIRST <= code < 3000 else message
         return ""
 
-    def _connect(self, connected: socket.socket) -> _Connection:
+    def _connect(self, connected: socket.socket) -> _MysqlConnection:
         tls = self.tls()
-        connection = _Connection(
+        connection = _MysqlConnection(
             host=self.location.host,
             user=self.location.user,
             password=self.password.encode(),

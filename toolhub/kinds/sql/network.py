@@ -44,7 +44,7 @@ class NetworkSession(Session):
         self.location = locate(config.url)
         self.password = config.password or self.location.password
         #: This is the server's own timeout, which ends the statement even if Toolhub dies.
-        self.backstop_seconds = config.timeout_seconds + 1
+        self.server_timeout_seconds = config.timeout_seconds + 1
         self._loop = loop
         self._running = False
         # TLS takes a socket over, so `interrupt` needs a descriptor of its own.
@@ -52,7 +52,7 @@ class NetworkSession(Session):
         try:
             self._peer: str = self._handle.getpeername()[0]
             connected = self._handle.dup()
-            connected.settimeout(self.backstop_seconds + 1)
+            connected.settimeout(self.server_timeout_seconds + 1)
             self.log_in(connected)
             self.check_account()
         except Exception as error:

@@ -76,7 +76,7 @@ class PostgresSession(NetworkSession):
         )
         settings = [
             "SET LOCAL standard_conforming_strings = on",
-            f"SET LOCAL statement_timeout = {self.backstop_seconds * 1000:.0f}",
+            f"SET LOCAL statement_timeout = {self.server_timeout_seconds * 1000:.0f}",
         ]
         self._begin_writing = "; ".join(["BEGIN", *settings])
         # A statement cannot make this writable: the server refuses that once a query has begun.

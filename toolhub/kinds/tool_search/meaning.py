@@ -18,7 +18,7 @@ from django.conf import settings
 from numpy.typing import NDArray
 
 #: A search waits this long after its tools have changed; until their vectors are ready, words alone rank.
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 RETRY_SECONDS = 300
 MAX_TOKENS = 128
 _MODEL_FILE = "onnx/model_quantized.onnx"
@@ -75,7 +75,7 @@ class Meaning:
         if self._vectors is None and age > RETRY_SECONDS and not self._maker.is_alive():
             self._begin()
             return
-        while self._maker.is_alive() and time.monotonic() - self._began < PATIENCE_SECONDS:  # noqa: ASYNC110
+        while self._maker.is_alive() and time.monotonic() - self._began < TIMEOUT_SECONDS:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
     def similarities(self, query: str) -> Vectors | None:

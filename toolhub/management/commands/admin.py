@@ -7,12 +7,11 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub.management.base import ToolhubCommand
-from toolhub.services.people import accounts
-from toolhub.services.people import members
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount, NewMember
+from toolhub.services.people import accounts, members
 from toolhub.services.tenants.tenants import find_tenant
 from toolhub.wording import did_you_mean, quoted
 

@@ -8,7 +8,7 @@ from django.core.management.base import CommandParser
 
 from toolhub.management.base import ToolhubCommand, printable
 from toolhub.manifest.apply import apply_manifest
-from toolhub.models import Change, Door
+from toolhub.models import Change, ChangeOrigin
 from toolhub.services.actors import Actor
 from toolhub.wording import some_of
 
@@ -28,7 +28,7 @@ class Command(ToolhubCommand):
         )
 
     def handle(self, *, file: Path, dry_run: bool, prune: bool, **options: Any) -> None:
-        applied = apply_manifest(Actor.at_terminal(Door.MANIFEST), file, dry_run=dry_run, prune=prune)
+        applied = apply_manifest(Actor.at_terminal(ChangeOrigin.MANIFEST), file, dry_run=dry_run, prune=prune)
         lines = [_describe(change) for change in applied.changes]
         if applied.kept:
             lines += ["No longer in the manifest, and kept until --prune:", *(f"  {each}" for each in applied.kept)]

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from toolhub.terminal.output import show
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.client import ClientCommand, add_server_arguments
+from toolhub.terminal.output import show
 
 
 class Command(ClientCommand):

@@ -11,7 +11,7 @@ from toolhub.services.installation.setup import adopt_home
 
 
 class Command(ToolhubCommand):
-    help = "Check the installation, and say how to mend what is wrong."
+    help = "Check the installation, and say how to fix what is wrong."
     # It prepares the installation itself, so that a failure to do so is one of its findings.
     uses_database = False
 

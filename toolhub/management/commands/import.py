@@ -8,14 +8,14 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from toolhub.terminal.output import escape_controls
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.base import ToolhubCommand
 from toolhub.services.actors import Actor
 from toolhub.services.sources.host_files.importing import Outcome, import_servers
 from toolhub.services.sources.host_files.reading import MAX_CHARACTERS
-from toolhub.services.sources.host_files.variables import Origin
+from toolhub.services.sources.host_files.variables import ImportContext
+from toolhub.terminal.output import escape_controls
 
 
 class Command(ToolhubCommand):
@@ -30,7 +30,7 @@ class Command(ToolhubCommand):
         )
 
     def handle(self, *, file: Path, dry_run: bool, replace: bool, unconfined: list[str], **options: Any) -> None:
-        origin = Origin(variables=os.environ, file=Path(os.path.abspath(file)))
+        origin = ImportContext(variables=os.environ, file=Path(os.path.abspath(file)))
         outcomes = import_servers(
             Actor.at_terminal(), _text_of(file), origin, unconfined=unconfined, replace=replace, dry_run=dry_run
         )

@@ -10,8 +10,8 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import Error as DatabaseError
 
 from toolhub.management.client import ClientCommand
-from toolhub.services.installation.backups import archive
 from toolhub.services.errors import ServiceError
+from toolhub.services.installation.backups import archive
 
 
 class Command(ClientCommand):
@@ -36,7 +36,7 @@ class Command(ClientCommand):
             reason = str(error).partition("\n")[0]
             raise CommandError(f"Cannot use the database: {reason}. Check TOOLHUB_DATABASE_URL.") from None
 
-    def _restore(self, file: Path, manifest: archive.Manifest) -> None:
+    def _restore(self, file: Path, manifest: archive.BackupIndex) -> None:
         # Setting Django up makes the home folder, so it waits until the archive has been checked.
         django.setup()
         from toolhub.runtime.database import close_database

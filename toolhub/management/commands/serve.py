@@ -14,15 +14,15 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 from uvicorn.supervisors import Multiprocess
 
+from toolhub.management.base import ToolhubCommand
+from toolhub.models import Tenant
 from toolhub.runtime import tracing
 from toolhub.runtime.database import close_database
 from toolhub.runtime.hub import DRAIN_SECONDS
-from toolhub.management.base import ToolhubCommand
-from toolhub.models import Tenant
+from toolhub.services.installation.sole_server import claim_installation
 from toolhub.services.people import accounts
 from toolhub.services.tenants import demo
 from toolhub.services.tenants.snippets import snippets
-from toolhub.services.installation.sole_server import claim_installation
 
 MAX_DESCRIPTORS = 65_536
 

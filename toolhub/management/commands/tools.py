@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from toolhub.terminal.output import show
 from toolhub.management.client import ClientCommand, add_server_arguments
+from toolhub.terminal.output import show
 
 
 class Command(ClientCommand):

@@ -9,11 +9,11 @@ from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 
+from toolhub.calls.jobs import queue, workers
+from toolhub.management.base import ToolhubCommand
 from toolhub.runtime import tracing
 from toolhub.runtime.database import close_database
 from toolhub.runtime.hub import WorkerIdentity
-from toolhub.calls.jobs import queue, workers
-from toolhub.management.base import ToolhubCommand
 
 #: Each process runs one job, so it needs few connections.
 _POOL_SIZE = 2

@@ -13,15 +13,15 @@ from toolhub.contracts import Mark
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import Membership
-from toolhub.services.people import invitations
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.inputs.people import Username
+from toolhub.services.people import invitations
 from toolhub.web.forms import InputForm
 from toolhub.web.login import ThrottledLoginForm, check_repeated, password_form
 from toolhub.web.parts import button, card, join, link, note, quiet, row
 
 
-class _Newcomer(Input):
+class _SignUp(Input):
     username: Username
     """What you will log in with. Not an e-mail address."""
     password: Annotated[str, Mark.SECRET, Field(min_length=1, max_length=500)]
@@ -60,11 +60,11 @@ def join_tenant(request: MemberRequest) -> HttpResponse:
             title, card("", about, request.post_button(f"Join as {request.user}", here, style="primary")), narrow=True
         )
 
-    def make_account(new: _Newcomer) -> Membership:
+    def make_account(new: _SignUp) -> Membership:
         check_repeated(new.password, new.password_again)
-        return invitations.accept_as_newcomer(code, new.username, new.password)
+        return invitations.accept_with_new_account(code, new.username, new.password)
 
-    form = InputForm(_Newcomer, request)
+    form = InputForm(_SignUp, request)
     if saved := form.submit(make_account):
         auth.login(request.http, saved.result.user)
         return request.succeed(*welcome)

@@ -13,15 +13,15 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
-from toolhub.runtime.tenant_urls import LOOPBACK, slug_at
 from toolhub.members.pages.tenant import usable_tools
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page
 from toolhub.models import Tenant
-from toolhub.services.people import oauth_clients
+from toolhub.runtime.tenant_urls import LOOPBACK, slug_at
 from toolhub.services.changes import changing
-from toolhub.services.people.consents import READ, WRITE, give_consent, scopes_of
 from toolhub.services.errors import Forbidden, Invalid
+from toolhub.services.people import oauth_clients
+from toolhub.services.people.consents import READ, WRITE, give_consent, scopes_of
 from toolhub.web.parts import button, note, row
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
@@ -32,7 +32,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class _Asking:
+class _AuthorizationRequest:
     """An authorization request from a known client, with a redirect address that it registered."""
 
     client: Application
@@ -51,18 +51,18 @@ class _Refused(Exception):
 @page("authorize/")
 def authorize(request: MemberRequest) -> HttpResponse:
     try:
-        asking = _read_request(request)
-        tenant = _tenant_of(request, asking)
+        authorization = _read_request(request)
+        tenant = _tenant_of(request, authorization)
         if not request.is_post:
-            return _ask(request, asking, tenant)
+            return _ask(request, authorization, tenant)
         if request.http.POST.get("answer") != "allow":
-            raise _Refused(asking.redirect_uri, "access_denied", "The person refused.")
-        return _send_to(_allow(request, asking, tenant))
+            raise _Refused(authorization.redirect_uri, "access_denied", "The person refused.")
+        return _send_to(_allow(request, authorization, tenant))
     except _Refused as refused:
         return _tell_host(request, refused)
 
 
-def _read_request(request: MemberRequest) -> _Asking:
+def _read_request(request: MemberRequest) -> _AuthorizationRequest:
     if (client_id := request.http.GET.get("client_id", "")).startswith("https://"):
         _load_document(request, client_id)
     # A parameter with no value counts as left out, which the library does not know.
@@ -78,10 +78,10 @@ def _read_request(request: MemberRequest) -> _Asking:
         raise _Refused(cause.redirect_uri, cause.error, cause.description or "Use the code flow.") from None
     except ValueError:
         raise Invalid("The host's request is malformed. Start again from the host.") from None
-    asking = _Asking(credentials.pop("request").client, credentials["redirect_uri"], credentials)
+    authorization = _AuthorizationRequest(credentials.pop("request").client, credentials["redirect_uri"], credentials)
     if credentials["code_challenge_method"] != "S256" or not _S256_CHALLENGE.fullmatch(credentials["code_challenge"]):
-        raise _Refused(asking.redirect_uri, "invalid_request", "Use PKCE with the method S256.")
-    return asking
+        raise _Refused(authorization.redirect_uri, "invalid_request", "Use PKCE with the method S256.")
+    return authorization
 
 
 def _load_document(request: MemberRequest, client_id: str) -> None:
@@ -93,11 +93,11 @@ def _load_document(request: MemberRequest, client_id: str) -> None:
         raise Invalid(f"Toolhub cannot use the document that describes this host. {error}") from None
 
 
-def _tenant_of(request: MemberRequest, asking: _Asking) -> Tenant:
+def _tenant_of(request: MemberRequest, authorization: _AuthorizationRequest) -> Tenant:
     resources = request.http.GET.getlist("resource")
     if len(resources) != 1 or not (slug := slug_at(resources[0])):
         advice = f"Give one tenant's URL as the resource, such as {settings.TOOLHUB_PUBLIC_URL}/t/TENANT/mcp."
-        raise _Refused(asking.redirect_uri, "invalid_target", advice)
+        raise _Refused(authorization.redirect_uri, "invalid_target", advice)
     open_to_them = Tenant.objects.filter(deleted_at=None) if request.actor.platform else request.tenants()
     if tenant := open_to_them.filter(slug=slug).first():
         return tenant
@@ -105,14 +105,14 @@ def _tenant_of(request: MemberRequest, asking: _Asking) -> Tenant:
     raise Forbidden(f"You are logged in as {request.user}, who is not a member of '{slug}'. Ask for an invitation.")
 
 
-def _ask(request: MemberRequest, asking: _Asking, tenant: Tenant) -> HttpResponse:
-    client, target, scopes = asking.client, urlsplit(asking.redirect_uri), request.param("scope").split()
+def _ask(request: MemberRequest, authorization: _AuthorizationRequest, tenant: Tenant) -> HttpResponse:
+    client, target, scopes = authorization.client, urlsplit(authorization.redirect_uri), request.param("scope").split()
     consent = request.fragment(
         "toolhub/member/consent.html",
         client=client,
         publisher=urlsplit(client.client_id).netloc,
-        destination=_destination(asking.redirect_uri),
-        redirect_uri=asking.redirect_uri,
+        destination=_destination(authorization.redirect_uri),
+        redirect_uri=authorization.redirect_uri,
         local=target.scheme != "https" or target.hostname in LOOPBACK,
         target=tenant,
         tools=usable_tools(tenant),
@@ -122,22 +122,22 @@ def _ask(request: MemberRequest, asking: _Asking, tenant: Tenant) -> HttpRespons
     return request.show(f"Let {client.name} use {tenant.name}?", consent, narrow=True)
 
 
-def _allow(request: MemberRequest, asking: _Asking, tenant: Tenant) -> str:
+def _allow(request: MemberRequest, authorization: _AuthorizationRequest, tenant: Tenant) -> str:
     """Return the address that takes the code to the host."""
     read_only = request.http.POST.get("access") != "all"
     terms = {"resource": request.http.GET.getlist("resource"), "response_mode": "query", "nonce": "", "claims": None}
     with changing(request.actor):
         location, *_ = get_oauthlib_core().create_authorization_response(
-            request.http, scopes_of(read_only=read_only), asking.credentials | terms, allow=True
+            request.http, scopes_of(read_only=read_only), authorization.credentials | terms, allow=True
         )
         code = parse_qs(urlsplit(location).query)["code"][-1]
         give_consent(
             request.actor,
             tenant,
-            client_id=asking.client.client_id,
-            name=asking.client.name,
+            client_id=authorization.client.client_id,
+            name=authorization.client.name,
             code=code,
-            destination=_destination(asking.redirect_uri),
+            destination=_destination(authorization.redirect_uri),
             read_only=read_only,
         )
     return str(location)

@@ -6,7 +6,7 @@ from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import Tenant
 from toolhub.services.credentials import sign_in_flow
-from toolhub.services.credentials.credentials import Slot, sources_needing
+from toolhub.services.credentials.credentials import CredentialSlot, sources_needing
 from toolhub.web.credentials import cards
 from toolhub.web.parts import note, page_url, quiet
 
@@ -15,7 +15,7 @@ from toolhub.web.parts import note, page_url, quiet
 def credentials(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     membership = tenant.memberships.get(user=request.user)
     found, pager = request.paged(sources_needing(request.actor, tenant, "member"))
-    shown = cards(request, [Slot(each, tenant, membership) for each in found], tenant, "member")
+    shown = cards(request, [CredentialSlot(each, tenant, membership) for each in found], tenant, "member")
     if isinstance(shown, HttpResponse):
         return shown
     about = quiet("These sources act as you. Only calls from your own hosts and keys use what you give here.")

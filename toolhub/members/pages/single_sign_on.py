@@ -15,8 +15,8 @@ from django.shortcuts import redirect
 
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
-from toolhub.services.people import identities
 from toolhub.services.errors import Invalid
+from toolhub.services.people import identities
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPT_SECONDS = 3600

@@ -6,14 +6,14 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.snapshots import Offer
 from toolhub.contracts import Principal
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
 from toolhub.models import ApiKey, Call, Tenant
-from toolhub.services.tenants import keys as service
+from toolhub.runtime.access import Caller
+from toolhub.runtime.snapshots import GrantedTool
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys as service
 from toolhub.services.tenants.snippets import Snippet, sign_in_snippets, snippets
 from toolhub.services.tenants.trials import cached_snapshot
 from toolhub.web.forms import InputForm
@@ -117,10 +117,10 @@ def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     return request.show("Calls", listed, pager)
 
 
-def usable_tools(tenant: Tenant) -> list[Offer]:
+def usable_tools(tenant: Tenant) -> list[GrantedTool]:
     """Return the tools that a member's host may call, unless its access is narrowed."""
     snapshot = cached_snapshot(tenant)
-    return Caller(Principal(id="", name="", tenant_id=tenant.pk), snapshot).offers() if snapshot else []
+    return Caller(Principal(id="", name="", tenant_id=tenant.pk), snapshot).usable_tools() if snapshot else []
 
 
 def _own_keys(request: MemberRequest, tenant: Tenant) -> QuerySet[ApiKey]:

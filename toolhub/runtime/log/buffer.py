@@ -6,10 +6,10 @@ import time
 from collections.abc import Hashable
 
 from toolhub.runtime.bus import wait_for_event
-from toolhub.runtime.database import PATIENCE_SECONDS, DatabaseLane
-from toolhub.runtime.log.entries import Entry
-from toolhub.runtime.log.storing import check_writable, store
+from toolhub.runtime.database import TIMEOUT_SECONDS, DatabaseExecutor
 from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.log.entries import LogEntry
+from toolhub.runtime.log.storing import check_writable, store
 
 #: The log is flushed this often. A commit costs as much for each tenant in it as for dozens of calls.
 FLUSH_SECONDS = 0.6
@@ -27,12 +27,12 @@ logger = logging.getLogger(__name__)
 
 class CallLog:
     def __init__(self) -> None:
-        self._lane = DatabaseLane("log")
-        self._new: list[Entry] = []
-        self._amended: set[Entry] = set()
+        self._executor = DatabaseExecutor("log")
+        self._new: list[LogEntry] = []
+        self._amended: set[LogEntry] = set()
         self._used_keys: set[int] = set()
         self._noted_keys: set[int] = set()
-        self._folds: dict[Hashable, dict[Hashable, Entry]] = {}
+        self._folds: dict[Hashable, dict[Hashable, LogEntry]] = {}
         self._folds_began = time.monotonic()
         self._waiting: _Waiting | None = None
         self._wholly_stored_at = 0.0
@@ -52,14 +52,14 @@ class CallLog:
             self._noted_keys.add(key_id)
             self._used_keys.add(key_id)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         self._new.append(entry)
 
-    def amend(self, entry: Entry) -> None:
+    def amend(self, entry: LogEntry) -> None:
         """Store the new outcome of an entry that was added before."""
         self._amended.add(entry)
 
-    def add_refusal(self, entry: Entry) -> None:
+    def add_refusal(self, entry: LogEntry) -> None:
         fold = self._folds.setdefault((entry.tenant_id, entry.key_id, entry.caller), {})
         likeness: Hashable = (entry.outcome, entry.tool, entry.message, entry.parent_id)
         if likeness not in fold and len(fold) >= MAX_DISTINCT_REFUSALS:
@@ -106,7 +106,7 @@ class CallLog:
     def close(self) -> None:
         if self._new:
             logger.error("Stopping with %d calls that could not be written to the log.", len(self._new))
-        self._lane.close()
+        self._executor.close()
 
     def stop(self) -> None:
         self._stopping = True
@@ -118,7 +118,7 @@ class CallLog:
             self._folds, self._noted_keys, self._folds_began = {}, set(), now
         # New entries stay in the buffer until they are stored, so that they count towards `full`.
         new, waiting, self._waiting = self._new[:], self._waiting, None
-        amended: set[Entry] = set()
+        amended: set[LogEntry] = set()
         keys: set[int] = set()
         # When callers wait, only the new entries are written, since there may be hundreds of such commits in a
         # second.
@@ -130,9 +130,9 @@ class CallLog:
         self._writing_since = now
         try:
             if new or amended or keys:
-                await self._lane.run(store, new, amended, keys)
+                await self._executor.run(store, new, amended, keys)
             else:
-                await self._lane.run(check_writable)
+                await self._executor.run(check_writable)
         except Exception as error:
             if not self._failing:
                 logger.error("Cannot write the call log, and will keep trying: %s", error)
@@ -162,7 +162,7 @@ class _Waiting:
         self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
         too_slow = "Toolhub's database does not answer, so the call did not run. Try again shortly."
-        self._patience = self._loop.call_later(PATIENCE_SECONDS, self.end, too_slow)
+        self._timeout = self._loop.call_later(TIMEOUT_SECONDS, self.end, too_slow)
 
     def join(self) -> asyncio.Future[None]:
         self._waiters.append(self._loop.create_future())
@@ -170,7 +170,7 @@ class _Waiting:
 
     def end(self, problem: str = "") -> None:
         self.ended = True
-        self._patience.cancel()
+        self._timeout.cancel()
         for waiter in self._waiters:
             if waiter.done():
                 continue

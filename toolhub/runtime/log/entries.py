@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class LogEntry:
     """A row of the call log that may not be stored yet."""
 
     at: float

@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from django.db import transaction
 from django.utils import timezone
 
-from toolhub.runtime.log import bulk
-from toolhub.runtime.log import usage
-from toolhub.runtime.log.entries import Entry
 from toolhub.models import ApiKey, Call
+from toolhub.runtime.log import bulk, usage
+from toolhub.runtime.log.entries import LogEntry
 
 _AMENDABLE = ("outcome", "message", "duration_ms", "count")
 _COLUMNS = ("tenant_id", "key_id", "caller", "tool", "arguments", "parent_id", *_AMENDABLE)
@@ -19,7 +18,7 @@ _AMEND = f"ON CONFLICT (id) DO UPDATE SET {','.join(f'{column}=excluded.{column}
 _values = operator.attrgetter(*_COLUMNS)
 
 
-def store(new: Sequence[Entry], amended: Collection[Entry], used_keys: Collection[int]) -> None:
+def store(new: Sequence[LogEntry], amended: Collection[LogEntry], used_keys: Collection[int]) -> None:
     """Store new and amended entries in one transaction."""
     # A new entry may have an id from a transaction that was rolled back, which another row can have by now.
     stored_before = [entry for entry in set(amended).difference(new) if entry.id is not None]

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from django.db import connection
 
-from toolhub.runtime.log import bulk
-from toolhub.runtime.log.entries import Entry
 from toolhub.models import Outcome, Usage
+from toolhub.runtime.log import bulk
+from toolhub.runtime.log.entries import LogEntry
 
 ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})
 REFUSALS = frozenset(each.value for each in Outcome if each.label.startswith("Refused"))
@@ -21,7 +21,7 @@ _TABLE = Usage._meta.db_table
 _SUMS = ("calls", "errors", "refused", "total_ms")
 
 
-def add_up(entries: Iterable[Entry]) -> list[tuple[Entry, int]]:
+def add_up(entries: Iterable[LogEntry]) -> list[tuple[LogEntry, int]]:
     """Add what is not yet counted to the sums. Return each entry's new `counted`, to be set after the commit."""
     counted = []
     groups: dict[tuple[float, int | None, str, str], list[float]] = defaultdict(list)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from toolhub.contracts import Config, JsonObject, Mark
-from toolhub.guards.secrets import references
 from toolhub.guards.outbound.oauth.config import SignInConfig
+from toolhub.guards.secrets import references
 from toolhub.services.errors import Invalid
 
 _FIXED_ADDRESS = re.compile(r"<[^<>$]+>\s*$")
@@ -58,10 +58,10 @@ def ends_credentials(config_type: type[Config], old: JsonObject, new: JsonObject
     """Tell whether the new settings would send credentials somewhere that their owners did not intend."""
     # A command's environment variables can tell it where to connect, so they count as addresses.
     variables = set(config_type.marked(Mark.CONNECTION)) & set(config_type.marked(Mark.PLATFORM_ONLY))
-    steering = variables.union(config_type.marked(Mark.ADDRESS))
+    address_fields = variables.union(config_type.marked(Mark.ADDRESS))
     before, after = (references.uses_in(config_type, each) for each in (old, new))
     return (
-        any((old.get(name) or None) != (new.get(name) or None) for name in steering)
-        or any(use.field in steering and use.name in new_secrets and not use.only_identifies for use in after)
+        any((old.get(name) or None) != (new.get(name) or None) for name in address_fields)
+        or any(use.field in address_fields and use.name in new_secrets and not use.only_identifies for use in after)
         or {use for use in before if use.whose} != {use for use in after if use.whose}
     )

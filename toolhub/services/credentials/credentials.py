@@ -9,19 +9,18 @@ from django.db.models import Q, QuerySet
 from pydantic import Field, StringConstraints
 
 from toolhub.contracts import Mark, ToolError
-from toolhub.guards.secrets import encryption
-from toolhub.guards.secrets import references
+from toolhub.guards.secrets import encryption, references
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import Credential, Membership, Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, changing
 from toolhub.services.credentials.credential_rules import check_references
+from toolhub.services.credentials.sign_outs import revoke_on_commit
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.sources.ownership import require_manager
 from toolhub.services.tenants.selection import sources_for
-from toolhub.services.credentials.sign_outs import revoke_on_commit
 
 _Value = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=20_000), Field(json_schema_extra={"writeOnly": True})
@@ -34,7 +33,7 @@ class CredentialValues(Input):
 
 
 @dataclass(frozen=True)
-class Slot:
+class CredentialSlot:
     """Identifies one credential: a member's, a tenant's or, with neither, the source's own."""
 
     source: Source
@@ -61,20 +60,20 @@ def sources_needing(actor: Actor, tenant: Tenant, whose: str) -> QuerySet[Source
     )
 
 
-def find_slot(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> Slot:
+def find_slot(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> CredentialSlot:
     """Find a credential's slot. `whose` is "member" for the actor's own, "tenant", or "source" for the source's own."""
     if whose == "source":
         actor.require_owner(tenant, "sign in for a source of the platform")
         source = _found(Source.objects.filter(tenant=tenant, name=name, signs_in=True).first())
         require_manager(actor, source, "sign in for")
-        return Slot(source)
+        return CredentialSlot(source)
     assert tenant is not None
     membership = None
     if whose == "tenant":
         actor.require_tenant(tenant)
     elif not (membership := tenant.memberships.filter(user=actor.user_id).first()):
         raise NotFound("There is no such tenant.")
-    return Slot(_found(sources_needing(actor, tenant, whose).filter(name=name).first()), tenant, membership)
+    return CredentialSlot(_found(sources_needing(actor, tenant, whose).filter(name=name).first()), tenant, membership)
 
 
 def set_values(actor: Actor, name: str, tenant: Tenant, whose: str, given: CredentialValues) -> None:
@@ -95,7 +94,7 @@ def remove(actor: Actor, name: str, tenant: Tenant | None, whose: str) -> None:
             _record(change, "removed", slot)
 
 
-def store(change: Changing, slot: Slot, content: str) -> None:
+def store(change: Changing, slot: CredentialSlot, content: str) -> None:
     """Store a credential. The calling service must have found the slot within this change."""
     replaced = slot.rows.delete()[0]
     ciphertext = encryption.encrypt(content, like=change.installation.key_check)
@@ -109,14 +108,14 @@ def _found(source: Source | None) -> Source:
     return source
 
 
-def _record(change: Changing, action: str, slot: Slot) -> None:
+def _record(change: Changing, action: str, slot: CredentialSlot) -> None:
     holder = f" of {slot.membership or slot.tenant}" if slot.tenant else ""
     change.record(action, f"credential{holder} for {slot.source}", slot.tenant or slot.source.tenant)
     if slot.tenant is None:
         change.touch_users_of(slot.source)
 
 
-def _check(slot: Slot, values: Mapping[str, str]) -> None:
+def _check(slot: CredentialSlot, values: Mapping[str, str]) -> None:
     source, names = slot.source, slot.names
     config_type = get_kind(source.kind).config_type
     # The source may have been saved under older rules.

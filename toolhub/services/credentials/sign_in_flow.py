@@ -9,21 +9,21 @@ from asgiref.sync import async_to_sync
 from django.contrib.sessions.backends.base import SessionBase
 from django.db import connection
 
+from toolhub.contracts import ToolError
+from toolhub.guards.outbound.oauth.config import SignInConfig
+from toolhub.guards.secrets import encryption
+from toolhub.models import Tenant
 from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.runtime.source_pool import config_of
-from toolhub.contracts import ToolError
-from toolhub.guards.secrets import encryption
-from toolhub.guards.outbound.oauth.config import SignInConfig
-from toolhub.models import Tenant
-from toolhub.services.credentials import credentials
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import changing
-from toolhub.services.credentials.credentials import Slot
-from toolhub.services.errors import Conflict, Invalid, NotFound
+from toolhub.services.credentials import credentials
+from toolhub.services.credentials.credentials import CredentialSlot
 from toolhub.services.credentials.sign_outs import revoke_on_commit
+from toolhub.services.errors import Conflict, Invalid, NotFound
 from toolhub.services.sources.sources import reload_source
 
-PATIENCE_SECONDS = 900
+TIMEOUT_SECONDS = 900
 _KEY = "source sign-ins"
 _MAX_PENDING = 5
 _T = TypeVar("_T")
@@ -31,24 +31,24 @@ _T = TypeVar("_T")
 
 def begin(actor: Actor, session: SessionBase, name: str, tenant: Tenant | None, whose: str, callback: str) -> str:
     """Start a sign-in, and return the address to send the browser to. The arguments are those of `find_slot`."""
-    from toolhub.runtime.stored_tokens import opened
     from toolhub.guards.outbound.oauth import discovery
+    from toolhub.runtime.stored_tokens import opened
 
     slot = credentials.find_slot(actor, name, tenant, whose)
-    own = Slot(slot.source).rows.values_list("ciphertext", flat=True).first()
+    own = CredentialSlot(slot.source).rows.values_list("ciphertext", flat=True).first()
     attempt = _with_config(slot, lambda config: discovery.begin(config, callback, opened(own) if own else None))
     pending = {
         "state": attempt.state,
         "slot": [name, tenant and tenant.pk, whose],
         "source": [slot.source.pk, slot.source.revision],
-        "until": time.time() + PATIENCE_SECONDS,
+        "until": time.time() + TIMEOUT_SECONDS,
         "attempt": encryption.encrypt(msgspec.json.encode(attempt).decode()),
     }
     session[_KEY] = [*session.get(_KEY, ()), pending][-_MAX_PENDING:]
     return attempt.address
 
 
-def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slot:
+def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> CredentialSlot:
     """Store the tokens, if this browser started the sign-in. A source's own sign-in also loads its tools."""
     from toolhub.guards.outbound.oauth import discovery
 
@@ -77,7 +77,7 @@ def finish(actor: Actor, session: SessionBase, answer: Mapping[str, str]) -> Slo
     return slot
 
 
-def _slot_of(actor: Actor, pending: Mapping[str, Any]) -> Slot:
+def _slot_of(actor: Actor, pending: Mapping[str, Any]) -> CredentialSlot:
     name, tenant_id, whose = pending["slot"]
     tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
     if tenant_id and not tenant:
@@ -88,7 +88,7 @@ def _slot_of(actor: Actor, pending: Mapping[str, Any]) -> Slot:
     return slot
 
 
-def _with_config(slot: Slot, use: Callable[[SignInConfig], Awaitable[_T]]) -> _T:
+def _with_config(slot: CredentialSlot, use: Callable[[SignInConfig], Awaitable[_T]]) -> _T:
     if not slot.source.signs_in:
         raise Invalid("This source has no sign-in. Type its secrets instead.")
     snapshot = source_snapshot(slot.source)

@@ -10,17 +10,17 @@ from asgiref.sync import async_to_sync
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
+from toolhub.contracts import ToolError
+from toolhub.models import Credential, Source
 from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.runtime.snapshots import SourceSnapshot
 from toolhub.runtime.source_pool import config_of
-from toolhub.contracts import ToolError
-from toolhub.models import Credential, Source
 
 if TYPE_CHECKING:
     from toolhub.guards.outbound.oauth.sign_ins import SignIn
 
 #: Whoever made the change waits this long at most.
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _AT_ONCE = 16
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def revoke_on_commit(rows: QuerySet[Credential], *, but_of_client: str = "") -> 
 async def _revoke_all(ended: Sequence[tuple[SourceSnapshot, "SignIn"]]) -> None:
     from toolhub.guards.outbound.oauth.sign_ins import revoke
 
-    places, deadline = asyncio.Semaphore(_AT_ONCE), asyncio.get_running_loop().time() + PATIENCE_SECONDS
+    places, deadline = asyncio.Semaphore(_AT_ONCE), asyncio.get_running_loop().time() + TIMEOUT_SECONDS
 
     async def revoke_one(source: SourceSnapshot, sign_in: "SignIn") -> None:
         try:

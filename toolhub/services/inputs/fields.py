@@ -10,8 +10,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from toolhub.runtime.limits import Rate
 from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.runtime.limits import Rate
 
 
 def matching(pattern: str, advice: str) -> tuple[AfterValidator, WithJsonSchema]:

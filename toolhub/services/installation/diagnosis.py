@@ -1,4 +1,4 @@
-"""Checks an installation, and says how to mend what it finds."""
+"""Checks an installation, and says how to fix what it finds."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,16 +11,16 @@ from django.contrib.auth.models import User
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from toolhub.runtime.bus import REDIS_SECONDS
 from toolhub.calls.jobs import workers
-from toolhub.runtime.snapshot_loader import source_snapshot
-from toolhub.runtime.source_pool import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children.policy import enforcement
 from toolhub.kinds.tool_search import why_words_alone
 from toolhub.models import SandboxRoot, Source, Tool
-from toolhub.services.installation.disk_space import disks
+from toolhub.runtime.bus import REDIS_SECONDS
+from toolhub.runtime.snapshot_loader import source_snapshot
+from toolhub.runtime.source_pool import config_of
 from toolhub.services.errors import ServiceError
+from toolhub.services.installation.disk_space import disks
 from toolhub.services.installation.setup import prepare
 
 
@@ -141,8 +141,8 @@ def _sources() -> Iterator[Finding]:
 
 def _tool_search() -> Iterator[Finding]:
     reason = why_words_alone()
-    in_vain = reason and os.environ.get("TOOLHUB_EMBEDDING_MODEL", "") not in ("", "off")
-    yield Finding("warn" if in_vain else "ok", "Tool search", reason or "Tools are ranked by words and by meaning.")
+    was_wanted = reason and os.environ.get("TOOLHUB_EMBEDDING_MODEL", "") not in ("", "off")
+    yield Finding("warn" if was_wanted else "ok", "Tool search", reason or "Tools are ranked by words and by meaning.")
 
 
 def _confinement() -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Work that falls due by the clock. Every server does it, so each chore is safe to do twice."""
+"""Work that falls due by the clock. Every server does it, so each clean-up is safe to do twice."""
 
 import asyncio
 import logging
@@ -12,14 +12,14 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from toolhub.runtime.database import DatabaseLane
 from toolhub.calls.jobs import workers
 from toolhub.kinds.files import versions
 from toolhub.models import Call, Credential, Job, QuotaUse, SandboxRoot, Source, Tenant, Usage
+from toolhub.runtime.database import DatabaseExecutor
 from toolhub.services.people.consents import expire_sign_ins
+from toolhub.services.reports.usage import KEPT_DAYS
 from toolhub.services.tenants.indexes import tend_indexes
 from toolhub.services.tenants.tenants import purge_deleted_tenants
-from toolhub.services.reports.usage import KEPT_DAYS
 
 EVERY_SECONDS = 600
 KEEP_JOBS = timedelta(days=1)
@@ -76,7 +76,7 @@ def _delete_some(rows: QuerySet[Any], most: int | None = None) -> bool:
 
 
 #: One that answers True has more to do.
-CHORES: list[Callable[[], object]] = [
+CLEANUPS: list[Callable[[], object]] = [
     expire_calls,
     expire_versions,
     expire_jobs,
@@ -90,31 +90,31 @@ CHORES: list[Callable[[], object]] = [
 ]
 
 
-async def keep_house() -> None:
-    """Each chore has its own schedule and, while it runs, its own thread, so that none waits for another."""
-    lane = DatabaseLane("housekeeping", threads=len(CHORES))
+async def keep_housekeeping() -> None:
+    """Each clean-up has its own schedule and, while it runs, its own thread, so that none waits for another."""
+    executor = DatabaseExecutor("housekeeping", threads=len(CLEANUPS))
     try:
         async with asyncio.TaskGroup() as group:
-            for chore in CHORES:
-                group.create_task(_repeat(lane, chore))
+            for cleanup in CLEANUPS:
+                group.create_task(_repeat(executor, cleanup))
                 await asyncio.sleep(_APART_SECONDS)
     finally:
-        lane.close()
+        executor.close()
 
 
-async def _repeat(lane: DatabaseLane, chore: Callable[[], object]) -> None:
+async def _repeat(executor: DatabaseExecutor, cleanup: Callable[[], object]) -> None:
     while True:
         try:
-            await run_to_end(lane, chore)
+            await run_to_end(executor, cleanup)
         except Exception:
-            logger.exception("The chore %s failed, and will be tried again.", chore.__name__)
+            logger.exception("The clean-up %s failed, and will be tried again.", cleanup.__name__)
         await asyncio.sleep(EVERY_SECONDS)
 
 
-async def run_to_end(lane: DatabaseLane, chore: Callable[[], object]) -> None:
-    """Run a chore step by step, with a pause for other writers after each."""
+async def run_to_end(executor: DatabaseExecutor, cleanup: Callable[[], object]) -> None:
+    """Run a clean-up step by step, with a pause for other writers after each."""
     while True:
         began = time.monotonic()
-        if await lane.run(chore) is not True:
+        if await executor.run(cleanup) is not True:
             return
         await asyncio.sleep(min(max((time.monotonic() - began) / 2, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS))

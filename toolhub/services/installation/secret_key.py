@@ -87,6 +87,4 @@ def _write_keys(path: Path, keys: Sequence[str]) -> None:
         finally:
             os.close(folder)
     except OSError as error:
-        raise Invalid(
-            f"Cannot write {path}: {error.strerror}. Nothing is lost; mend that and run this again."
-        ) from None
+        raise Invalid(f"Cannot write {path}: {error.strerror}. Nothing is lost; fix that and run this again.") from None

@@ -14,10 +14,10 @@ from toolhub.contracts import Config, Placement
 from toolhub.guards.secrets import encryption
 from toolhub.kinds import BUILT_IN, get_kind
 from toolhub.models import Installation, Source, Tool
-from toolhub.services.sources import catalogue
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Invalid
+from toolhub.services.sources import catalogue
 
 KEY_CHECK = "toolhub"
 

@@ -9,12 +9,12 @@ from django.db.models import Q
 from django.utils.crypto import get_random_string
 
 from toolhub.models import Invitation
-from toolhub.services.tenants import keys
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.people import NewAccount
 from toolhub.services.people.logins import forget_failures
+from toolhub.services.tenants import keys
 
 FIRST_ADMIN = "admin"
 _UNMISTAKABLE = "abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789"

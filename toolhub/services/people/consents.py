@@ -7,12 +7,12 @@ from django.utils import timezone
 
 from toolhub.guards.secrets import tokens
 from toolhub.models import Consent, Invitation, Tenant
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import changing
 from toolhub.services.inputs.people import NewMember
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.people import members
+from toolhub.services.tenants import keys
 
 READ, WRITE = SCOPES = ["tools:read", "tools:write"]
 #: A code must be used, and a new registration must get its first consent, within these times.

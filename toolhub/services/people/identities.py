@@ -7,11 +7,11 @@ from typing import Any
 
 from django.contrib.auth.models import User
 
-from toolhub.models import Door, Identity
-from toolhub.services.people import accounts
+from toolhub.models import ChangeOrigin, Identity
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict, Forbidden
+from toolhub.services.people import accounts
 
 _NAME_LENGTH = 140
 
@@ -19,7 +19,7 @@ _NAME_LENGTH = 140
 def account_of(claims: Mapping[str, Any]) -> User:
     """Return the account of a verified ID token. A newcomer gets an account that belongs to no tenant."""
     name = _name_in(claims)
-    with changing(Actor(name, Door.MEMBER)) as change:
+    with changing(Actor(name, ChangeOrigin.MEMBER)) as change:
         identity = Identity.objects.filter(issuer=claims["iss"], subject=claims["sub"]).first()
         if identity is None:
             names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
@@ -34,7 +34,7 @@ def account_of(claims: Mapping[str, Any]) -> User:
 
 def link(user: User, claims: Mapping[str, Any]) -> None:
     """Let someone who is logged in use single sign-on for that account."""
-    with changing(Actor.of_user(user, Door.MEMBER)) as change:
+    with changing(Actor.of_user(user, ChangeOrigin.MEMBER)) as change:
         identity, made = Identity.objects.get_or_create(
             issuer=claims["iss"], subject=claims["sub"], defaults={"user": user}
         )

@@ -9,15 +9,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from toolhub.guards.secrets import tokens
-from toolhub.models import ApiKey, Door, Invitation, Membership, Tenant
-from toolhub.services.people import accounts
-from toolhub.services.tenants import keys
-from toolhub.services.people import members
+from toolhub.models import ApiKey, ChangeOrigin, Invitation, Membership, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.people import NewAccount, NewInvitation
+from toolhub.services.people import accounts, members
+from toolhub.services.tenants import keys
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def find_invitation(code: str) -> Invitation:
 
 
 def accept(code: str, user: User) -> Membership:
-    with changing(Actor.of_user(user, Door.MEMBER)) as change:
+    with changing(Actor.of_user(user, ChangeOrigin.MEMBER)) as change:
         invitation = find_invitation(code)
         membership = members.admit(change, invitation.tenant, user, invitation.role)
         change.record("accepted", _subject(invitation), invitation.tenant)
@@ -82,13 +81,13 @@ def accept(code: str, user: User) -> Membership:
     return membership
 
 
-def accept_as_newcomer(code: str, username: str, password: str) -> Membership:
+def accept_with_new_account(code: str, username: str, password: str) -> Membership:
     """Make an account, and join with it. The person chooses the password, so whoever invited them never knows it."""
     if "@" in username:
         # A platform admin who later adds that address to another tenant would let this person in.
         raise Invalid("Choose a name without @. Toolhub cannot check that an e-mail address is yours.", "username")
     user = accounts.draft_account(parse(NewAccount, {"username": username, "password": password})).user
-    with changing(Actor(user.username, Door.MEMBER)) as change:
+    with changing(Actor(user.username, ChangeOrigin.MEMBER)) as change:
         accounts.store_account(change, user)
         return accept(code, user)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from django.contrib.auth.models import User
 
 from toolhub.models import Membership, Tenant
-from toolhub.services.tenants import keys
-from toolhub.services.people.accounts import create_account
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.credentials.sign_outs import revoke_on_commit
 from toolhub.services.errors import Conflict
 from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
-from toolhub.services.credentials.sign_outs import revoke_on_commit
+from toolhub.services.people.accounts import create_account
+from toolhub.services.tenants import keys
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ from django.utils import timezone
 from oauth2_provider.models import Application
 from pydantic import AfterValidator, BaseModel, Field
 
-from toolhub.runtime.tenant_urls import LOOPBACK
 from toolhub.contracts import ToolError
-from toolhub.guards.secrets import tokens
 from toolhub.guards.outbound.addresses import Unreachable
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import HttpConfig
+from toolhub.guards.secrets import tokens
+from toolhub.runtime.tenant_urls import LOOPBACK
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.parsing import parse
 

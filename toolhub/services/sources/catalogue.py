@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 import msgspec
 from django.utils import timezone
 
-from toolhub.schemas.declarations import public_name
 from toolhub.contracts import PROMPT, JsonObject, ToolSpec
 from toolhub.models import Source, Tenant, Tool
 from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.schemas.declarations import public_name
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
-from toolhub.services.tenants.grants import refuse_name_clashes, store_grants
 from toolhub.services.sources.ownership import require_manager
+from toolhub.services.tenants.grants import refuse_name_clashes, store_grants
 
 
 def definition_of(spec: ToolSpec) -> JsonObject:

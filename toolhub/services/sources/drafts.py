@@ -9,19 +9,18 @@ from typing import Any, TypeVar
 from asgiref.sync import async_to_sync
 from django.db import connection
 
-from toolhub.schemas.arguments import schema_problem
-from toolhub.runtime.stored_tokens import StoredToken
-from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.contracts import Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
-from toolhub.guards.secrets import encryption
-from toolhub.guards.secrets import references
 from toolhub.guards.compute.pool import ComputePool, with_own_pool
 from toolhub.guards.fairness.threads import current_lane, current_tenant, using
+from toolhub.guards.secrets import encryption, references
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant
-from toolhub.services.credentials import credential_rules
+from toolhub.runtime.snapshot_loader import source_snapshot
+from toolhub.runtime.stored_tokens import StoredToken
+from toolhub.schemas.arguments import schema_problem
 from toolhub.services.actors import Actor
+from toolhub.services.credentials import credential_rules
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.sources import SourceInput, SourceSettings

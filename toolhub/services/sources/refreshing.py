@@ -9,32 +9,32 @@ from django.db import Error as DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
+from toolhub.contracts import JsonObject, ToolError, ToolSpec
+from toolhub.kinds import get_kind
+from toolhub.models import Source, Tenant, Tool
 from toolhub.runtime.hub import Hub
 from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.runtime.snapshots import SourceSnapshot
 from toolhub.runtime.source_pool import NEW_TOOLS, config_of, open_source, store_health
-from toolhub.contracts import JsonObject, ToolError, ToolSpec
-from toolhub.kinds import get_kind
-from toolhub.models import Source, Tenant, Tool
-from toolhub.services.sources import catalogue
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
 from toolhub.services.errors import ServiceError
+from toolhub.services.sources import catalogue
 from toolhub.services.sources.drafts import LOAD_SECONDS, check_schemas
 
 REFRESH_AFTER = timedelta(hours=1)
-_LOOK_SECONDS = 60
+_POLL_SECONDS = 60
 _AT_ONCE = 4
 
 
 async def keep_refreshing(hub: Hub) -> None:
     refresher = _Refresher(hub)
-    with hub.bus.listening(NEW_TOOLS, refresher.hear):
+    with hub.bus.listening(NEW_TOOLS, refresher.on_new_tools):
         while True:
             with contextlib.suppress(DatabaseError):
                 for source in await hub.database.run(_claim_due):
-                    refresher.hear((source, None))
-            await asyncio.sleep(_LOOK_SECONDS)
+                    refresher.on_new_tools((source, None))
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 class _Refresher:
@@ -45,7 +45,7 @@ class _Refresher:
         self._places = asyncio.Semaphore(_AT_ONCE)
         self._next: dict[int, tuple[SourceSnapshot, Sequence[ToolSpec] | None] | None] = {}
 
-    def hear(self, notice: tuple[SourceSnapshot, Sequence[ToolSpec] | None]) -> None:
+    def on_new_tools(self, notice: tuple[SourceSnapshot, Sequence[ToolSpec] | None]) -> None:
         if notice[0].id not in self._next:
             self._hub.spawn(self._work_off(notice[0].id))
         self._next[notice[0].id] = notice

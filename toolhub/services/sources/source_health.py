@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from toolhub.runtime.snapshot_loader import source_snapshot
-from toolhub.runtime.source_pool import config_of
 from toolhub.contracts import ToolError
 from toolhub.guards.children import folders, policy
 from toolhub.guards.children.config import ChildConfig
 from toolhub.models import Source, Tenant
+from toolhub.runtime.snapshot_loader import source_snapshot
+from toolhub.runtime.source_pool import config_of
 from toolhub.services.actors import Actor
 from toolhub.services.sources.ownership import manages
 

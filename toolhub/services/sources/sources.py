@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from toolhub.contracts import ToolSpec
 from toolhub.guards.secrets import encryption
 from toolhub.kinds import BUILT_IN
-from toolhub.models import Change, Door, Source, Tenant
-from toolhub.services.sources import catalogue
-from toolhub.services.credentials import credential_rules
-from toolhub.services.tenants import tool_references
+from toolhub.models import Change, ChangeOrigin, Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.credentials import credential_rules
+from toolhub.services.credentials.sign_outs import revoke_on_commit
 from toolhub.services.errors import Conflict, Invalid, NotFound
 from toolhub.services.inputs.sources import SourceInput
-from toolhub.services.sources.ownership import require_manager
-from toolhub.services.tenants.selection import sources_for
-from toolhub.services.credentials.sign_outs import revoke_on_commit
+from toolhub.services.sources import catalogue
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
+from toolhub.services.sources.ownership import require_manager
+from toolhub.services.tenants import tool_references
+from toolhub.services.tenants.selection import sources_for
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _refuse_taken(name: str, tenant: Tenant | None) -> None:
 
 def _new_source(actor: Actor, draft: SourceDraft) -> Source:
     _refuse_taken(draft.name, draft.tenant)
-    return Source(name=draft.name, tenant=draft.tenant, from_manifest=actor.door == Door.MANIFEST)
+    return Source(name=draft.name, tenant=draft.tenant, from_manifest=actor.origin == ChangeOrigin.MANIFEST)
 
 
 def _save_secrets(change: Changing, source: Source, values: Mapping[str, str]) -> list[str]:

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from django.db.models import Count, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
-from toolhub.runtime.log import bulk
-from toolhub.schemas.arguments import check_fixed
-from toolhub.runtime.own_tools import RESERVED_NAMES
 from toolhub.contracts import JsonObject
 from toolhub.guards.compute.pool import with_own_pool
-from toolhub.models import Door, Grant, Source, Tenant, Tool
+from toolhub.models import ChangeOrigin, Grant, Source, Tenant, Tool
+from toolhub.runtime.log import bulk
+from toolhub.runtime.own_tools import RESERVED_NAMES
+from toolhub.schemas.arguments import check_fixed
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
@@ -66,7 +66,7 @@ def grant_selection(actor: Actor, tenant: Tenant, selection: Selection) -> None:
                 if not any(tool.source_id == source.pk for tool in new):
                     change.record("granted", f"later tools of {source} to {tenant}", tenant)
         if new:
-            from_manifest = actor.door == Door.MANIFEST
+            from_manifest = actor.origin == ChangeOrigin.MANIFEST
             store_grants((tenant.pk, tool.pk, from_manifest) for tool in new)
             change.record("granted", _tools_subject(new, "to", tenant), tenant, _listed(new))
             refuse_name_clashes(Tenant.objects.filter(pk=tenant.pk))

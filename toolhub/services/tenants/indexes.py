@@ -21,7 +21,7 @@ from toolhub.kinds.files.index.location import (
 )
 from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.narrowing import ask
-from toolhub.kinds.files.index.upkeep import deserves_index
+from toolhub.kinds.files.index.upkeep import is_worth_indexing
 from toolhub.models import SandboxRoot
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict
@@ -69,7 +69,7 @@ def update_index(actor: Actor, root: SandboxRoot, progress: Callable[[int, int],
     """Build in this process, if the root deserves an index, and wait."""
     from toolhub.kinds.files.index.building import build
 
-    if (status := index_status(actor, root)).state == "unavailable" or not deserves_index(_location(root)):
+    if (status := index_status(actor, root)).state == "unavailable" or not is_worth_indexing(_location(root)):
         return status
     try:
         build(_location(root), progress)

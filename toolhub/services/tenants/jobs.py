@@ -6,11 +6,11 @@ from datetime import datetime
 from asgiref.sync import async_to_sync
 from django.db.models import Count, Min, Q
 
-from toolhub.runtime.hub import Hub
 from toolhub.calls.jobs import queue, rows, workers
 from toolhub.calls.jobs.waiting import job_topic
 from toolhub.contracts import Result
 from toolhub.models import Job
+from toolhub.runtime.hub import Hub
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict

@@ -6,10 +6,10 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.snapshots import Offer
 from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Tenant
+from toolhub.runtime.access import Caller
+from toolhub.runtime.snapshots import GrantedTool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Forbidden, Invalid, NotFound
@@ -120,7 +120,7 @@ def use_provisioning_key(token: str) -> ApiKey | None:
     return key
 
 
-def explain_key(actor: Actor, key: ApiKey) -> list[tuple[Offer, str | None]]:
+def explain_key(actor: Actor, key: ApiKey) -> list[tuple[GrantedTool, str | None]]:
     """Return each of the tenant's tools, with the reason that the key cannot call it, or None if it can."""
     actor.require_owner(key.tenant, "read a key of the whole platform")
     if key.tenant is None or key.tenant.deleted_at:
@@ -133,7 +133,7 @@ def explain_key(actor: Actor, key: ApiKey) -> list[tuple[Offer, str | None]]:
     else:
         reason = "The tenant is suspended." if tenant.suspended else ""
     caller = Caller(key.as_principal(), tenant)
-    return [(offer, reason or caller.why_not(offer)) for offer in tenant.offers.values()]
+    return [(tool, reason or caller.why_not(tool)) for tool in tenant.tools.values()]
 
 
 def _subject(key: ApiKey) -> str:

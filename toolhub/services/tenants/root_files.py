@@ -21,14 +21,14 @@ from toolhub.wording import quoted
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     #: The path from the root. A folder's ends in a slash.
     path: str
     size: int | None
     changed_at: datetime.datetime
 
 
-def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[Entry]:
+def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[FileEntry]:
     """List a folder, with its subfolders first."""
     found = []
     with _managed(actor, root) as store, locate(store.root, folder) as place:
@@ -36,7 +36,7 @@ def entries(actor: Actor, root: SandboxRoot, folder: str) -> list[Entry]:
             with contextlib.suppress(FileNotFoundError):
                 status = os.stat(name, dir_fd=fd, follow_symlinks=False)
                 changed_at = datetime.datetime.fromtimestamp(status.st_mtime, datetime.UTC)
-                found.append(Entry(shown(path), None if path.endswith("/") else status.st_size, changed_at))
+                found.append(FileEntry(shown(path), None if path.endswith("/") else status.st_size, changed_at))
     return sorted(found, key=lambda entry: entry.size is not None)
 
 

@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from toolhub.guards.sandbox.drafts import make_own_folder
 from toolhub.kinds.files.versions import KEEP_DAYS, Versions, count_removed_roots
-from toolhub.models import Door, SandboxRoot, Tenant
+from toolhub.models import ChangeOrigin, SandboxRoot, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid
@@ -39,7 +39,7 @@ def create_root(actor: Actor, tenant: Tenant, new: NewRoot) -> SandboxRoot:
                 f"give a tenant more than {MAX_OWN_ROOTS} roots, counting removed ones for the {KEEP_DAYS} days "
                 "that their versions are kept"
             )
-        root = SandboxRoot(tenant=tenant, name=new.name, from_manifest=actor.door == Door.MANIFEST)
+        root = SandboxRoot(tenant=tenant, name=new.name, from_manifest=actor.origin == ChangeOrigin.MANIFEST)
         change.record("created", _subject(root), tenant, _save(actor, root, new))
     return root
 

@@ -9,16 +9,14 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
-from toolhub.models import Credential, Door, SandboxRoot, Tenant
-from toolhub.services.tenants import grants
-from toolhub.services.tenants import roots
-from toolhub.services.tenants import tool_references
+from toolhub.models import ChangeOrigin, Credential, SandboxRoot, Tenant
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
+from toolhub.services.credentials.sign_outs import revoke_on_commit
 from toolhub.services.errors import Conflict, NotFound, at
 from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewTenant, TenantSettings
-from toolhub.services.credentials.sign_outs import revoke_on_commit
+from toolhub.services.tenants import grants, roots, tool_references
 from toolhub.wording import did_you_mean, quoted
 
 #: A tenant's own admin may change these settings.
@@ -39,7 +37,7 @@ def create_tenant(actor: Actor, new: NewTenant) -> Tenant:
         if existing := Tenant.objects.filter(slug=new.slug).first():
             advice = "was deleted, and can still be restored" if existing.deleted_at else "already exists"
             raise Conflict(f"The tenant '{new.slug}' {advice}. Choose another slug.", "slug")
-        tenant = Tenant(slug=new.slug, from_manifest=actor.door == Door.MANIFEST)
+        tenant = Tenant(slug=new.slug, from_manifest=actor.origin == ChangeOrigin.MANIFEST)
         details = assign(tenant, TenantSettings.values_of(new) | {"name": new.name or new.slug})
         change.record("created", f"tenant {tenant}", tenant, details)
         _check_approvals_last(change, tenant, details)

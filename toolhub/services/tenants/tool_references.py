@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from django.db.models import Q
 
-from toolhub.schemas.arguments import ArgumentRules
 from toolhub.calls.jobs.approvals import notice_arguments
-from toolhub.runtime.own_tools import RESERVED_NAMES
 from toolhub.contracts import ToolError, ToolUse
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.models import Grant, Tenant, Tool
+from toolhub.runtime.own_tools import RESERVED_NAMES
+from toolhub.schemas.arguments import ArgumentRules
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.errors import Invalid, at
 from toolhub.services.tenants.selection import ToolFinder

@@ -9,14 +9,14 @@ from asgiref.sync import async_to_sync
 from django.db import connection
 
 from toolhub.calls import pipeline
-from toolhub.runtime.access import Caller
 from toolhub.calls.call import CallRequest
-from toolhub.runtime.errors import Refusal, Unavailable
-from toolhub.runtime.snapshots import TenantSnapshot
 from toolhub.calls.worker import running_hub
 from toolhub.contracts import Host, JsonObject, Principal, Result
 from toolhub.guards.fairness.threads import current_tenant, using
 from toolhub.models import Tenant
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal, Unavailable
+from toolhub.runtime.snapshots import TenantSnapshot
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, NotFound
 
@@ -41,7 +41,7 @@ def cached_snapshot(tenant: Tenant) -> TenantSnapshot | None:
 
     async def find() -> TenantSnapshot | None:
         async with running_hub() as hub:
-            return await hub.directory.tenant(tenant.pk, at_least=tenant.version)
+            return await hub.snapshots.tenant(tenant.pk, at_least=tenant.version)
 
     return _in_the_hub(tenant, find)
 

@@ -16,9 +16,9 @@ from toolhub.calls.worker import running_hub
 from toolhub.services.actors import Actor
 from toolhub.services.tenants.keys import use_provisioning_key
 from toolhub.transport.allowances import Budget
-from toolhub.transport.protocol.asgi_types import Application, Headers, Receive, Scope, Send
-from toolhub.transport.http.request_checks import bearer_token
 from toolhub.transport.http.intake import SMALL_BODY_BYTES
+from toolhub.transport.http.request_checks import bearer_token
+from toolhub.transport.protocol.asgi_types import Application, Headers, Receive, Scope, Send
 from toolhub.transport.protocol.messages import RpcError
 
 #: Django keeps this much in memory, so a stranger's body never reaches the disk.

@@ -15,7 +15,7 @@ MAX_HEAD_BYTES = 64 * 2**10
 #: The connection is closed after it has answered this many that waited at once, and the client sends the rest again.
 MAX_PIPELINED = 128
 #: A request or a reply that makes no progress between two checks loses its connection.
-LOOK_SECONDS = 30
+POLL_SECONDS = 30
 #: The parser is fed this much at a time, so that it can be stopped in a long run of pipelined requests.
 _FEED_BYTES = 2**13
 #: A connection whose input took longer to parse, as a body of tiny chunks does, is not read for as long again.
@@ -24,7 +24,7 @@ _PARSE_SECONDS = 0.002
 _UNSENT_KERNEL_BYTES = 2**17
 
 
-class Connection(HttpToolsProtocol):
+class BoundedConnection(HttpToolsProtocol):
     #: The bytes received since the last whole head or piece of a body.
     _unparsed = 0
     _request_stalled = False
@@ -36,7 +36,7 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         connected = transport.get_extra_info("socket")
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_KERNEL_BYTES)
-        self._next_check = self.loop.call_later(LOOK_SECONDS, self._check_progress)
+        self._next_check = self.loop.call_later(POLL_SECONDS, self._check_progress)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_check.cancel()
@@ -94,4 +94,4 @@ class Connection(HttpToolsProtocol):
             self.transport.abort()
         else:
             self._request_stalled = awaits_input
-            self._next_check = self.loop.call_later(LOOK_SECONDS, self._check_progress)
+            self._next_check = self.loop.call_later(POLL_SECONDS, self._check_progress)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
 from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.guards.compute.json_values import count_values
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
 from toolhub.transport import incoming
 from toolhub.transport.allowances import Allowance
-from toolhub.transport.protocol.asgi_types import Headers, Receive
 from toolhub.transport.dispatch import malformed
+from toolhub.transport.protocol.asgi_types import Headers, Receive
 from toolhub.transport.protocol.messages import RpcError
 
 MAX_BODY_BYTES = 16 * 2**20

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import msgspec
 
-from toolhub.runtime.bus import wait_for_event
 from toolhub.contracts import JsonObject
 from toolhub.guards.fairness.turns import Share
+from toolhub.runtime.bus import wait_for_event
 from toolhub.transport.allowances import Allowance
+from toolhub.transport.outbox import Outbox
 from toolhub.transport.protocol.asgi_types import Receive, Send
 from toolhub.transport.protocol.messages import RpcError
-from toolhub.transport.outbox import Outbox
 
 KEEP_ALIVE_SECONDS = 15
 WATCH_SECONDS = 0.05

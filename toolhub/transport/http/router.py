@@ -3,14 +3,14 @@
 import asyncio
 import re
 
-from toolhub.runtime.hub import Hub
 from toolhub.guards.fairness.turns import Turns, current_turns
+from toolhub.runtime.hub import Hub
 from toolhub.transport.allowances import Allowances
-from toolhub.transport.protocol.asgi_types import Application, Receive, Scope, Send
-from toolhub.transport.lifespan import serving_hub
 from toolhub.transport.http.reply import SlowReplies
 from toolhub.transport.http.sse import SseStreams
 from toolhub.transport.http.streamable import HttpExchange
+from toolhub.transport.lifespan import serving_hub
+from toolhub.transport.protocol.asgi_types import Application, Receive, Scope, Send
 
 _ENDPOINT = re.compile(r"/t/([^/]+)/mcp/?")
 _OLDER_ENDPOINT = re.compile(r"/t/([^/]+)/(sse|messages)/?")

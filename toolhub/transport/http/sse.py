@@ -10,20 +10,16 @@ from typing import Any
 
 import msgspec
 
+from toolhub.calls.identity import identify
+from toolhub.contracts.protocol import INVALID_REQUEST
 from toolhub.runtime.access import Caller
 from toolhub.runtime.bus import REDIS_SECONDS, wait_for_event
-from toolhub.runtime.hub import Hub
-from toolhub.calls.identity import identify
 from toolhub.runtime.errors import Unavailable
-from toolhub.contracts.protocol import INVALID_REQUEST
-from toolhub.transport.http import request_checks
-from toolhub.transport.http import intake
+from toolhub.runtime.hub import Hub
 from toolhub.transport import open_streams
 from toolhub.transport.allowances import Allowance, Allowances
-from toolhub.transport.protocol.asgi_types import Receive, Scope, Send
 from toolhub.transport.conversation import Conversation
-from toolhub.transport.protocol.messages import RpcError, as_rpc_error
-from toolhub.transport.outbox import Outbox
+from toolhub.transport.http import intake, request_checks
 from toolhub.transport.http.reply import (
     KEEP_ALIVE,
     KEEP_ALIVE_SECONDS,
@@ -34,6 +30,9 @@ from toolhub.transport.http.reply import (
     send_all,
 )
 from toolhub.transport.http.streamable import headers_of
+from toolhub.transport.outbox import Outbox
+from toolhub.transport.protocol.asgi_types import Receive, Scope, Send
+from toolhub.transport.protocol.messages import RpcError, as_rpc_error
 
 MAX_RUNNING = 1000
 _STREAM_ID = re.compile(r"(?:^|&)session_id=([^&]{1,100})")
@@ -88,7 +87,7 @@ class SseStreams:
     async def _pass_on(self, topic: str, message: Any) -> asyncio.Task[None] | None:
         """The task that handles the message, if there is one in this process."""
         if conversation := self._open.get(topic):
-            return conversation.hear(message)
+            return conversation.receive_message(message)
         bus = self._hub.bus
         if bus.shared:
             receipt, taken = f"receipt:{secrets.token_hex(8)}", asyncio.Event()

@@ -6,27 +6,25 @@ from typing import Any
 
 import msgspec
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.tenant_urls import challenge
-from toolhub.runtime.hub import Hub
 from toolhub.calls.identity import identify
 from toolhub.contracts.protocol import HANDSHAKE_PROTOCOL_VERSIONS, INVALID_REQUEST
-from toolhub.transport.http import request_checks
-from toolhub.transport import incoming
-from toolhub.transport.http import intake
-from toolhub.transport import open_streams
-from toolhub.transport.protocol import sessions
+from toolhub.runtime.access import Caller
+from toolhub.runtime.hub import Hub
+from toolhub.runtime.tenant_urls import challenge
+from toolhub.transport import incoming, open_streams
 from toolhub.transport.allowances import Allowance, Allowances
-from toolhub.transport.protocol.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.dispatch import dispatch, malformed
+from toolhub.transport.http import intake, request_checks
+from toolhub.transport.http.reply import HeaderList, Reply, SlowReplies
+from toolhub.transport.methods.subscriptions import notify_of_changes
+from toolhub.transport.protocol import sessions
+from toolhub.transport.protocol.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.protocol.messages import (
     Request,
     RpcError,
     as_rpc_error,
     request_id_of,
 )
-from toolhub.transport.methods.subscriptions import notify_of_changes
-from toolhub.transport.http.reply import HeaderList, Reply, SlowReplies
 from toolhub.transport.protocol.revisions import revision_of
 
 

@@ -2,13 +2,13 @@
 
 from toolhub.calls import content
 from toolhub.calls.operations import Complete, GetPrompt, ReadResource
-from toolhub.transport.protocol.results import block_for
 from toolhub.contracts import Host, JsonObject
 from toolhub.kinds import get_kind
-from toolhub.transport.protocol.messages import Request, about_a_resource
 from toolhub.transport.methods.input_rounds import with_input_rounds
 from toolhub.transport.methods.table import handles, refuse_cursor, uncached
+from toolhub.transport.protocol.messages import Request, about_a_resource
 from toolhub.transport.protocol.params import CompleteParams, GetPromptParams, PagedList, Resource
+from toolhub.contracts.wire_format import block_for
 
 
 @handles("resources/list", PagedList)
@@ -29,13 +29,13 @@ async def read_resource(request: Request) -> JsonObject:
     hub, caller, uri = request.hub, request.caller, request.params["uri"]
 
     async def work(host: Host) -> JsonObject:
-        return uncached(request, await content.fetch(hub, caller, offer, ReadResource(), {"uri": uri}, host))
+        return uncached(request, await content.fetch(hub, caller, tool, ReadResource(), {"uri": uri}, host))
 
     with about_a_resource(request):
-        offer = content.find_resource(hub, caller, uri)
-        if get_kind(offer.source.kind).built_in:
+        tool = content.find_resource(hub, caller, uri)
+        if get_kind(tool.source.kind).built_in:
             return await work(request)
-    return await with_input_rounds(request, offer, work)
+    return await with_input_rounds(request, tool, work)
 
 
 @handles("prompts/list", PagedList)
@@ -47,14 +47,14 @@ async def list_prompts(request: Request) -> JsonObject:
 @handles("prompts/get", GetPromptParams)
 async def get_prompt(request: Request) -> JsonObject:
     hub, caller, given = request.hub, request.caller, request.params.get("arguments") or {}
-    offer = content.find_prompt(hub, caller, request.params["name"])
+    tool = content.find_prompt(hub, caller, request.params["name"])
 
     async def work(host: Host) -> JsonObject:
-        prompt = await content.fetch(hub, caller, offer, GetPrompt(), given, host)
+        prompt = await content.fetch(hub, caller, tool, GetPrompt(), given, host)
         messages = [each | {"content": block_for(each["content"], request.version)} for each in prompt["messages"]]
         return prompt | {"messages": messages}
 
-    return await with_input_rounds(request, offer, work)
+    return await with_input_rounds(request, tool, work)
 
 
 @handles("completion/complete", CompleteParams)
@@ -62,7 +62,7 @@ async def complete(request: Request) -> JsonObject:
     hub, caller, ref = request.hub, request.caller, request.params["ref"]
     params = {name: request.params[name] for name in ("ref", "argument", "context") if request.params.get(name)}
     if ref["type"] == "ref/prompt":
-        offer = content.find_prompt(hub, caller, ref["name"])
+        tool = content.find_prompt(hub, caller, ref["name"])
     else:
-        offer = content.find_resource(hub, caller, ref["uri"])
-    return await content.fetch(hub, caller, offer, Complete(), params, request)
+        tool = content.find_resource(hub, caller, ref["uri"])
+    return await content.fetch(hub, caller, tool, Complete(), params, request)

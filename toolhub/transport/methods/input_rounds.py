@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from django.core import signing
 
-from toolhub.calls.input_requests import INPUT_SECONDS, Questions
-from toolhub.runtime.snapshots import Offer
+from toolhub.calls.input_requests import INPUT_SECONDS, InputRequests
 from toolhub.contracts import INPUT_CAPABILITIES, Host, JsonObject, ToolError
 from toolhub.contracts.protocol import INVALID_PARAMS
+from toolhub.runtime.snapshots import GrantedTool
 from toolhub.transport.protocol.messages import Request, RpcError, as_rpc_error
 
 Work = Callable[[Host], Awaitable[JsonObject]]
@@ -31,16 +31,16 @@ class _WaitingByCaller(Counter[str]):
     """Counts each caller's calls that wait for input."""
 
 
-async def with_input_rounds(request: Request, offer: Offer | None, work: Work) -> JsonObject:
+async def with_input_rounds(request: Request, tool: GrantedTool | None, work: Work) -> JsonObject:
     """Return the result of `work`, or an `input_required` result if it waits for input."""
-    if not (request.modern and offer and offer.spec.asks) or request.caller.why_not(offer):
+    if not (request.modern and tool and tool.spec.asks) or request.caller.why_not(tool):
         return await work(request)
     if (state := request.params.get("requestState")) is not None:
-        return await _rejoin(request, offer, state)
+        return await _rejoin(request, tool, state)
     if request.capabilities.keys().isdisjoint(INPUT_CAPABILITIES):
         return await work(request)
     round_ = _Round(request)
-    call = _WaitingCall(request, offer, work, round_.hear)
+    call = _WaitingCall(request, tool, work, round_.on_event)
     try:
         return await round_.ending
     except asyncio.CancelledError:
@@ -48,13 +48,13 @@ async def with_input_rounds(request: Request, offer: Offer | None, work: Work) -
         raise
 
 
-async def _rejoin(request: Request, offer: Offer, state: str) -> JsonObject:
+async def _rejoin(request: Request, tool: GrantedTool, state: str) -> JsonObject:
     try:
-        topic = _signer(request, offer).unsign(state).partition("/")[0]
+        topic = _signer(request, tool).unsign(state).partition("/")[0]
     except signing.BadSignature:
         raise RpcError(INVALID_PARAMS, "The requestState was changed, or is not of this key and call.") from None
     bus, round_, reply_to = request.hub.bus, _Round(request), f"round:{secrets.token_urlsafe(12)}"
-    with bus.listening(reply_to, round_.hear):
+    with bus.listening(reply_to, round_.on_event):
         try:
             # Polling again shows whether the process that holds the call is still alive.
             while round_.unanswered_polls < _MAX_UNANSWERED_POLLS:
@@ -68,8 +68,8 @@ async def _rejoin(request: Request, offer: Offer, state: str) -> JsonObject:
     raise RpcError(INVALID_PARAMS, _GONE)
 
 
-def _signer(request: Request, offer: Offer) -> signing.Signer:
-    return signing.Signer(salt=f"toolhub.round:{request.caller.principal.id}:{request.method}:{offer.tool_id}", sep=".")
+def _signer(request: Request, tool: GrantedTool) -> signing.Signer:
+    return signing.Signer(salt=f"toolhub.round:{request.caller.principal.id}:{request.method}:{tool.tool_id}", sep=".")
 
 
 class _Round:
@@ -80,7 +80,7 @@ class _Round:
         self.unanswered_polls = 0
         self._request = request
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self.unanswered_polls = 0
         match None if self.ending.done() else event:
             case ["progress", progress]:
@@ -96,13 +96,13 @@ class _Round:
 class _WaitingCall(Host):
     """A call that outlives the request that started it."""
 
-    def __init__(self, request: Request, offer: Offer, work: Work, listener: Callable[[Event], None]) -> None:
+    def __init__(self, request: Request, tool: GrantedTool, work: Work, listener: Callable[[Event], None]) -> None:
         self._first = request
-        self._offer = offer
+        self._tool = tool
         self._loop = asyncio.get_running_loop()
         self._listener: Callable[[Event], None] | None = listener
         self._given = dict(request.params.get("inputResponses") or {})
-        self._questions = Questions(self._end_round)
+        self._questions = InputRequests(self._end_round)
         self._ending: Event | None = None
         self._topic = self._reply_to = ""
         self._expiry: asyncio.TimerHandle | None = None
@@ -161,7 +161,7 @@ class _WaitingCall(Host):
                 self._first.hub.bus.listen(self._topic, self._on_poll)
                 self._first.hub.state(_WaitingByCaller)[self._first.caller.principal.id] += 1
             # Each round has a state of its own, by which a host sees that the call has moved on.
-            state = _signer(self._first, self._offer).sign(f"{self._topic}/{secrets.token_urlsafe(6)}")
+            state = _signer(self._first, self._tool).sign(f"{self._topic}/{secrets.token_urlsafe(6)}")
             asked = {"resultType": "input_required", "inputRequests": dict(self._questions.open), "requestState": state}
             self._send(["result", asked])
             self._listener = None

@@ -10,9 +10,9 @@ from toolhub.contracts.protocol import (
     LATEST_HANDSHAKE_VERSION,
     MODERN_PROTOCOL_VERSIONS,
 )
+from toolhub.transport.methods.table import handles, handles_notification, uncached
 from toolhub.transport.protocol import sessions
 from toolhub.transport.protocol.messages import TASKS_EXTENSION, Request, RequestId
-from toolhub.transport.methods.table import handles, handles_notification, uncached
 from toolhub.transport.protocol.params import Initialize, Params, SetLevel
 
 SERVER_INFO = {"name": "toolhub", "version": __version__}
@@ -53,7 +53,9 @@ async def ping(request: Request) -> JsonObject:
 @handles("logging/setLevel", SetLevel, HANDSHAKE_PROTOCOL_VERSIONS)
 async def set_log_level(request: Request) -> JsonObject:
     if request.session:
-        request.hub.wishes.set_log_level(request.caller.principal.id, request.session.id, request.params["level"])
+        request.hub.session_subscriptions.set_log_level(
+            request.caller.principal.id, request.session.id, request.params["level"]
+        )
     return {}
 
 

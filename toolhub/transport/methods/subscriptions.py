@@ -6,12 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from toolhub.calls import content
-from toolhub.runtime.access import Caller, declarations
-from toolhub.runtime.bus import wait_for_event
-from toolhub.runtime.hub import DRAINING, tenant_topic
 from toolhub.calls.identity import identify_again
-from toolhub.runtime.errors import Unavailable
-from toolhub.runtime.session_subscriptions import wish_topic
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import (
     HANDSHAKE_PROTOCOL_VERSIONS,
@@ -20,10 +15,15 @@ from toolhub.contracts.protocol import (
     MODERN_PROTOCOL_VERSIONS,
 )
 from toolhub.guards.fairness.turns import share_of
+from toolhub.runtime.access import Caller, declarations
+from toolhub.runtime.bus import wait_for_event
+from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.hub import DRAINING, tenant_topic
+from toolhub.runtime.session_subscriptions import session_topic
 from toolhub.transport import open_streams
-from toolhub.transport.protocol.messages import Request, RpcError, about_a_resource
 from toolhub.transport.methods.table import handles
 from toolhub.transport.methods.tasks import require_tasks
+from toolhub.transport.protocol.messages import Request, RpcError, about_a_resource
 from toolhub.transport.protocol.params import Listen, Resource
 
 #: These limits are for one stream or session.
@@ -35,7 +35,7 @@ _RETRY_SECONDS = 5
 _LISTS: dict[str, Callable[[Caller], object]] = {
     "tools": declarations,
     "prompts": content.prompt_list,
-    "resources": lambda caller: [each.spec for each in caller.resource_offers()],
+    "resources": lambda caller: [each.spec for each in caller.resource_tools()],
 }
 
 
@@ -66,18 +66,19 @@ async def subscribe(request: Request) -> JsonObject:
         raise RpcError(INVALID_REQUEST, "A subscription needs a session. Send the Mcp-Session-Id of initialize.")
     if (
         len(uri) > MAX_URI
-        or len({uri, *hub.wishes.subscriptions(request.caller.principal.id, request.session_id)}) > MAX_SUBSCRIPTIONS
+        or len({uri, *hub.session_subscriptions.subscriptions(request.caller.principal.id, request.session_id)})
+        > MAX_SUBSCRIPTIONS
     ):
         limits = f"{MAX_SUBSCRIPTIONS} resources, each with a URI of up to {MAX_URI} characters"
         raise RpcError(INVALID_PARAMS, f"A session can subscribe to {limits}.")
-    hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=True)
+    hub.session_subscriptions.subscribe(request.caller.principal.id, request.session_id, uri, wanted=True)
     return {}
 
 
 @handles("resources/unsubscribe", Resource, HANDSHAKE_PROTOCOL_VERSIONS)
 async def unsubscribe(request: Request) -> JsonObject:
     if len(uri := request.params["uri"]) <= MAX_URI:
-        request.hub.wishes.subscribe(request.caller.principal.id, request.session_id, uri, wanted=False)
+        request.hub.session_subscriptions.subscribe(request.caller.principal.id, request.session_id, uri, wanted=False)
     return {}
 
 
@@ -89,7 +90,7 @@ async def notify_of_changes(
     wake, share, waking = asyncio.Event(), share_of(caller.tenant.id), False
     known = {name: await caller.derived(_LISTS[name]) for name in lists}
 
-    def hear(message: object) -> None:
+    def on_event(message: object) -> None:
         """One message may be for thousands of streams, so they wake a few at a time."""
         nonlocal waking
         if not waking:
@@ -97,10 +98,10 @@ async def notify_of_changes(
             share.call_in_turn(wake.set)
 
     with (
-        hub.bus.listening(tenant_topic(caller.tenant.id), hear),
-        hub.bus.listening(wish_topic(caller.principal.id, request.session_id), hear),
-        hub.bus.listening(DRAINING, hear),
-        content.Watches(hub, functools.partial(_notify_of_update, request, params)) as watches,
+        hub.bus.listening(tenant_topic(caller.tenant.id), on_event),
+        hub.bus.listening(session_topic(caller.principal.id, request.session_id), on_event),
+        hub.bus.listening(DRAINING, on_event),
+        content.ResourceWatches(hub, functools.partial(_notify_of_update, request, params)) as watches,
     ):
         while not hub.draining:
             wake.clear()
@@ -120,7 +121,9 @@ async def notify_of_changes(
                     request.notify(f"notifications/{name}/list_changed", params)
             watches.keep(
                 caller,
-                hub.wishes.subscriptions(request.caller.principal.id, request.session_id) if request.session else uris,
+                hub.session_subscriptions.subscriptions(request.caller.principal.id, request.session_id)
+                if request.session
+                else uris,
             )
             await wait_for_event(wake, min(3600, caller.principal.expires_at - time.time()))
 

@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 
-from toolhub.runtime import tracing
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import INVALID_PARAMS, KNOWN_PROTOCOL_VERSIONS
+from toolhub.runtime import tracing
 from toolhub.transport.protocol.messages import Request, RpcError
 from toolhub.transport.protocol.params import Params
 from toolhub.transport.protocol.spans import in_span

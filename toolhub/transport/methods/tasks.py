@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from toolhub.calls.jobs import waiting
-from toolhub.transport.protocol.results import on_the_wire
 from toolhub.contracts import JsonObject, Result, ToolError
 from toolhub.contracts.protocol import (
     INTERNAL_ERROR,
@@ -13,9 +12,10 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.models import Job
 from toolhub.services.installation.housekeeping import KEEP_JOBS
-from toolhub.transport.protocol.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.methods.table import handles
+from toolhub.transport.protocol.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.protocol.params import Task
+from toolhub.contracts.wire_format import on_the_wire
 
 POLL_MS = 500
 _STATUS = {Job.State.DONE.value: "completed", Job.State.FAILED.value: "failed", Job.State.CANCELLED.value: "cancelled"}

@@ -1,19 +1,19 @@
 """Listing and calling tools."""
 
 from toolhub.calls import pipeline
-from toolhub.runtime.access import declarations
 from toolhub.calls.call import CallRequest
-from toolhub.runtime.own_tools import DOORS
-from toolhub.transport.protocol.results import on_the_wire
 from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.contracts.protocol import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
-from toolhub.transport.protocol.messages import Request
-from toolhub.transport.methods.input_rounds import in_rounds
+from toolhub.runtime.access import declarations
+from toolhub.runtime.own_tools import PROXY_TOOLS
+from toolhub.transport.methods.input_rounds import with_input_rounds
 from toolhub.transport.methods.table import handles, refuse_cursor, uncached
 from toolhub.transport.methods.tasks import new_task
+from toolhub.transport.protocol.messages import Request
 from toolhub.transport.protocol.params import CallTool, PagedList
+from toolhub.contracts.wire_format import on_the_wire
 
 
 @handles("tools/list", PagedList)
@@ -39,5 +39,5 @@ async def call(request: Request) -> JsonObject:
             raise ProtocolError(**result.error)
         return on_the_wire(result, request.version)
 
-    target = arguments.get("name") if name in DOORS else name
-    return await in_rounds(request, request.caller.find(str(target)), work)
+    target = arguments.get("name") if name in PROXY_TOOLS else name
+    return await with_input_rounds(request, request.caller.find(str(target)), work)

@@ -8,10 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, cast, get_args
 
-from toolhub.runtime.access import Caller
-from toolhub.runtime.hub import Hub
 from toolhub.calls.input_requests import INPUT_SECONDS
-from toolhub.runtime.errors import Refusal, Unavailable
 from toolhub.contracts import Host, JsonObject, ProtocolError, ToolError
 from toolhub.contracts.protocol import (
     CLIENT_CAPABILITIES_META_KEY,
@@ -22,6 +19,9 @@ from toolhub.contracts.protocol import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
 from toolhub.models import Outcome
+from toolhub.runtime.access import Caller
+from toolhub.runtime.errors import Refusal, Unavailable
+from toolhub.runtime.hub import Hub
 from toolhub.transport.protocol.params import LogLevel
 from toolhub.transport.protocol.sessions import Session
 
@@ -139,7 +139,7 @@ class Request(Host):
     def log_level(self) -> str | None:
         if self.modern:
             return self.meta.get(LOG_LEVEL_META_KEY)
-        return self.hub.wishes.log_level(self.caller.principal.id, self.session_id) or "info"
+        return self.hub.session_subscriptions.log_level(self.caller.principal.id, self.session_id) or "info"
 
     def log(self, params: JsonObject) -> None:
         if (least := self.log_level) and params.get("level") in _LOG_LEVELS[_LOG_LEVELS.index(least) :]:

@@ -4,7 +4,6 @@ import base64
 
 import msgspec
 
-from toolhub.runtime.access import Caller
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import (
     HEADER_MISMATCH,
@@ -14,6 +13,7 @@ from toolhub.contracts.protocol import (
     PROTOCOL_VERSION_META_KEY,
     UNSUPPORTED_PROTOCOL_VERSION,
 )
+from toolhub.runtime.access import Caller
 from toolhub.transport.protocol.asgi_types import Headers
 from toolhub.transport.protocol.messages import RpcError, invalid
 from toolhub.transport.protocol.params import ModernMeta
@@ -88,13 +88,13 @@ def _gives(header: bytes | None, name: str) -> bool:
 
 def _check_mirrored_arguments(params: JsonObject, caller: Caller, headers: Headers) -> None:
     name, arguments = params.get("name"), params.get("arguments") or {}
-    offer = caller.tenant.offers.get(name) if type(name) is str else None
-    if offer and offer.mirrors_arguments and type(arguments) is dict and caller.why_not(offer) is None:
+    tool = caller.tenant.tools.get(name) if type(name) is str else None
+    if tool and tool.mirrors_arguments and type(arguments) is dict and caller.why_not(tool) is None:
         # This is imported late. Mostly hosted servers' tools mirror arguments, and those have loaded the SDK already.
         from mcp.shared.inbound import validate_mcp_param_headers
 
         texts = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}
-        if rejection := validate_mcp_param_headers(offer.spec.input_schema, arguments, texts):
+        if rejection := validate_mcp_param_headers(tool.spec.input_schema, arguments, texts):
             raise RpcError(rejection.code, f"{rejection.message}.", status=400)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from toolhub.calls import content
-from toolhub.runtime import tracing
 from toolhub.contracts import JsonObject
+from toolhub.runtime import tracing
 from toolhub.transport.protocol.messages import Request, as_rpc_error
 
 

@@ -15,7 +15,7 @@ from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 from toolhub.terminal.lines import claim_standard_output
 
 # Unlike `:memory:`, this is one database for all threads, with SQLite's usual locking.

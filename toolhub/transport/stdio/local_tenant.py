@@ -9,21 +9,21 @@ from collections.abc import Collection, Sequence
 from django.apps import apps
 from django.db import connection
 
-from toolhub.runtime.snapshot_cache import Directory
-from toolhub.runtime.hub import Hub, JobExecutor
-from toolhub.runtime.log.buffer import CallLog
-from toolhub.runtime.log.entries import Entry
-from toolhub.clients import ClientError
+from toolhub.terminal import ClientError
 from toolhub.contracts import Principal
 from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import SandboxRoot, Tool
+from toolhub.runtime.hub import Hub, JobExecutor
+from toolhub.runtime.log.buffer import CallLog
+from toolhub.runtime.log.entries import LogEntry
+from toolhub.runtime.snapshot_cache import SnapshotCache
 from toolhub.services.actors import SYSTEM
 from toolhub.services.errors import ServiceError
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.roots import NewRoot
 from toolhub.services.inputs.tenants import NewTenant
-from toolhub.services.tenants.roots import create_root
 from toolhub.services.installation.setup import store_built_ins
+from toolhub.services.tenants.roots import create_root
 from toolhub.services.tenants.tenants import create_tenant
 
 #: The home folder files things by id. Ids start here, so that they cannot collide with the user's installation.
@@ -81,20 +81,20 @@ def _name_of(path: str, taken: Collection[str]) -> str:
     return name
 
 
-class _StaticCache(Directory):
+class _StaticCache(SnapshotCache):
     def check_fresh(self) -> None:
         """Nothing changes in this database, so a snapshot is always fresh."""
 
-    async def keep_true(self) -> None:
+    async def keep_polling(self) -> None:
         """No other process can change this database, so it is not polled."""
 
 
 class _NullLog(CallLog):
     """A log that keeps nothing. Nobody could read it, and it would grow for as long as the host runs."""
 
-    def add(self, entry: Entry) -> None: ...
+    def add(self, entry: LogEntry) -> None: ...
 
-    def amend(self, entry: Entry) -> None: ...
+    def amend(self, entry: LogEntry) -> None: ...
 
     async def stored(self) -> None: ...
 
@@ -102,5 +102,5 @@ class _NullLog(CallLog):
 class LocalHub(Hub):
     def __init__(self, execute_job: JobExecutor) -> None:
         super().__init__(execute_job)
-        self.directory = _StaticCache(self.database)
+        self.snapshots = _StaticCache(self.database)
         self.log = _NullLog()

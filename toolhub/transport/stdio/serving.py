@@ -9,11 +9,11 @@ import stat
 import sys
 from collections import deque
 
+from toolhub.contracts.protocol import INVALID_REQUEST
+from toolhub.guards.fairness.turns import share_of
 from toolhub.runtime.access import Caller
 from toolhub.runtime.hub import Hub
 from toolhub.terminal.lines import READ_BYTES, TOO_LONG, LineSplitter
-from toolhub.contracts.protocol import INVALID_REQUEST
-from toolhub.guards.fairness.turns import share_of
 from toolhub.transport.allowances import Allowance
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.protocol.messages import RpcError
@@ -38,7 +38,7 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
     output = _Output(descriptor, task)
     conversation = Conversation(hub, caller, Allowance(share_of(caller.tenant.id)), output.write)
 
-    def hear(line: bytes | None) -> None:
+    def on_line(line: bytes | None) -> None:
         if line is None:
             conversation.push(RpcError(INVALID_REQUEST, TOO_LONG).response(None))
         else:
@@ -46,7 +46,7 @@ async def serve(hub: Hub, caller: Caller, descriptor: int) -> None:
 
     try:
         with contextlib.suppress(asyncio.CancelledError):
-            await _read(LineSplitter(hear))
+            await _read(LineSplitter(on_line))
             await conversation.finish()
             await output.written.wait()
     finally:

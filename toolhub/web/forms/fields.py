@@ -12,9 +12,9 @@ import msgspec
 from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
 
-from toolhub.schemas.shapes import Shape
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
+from toolhub.schemas.shapes import Shape
 
 ABSENT: Any = object()
 MAX_UPLOAD_BYTES = 20_000_000

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from django.http import QueryDict
 
-from toolhub.schemas.shapes import ANY_TYPE, Shape
 from toolhub.contracts import JsonObject
+from toolhub.schemas.shapes import ANY_TYPE, Shape
 from toolhub.web.forms.fields import (
     ABSENT,
     Field,

@@ -12,12 +12,11 @@ from tests.support.processes import eventually
 from toolhub.kinds.files.index.catalog import postings_files
 from toolhub.kinds.files.index.location import LARGE_FILES
 from toolhub.models import Job
-from toolhub.services.tenants import keys
-from toolhub.services.tenants import roots
 from toolhub.services.errors import Conflict
-from toolhub.services.tenants.indexes import index_status, tend_indexes, update_index
 from toolhub.services.inputs.roots import RootSettings
 from toolhub.services.inputs.tenants import NewKey
+from toolhub.services.tenants import keys, roots
+from toolhub.services.tenants.indexes import index_status, tend_indexes, update_index
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ async def ask_for_tokens(config: Config, sign_in: SignIn, grant: Mapping[str, st
                 http, sign_in.token_url, sign_in.client, {**sign_in.form, **grant, "resource": sign_in.resource}
             )
     except TokenRefused as error:
-        raise (Ended(str(error)) if error.code in _FINAL else ToolError(f"{error} Try again later.")) from None
+        raise (SignInEnded(str(error)) if error.code in _FINAL else ToolError(f"{error} Try again later.")) from None
     return msgspec.structs.replace(
         sign_in,
         access_token=tokens.access_token,

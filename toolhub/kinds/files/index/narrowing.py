@@ -16,14 +16,14 @@ from toolhub.kinds.files.index.messages import IndexQuery, IndexReply, Reading, 
 from toolhub.kinds.files.index.pieces import WHOLE, Piece, fingerprint
 from toolhub.kinds.files.index.processes import start_watcher
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 def ask(location: Location, question: IndexQuery) -> IndexReply | None:
     """Ask the watcher. Return None if none answers."""
     try:
         with location.address() as address, socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(_PATIENCE_SECONDS)
+            connection.settimeout(_TIMEOUT_SECONDS)
             connection.connect(address)
             send(connection, question)
             return IndexReply(*receive(connection))

@@ -23,11 +23,11 @@ async def ask_for_build(context: CallContext, root: Root) -> None:
     if now < _asked_at.get(key, -_ASK_SECONDS) + _ASK_SECONDS:
         return
     _asked_at[key] = now
-    if await Lane.WALKS.run(context, deserves_index, location):
+    if await Lane.WALKS.run(context, is_worth_indexing, location):
         await context.toolhub.start_maintenance("index", {"root": root.name})
 
 
-def deserves_index(location: Location) -> bool:
+def is_worth_indexing(location: Location) -> bool:
     location.remove_others()
     return not obstacle(location.root) and (catalog.exists(location.current) or is_large(location.root))
 

@@ -24,7 +24,7 @@ IDLE_SECONDS = 3600
 #: Events are left to gather, so that they do not wake this process one by one. A search of
 #: a large folder of small files fills a queue in about 15 ms.
 _GATHER_SECONDS = 0.002
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _RETRY_SECONDS = 60
 _BUSY_SECONDS = 5
 _CLIENT_TIMEOUT_SECONDS = 2
@@ -94,7 +94,7 @@ class _Watcher:
         with self._listening() as listener:
             queues, lost, check_at = [queue.fd for queue in events.queues], False, 0.0
             while True:
-                connection = self._wait(listener, [] if lost else queues, _LOOK_SECONDS)
+                connection = self._wait(listener, [] if lost else queues, _POLL_SECONDS)
                 if not connection and not lost:
                     try:
                         events.read()
@@ -105,7 +105,7 @@ class _Watcher:
                 if not connection:
                     if time.monotonic() < check_at:
                         continue
-                    check_at = time.monotonic() + _LOOK_SECONDS
+                    check_at = time.monotonic() + _POLL_SECONDS
                     mirror.check_some()
                 with connection or contextlib.nullcontext():
                     if self._is_outdated(root) or (connection and lost):
@@ -117,7 +117,7 @@ class _Watcher:
         with self._listening() as listener:
             retry_at = time.monotonic() + seconds
             while time.monotonic() < retry_at and self._index_files == _identities(self._location.current):
-                if connection := self._wait(listener, [], _LOOK_SECONDS):
+                if connection := self._wait(listener, [], _POLL_SECONDS):
                     with connection, contextlib.suppress(OSError, ValueError):
                         receive(connection)
                         send(connection, IndexReply(problem=problem))

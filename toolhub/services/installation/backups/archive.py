@@ -29,7 +29,7 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 @dataclass(frozen=True)
-class Manifest:
+class BackupIndex:
     #: The member that is Toolhub's SQLite database. On PostgreSQL there is none.
     database: str | None
     has_secret_key: bool
@@ -87,7 +87,7 @@ class Writer:
         self.longest_path = max(self.longest_path, len(os.fsencode(path)))
 
     def finish(self, database: str | None, *, has_secret_key: bool) -> None:
-        text = json.dumps(asdict(Manifest(database, has_secret_key, str(self._checksum), __version__))).encode()
+        text = json.dumps(asdict(BackupIndex(database, has_secret_key, str(self._checksum), __version__))).encode()
         member = tarfile.TarInfo(MANIFEST)
         member.size, member.mode, member.mtime = len(text), 0o600, int(time.time())
         self._tar.addfile(member, io.BytesIO(text))
@@ -103,7 +103,7 @@ def writing(file: IO[bytes]) -> Iterator[Writer]:
 Receiver = Callable[[tarfile.TarInfo, Iterator[bytes]], None]
 
 
-def read(path: Path, receive: Receiver = lambda member, pieces: None) -> Manifest:
+def read(path: Path, receive: Receiver = lambda member, pieces: None) -> BackupIndex:
     """Read a whole archive. Raises Invalid if it is damaged, incomplete or unsafe, which may show only at its end."""
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
@@ -117,7 +117,7 @@ def read(path: Path, receive: Receiver = lambda member, pieces: None) -> Manifes
         raise _damaged(str(error).rstrip(".")) from None
 
 
-def _read_members(tar: tarfile.TarFile, receive: Receiver) -> Manifest:
+def _read_members(tar: tarfile.TarFile, receive: Receiver) -> BackupIndex:
     checksum, types, databases = _Checksum(), dict[str, bytes](), []
     manifest, marked = None, False
     for member in tar:
@@ -143,7 +143,7 @@ def _read_members(tar: tarfile.TarFile, receive: Receiver) -> Manifest:
         raise _damaged("a file in it was changed, added or removed")
     if types.get("home_id") != tarfile.REGTYPE:
         raise Invalid("This archive is not a backup made by `toolhub backup`: it has no home_id.")
-    return manifest or Manifest(next(iter(databases), None), "secret_key" in types)
+    return manifest or BackupIndex(next(iter(databases), None), "secret_key" in types)
 
 
 def _pieces(content: _Content) -> Iterator[bytes]:
@@ -151,12 +151,12 @@ def _pieces(content: _Content) -> Iterator[bytes]:
         yield piece
 
 
-def _parse_manifest(text: bytes) -> Manifest:
+def _parse_manifest(text: bytes) -> BackupIndex:
     try:
         values = json.loads(text)
         if values["format"] > _FORMAT:
             raise Invalid(f"This backup was made by Toolhub {values['version']}. Restore it with that version.")
-        return Manifest(**values)
+        return BackupIndex(**values)
     except (TypeError, KeyError):
         raise _damaged(f"its {MANIFEST} cannot be read") from None
 

@@ -19,12 +19,12 @@ from filelock import FileLock
 from toolhub.guards.children import folders, packages
 from toolhub.guards.sandbox import drafts
 from toolhub.models import SandboxRoot
+from toolhub.services.errors import Invalid
 from toolhub.services.installation.backups import archive, databases
 from toolhub.services.installation.backups.programs import snapshot_unlocked
 from toolhub.services.installation.backups.roots import snapshot_root
 from toolhub.services.installation.backups.scanning import Snapshot, opened, opened_if_there
 from toolhub.services.installation.backups.spool import Spool
-from toolhub.services.errors import Invalid
 
 #: These are either made again, or copied in a step of their own.
 _NOT_LOOSE = ("cache", "lost+found", "setup.lock", archive.MANIFEST, "secret_key", "roots", "versions", "children")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
-from toolhub.services.installation.backups.scanning import opened
 from toolhub.services.errors import Conflict
+from toolhub.services.installation.backups.scanning import opened
 
 
 def using_home() -> contextlib.AbstractContextManager[None]:

@@ -10,18 +10,18 @@ from django.db import connection
 
 from toolhub.guards.sandbox import drafts
 from toolhub.models import Installation, SandboxRoot
+from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.installation.backups import archive, databases
 from toolhub.services.installation.backups.home_lock import replacing_home
 from toolhub.services.installation.backups.scanning import opened
 from toolhub.services.installation.backups.unpacking import Unpacker
-from toolhub.services.errors import Conflict, Invalid
 
 STAGING = ".restoring"
 #: Loading the settings makes a secret key and an empty database, and a new disk comes with `lost+found`.
 _IN_AN_EMPTY_HOME = ("secret_key", "setup.lock", "lost+found", STAGING)
 
 
-def restore_backup(file: Path, manifest: archive.Manifest) -> None:
+def restore_backup(file: Path, manifest: archive.BackupIndex) -> None:
     """Unpack an archive that `archive.read` has checked, check its database, and only then move it into place."""
     home: Path = settings.TOOLHUB_HOME
     database = Path(connection.settings_dict["NAME"]).resolve() if connection.vendor == "sqlite" else None
@@ -71,7 +71,7 @@ def _companions(database: Path) -> list[Path]:
     return [Path(f"{database}{suffix}") for suffix in databases.COMPANIONS]
 
 
-def _require_same_engine(manifest: archive.Manifest, database: Path | None) -> None:
+def _require_same_engine(manifest: archive.BackupIndex, database: Path | None) -> None:
     if database and not manifest.database:
         raise Invalid(
             "This backup holds no database. If it was made on PostgreSQL, load the dump into an empty database with "
@@ -84,7 +84,7 @@ def _require_same_engine(manifest: archive.Manifest, database: Path | None) -> N
         )
 
 
-def _unpack(file: Path, manifest: archive.Manifest, staging: Path) -> None:
+def _unpack(file: Path, manifest: archive.BackupIndex, staging: Path) -> None:
     with opened(staging) as top:
         unpacker = Unpacker(top, staging.parent.stat())
         if archive.read(file, unpacker.add) != manifest:

@@ -18,9 +18,9 @@ from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import READ_FOLDER
 from toolhub.guards.sandbox.rules import DRAFT_PATTERN
+from toolhub.services.errors import Conflict
 from toolhub.services.installation.backups.scanning import Scan, Snapshot, opened_if_there
 from toolhub.services.installation.backups.spool import POLL_SECONDS, Spool
-from toolhub.services.errors import Conflict
 
 _TIMEOUT_SECONDS = 120
 #: Copying is repeated while a pass adds more than this, so that little is left to copy under the locks.

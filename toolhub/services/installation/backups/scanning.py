@@ -21,7 +21,7 @@ _WRITE_WAIT_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ScannedEntry:
     """A folder, a file with its copy, or a link with its target."""
 
     status: os.stat_result
@@ -30,7 +30,7 @@ class Entry:
 
 
 #: Entries by their path in the archive. A folder comes before what it holds.
-Snapshot = dict[str, Entry]
+Snapshot = dict[str, ScannedEntry]
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Scan:
         """Add what one folder holds, yield its subfolders, and close it."""
         try:
             self.on_folder(folder)
-            self.entries[path] = Entry(os.fstat(folder))
+            self.entries[path] = ScannedEntry(os.fstat(folder))
             # A name that has vanished may have been renamed, so the folder is then listed again.
             for _ in range(_MAX_LISTINGS):
                 vanished = False
@@ -99,10 +99,10 @@ class Scan:
         if stat.S_ISDIR(status.st_mode):
             return os.open(name, READ_FOLDER, dir_fd=folder)
         if stat.S_ISLNK(status.st_mode):
-            self.entries[path] = Entry(status, target=os.readlink(name, dir_fd=folder))
+            self.entries[path] = ScannedEntry(status, target=os.readlink(name, dir_fd=folder))
         elif stat.S_ISREG(status.st_mode) and self.spool:
             if copy := self.spool.cached(status):
-                self.entries[path] = Entry(status, copy)
+                self.entries[path] = ScannedEntry(status, copy)
             else:
                 self._add_file(self.spool, folder, name, path)
         return None
@@ -119,7 +119,7 @@ class Scan:
                     self.databases[status.st_ino] = copies
                     self._database_files.update(path + suffix for suffix in databases.COMPANIONS)
             for suffix, copy in (copies or {"": spool.copy(fd, self._deadline)}).items():
-                self.entries[path + suffix] = Entry(copy.status, copy)
+                self.entries[path + suffix] = ScannedEntry(copy.status, copy)
         finally:
             os.close(fd)
 

@@ -14,9 +14,9 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from toolhub.contracts import JsonObject
 from toolhub.guards.children.config import Word
 from toolhub.services.errors import Invalid
-from toolhub.services.sources.host_files.reading import URL_FIELDS, HostFile
-from toolhub.services.sources.host_files.variables import Origin, Rewriter
 from toolhub.services.inputs.parsing import parse
+from toolhub.services.sources.host_files.reading import URL_FIELDS, HostFile
+from toolhub.services.sources.host_files.variables import ImportContext, VariableRewriter
 from toolhub.wording import quoted
 
 #: Cline counts seconds, up to an hour. Other hosts count milliseconds in a field of the same name.
@@ -30,7 +30,7 @@ _INSTEAD = {
 }
 
 
-class _Passed(BaseModel):
+class _ForwardedVariable(BaseModel):
     name: Word
 
 
@@ -40,7 +40,7 @@ class _Server(BaseModel):
     command: Word = ""
     args: list[Word] = Field([], max_length=1000)
     env: dict[Word, Word | None] = {}
-    env_vars: list[Word | _Passed] = []
+    env_vars: list[Word | _ForwardedVariable] = []
     cwd: Word = ""
     url: Word = Field("", validation_alias=AliasChoices(*URL_FIELDS))
     headers: dict[Word, Word] = {}
@@ -58,7 +58,7 @@ _OF_URL = ("headers", "http_headers", "env_http_headers", "bearer_token_env_var"
 
 
 @dataclass
-class Entry:
+class ImportedEntry:
     data: JsonObject = field(default_factory=lambda: {"kind": "mcp"})
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     #: What did not carry over, and what was added.
@@ -76,7 +76,7 @@ def source_name(given: str, server: Any) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", given)[-50:].lstrip("-_").rstrip("-") or "server"
 
 
-def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
+def convert(given: Any, file: HostFile, origin: ImportContext, entry: ImportedEntry) -> None:
     """Convert a server into `entry`. Its notes are useful even when this raises Invalid."""
     if not isinstance(given, dict):
         raise Invalid("A server is a mapping with a command or a url.")
@@ -84,7 +84,7 @@ def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
     if bool(server.command.strip()) == bool(server.url.strip()):
         raise Invalid("Give the server either a command or a url.")
     is_desktop = origin.file is not None and origin.file.name == "claude_desktop_config.json"
-    rewriter = Rewriter(origin, file.input_defaults, expands=not (file.is_toml or is_desktop))
+    rewriter = VariableRewriter(origin, file.input_defaults, expands=not (file.is_toml or is_desktop))
     entry.data |= _program(server, rewriter, entry.notes) if server.command else _remote(server, rewriter, entry.notes)
     entry.secrets = rewriter.secrets
     if server.timeout > _LONGEST_SECONDS:
@@ -105,7 +105,7 @@ def convert(given: Any, file: HostFile, origin: Origin, entry: Entry) -> None:
         raise Invalid(f"{way} {', '.join(rewriter.missing)}, which the server refers to, and import it again.")
 
 
-def _program(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject:
+def _program(server: _Server, rewriter: VariableRewriter, notes: list[str]) -> JsonObject:
     command, *args = *_words(server.command), *server.args
     if PureWindowsPath(command).stem.lower() == "cmd" and len(args) > 1 and args[0].lower() == "/c":
         command, *args = *_words(args[1]), *args[2:]
@@ -137,7 +137,7 @@ def _words(command: str) -> list[str]:
         raise Invalid("The command has a quote that is not closed. Put its arguments in args.") from None
 
 
-def _remote(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject:
+def _remote(server: _Server, rewriter: VariableRewriter, notes: list[str]) -> JsonObject:
     data: JsonObject = {"url": rewriter.text(server.url.strip(), "url")}
     headers = {name: rewriter.text(text, name) for name, text in (server.headers | server.http_headers).items()}
     headers |= _if_set(server.env_http_headers, rewriter, notes)
@@ -151,7 +151,7 @@ def _remote(server: _Server, rewriter: Rewriter, notes: list[str]) -> JsonObject
     return data
 
 
-def _if_set(variables: Mapping[str, str], rewriter: Rewriter, notes: list[str]) -> dict[str, str]:
+def _if_set(variables: Mapping[str, str], rewriter: VariableRewriter, notes: list[str]) -> dict[str, str]:
     """Return the variables that have a value, since Codex passes on only those."""
     notes += [
         f"{quoted(each)} has no value, and was left out." for each in variables.values() if not rewriter.has(each)

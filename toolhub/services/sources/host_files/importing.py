@@ -10,13 +10,13 @@ from toolhub.contracts import JsonObject
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Source, Tenant
-from toolhub.services.sources import sources
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Invalid, ServiceError
-from toolhub.services.sources.host_files import entries, paths, reading
-from toolhub.services.sources.host_files.variables import Origin
 from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
+from toolhub.services.sources.host_files import entries, paths, reading
+from toolhub.services.sources.host_files.variables import ImportContext
 from toolhub.wording import did_you_mean, quoted
 
 LOADED_AT_ONCE = 4
@@ -41,7 +41,7 @@ class Outcome:
 def import_servers(
     actor: Actor,
     text: str,
-    origin: Origin,
+    origin: ImportContext,
     *,
     tenant: Tenant | None = None,
     unconfined: Collection[str] = (),
@@ -60,7 +60,7 @@ def import_servers(
         raise Invalid(f"There is no server {quoted(name)}.{did_you_mean(name, known)}", "unconfined")
     outcomes, drafts = [], []
     for given, name in names.items():
-        entry = entries.Entry()
+        entry = entries.ImportedEntry()
         outcomes.append(outcome := Outcome(name, notes=entry.notes))
         if given and given != name:
             entry.notes.append(f"It was called {quoted(given)}, which cannot be this source's name.")

@@ -7,10 +7,10 @@ from pydantic import Field
 from toolhub.contracts import Mark
 from toolhub.models import Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.sources.host_files.importing import Outcome, import_servers
-from toolhub.services.sources.host_files.variables import Origin
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input
+from toolhub.services.sources.host_files.importing import Outcome, import_servers
+from toolhub.services.sources.host_files.variables import ImportContext
 
 _Value = Annotated[str, Field(max_length=100_000, json_schema_extra={"writeOnly": True})]
 
@@ -29,7 +29,7 @@ class Paste(Input):
 
 
 def import_paste(actor: Actor, paste: Paste, tenant: Tenant | None) -> list[Outcome]:
-    origin = Origin(variables=paste.variables)
+    origin = ImportContext(variables=paste.variables)
     return import_servers(
         actor,
         paste.text,

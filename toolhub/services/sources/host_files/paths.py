@@ -5,9 +5,9 @@ import re
 import shutil
 from pathlib import Path, PureWindowsPath
 
-from toolhub.guards.secrets import references
 from toolhub.guards.children.policy import CONTAINER_COMMANDS
-from toolhub.services.sources.host_files.entries import Entry
+from toolhub.guards.secrets import references
+from toolhub.services.sources.host_files.entries import ImportedEntry
 from toolhub.wording import quoted
 
 _OPTION = re.compile(r"(--?[\w.-]+=)?(.*)", re.DOTALL)
@@ -17,7 +17,7 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts")
 _PROJECT_FILES = ("package.json", "pyproject.toml", "requirements.txt")
 
 
-def propose(entry: Entry, workspace: Path | None) -> None:
+def propose(entry: ImportedEntry, workspace: Path | None) -> None:
     """Add mounts for the entry's paths. Relative ones start at its `cwd`, or else at the workspace, as in a host."""
     data = entry.data
     start = workspace

@@ -18,7 +18,7 @@ _KEY_IN_PATH = re.compile(r"(?<=/)(?=[A-Za-z_-]{0,200}\d)[A-Za-z0-9_=-]{32,}(?=/
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
+class ImportContext:
     """Where an imported text comes from, which decides what its variables mean."""
 
     #: The `import` command passes its environment. A paste has only what the admin typed beside it.
@@ -36,10 +36,10 @@ class Origin:
         return None if str(folder) == os.path.expanduser("~") else folder
 
 
-class Rewriter:
+class VariableRewriter:
     """Rewrites one server's texts. It collects the secrets that they refer to, and the variables that have no value."""
 
-    def __init__(self, origin: Origin, input_defaults: Mapping[str, str], *, expands: bool) -> None:
+    def __init__(self, origin: ImportContext, input_defaults: Mapping[str, str], *, expands: bool) -> None:
         self.secrets: dict[str, str] = {}
         self.missing: dict[str, None] = {}
         self._variables = origin.variables

@@ -1,4 +1,4 @@
-"""Each sort of tool through each door, one call at a time, with 5 KB of text and with 50 KB. Medians in ms."""
+"""Each sort of tool through each interface, one call at a time, with 5 KB of text and with 50 KB. Medians in ms."""
 
 import argparse
 import contextlib
@@ -31,7 +31,7 @@ client.force_login(User.objects.create_superuser("timer"))
 print(*(f"{name}={each.value}" for name, each in client.cookies.items()), Tenant.objects.get().pk)"""
 
 #: Calls a tool, and gives the whole reply.
-Door = Callable[[str, dict], bytes]
+Interface = Callable[[str, dict], bytes]
 
 
 def lines(count: int) -> list[str]:
@@ -85,7 +85,7 @@ def installation(folder: Path, service: str) -> Toolhub:
     return Toolhub({"sources": sources, "tenants": {"bench": tenant}})
 
 
-def on_wire(wire: Wire) -> Door:
+def on_wire(wire: Wire) -> Interface:
     def call(tool: str, arguments: dict) -> bytes:
         wire[0](encoded("tools/call", {"name": tool, "arguments": arguments}, id=1))
         return wire[1]()
@@ -93,7 +93,7 @@ def on_wire(wire: Wire) -> Door:
     return call
 
 
-def doors(toolhub: Toolhub, port: int, stack: contextlib.ExitStack) -> dict[str, Door]:
+def interfaces(toolhub: Toolhub, port: int, stack: contextlib.ExitStack) -> dict[str, Interface]:
     target = Target(port, "/t/bench/mcp", toolhub.run("key", "create", "bench"))
     provisioning = {"Authorization": f"Bearer {toolhub.run('key', 'create', '--admin')}"}
     session, tenant = toolhub.run("shell", "-v0", "-c", SESSION).split()
@@ -129,11 +129,11 @@ def doors(toolhub: Toolhub, port: int, stack: contextlib.ExitStack) -> dict[str,
     }
 
 
-def median(door: Door, tool: str, arguments: dict, expect: str, runs: int) -> float:
+def median(interface: Interface, tool: str, arguments: dict, expect: str, runs: int) -> float:
     times = []
     for _ in range(runs):
         began = time.perf_counter()
-        answer = door(tool, arguments)
+        answer = interface(tool, arguments)
         times.append((time.perf_counter() - began) * 1000)
         if expect.encode() not in answer or b'rror":true' in answer:
             raise RuntimeError(f"A wrong reply from {tool}: {answer[:500]!r}")
@@ -147,12 +147,13 @@ def main() -> None:
         service = stack.enter_context(WebService(lambda asked: texts[asked.target]))
         toolhub = installation(Path(stack.enter_context(tempfile.TemporaryDirectory())), service.url)
         server = stack.enter_context(toolhub.serving())
-        ways = doors(toolhub, server.port, stack)
+        ways = interfaces(toolhub, server.port, stack)
         print(f"{'':16}" + "".join(f"{name:>9}" for name in ways))
         for name in calls(SIZES[0]):
             for size in SIZES:
                 figures = [
-                    median(door, *calls(size)[name], 1 if way == "command" else RUNS) for way, door in ways.items()
+                    median(interface, *calls(size)[name], 1 if way == "command" else RUNS)
+                    for way, interface in ways.items()
                 ]
                 print(f"{name:10}{size:6}" + "".join(f"{each:9.2f}" for each in figures), flush=True)
         print(f"Toolhub's peak resident size: {server.peak_megabytes():.0f} MB")

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from toolhub.contracts import JsonObject, Result
+from toolhub.contracts.calls import Result
+from toolhub.contracts.tools import JsonObject
 
 #: Each type of content was introduced by this revision.
 _SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
