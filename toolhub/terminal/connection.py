@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 
 @contextlib.contextmanager
-def connect(url: str | None, command: str | None, key: str) -> Iterator["ServerConnection"]:
+def connect(url: str | None, command: str | None, key: str) -> Iterator["Connection"]:
     # The SDK logs each failure with a traceback, besides raising it.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     server = _Command(command or "") if url is None else _Url(Endpoint.of_server(url, key))
@@ -143,7 +143,7 @@ class _Command:
     def explain(self, error: Exception) -> str | None:
         if isinstance(error, OSError):
             return f"Cannot start {self._program}: {error.strerror}."
-        if isinstance(error, MCPError) and error.message == "ServerConnection closed":
+        if isinstance(error, MCPError) and error.message == "Connection closed":
             return f"{self._program} ended without answering. Check that the command is an MCP server on stdio."
         return None
 
