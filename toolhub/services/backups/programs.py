@@ -22,7 +22,7 @@ def snapshot_unlocked(spool: Spool, folder: int, path: str, skips: Callable[[str
         scan = Scan(spool, skips, databases=databases)
         scan.add(folder, path)
         idle = all(entry.status.st_ctime < settled for entry in scan.entries.values())
-        changed = {name for name, _ in _state(scan) ^ _state(previous)} if previous else set()
+        changed: set[str] = {name for name, _ in _state(scan) ^ _state(previous)} if previous else set()
         if not scan.torn and (idle or (previous and not changed)):
             return scan.entries, _unreadable(scan)
         changing |= changed
