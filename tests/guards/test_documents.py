@@ -103,3 +103,9 @@ def test_a_bare_tag_makes_text():
 def test_a_pasted_line_separator_is_named():
     with pytest.raises(DocumentError, match="line separator"):
         read_document("instructions: |\n  Be brief.\u2028Be kind.\n".encode())
+
+
+def test_json_as_python_writes_it_keeps_its_escapes_after_any_length_of_text():
+    texts = ["x" * length + "\U0001f600\\ud83d\u2028" for length in range(99_990, 100_003)]
+    content = json.dumps({"limit": float("inf"), "texts": texts}, indent="\t")
+    assert read_document(content.encode()).value == {"limit": "Infinity", "texts": texts}

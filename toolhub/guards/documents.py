@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import yaml
 
 from toolhub.spelling import quoted
@@ -32,8 +33,10 @@ _CORE_SCHEMA = {
 }
 _PLAIN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _CORE_SCHEMA.items()))
 #: What JSON allows and libyaml does not, or reads otherwise. An escaped backslash is matched to be skipped.
+#: So is each stretch of ordinary text, because other threads can run only between two matches.
 _JSON_ONLY = re.compile(
-    r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
+    r"(?P<skipped>\\\\|[^\\\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]{1,100000})"
+    r"|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
 )
 _USUAL_FAULTS = {
     r"^```": "Remove the ``` lines around the text.",
@@ -107,12 +110,14 @@ def read_document(content: bytes) -> Document:
 
 def _json_as_yaml(text: str) -> str:
     try:
-        json.loads(text)
+        # This only checks the syntax. Building the values would keep the interpreter's lock for seconds.
+        # Python writes NaN and Infinity in what it calls JSON.
+        msgspec.json.decode(text.replace("NaN", "0").replace("Infinity", "0"), type=msgspec.Raw)
     except (ValueError, RecursionError):
         return text
 
     def respell(match: re.Match[str]) -> str:
-        if match[0] in ("\\\\", "\t"):
+        if match["skipped"] or match[0] == "\t":
             return match[0].replace("\t", " ")
         character = json.loads(f'"{match[0]}"')
         return rf"\U{ord(character):08x}"

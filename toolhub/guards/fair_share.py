@@ -15,8 +15,8 @@ current_tenant: ContextVar[int] = ContextVar("current_tenant", default=0)
 #: A tenant has a share of threads in each lane. Work that may be slow names one, and so leaves the default lane free.
 current_lane: ContextVar[str] = ContextVar("current_lane", default="")
 #: After each system call, a thread waits this long for each thread that computes. A call makes dozens of system
-#: calls, so with Python's default of 5 ms, a few threads that compute delay it by half a second.
-_SWITCH_SECONDS = 0.0001
+#: calls, so Python's default of 5 ms is too long.
+_SWITCH_SECONDS = 0.0005
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

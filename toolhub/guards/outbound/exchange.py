@@ -21,6 +21,8 @@ _FRAMING_BYTES = 256 * 1024
 _TIMED_BYTES = 2048
 #: The headers in use whose lines add up to one list (RFC 9110, 5.3). Of any other, the last line counts.
 _LISTS = (b"www-authenticate", b"content-encoding")
+#: A longer list starts afresh, since each line that is added copies it.
+_MAX_LIST_BYTES = 16 * 1024
 
 
 class Dropped(ToolError):
@@ -129,7 +131,7 @@ class Connection(asyncio.Protocol):
         # A trailer must not change how the body before it is read.
         if not self._in_body:
             name = name.lower()
-            if name in self._headers and name in _LISTS:
+            if name in _LISTS and name in self._headers and len(self._headers[name]) < _MAX_LIST_BYTES:
                 value = b"%b, %b" % (self._headers[name], value)
             self._headers[name] = value
 
@@ -168,7 +170,8 @@ class Connection(asyncio.Protocol):
 
     def _fail(self, error: ToolError) -> None:
         waiter, self._waiter = self._waiter, None
-        self._in_body = False
+        # The parser refers back to this connection, so what it holds would stay until the next garbage collection.
+        self._headers, self._body, self._in_body = {}, bytearray(), False
         self.close()
         if waiter and not waiter.done():
             waiter.set_exception(error)

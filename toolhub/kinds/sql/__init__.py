@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import functools
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
 from toolhub.contracts import CallContext, JsonObject, Kind, Placement, ToolError, ToolSpec
+from toolhub.guards.fair_share import current_lane, using
+from toolhub.guards.pacing import paced
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pool import Pool, TimedOut
@@ -109,12 +111,17 @@ class Sql(Kind[SqlConfig]):
     async def _read(self, text: str, *, free: bool = False, **values: str) -> str:
         try:
             parse = functools.partial(statements.parse, text, self._dialect, read_only=True, free=free)
-            statement = parse() if len(text) < _PARSED_AT_ONCE else await asyncio.to_thread(parse)
+            statement = parse() if len(text) < _PARSED_AT_ONCE else await _parsed_in_thread(parse)
         except ValueError as error:
             raise ToolError(str(error)) from None
         if unbound := [name for name in statement.parameters if name not in values]:
             raise ToolError(f"This tool takes no parameters. Write the value of :{unbound[0]} in the statement.")
         return await self._pool.run(statement, [values[name] for name in statement.parameters])
+
+
+async def _parsed_in_thread(parse: Callable[[], Statement]) -> Statement:
+    with using(current_lane, "parsing"):
+        return await asyncio.to_thread(paced()(parse))
 
 
 def _reading_tool(name: str, description: str, **properties: JsonObject) -> ToolSpec:
