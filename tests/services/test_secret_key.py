@@ -50,6 +50,7 @@ def test_a_server_that_missed_the_new_variable_says_so_and_writes_no_secret(fres
     assert "restart it" in host.error("leak")
     assert "restart it" in post("sources/", name="later", kind="probe", token="value-2").json()["message"]
     eventually(lambda: "restart it" in fresh.processes[0].output)
+    fresh.processes[0].stop()
     assert Endpoint(f"{fresh.serve(**new).url}/t/a/mcp", host.token).call("leak").startswith("***")
 
 
