@@ -288,6 +288,11 @@ def test_large_arguments_are_coerced_and_fixed_as_small_ones_are(probe, platform
     assert "Unknown argument 'count'" in host.error("echo", ids=ids, count=1)
 
 
+def test_a_misspelt_name_among_many_tools_gets_its_hint(probe):
+    host = probe(tools={f"delete_record_{number}": {} for number in range(400)})
+    assert "Did you mean 'delete_record_123'?" in host.post("tools/call", {"name": "deleteRecrd_123"}).text
+
+
 def test_a_schema_that_is_too_large_is_refused_when_it_is_saved(probe):
     with pytest.raises(Invalid, match="'echo' is larger than 2,000,000 bytes"):
         probe(tools={"echo": {"input_schema": {"properties": {"v": {"enum": list(range(400_000))}}}}})

@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.processes import PROJECT, eventually
+from toolhub.kinds.script.running import Interpreter
 from toolhub.services.errors import Invalid
 
 PROBE = {"echo": {}, "wait": {"does": "wait"}, "write": {"read_only": False}, "slow": {"slow": True}}
@@ -166,3 +169,23 @@ def test_the_example_in_the_docs_runs(make_source, make_tenant, connect, tmp_pat
     (tmp_path / "a.txt").write_text("tea\ntea and cake\n")
     host = connect(make_tenant(tools=["files/*", "reports/*"], roots={"docs": {"path": str(tmp_path)}}))
     assert json.loads(host.call("count_mentions", words=["tea", "cake", "jam"])) == {"tea": 2, "cake": 1}
+
+
+def test_a_pool_that_could_not_start_is_started_again(monkeypatch):
+    async def scenario():
+        interpreter = Interpreter()
+        with monkeypatch.context() as patch:
+            patch.setattr("pydantic_monty.AsyncMonty", lambda **options: unstartable())
+            with pytest.raises(OSError, match="Too many open files"):
+                await interpreter.syntax_problem("1")
+        try:
+            return await interpreter.syntax_problem("1")
+        finally:
+            await interpreter.close()
+
+    @contextlib.asynccontextmanager
+    async def unstartable():
+        raise OSError("Too many open files")
+        yield
+
+    assert asyncio.run(scenario()) is None

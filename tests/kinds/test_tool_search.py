@@ -1,13 +1,17 @@
+import asyncio
 import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.processes import eventually
+from toolhub.contracts import CallContext, Config, Host, Placement, ToolCard
+from toolhub.kinds import search
 from toolhub.kinds.search.words import terms
 from toolhub.services import grants
 from toolhub.services.diagnosis import diagnose
@@ -139,3 +143,20 @@ def test_searches_that_wait_for_the_model_hold_up_no_other_call(searching, conne
 @given(st.text())
 def test_any_text_splits_into_terms(text):
     assert all(term and not term.isspace() for term in terms(text))
+
+
+def test_a_ranking_that_failed_is_made_again(monkeypatch):
+    async def tool_cards():
+        return [ToolCard("weather", "", (), "weather", lambda: {"name": "weather"})]
+
+    async def scenario():
+        kind = search.Search(Config(), Placement(source_name="toolhub"))
+        context = CallContext(None, (), Host(), SimpleNamespace(tool_cards=tool_cards))
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "toolhub.kinds.search.ranking", None)
+            with pytest.raises(ImportError):
+                await kind.run(search.SEARCH_TOOLS, {"query": "weather"}, context)
+        return await kind.run(search.SEARCH_TOOLS, {"query": "weather"}, context)
+
+    monkeypatch.setattr(search, "why_words_alone", lambda: "off")
+    assert json.loads(asyncio.run(scenario())) == [{"name": "weather"}]

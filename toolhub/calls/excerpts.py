@@ -63,15 +63,14 @@ def _shortened(value: Any, depth: int, room: int) -> tuple[Any, int]:
     """A masked copy, and the room that is left. Masking is slow, so the copy ends once it has used up its room."""
     if type(value) is str:
         shown = of_text(value, MAX_VALUE)
-        # Text that masking has made short pays for some of what was read.
-        return shown, room - max(len(shown), min(len(value), MAX_VALUE) // 8) - 2
+        return shown, room - len(shown) - 2
     if type(value) is dict and depth:
         entries = {}
         for name, each in islice(value.items(), _MAX_ITEMS):
             if room < 0:
                 break
             shown, secret = _name(name[: MAX_VALUE + _LOOK_AHEAD])
-            room -= max(len(shown), min(len(name), MAX_VALUE) // 8) + 3
+            room -= len(shown) + 3
             entries[shown], room = (MASK, room) if secret else _shortened(each, depth - 1, room)
         return entries, room - 2
     if type(value) is list and depth:

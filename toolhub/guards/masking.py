@@ -61,6 +61,9 @@ def is_secret_name(name: str) -> bool:
 
 def mask_likely_secrets(text: str) -> str:
     """Text for a log, without what looks like a key, token or password. It may mask too much."""
+    # Most values are one short word, and the shortest secret without punctuation has 20 characters.
+    if len(text) < 20 and text.isalnum():
+        return text
     return _SECRET_TEXT.sub(_mask_match, text) if _MAYBE_SECRET.search(text.encode(errors="replace")) else text
 
 

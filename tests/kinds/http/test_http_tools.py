@@ -191,6 +191,15 @@ def test_a_selection_that_doubles_is_stopped_and_a_large_reply_is_still_trimmed(
     assert api(select="items[?id > `49997`].id").call("tool") == "[49998,49999]"
 
 
+def test_a_secret_is_masked_in_a_large_reply_and_where_a_large_error_page_is_cut(web, api):
+    host = api({"headers": {"X-Api-Key": SECRET}, "max_result_characters": 2_000_000})
+    web.answer = lambda request: reply(b"x" * 1_000_000 + SECRET.encode())
+    assert host.call("tool").endswith("x***")
+    page = b"<p>" * 33_330 + SECRET.encode() + b"<p>" * 100_000
+    web.answer = lambda request: reply(page, status=500, content_type="text/html")
+    assert host.error("tool").endswith("\n***")
+
+
 def test_a_private_address_is_refused_by_default(web, api):
     assert "allow_private_network" in api({"allow_private_network": False}).error("tool")
     assert web.requests == []

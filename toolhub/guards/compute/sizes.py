@@ -14,26 +14,25 @@ def measure(value: Any, limit: int) -> tuple[int, int] | None:
     The answer is None when it holds more than `limit` values, or nests deeper than MAX_DEPTH. A long name or a long
     integer counts as several values.
     """
-    values, characters, depth = 1, 0, 0
-    level = [value]
+    values, characters, depth = 0, 0, 0
+    level = [value if type(value) is dict or type(value) is list else [value]]
     while level:
         depth += 1
-        current, level = level, []
-        for each in current:
-            kind = type(each)
-            if kind is str:
-                characters += len(each)
-            elif kind is dict or kind is list:
-                values += len(each)
-                if values > limit or depth > MAX_DEPTH:
-                    return None
-                if kind is dict:
-                    names = sum(map(len, each))
-                    characters += names
-                    values += names // _NAME_CHARACTERS
-                    level += each.values()
-                else:
-                    level += each
-            elif kind is int and abs(each) > _MACHINE_INTEGER:
-                values += each.bit_length()
-    return (values, characters) if values <= limit else None
+        containers, level = level, []
+        for container in containers:
+            values += len(container)
+            if values >= limit or depth > MAX_DEPTH:
+                return None
+            if type(container) is dict:
+                for name in container:
+                    characters += len(name)
+                    values += len(name) // _NAME_CHARACTERS
+                container = container.values()
+            for each in container:
+                if type(each) is str:
+                    characters += len(each)
+                elif type(each) is dict or type(each) is list:
+                    level.append(each)
+                elif type(each) is int and abs(each) > _MACHINE_INTEGER:
+                    values += each.bit_length()
+    return (values + 1, characters) if values < limit else None

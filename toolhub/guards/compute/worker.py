@@ -17,7 +17,7 @@ HEADER = struct.Struct("!Q")
 RETURNED, REFUSED, FAILED = range(3)
 
 
-def encode(message: object) -> bytes:
+def encode(message: Any) -> bytes:
     """Marshal keeps every JSON value as it is, NaN included. Version 2 is the quickest, as it tracks no identities."""
     return marshal.dumps(message, 2)
 
