@@ -202,7 +202,7 @@ def test_extreme_arguments_get_a_clear_answer(probe):
     properties = {"tree": {"$ref": "#/$defs/tree"}, "text": {"type": "string"}, "ids": SCHEMA["properties"]["ids"]}
     schema = {"properties": properties, "$defs": {"tree": {"anyOf": branches}}}
     host = probe(tools={"echo": {"input_schema": schema}})
-    assert "more than 250,000 values" in host.error("echo", ids=[1] * 900_000)
+    assert "more than 250,000 values" in host.error("echo", ids=[1] * 260_000)
     assert "more than 250,000 values" in host.error("echo", ids=json.dumps([1] * 250_001))
     assert "'ids[1]': the value is not of type integer" in host.error("echo", ids=[1] + [True] * 200_000)
     assert "nest more than 64 deep" in host.error("echo", text=json.loads("[" * 400 + "]" * 400))
