@@ -109,7 +109,7 @@ class Versions:
 
     def keep_folder(self, folder: Path, name: str) -> None:
         """Take in the folder of a managed root that was removed, so that it expires as a version does."""
-        with self.opened() as store, contextlib.suppress(FileNotFoundError), drafts.locked(store):
+        with self.opened() as store, contextlib.suppress(FileNotFoundError):
             if not _ids(self.folder) and not any(folder.iterdir()):
                 folder.rmdir()
                 shutil.rmtree(self.folder)
