@@ -3,7 +3,6 @@
 import decimal
 import itertools
 import os
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -58,10 +57,6 @@ class Connection:
         # SQLite has already rolled back after some errors, such as a full disk.
         if self._native.in_transaction:
             self._native.rollback()
-
-    def backup(self, target: sqlite3.Connection) -> None:
-        """The target belongs to another copy of SQLite, so this writes to its file instead."""
-        self._native.backup_to_file(target.execute("SELECT file FROM pragma_database_list").fetchone()[0])
 
     def close(self) -> None:
         self._native.close(force=True)
