@@ -203,7 +203,7 @@ def test_extreme_arguments_get_a_clear_answer(probe):
     properties = {"tree": {"$ref": "#/$defs/tree"}, "text": {"type": "string"}, "ids": SCHEMA["properties"]["ids"]}
     schema = {"properties": properties, "$defs": {"tree": {"anyOf": branches}}}
     host = probe(tools={"echo": {"input_schema": schema}})
-    assert "more than 250,000 values" in host.error("echo", ids=[1] * 900_000)
+    assert "more than 250,000 values" in host.error("echo", ids=[1] * 260_000)
     assert "more than 250,000 values" in host.error("echo", ids=json.dumps([1] * 250_001))
     assert "'ids[1]': the value is not of type integer" in host.error("echo", ids=[1] + [True] * 200_000)
     assert "nest more than 64 deep" in host.error("echo", text=json.loads("[" * 400 + "]" * 400))
@@ -287,6 +287,11 @@ def test_large_arguments_are_coerced_and_fixed_as_small_ones_are(probe, platform
     assert received(host, ids=json.dumps(ids), filter=None) == {"ids": ids, "count": 3}
     assert type(received(host, ids=[*ids, 5.0])["ids"][-1]) is int
     assert "Unknown argument 'count'" in host.error("echo", ids=ids, count=1)
+
+
+def test_a_misspelt_name_among_many_tools_gets_its_hint(probe):
+    host = probe(tools={f"delete_record_{number}": {} for number in range(400)})
+    assert "Did you mean 'delete_record_123'?" in host.post("tools/call", {"name": "deleteRecrd_123"}).text
 
 
 def test_a_schema_that_is_too_large_is_refused_when_it_is_saved(probe):
