@@ -23,7 +23,7 @@ test-cluster: .venv/.dev
 # A new install, with the versions that pip resolves today.
 test-latest: .venv/.dev
 	rm -rf build/installs/latest
-	TOOLHUB_TEST_INSTALL=latest $(BIN)/pytest $(or $(ARGS),tests/operations/test_install.py -k "not extra_alone")
+	TOOLHUB_TEST_INSTALL=latest $(BIN)/pytest $(or $(ARGS),tests/deployment/test_install.py -k "not extra_alone")
 
 conformance: .venv/.dev build/node_modules
 	$(BIN)/python -m tests.conformance

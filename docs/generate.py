@@ -98,21 +98,41 @@ def commands() -> Iterator[str]:
     yield f"# Commands\n\n{NOTICE} `toolhub X` and `manage.py X` are the same."
     for name in sorted(name for name, app in get_commands().items() if app == "toolhub"):
         command = load_command_class("toolhub", name)
-        parser = argparse.ArgumentParser(add_help=False)
+        parser = RecordingParser()
         command.add_arguments(parser)
         yield from options_of(f"toolhub {name}", command.help, parser)
 
 
-def options_of(title: str, about: str, parser: argparse.ArgumentParser) -> Iterator[str]:
-    groups = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
-    for group in groups:
-        for choice in group._choices_actions:
-            about = f"{choice.help[0].upper()}{choice.help[1:]}."
-            yield from options_of(f"{title} {choice.dest}", about, group.choices[choice.dest])
-    if groups:
+class RecordingParser(argparse.ArgumentParser):
+    """Notes what a command declares, since argparse has no public way to read that back."""
+
+    def __init__(self) -> None:
+        self.arguments: list[argparse.Action] = []
+        self.subcommands: list[tuple[str, str, RecordingParser]] = []
+        super().__init__(add_help=False)
+
+    def add_argument(self, *names, **options) -> argparse.Action:
+        self.arguments.append(super().add_argument(*names, **options))
+        return self.arguments[-1]
+
+    def add_mutually_exclusive_group(self, **options) -> "RecordingParser":
+        return self
+
+    def add_subparsers(self, **options) -> "RecordingParser":
+        return self
+
+    def add_parser(self, name: str, help: str) -> "RecordingParser":
+        self.subcommands.append((name, help, RecordingParser()))
+        return self.subcommands[-1][2]
+
+
+def options_of(title: str, about: str, parser: RecordingParser) -> Iterator[str]:
+    for name, summary, subparser in parser.subcommands:
+        yield from options_of(f"{title} {name}", f"{summary[0].upper()}{summary[1:]}.", subparser)
+    if parser.subcommands:
         return
     yield f"\n## {title}\n\n{about}"
-    if actions := [each for each in parser._actions if each.dest != "help" and each.help != argparse.SUPPRESS]:
+    if actions := [each for each in parser.arguments if each.help != argparse.SUPPRESS]:
         yield "\n| Argument | Meaning |\n|---|---|"
     for each in actions:
         value = (each.metavar or each.dest.upper()) * (each.nargs != 0)

@@ -28,6 +28,7 @@ def test_a_failure_while_deciding_on_a_job_shows_no_secret(probe, server):
     assert host.error("fail") == "The service refused ***."
     assert host.error("crash") == FAILED_INSIDE
     assert "early-s3cret-value" not in server.output
+    eventually(lambda: host.tenant.calls.filter(tool="probe/crash", outcome="failed").exists())
 
 
 def test_a_background_loop_that_raises_is_started_again(platform, caplog):

@@ -10,11 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.processes import eventually
+from toolhub.contracts import CallContext, Config, Host, Placement, ToolCard
+from toolhub.kinds import tool_search
 from toolhub.kinds.tool_search.words import terms
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.installation.diagnosis import diagnose
 from toolhub.services.tenants import grants
+from toolhub.web.parts import search
 
 CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
 TOOLS = {
@@ -150,13 +153,13 @@ def test_a_ranking_that_failed_is_made_again(monkeypatch):
         return [ToolCard("weather", "", (), "weather", lambda: {"name": "weather"})]
 
     async def scenario():
-        kind = search.Search(Config(), Placement(source_name="toolhub"))
+        kind = tool_search.Search(Config(), Placement(source_name="toolhub"))
         context = CallContext(None, (), Host(), SimpleNamespace(tool_cards=tool_cards))
         with monkeypatch.context() as patch:
-            patch.setitem(sys.modules, "toolhub.kinds.search.ranking", None)
+            patch.setitem(sys.modules, "toolhub.kinds.tool_search.ranking", None)
             with pytest.raises(ImportError):
-                await kind.run(search.SEARCH_TOOLS, {"query": "weather"}, context)
-        return await kind.run(search.SEARCH_TOOLS, {"query": "weather"}, context)
+                await kind.run(tool_search.SEARCH_TOOLS, {"query": "weather"}, context)
+        return await kind.run(tool_search.SEARCH_TOOLS, {"query": "weather"}, context)
 
     monkeypatch.setattr(search, "why_words_alone", lambda: "off")
     assert json.loads(asyncio.run(scenario())) == [{"name": "weather"}]

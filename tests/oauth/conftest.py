@@ -9,7 +9,7 @@ from toolhub.models import Membership
 
 
 @pytest.fixture(autouse=True)
-def _one_address(settings, server):
+def one_address(settings, server):
     """Pages that are served in this process and the shared server speak for one installation."""
     settings.TOOLHUB_PUBLIC_URL = server.url
 

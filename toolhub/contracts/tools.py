@@ -7,6 +7,8 @@ from typing import Any, Literal
 JsonObject = dict[str, Any]
 #: The name of a ToolSpec whose role is "prompt" begins with this.
 PROMPT = "prompt:"
+#: Hosts refuse a longer name, once they have put the name of the server before it.
+MAX_TOOL_NAME = 60
 
 
 class ToolError(Exception):

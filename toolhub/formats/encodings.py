@@ -125,7 +125,7 @@ def spellings(text: str) -> list[str]:
 
 
 def _is_utf8(data: bytes) -> bool:
-    """Tell whether the bytes are UTF-8. A few damaged ones, as in a log with cut lines, must not garble all the rest."""
+    """Tell whether the bytes are UTF-8. A few damaged ones, as in a log with cut lines, must not garble the rest."""
     text = codecs.utf_8_decode(data, "replace", False)[0]
     if "\ufffd" not in text:
         # A last byte that is not yet a character may as well be a whole one in Windows-1252.

@@ -27,10 +27,11 @@ class ClientCommand(BaseCommand):
 
         That loads the settings and makes a home folder.
         """
-        self._called_from_command_line = True
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding=self.encoding, errors="backslashreplace")
-        options = self.parse(self.create_parser(argv[0], argv[1]), argv[2:])
+        parser = self.create_parser(argv[0], argv[1])
+        parser.called_from_command_line = True
+        options = self.parse(parser, argv[2:])
         try:
             self.execute(**vars(options))
             sys.stdout.flush()

@@ -6,10 +6,10 @@ import msgspec
 from django.db import models
 
 from toolhub.contracts import ToolSpec
+from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.models.fields import JsonText
 from toolhub.models.tenants import Membership, Tenant
 
-MAX_TOOL_NAME = 60
 #: By their whole content, so that the snapshots of many tenants hold one copy of each.
 _specs: weakref.WeakValueDictionary[bytes, ToolSpec] = weakref.WeakValueDictionary()
 

@@ -89,7 +89,7 @@ class StoredToken:
             # The old refresh token is used up, so keep trying to store the new one while the database is down.
             for _ in range(_STORE_SECONDS if renewed else 1):
                 with contextlib.suppress(DatabaseError):
-                    await _database.run(_end_turn, self._id, renewed, lapsed)
+                    await _database.run(end_turn, self._id, renewed, lapsed)
                     break
                 await asyncio.sleep(1)
 
@@ -108,7 +108,7 @@ def _take_turn(pk: int, ciphertext: str) -> bool:
     return bool(row.update(renewing_until=Now() + _TURN))
 
 
-def _end_turn(pk: int, renewed: SignIn | None, lapsed: bool) -> None:
+def end_turn(pk: int, renewed: SignIn | None, lapsed: bool) -> None:
     changes: dict[str, Any] = {"renewing_until": None, "lapsed": lapsed}
     with transaction.atomic():
         if renewed:

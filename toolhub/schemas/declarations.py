@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from toolhub.contracts import JsonObject, ToolSpec
-from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.schemas.publishing import published_schema
 
 __all__ = ["declaration", "public_name", "published_schema"]

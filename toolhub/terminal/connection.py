@@ -22,6 +22,7 @@ from toolhub import __version__
 from toolhub.terminal import ClientError
 from toolhub.terminal.endpoint import Endpoint
 from toolhub.terminal.output import escape_controls
+from toolhub_site.sqlite.driver import Connection
 
 MAX_PAGES = 1000
 _T = TypeVar("_T")

@@ -64,18 +64,18 @@ class _TimedConnection(psycopg.Connection[Any]):
 class WatchedConnection(_TimedConnection):
     #: Its unique `application_name`. Unlike a process id, that holds across a failover and through PgBouncer.
     session_name: str
-    _parameters: dict[str, Any]
+    connect_parameters: dict[str, Any]
 
     @classmethod
     def connect(cls, conninfo: str = "", **parameters: Any) -> Self:
         name = f"{parameters.get('application_name', '')[:38]} {_MARK}{secrets.token_hex(8)}".strip()
         connection = super().connect(conninfo, **parameters | {"application_name": name})
-        connection.session_name, connection._parameters = name, parameters
+        connection.session_name, connection.connect_parameters = name, parameters
         return connection
 
     def is_lost(self, silent_seconds: float) -> bool:
         try:
-            with _TimedConnection.connect(**self._parameters | {"connect_timeout": SILENCE_SECONDS}) as other:
+            with _TimedConnection.connect(**self.connect_parameters | {"connect_timeout": SILENCE_SECONDS}) as other:
                 if other.execute(_IS_RUNNING, [self.session_name]).rowcount:
                     other.execute(_END_ABANDONED_BLOCKERS, [self.session_name, _MARK])
                     return False

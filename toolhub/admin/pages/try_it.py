@@ -11,9 +11,9 @@ from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
 from toolhub.contracts import JsonObject
 from toolhub.contracts.protocol import LATEST_PROTOCOL_VERSION
+from toolhub.contracts.wire_format import on_the_wire
 from toolhub.models import Tenant
 from toolhub.services.tenants import trials
-from toolhub.contracts.wire_format import on_the_wire
 from toolhub.web.forms import Form
 from toolhub.web.parts import badge, block, card, columns, join, milliseconds, note, quiet, row
 from toolhub.web.sites import Nav

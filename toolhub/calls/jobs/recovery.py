@@ -62,7 +62,7 @@ class Sweeper:
     """Remembers what its earlier sweeps saw."""
 
     def __init__(self) -> None:
-        self._last: _Reading | None = None
+        self.last_reading: _Reading | None = None
         #: For each running job's id, attempt and last heartbeat, how many sweeps have seen it again.
         self._silence: dict[tuple[str, int, datetime], int] = {}
 
@@ -72,9 +72,9 @@ class Sweeper:
     def sweep(self) -> tuple[list[str], list[str]]:
         """Return the ids of the jobs whose state it changed, and of those to send again."""
         reading = _Reading(asked=time.monotonic(), now=rows.now(), answered=time.monotonic())
-        if last := self._last:
+        if last := self.last_reading:
             _follow_clock(last, reading)
-        self._last = reading
+        self.last_reading = reading
         if not _unfinished().exists():
             self.forget_silence()
             return [], []

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from toolhub.guards.children import landlock, seccomp
 
-_RECEIVE, _SEND, _STILL_WAITS = 0xC0502100, 0xC0182101, 0x40082102
+RECEIVE, _SEND, _STILL_WAITS = 0xC0502100, 0xC0182101, 0x40082102
 _REQUEST, _RESPONSE = struct.Struct("=QI4xi12x6Q"), struct.Struct("=Qqi4x")
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _AT_FDCWD = -100
@@ -38,7 +38,7 @@ def serve(channel: socket.socket, access: landlock.Access) -> None:
             # The thread that asked may be gone at any moment.
             with contextlib.suppress(OSError):
                 request_id, thread, number, *arguments = _REQUEST.unpack(
-                    fcntl.ioctl(listener, _RECEIVE, bytes(_REQUEST.size))
+                    fcntl.ioctl(listener, RECEIVE, bytes(_REQUEST.size))
                 )
                 confirm = functools.partial(fcntl.ioctl, listener, _STILL_WAITS, struct.pack("=Q", request_id))
                 value = error = 0

@@ -46,7 +46,7 @@ class Server:
         return self._redactor
 
     async def connection(self) -> McpConnection:
-        """Return the connection. CallsInFlight that need one at the same time share one attempt."""
+        """Return the connection. Callers that need one at the same time share one attempt."""
         if self._connection and not self._connection.running.done():
             return self._connection
         if self._connecting is None or self._connecting.done():

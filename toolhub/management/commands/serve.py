@@ -52,7 +52,7 @@ class Command(ToolhubCommand):
     def _serve(self, listener: socket.socket, workers: int) -> None:
         config = uvicorn.Config(
             "toolhub_site.asgi:application",
-            http="toolhub.transport.http.connections:ServerConnection",
+            http="toolhub.transport.http.connections:BoundedConnection",
             ws="none",
             lifespan="on",
             log_config=None,

@@ -10,7 +10,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from toolhub.models.sources import MAX_TOOL_NAME
+from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.runtime.limits import Rate
 
 

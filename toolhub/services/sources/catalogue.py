@@ -6,8 +6,8 @@ import msgspec
 from django.utils import timezone
 
 from toolhub.contracts import PROMPT, JsonObject, ToolSpec
+from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.models import Source, Tenant, Tool
-from toolhub.models.sources import MAX_TOOL_NAME
 from toolhub.schemas.declarations import public_name
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing

@@ -3,12 +3,12 @@
 from toolhub.calls import content
 from toolhub.calls.operations import Complete, GetPrompt, ReadResource
 from toolhub.contracts import Host, JsonObject
+from toolhub.contracts.wire_format import block_for
 from toolhub.kinds import get_kind
 from toolhub.transport.methods.input_rounds import with_input_rounds
 from toolhub.transport.methods.table import handles, refuse_cursor, uncached
 from toolhub.transport.protocol.messages import Request, about_a_resource
 from toolhub.transport.protocol.params import CompleteParams, GetPromptParams, PagedList, Resource
-from toolhub.contracts.wire_format import block_for
 
 
 @handles("resources/list", PagedList)

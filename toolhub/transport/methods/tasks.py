@@ -10,12 +10,12 @@ from toolhub.contracts.protocol import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
     MODERN_PROTOCOL_VERSIONS,
 )
+from toolhub.contracts.wire_format import on_the_wire
 from toolhub.models import Job
 from toolhub.services.installation.housekeeping import KEEP_JOBS
 from toolhub.transport.methods.table import handles
 from toolhub.transport.protocol.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.protocol.params import Task
-from toolhub.contracts.wire_format import on_the_wire
 
 POLL_MS = 500
 _STATUS = {Job.State.DONE.value: "completed", Job.State.FAILED.value: "failed", Job.State.CANCELLED.value: "cancelled"}

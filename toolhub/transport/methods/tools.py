@@ -6,6 +6,7 @@ from toolhub.contracts import Host, JsonObject, ProtocolError
 from toolhub.contracts.protocol import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
+from toolhub.contracts.wire_format import on_the_wire
 from toolhub.runtime.access import declarations
 from toolhub.runtime.own_tools import PROXY_TOOLS
 from toolhub.transport.methods.input_rounds import with_input_rounds
@@ -13,7 +14,6 @@ from toolhub.transport.methods.table import handles, refuse_cursor, uncached
 from toolhub.transport.methods.tasks import new_task
 from toolhub.transport.protocol.messages import Request
 from toolhub.transport.protocol.params import CallTool, PagedList
-from toolhub.contracts.wire_format import on_the_wire
 
 
 @handles("tools/list", PagedList)

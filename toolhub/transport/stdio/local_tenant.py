@@ -9,7 +9,6 @@ from collections.abc import Collection, Sequence
 from django.apps import apps
 from django.db import connection
 
-from toolhub.terminal import ClientError
 from toolhub.contracts import Principal
 from toolhub.kinds.files.versions import expire_versions
 from toolhub.models import SandboxRoot, Tool
@@ -25,6 +24,7 @@ from toolhub.services.inputs.tenants import NewTenant
 from toolhub.services.installation.setup import store_built_ins
 from toolhub.services.tenants.roots import create_root
 from toolhub.services.tenants.tenants import create_tenant
+from toolhub.terminal import ClientError
 
 #: The home folder files things by id. Ids start here, so that they cannot collide with the user's installation.
 _FIRST_ID = 2**48

@@ -48,7 +48,7 @@ class Reader:
         self._group(root, Shape(schema, schema), before)
         return root
 
-    def _fill(self, field: Field, shape: Shape, before: Any) -> Field:
+    def fill(self, field: Field, shape: Shape, before: Any) -> Field:
         keywords = {name: value for part in reversed(shape.parts) for name, value in part.items()}
         default = keywords.get("default", ABSENT)
         types = shape.types - {"null"}
@@ -105,7 +105,7 @@ class Reader:
                 help=next((str(part["description"]) for part in each.parts if "description" in part), ""),
                 required=all(key in part.get("required", ()) for part in definitions),
             )
-            field.children.append(inner._fill(child, each, stored.get(key, ABSENT)))
+            field.children.append(inner.fill(child, each, stored.get(key, ABSENT)))
         # What the form has no field for stays as it is, and stored keys keep their order.
         merged = stored | {each.key: each.value for each in field.children}
         value = {key: each for key, each in merged.items() if each is not ABSENT}
@@ -127,14 +127,14 @@ class Reader:
                 key = len(rows)
             elif self.posted is not None:
                 key = self.posted.get(f"{name}:key", "").strip()
-            row = inner._fill(Field(name, key, slot=slot, required=widget == "map" and key != ""), shape, value)
+            row = inner.fill(Field(name, key, slot=slot, required=widget == "map" and key != ""), shape, value)
             if widget == "map":
                 _check_entry(row, rows)
             if row.value is not ABSENT:
                 rows[key] = row.value
             field.children.append(row)
         slot = f"__{self.depth}__"
-        field.blank = replace(inner, posted=None)._fill(Field(f"{field.name}.{slot}", "", slot=slot), shape, ABSENT)
+        field.blank = replace(inner, posted=None).fill(Field(f"{field.name}.{slot}", "", slot=slot), shape, ABSENT)
         value = rows if widget == "map" else list(rows.values())
         # Leaving the value out would bring back the default, even when every row of it was removed.
         left_out = default if default not in (ABSENT, None) and not self.arguments else type(value)()

@@ -192,9 +192,9 @@ def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatc
     def refuse(*arguments):
         raise OSError(errno.ENOSPC, "no watches")
 
-    location, watch = rooted().location, kernel.Queue._watch
+    location, watch = rooted().location, kernel.Queue.add_watch
     build(location)
-    monkeypatch.setattr(kernel.Queue, "_watch", lambda *given: (refuse if "/" in given[1] else watch)(*given))
+    monkeypatch.setattr(kernel.Queue, "add_watch", lambda *given: (refuse if "/" in given[1] else watch)(*given))
     catalog, question = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "unwatched")
     with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
         answers = QueryResolver(Mirror(place, catalog, events), catalog, Reader(location.current))

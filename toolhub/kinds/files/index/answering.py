@@ -89,7 +89,7 @@ class QueryResolver:
         return list(dict.fromkeys(sorted([*more, *named, *mirror.unusual, *mirror.open_files])))
 
     def _doubted(self, question: IndexQuery) -> set[int]:
-        """Return the files whose encoding is a guess, if the keyword has a letter that may have been misread in them."""
+        """Return the files whose encoding is a guess, if the keyword has a letter that they may hold misread."""
         return set() if question.keyword.isascii() else self._catalog.guessed
 
     def _readings(

@@ -44,14 +44,14 @@ class Queue:
 
     def watch_folder(self, fd: int, prefix: str) -> None:
         # Watch a folder by its descriptor alone, since Toolhub may be allowed to list it but not to enter it.
-        self._folders[self._watch(f"{fd}", _FOLDER_EVENTS)].add(prefix)
+        self._folders[self.add_watch(f"{fd}", _FOLDER_EVENTS)].add(prefix)
 
     def watch_file(self, folder: int, name: str, path: str) -> bool:
         """Watch a file. Return False if its changes will not be reported under this path."""
         if self._events.spare_watches <= 0:
             return False
         try:
-            return self._files.setdefault(self._watch(f"{folder}/{name}", _FILE_EVENTS | _DONT_FOLLOW), path) == path
+            return self._files.setdefault(self.add_watch(f"{folder}/{name}", _FILE_EVENTS | _DONT_FOLLOW), path) == path
         except OSError:
             return False
 
@@ -64,7 +64,7 @@ class Queue:
             while self._take(os.read(self.fd, 1 << 18)) > 1 << 17:
                 pass
 
-    def _watch(self, way: str, events: int) -> int:
+    def add_watch(self, way: str, events: int) -> int:
         watch = _checked(_libc.inotify_add_watch(self.fd, os.fsencode(f"/proc/self/fd/{way}"), events))
         if watch >= _MAX_WATCH:
             raise EventsLost

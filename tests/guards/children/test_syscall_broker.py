@@ -19,7 +19,7 @@ def test_nothing_is_done_in_the_name_of_a_thread_whose_number_has_passed_on(tmp_
     os.write(kernel, b".")
 
     def ioctl(fd, operation, data):
-        if operation == syscall_broker._RECEIVE:
+        if operation == syscall_broker.RECEIVE:
             os.read(listener, 1)
             os.close(kernel)
             call = (seccomp.number_of("fchmod"), file.fileno(), 0o700)

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 from django.db import OperationalError
 
+from tests.support.processes import eventually
 from toolhub.calls.call import CallRequest
 from toolhub.calls.identity import identify
 from toolhub.calls.pipeline import handle
@@ -32,10 +33,10 @@ def test_a_process_that_cannot_confirm_its_snapshot_refuses_calls(credentials, m
         async with running_hub() as hub:
             await identify(hub, *credentials)
             with monkeypatch.context() as patch:
-                patch.setattr(snapshot_cache, "_read_versions", Mock(side_effect=OperationalError))
-                await asyncio.sleep(0.3)
+                patch.setattr(snapshot_cache, "_read_versions", poll := Mock(side_effect=OperationalError))
+                await asyncio.to_thread(eventually, lambda: poll.call_count >= 2)
                 assert await identify(hub, *credentials)
-                patch.setattr(snapshot_cache, "TRUST_SECONDS", 0.1)
+                patch.setattr(snapshot_cache, "TRUST_SECONDS", 0.001)
                 with pytest.raises(Unavailable):
                     await identify(hub, *credentials)
 

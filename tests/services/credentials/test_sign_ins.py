@@ -262,14 +262,14 @@ def test_a_token_with_no_usable_lifetime_is_kept_until_it_is_refused(life):
 
 def test_renewed_tokens_outlast_a_database_that_is_away(signed_in, protected, platform, monkeypatch):
     source, _ = signed_in("platform")
-    faults, end_turn = [OperationalError()], stored_tokens._end_turn
+    faults, end_turn = [OperationalError()], stored_tokens.end_turn
 
     def end_turn_at_last(*details):
         if faults:
             raise faults.pop()
         end_turn(*details)
 
-    monkeypatch.setattr(stored_tokens, "_end_turn", end_turn_at_last)
+    monkeypatch.setattr(stored_tokens, "end_turn", end_turn_at_last)
     protected.access.clear()
     sources.reload_source(platform, source)
     assert stored_tokens.opened(Credential.objects.get().ciphertext).refresh_token in protected.refresh

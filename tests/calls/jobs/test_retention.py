@@ -7,7 +7,7 @@ from django.db.models import Sum
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from tests.jobs.test_embedded import TASKS, task, task_of
+from tests.calls.jobs.test_embedded import TASKS, task, task_of
 from tests.support.clients import MODERN
 from tests.support.processes import eventually
 from toolhub.calls.jobs import retention

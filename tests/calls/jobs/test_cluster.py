@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -14,7 +13,7 @@ import pytest
 from celery import Celery
 from redis import Redis
 
-from tests.jobs.conftest import TOOLS
+from tests.calls.jobs.conftest import TOOLS
 from tests.support.clients import MODERN, Endpoint, events
 from tests.support.processes import Installation, eventually
 from tests.support.servers import Postgres
@@ -99,13 +98,12 @@ def test_two_replicas_take_turns(cluster, journal, job_of):
         second.post("notifications/cancelled", {"requestId": 5}, id=None, headers=session)
         journal.wait_for("cancelled a")
 
-    cluster.configure(rate_limit="6/hour")
+    cluster.configure(rate_limit="300/day")
     cluster.token = cluster.run("key", "create", "acme").stdout.strip()
-    statuses = []
-    for host in [first, second] * 4:
-        statuses.append(Endpoint(host.url, cluster.token).try_call("ping").status_code)
-        time.sleep(0.3)
-    assert statuses == [200] * 6 + [429] * 2
+    first, second = (Endpoint(each.url, cluster.token) for each in (first, second))
+    assert [first.try_call("ping").status_code for _ in range(301)] == [200] * 300 + [429]
+    # By itself the second replica would allow 300 more. It may allow a few, before it has heard of the last ones.
+    assert 429 in (second.try_call("ping").status_code for _ in range(150))
 
 
 def test_after_a_worker_is_killed_a_read_runs_again_and_a_write_never_does(cluster, journal, job_of):

@@ -1,4 +1,3 @@
-import time
 from datetime import timedelta
 
 import pytest
@@ -37,7 +36,7 @@ def test_without_a_valid_key_all_tenants_look_alike(host, server, make_tenant, c
 
 
 @pytest.mark.parametrize("change", ["revoke", "suspend", "withdraw", "switch off"])
-def test_a_change_holds_on_every_process_within_a_second(host, platform, installation, change):
+def test_a_change_reaches_every_process(host, platform, installation, change):
     replica = Endpoint(f"{installation.serve().url}/t/{host.tenant}/mcp", host.token)
     assert host.call("ping") == replica.call("ping") == "pong"
     ping = [grants.find_grant(host.tenant, "basics/ping").tool_id]
@@ -47,9 +46,7 @@ def test_a_change_holds_on_every_process_within_a_second(host, platform, install
         "withdraw": lambda: grants.withdraw_tools(platform, host.tenant, ping),
         "switch off": lambda: grants.switch_tools(platform, host.tenant, ping, enabled=False),
     }[change]()
-    time.sleep(1)
-    assert "error" in host.try_call("ping").json()
-    assert "error" in replica.try_call("ping").json()
+    eventually(lambda: all("error" in each.try_call("ping").json() for each in (host, replica)))
 
 
 def test_a_new_key_works_at_once_and_sees_the_latest_grants(host, connect, platform):

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import F
 from django.db.models.functions import Now
 
-from tests.jobs.test_embedded import task, task_of
+from tests.calls.jobs.test_embedded import task, task_of
 from tests.support.processes import eventually
 from toolhub.calls.jobs import own, recovery, rows, workers
 from toolhub.models import Job, Worker
@@ -20,7 +20,7 @@ def jump(seconds, *sweepers):
     step = timedelta(seconds=seconds)
     Job.objects.update(**{name: F(name) - step for name in ("seen_at", "deadline", "deadline_set_at")})
     for each in sweepers:
-        each._last = replace(each._last, now=each._last.now - step)
+        each.last_reading = replace(each.last_reading, now=each.last_reading.now - step)
 
 
 @pytest.fixture
