@@ -51,7 +51,7 @@ def serve_with(fresh, tmp_path):
         (tmp_path / "toolhub.yaml").write_text(MANIFEST)
         fresh.run("apply", tmp_path / "toolhub.yaml")
         url, admin_key = fresh.serve().url, fresh.run("key", "create", "--admin").stdout.strip()
-        api = httpx2.Client(base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {admin_key}"})
+        api = httpx2.Client(base_url=f"{url}/api/v1", timeout=60, headers={"Authorization": f"Bearer {admin_key}"})
         return Endpoint(f"{url}/t/acme/mcp", fresh.run("key", "create", "acme").stdout.strip()), api
 
     return serve
