@@ -14,6 +14,7 @@ import json
 import multiprocessing
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -78,12 +79,34 @@ def stored_megabytes(toolhub: Toolhub) -> float:
     return (sum(each.lstat().st_blocks * 512 for each in paths) + int(toolhub.run("shell", "-v0", "-c", results))) / 1e6
 
 
+class Stage:
+    """One installation and its roots, put back to a known state for each case."""
+
+    def __init__(self, folder: Path, peer_port: int) -> None:
+        self._folder, self._peer_port = folder, peer_port
+        for name in ("busy", "other"):
+            (folder / name).mkdir()
+        (folder / "other/note.txt").write_text("A short note\n" * 40)
+        self.toolhub = Toolhub({"tenants": {"busy": {}, "other": {}}})
+        self.tokens = {name: self.toolhub.run("key", "create", name) for name in ("busy", "other")}
+        #: Copies of the home folder, by the manifest that was applied to it. Applying takes longer than most loads.
+        self._copies = {"": shutil.copytree(self.toolhub.home, folder / "blank")}
+
+    def prepare(self, case: Case) -> None:
+        """Raises CalledProcessError when the case's configuration is refused."""
+        for each in (self._folder / "busy", self.toolhub.home):
+            shutil.rmtree(each)
+        (self._folder / "busy").mkdir()
+        if case.files:
+            case.files(self._folder / "busy")
+        manifest = manifest_of(case, self._folder, self._peer_port)
+        shutil.copytree(self._copies.get(key := json.dumps(manifest), self._copies[""]), self.toolhub.home)
+        if key not in self._copies:
+            self.toolhub.apply(manifest)
+            self._copies[key] = shutil.copytree(self.toolhub.home, self._folder / f"home-{len(self._copies)}")
+
+
 def manifest_of(case: Case, folder: Path, peer_port: int) -> dict:
-    for name in ("busy", "other"):
-        (folder / name).mkdir()
-    (folder / "other/note.txt").write_text("A short note\n" * 40)
-    if case.files:
-        case.files(folder / "busy")
     roots = {"busy": {"path": str(folder / "busy")} if case.files else {"writable": True, "quota_bytes": 1_000_000}}
     roots["other"] = {"path": str(folder / "other")}
     tenants = {
@@ -121,22 +144,20 @@ def processor_clock(pid: int) -> Callable[[], float]:
     return lambda: time.clock_gettime(clock_id.value)
 
 
-def run(case: Case, seconds: float, peer_port: int, *, processor_time: bool) -> tuple[str, list[str]]:
+def run(case: Case, stage: Stage, seconds: float, *, processor_time: bool) -> tuple[str, list[str]]:
     """The case's figures, and the ways in which it missed."""
-    with tempfile.TemporaryDirectory(prefix="toolhub-bench-") as folder:
-        try:
-            toolhub = Toolhub(manifest_of(case, Path(folder), peer_port))
-        except subprocess.CalledProcessError:
-            return "refused when saved", [] if case.may_be_refused else ["set-up"]
-        tokens = {name: toolhub.run("key", "create", name) for name in ("busy", "other")}
-        with toolhub.serving(ALL_CORES) as server:
-            target = Target(server.port, "/t/other/mcp", tokens["other"])
-            clock = processor_clock(server.process.pid) if processor_time else time.perf_counter
-            measure(server, target, for_seconds(0.5), clock)
-            alone, in_time = measure(server, target, for_seconds(1), clock), for_seconds(seconds + OVERTIME_SECONDS)
-            with loading(case, Client(server.port, "busy", tokens["busy"], seconds)) as load:
-                beside = measure(server, target, lambda: load.is_alive() and in_time(), clock)
-                misses = [] if load.exitcode == 0 else ["the load failed"]
+    try:
+        stage.prepare(case)
+    except subprocess.CalledProcessError:
+        return "refused when saved", [] if case.may_be_refused else ["set-up"]
+    with stage.toolhub.serving(ALL_CORES) as server:
+        target = Target(server.port, "/t/other/mcp", stage.tokens["other"])
+        clock = processor_clock(server.process.pid) if processor_time else time.perf_counter
+        measure(server, target, for_seconds(0.5), clock)
+        alone, in_time = measure(server, target, for_seconds(1), clock), for_seconds(seconds + OVERTIME_SECONDS)
+        with loading(case, Client(server.port, "busy", stage.tokens["busy"], seconds)) as load:
+            beside = measure(server, target, lambda: load.is_alive() and in_time(), clock)
+            misses = [] if load.exitcode == 0 else ["the load failed"]
     figures = []
     for tool, times in beside.milliseconds.items():
         worst, worst_alone = max(times, default=0), max(alone.milliseconds[tool])
@@ -145,7 +166,7 @@ def run(case: Case, seconds: float, peer_port: int, *, processor_time: bool) -> 
     figures.append(f"{alone.peak_mb:3.0f} -> {beside.peak_mb:3.0f} MB")
     misses += ["memory"] * (beside.peak_mb > alone.peak_mb + case.memory_mb)
     if case.disk_mb is not None:
-        figures.append(f"{(stored := stored_megabytes(toolhub)):.1f} MB stored")
+        figures.append(f"{(stored := stored_megabytes(stage.toolhub)):.1f} MB stored")
         misses += ["storage"] * (stored > case.disk_mb)
     return "   ".join(figures), misses
 
@@ -168,10 +189,14 @@ def main() -> None:
         "Another tenant's slowest call, and the peak memory of the server with its children: alone -> beside the load"
     )
     missed = []
-    with serving([sys.executable, str(PEER), "{port}"], core=ALL_CORES) as peer:
+    with (
+        tempfile.TemporaryDirectory(prefix="toolhub-bench-") as folder,
+        serving([sys.executable, str(PEER), "{port}"], core=ALL_CORES) as peer,
+    ):
+        stage = Stage(Path(folder), peer.port)
         for name, case in CASES.items():
             if any(fnmatch.fnmatch(name, pattern) for pattern in options.cases):
-                figures, misses = run(case, options.seconds, peer.port, processor_time=options.processor_time)
+                figures, misses = run(case, stage, options.seconds, processor_time=options.processor_time)
                 print(f"{name:24} {figures}   {'MISS: ' + ', '.join(misses) if misses else 'ok'}", flush=True)
                 missed += [name] * bool(misses)
     if missed:
