@@ -96,6 +96,8 @@ def _operator(name: str) -> dict:
 UNION = {"e": {"oneOf": [*map(_operator, ["not", "abs", "neg", "upper", "lower", "trim"]), {"type": "string"}]}}
 NESTED = json.loads('{"op": "not", "arg": ' * 6 + "1" + "}" * 6)
 CHAIN = {"e": _ref(0), "24": {"type": "string"}} | {str(n): {"anyOf": [_ref(n + 1)] * 2} for n in range(24)}
+UNIQUE = {"e": {"type": "array", "uniqueItems": True}}
+LOOK_AHEAD = {"e": {"type": "string", "pattern": r"(?=.*\d)\w"}}
 DOUBLING = "length(" + "to_string([" * 25 + "@" + "])" * 25 + ")"
 MANY_TOOLS = {
     "kind": "openapi",
@@ -139,6 +141,9 @@ def copy_folders() -> list:
 CASES = {
     "schema-union": Case(send(call("act", e=NESTED), FAILED), taking(UNION), may_be_refused=True),
     "schema-chain": Case(send(call("act", e=1), FAILED), taking(CHAIN), may_be_refused=True),
+    "schema-unique": Case(send(call("act", e=[{"a": n} for n in range(50_000)]), EITHER), taking(UNIQUE)),
+    "schema-look-ahead": Case(send(call("act", e="a" * 1_000_000), FAILED), taking(LOOK_AHEAD)),
+    "select-large": Case(send(call("act"), EITHER), web(path="/items", select="items[].{a: id}")),
     "select": Case(send(call("act"), EITHER), web(select=DOUBLING), may_be_refused=True),
     "costly-batch": Case(send([COSTLY] * 100, EITHER)),
     "costly-connections": Case(send(COSTLY, EITHER, connections=100)),
@@ -167,6 +172,7 @@ CASES = {
     "request-long-text": Case(send(call("ping", text="x" * 16_000_000), EITHER, connections=8)),
     "request-escapes": Case(send(call("ping", text='",\n' * 3_000_000), EITHER, connections=8)),
     "request-most-values": Case(send(call("ping", values=[[1]] * 120_000), EITHER, connections=8)),
+    "request-most-keys": Case(send(call("ping", **dict.fromkeys(map(str, range(290_000)), 1)), EITHER)),
     "request-too-many-values": Case(send(call("ping", values=[{}] * 1_000_000), "values", connections=8)),
     "request-unfinished": Case(unfinished(16_000_000, connections=50)),
     "streams": Case(streams(5000, uri="toolhub://files/r/0.txt"), files=texts),

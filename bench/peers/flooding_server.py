@@ -38,6 +38,8 @@ def answer(message: dict, write: Callable[[bytes], object], framed: Callable[[st
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         document = {"a": "x"}
+        if self.path == "/items":
+            document = {"items": [{"id": number} for number in range(500_000)]}
         if self.path == "/openapi.json":
             paths = {f"/{n}": {"get": {"operationId": f"get_report_{n}", "responses": {}}} for n in range(20_000)}
             document = {"openapi": "3.0.3", "info": {"title": "Many", "version": "1"}, "paths": paths}
