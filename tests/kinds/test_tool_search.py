@@ -17,7 +17,6 @@ from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.installation.diagnosis import diagnose
 from toolhub.services.tenants import grants
-from toolhub.web.parts import search
 
 CITY = {"type": "object", "properties": {"postcode": {"type": "string", "description": "Of the town."}}}
 TOOLS = {
@@ -161,5 +160,5 @@ def test_a_ranking_that_failed_is_made_again(monkeypatch):
                 await kind.run(tool_search.SEARCH_TOOLS, {"query": "weather"}, context)
         return await kind.run(tool_search.SEARCH_TOOLS, {"query": "weather"}, context)
 
-    monkeypatch.setattr(search, "why_words_alone", lambda: "off")
+    monkeypatch.setattr(tool_search, "why_words_alone", lambda: "off")
     assert json.loads(asyncio.run(scenario())) == [{"name": "weather"}]
