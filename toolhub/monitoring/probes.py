@@ -13,8 +13,6 @@ from toolhub.runtime.hub import Hub
 from toolhub.services.installation.disk_space import disks
 
 PATHS = frozenset(f"/{name}{slash}" for name in ("healthz", "readyz", "metrics") for slash in ("", "/"))
-#: Anyone can send these requests, so their work waits in a queue apart from Toolhub's own.
-_STRANGERS = -1
 _JSON = b"application/json"
 
 _Answer = tuple[int, bytes, bytes]
@@ -22,7 +20,7 @@ _Answer = tuple[int, bytes, bytes]
 
 async def answer(scope: Any, send: Any) -> None:
     async with running_hub() as hub:
-        current_tenant.set(_STRANGERS)
+        current_tenant.set(STRANGERS)
         match scope["path"].strip("/"):
             case "healthz":
                 status, content_type, body = _json(200, status="alive")

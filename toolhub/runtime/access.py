@@ -24,7 +24,7 @@ _INLINE_NAME_CHARACTERS = 4000
 
 
 @functools.lru_cache(maxsize=4096)
-def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+def compiled_patterns(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
 
 
@@ -52,7 +52,7 @@ class Caller:
                 return "The key is read-only, and no admin has confirmed that the tool is."
             return "The key is read-only, and the tool can change things."
         if patterns := self.principal.tool_patterns:
-            pattern = _compiled(patterns)
+            pattern = compiled_patterns(patterns)
             if not (pattern.match(tool.path) or pattern.match(tool.name)):
                 return "The tool matches none of the key's patterns."
         if tool.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):

@@ -79,6 +79,10 @@ class SnapshotCache:
             raise Unavailable(_NO_DATABASE) from None
         if key is None or key.tenant is None or key.revoked_at:
             return key, None
+        if patterns := key.as_principal().tool_patterns:
+            # Hundreds of patterns take too long to compile on the event loop, so they are cached beforehand.
+            with using(current_tenant, key.tenant.pk):
+                await asyncio.to_thread(compiled_patterns, patterns)
         tenant = await self.tenant(key.tenant.pk, at_least=key.tenant.version)
         if tenant is None:
             return key, None

@@ -34,6 +34,12 @@ _ConfigCache = MutableMapping[object, Config]
 logger = logging.getLogger(__name__)
 
 
+class _Settings(NamedTuple):
+    config: Config
+    #: The decrypted secrets that are in `config`, by name.
+    secrets: dict[str, str]
+
+
 @dataclass(slots=True, eq=False)
 class OpenSource:
     kind: Kind[Any]
@@ -95,15 +101,11 @@ def open_source(
     tenant_id: int | None,
     events: SourceEvents | None = None,
     personal: CredentialSnapshot | None = None,
-    configs: _ConfigCache | None = None,
+    settings: _Settings | None = None,
 ) -> OpenSource:
     """Open a source with a tenant's or member's `personal` credential, or else with its own."""
     kind = get_kind(source.kind)
-    secrets = _secrets(source)
-    if personal and not source.signs_in:
-        values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
-        secrets |= {name: values.get(name, "") for name in references.personal_in(kind.config_type, source.config)}
-    config = _validated(source, secrets, personal, {} if configs is None else configs)
+    config, secrets = settings or _read_settings(source, personal, {})
     token = None
     if source.signs_in:
         from toolhub.runtime.stored_tokens import StoredToken
@@ -131,19 +133,17 @@ def open_source(
 
 def config_of(source: SourceSnapshot) -> Config:
     """Return a source's settings with its own secrets. Unlike opening the source, this needs no event loop."""
-    return _validated(source, _secrets(source), None, {})
+    return _read_settings(source, None, {}).config
 
 
-def _secrets(source: SourceSnapshot) -> dict[str, str]:
-    return {name: encryption.decrypt(each) for name, each in source.secrets.items()}
-
-
-def _validated(
-    source: SourceSnapshot, secrets: dict[str, str], personal: CredentialSnapshot | None, configs: _ConfigCache
-) -> Config:
+def _read_settings(source: SourceSnapshot, personal: CredentialSnapshot | None, configs: _ConfigCache) -> _Settings:
+    config_type = get_kind(source.kind).config_type
+    secrets = {name: encryption.decrypt(each) for name, each in source.secrets.items()}
+    if personal and not source.signs_in:
+        values = msgspec.json.decode(encryption.decrypt(personal.ciphertext))
+        secrets |= {name: values.get(name, "") for name in references.personal_in(config_type, source.config)}
     content = (source.kind, source.id, source.revision, *source.secrets.values(), personal)
     if (config := configs.get(content)) is None:
-        config_type = get_kind(source.kind).config_type
         try:
             config = config_type.model_validate(references.expand(config_type, source.config, secrets))
         except ValidationError:
@@ -153,7 +153,7 @@ def _validated(
                 problem += f"Set it again at {source.link(source.whose)}"
             raise ToolError(problem) from None
         configs[content] = config
-    return config
+    return _Settings(config, secrets)
 
 
 def _lacking(source: SourceSnapshot, user_id: int | None) -> ToolError:
@@ -185,7 +185,7 @@ class SourcePool:
         self._configs: _ConfigCache = weakref.WeakValueDictionary()
         self._closing: set[asyncio.Task[None]] = set()
 
-    def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
+    async def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
         """Return the source, opened with this caller's credential. It stays open until the matching `release`."""
         key: _Key = source.id
         personal = None
@@ -194,15 +194,23 @@ class SourcePool:
             if credential is None:
                 raise _lacking(source, user_id)
             key, personal = (source.id, credential.id), None if credential is source.own else credential
-        sources = self._by_tenant.setdefault(tenant_id, {})
-        opened = sources.get(key)
+        opened = self._by_tenant.get(tenant_id, {}).get(key)
         if opened is None or opened.revision != source.revision:
-            if opened is not None:
-                self._retire(sources.pop(key))
-            events = (_PersonalEvents if personal else _SharedEvents)(self._bus, self._database, source, tenant_id)
-            opened = sources[key] = open_source(source, tenant_id, events, personal, self._configs)
+            opened = await self._open(tenant_id, key, source, personal)
         opened.calls += 1
         return opened
+
+    async def _open(self, tenant_id: int, key: _Key, source: SourceSnapshot, personal: CredentialSnapshot | None) -> OpenSource:
+        # Importing a kind, and validating settings with thousands of tools, are too slow for the event loop.
+        settings = await asyncio.to_thread(_read_settings, source, personal, self._configs)
+        sources = self._by_tenant.setdefault(tenant_id, {})
+        # Another call may have opened it meanwhile.
+        if key in sources and sources[key].revision != source.revision:
+            self._retire(sources.pop(key))
+        if key not in sources:
+            events = (_PersonalEvents if personal else _SharedEvents)(self._bus, self._database, source, tenant_id)
+            sources[key] = open_source(source, tenant_id, events, personal, settings)
+        return sources[key]
 
     def release(self, opened: OpenSource, now: float) -> None:
         opened.calls -= 1

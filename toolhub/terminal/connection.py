@@ -29,7 +29,7 @@ _T = TypeVar("_T")
 
 
 @contextlib.contextmanager
-def connect(url: str | None, command: str | None, key: str) -> Iterator["Connection"]:
+def connect(url: str | None, command: str | None, key: str) -> Iterator["ServerConnection"]:
     # The SDK logs each failure with a traceback, besides raising it.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     server = _Command(command or "") if url is None else _Url(Endpoint.of_server(url, key))

@@ -87,7 +87,10 @@ def root_versions(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpRespon
         ]
         for each in found
     ]
-    about = f"Each is a file as it was before a change, kept for {KEEP_DAYS} days. Restoring keeps what it replaces."
+    about = (
+        f"Each is a file as it was before a change, kept for up to {KEEP_DAYS} days, while all fit in five times "
+        "the quota. Restoring keeps what it replaces."
+    )
     empty = "No version matches." if text else "Nothing has been overwritten or deleted."
     listed = table(["File", "Change", "When", ">Size", ">"], rows, empty=empty)
     return request.show("Versions", note(about), search(text, "Find by path"), listed, pager)

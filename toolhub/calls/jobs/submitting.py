@@ -7,6 +7,7 @@ import logging
 
 from django.conf import settings
 from django.db import Error as DatabaseError
+from django.db import connection
 from django.utils import timezone
 
 from toolhub.calls.call import Call
@@ -101,6 +102,13 @@ async def _submit(hub: Hub, job: Job, entry: LogEntry) -> None:
     try:
         due = await hub.database.run(rows.create, job, entry)
     except DatabaseError:
+        # The job has its log row's id once it is being inserted. PostgreSQL may commit it without being heard to.
+        if connection.vendor == "postgresql" and job.call_id is not None:
+            hub.spawn(_promise(hub, job.pk))
+            raise Unavailable(
+                "Toolhub lost its database while it stored the call. "
+                f'Call get_job with job_id "{job.pk}": if there is no such job, the call did not run.'
+            ) from None
         raise Unavailable("Toolhub cannot reach its database, so the call did not run. Try again shortly.") from None
     if due and not await queue.send(hub, job.pk):
         await hub.database.run(_fail_unless_started, job.pk)

@@ -29,7 +29,7 @@ def job_topic(job_id: str) -> str:
 
 async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     """The principal's own job. If it has ended, its result counts as collected. Raises ToolError."""
-    job = await _own_job(hub, principal, job_id)
+    job = await peek_job(hub, principal, job_id)
     if job.finished and job.delivery != Job.Delivery.COLLECTED:
         hub.spawn(_tidy(hub, retention.mark_collected, job))
     return job
@@ -41,7 +41,7 @@ async def _tidy(hub: Hub, work: Callable[..., None], *arguments: object) -> None
         await hub.database.run(work, *arguments)
 
 
-async def _own_job(hub: Hub, principal: Principal, job_id: str) -> Job:
+async def peek_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     try:
         job = await hub.database.run(rows.find, job_id.strip().replace("\0", "?"))
     except DatabaseError:
@@ -98,7 +98,7 @@ class JobFollower:
 
         `look_first` is for a caller who comes back with the job's id. Without it, the caller has just started the job.
         """
-        find = find_job if look_first else _own_job
+        find = find_job if look_first else peek_job
         deadline = time.monotonic() + seconds
         if look_first and (job := await find(self._hub, self._principal, self._job_id)).finished:
             return Result(**job.result)

@@ -27,8 +27,7 @@ def measure(value: Any, limit: int) -> tuple[int, int] | None:
                 for name in container:
                     characters += len(name)
                     values += len(name) // _NAME_CHARACTERS
-                container = container.values()
-            for each in container:
+            for each in container.values() if type(container) is dict else container:
                 if type(each) is str:
                     characters += len(each)
                 elif type(each) is dict or type(each) is list:

@@ -12,6 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 
 #: The id of the tenant for which this task works, or 0 for Toolhub's own work. Tasks that it starts inherit it.
 current_tenant: ContextVar[int] = ContextVar("current_tenant", default=0)
+#: The work of requests that anyone can send is queued under this id, apart from that of Toolhub and of its tenants.
+STRANGERS = -1
 #: A tenant has a share of threads in each lane. Work that may be slow names one, and so leaves the default lane free.
 current_lane: ContextVar[str] = ContextVar("current_lane", default="")
 #: After each system call, a thread waits this long for each thread that computes. A call makes dozens of system

@@ -1,17 +1,18 @@
 """Reads what a server offers, as entries of the catalogue."""
 
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import jsonschema_rs
 import mcp_types as types
 from mcp.shared import inbound
 from pydantic import BaseModel, ValidationError
 
-from toolhub.contracts import PROMPT, JsonObject, ToolError, ToolSpec
+from toolhub.contracts import PROMPT, JsonObject, OverBudget, ToolError, ToolSpec
+from toolhub.guards.compute.pool import ComputePool
+from toolhub.guards.compute.schemas import compile_if_cheap, require_valid
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds.mcp.connection import McpConnection
 from toolhub.kinds.mcp.failures import Unsupported
@@ -30,13 +31,15 @@ async def read(connection: McpConnection, redactor: Redactor) -> tuple[list[Tool
     specs: dict[str, ToolSpec] = {}
     tools = (_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool))
     prompts = (_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt))
-    for spec in chain(tools, prompts):
-        await connection.share.turn()
-        taken = spec.name in specs or spec.name == RESOURCES
-        if problem := "its name is taken" if taken else _problem(spec, connection):
-            notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
-        else:
-            specs[spec.name] = spec
+    # Tools are also listed where no hub runs. The pool starts no process unless a schema needs one.
+    with closing(ComputePool()) as pool:
+        for spec in chain(tools, prompts):
+            await connection.share.turn()
+            taken = spec.name in specs or spec.name == RESOURCES
+            if problem := "its name is taken" if taken else await _problem(spec, connection, pool):
+                notes.append(f"{quoted(spec.name)} was left out, because {problem}.")
+            else:
+                specs[spec.name] = spec
     if "resources" in connection.capabilities:
         specs[RESOURCES] = await resources(connection, redactor, notes)
     return list(specs.values()), notes
@@ -79,12 +82,15 @@ async def _pages(connection: McpConnection, method: str, field: str) -> list[Any
     return listed
 
 
-def _problem(spec: ToolSpec, connection: McpConnection) -> str:
+async def _problem(spec: ToolSpec, connection: McpConnection, pool: ComputePool) -> str:
     if not _NAME.fullmatch(spec.name):
         return "its name is empty or too long"
     try:
-        jsonschema_rs.validator_for(spec.input_schema, offline=True)
-    except ValueError:
+        if not compile_if_cheap(spec.input_schema):
+            await pool.run(require_valid, spec.input_schema)
+    except OverBudget:
+        return "its input schema takes too much time or memory to compile"
+    except (ToolError, ValueError):
         return "its input schema is not valid JSON Schema"
     if connection.modern and connection.has_headers and inbound.find_invalid_x_mcp_header(spec.input_schema):
         return "its input schema has an x-mcp-header that MCP does not allow"

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from toolhub.contracts import CallContext, JsonObject, Kind, Placement, ToolError, ToolSpec
-from toolhub.guards.fair_share import current_lane, using
-from toolhub.guards.pacing import paced
+from toolhub.guards.fairness.pacing import paced
+from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pool import Pool, TimedOut

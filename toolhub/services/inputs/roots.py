@@ -43,7 +43,7 @@ class RootSettings(Input):
     max_file_bytes: Annotated[ByteCount | None, Mark.PLATFORM_ONLY] = None
     """The largest file that tools may read or write, in bytes."""
     quota_bytes: Annotated[ByteCount | None, Mark.PLATFORM_ONLY] = None
-    """The most that its files may add up to, in bytes. A folder that Toolhub keeps has 1 GB unless you say."""
+    """The most that it may hold, in bytes, counting whole disk blocks. A folder that Toolhub keeps defaults to 1 GB."""
     allow_overlap: Annotated[bool, Mark.PLATFORM_ONLY] = False
     """Lets other tenants' roots overlap this one even when either is writable."""
 

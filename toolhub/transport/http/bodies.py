@@ -95,6 +95,7 @@ class BodyLimit:
 async def _senders_limit(path: str, headers: Headers) -> int:
     try:
         async with running_hub() as hub:
+            current_tenant.set(STRANGERS)
             if path.startswith("/admin/") and await hub.database.run(_is_from_an_admin, headers):
                 return MAX_ADMIN_BYTES
             if path.startswith("/api/") and await hub.database.run(_is_from_a_key, headers):

@@ -29,7 +29,7 @@ def require_tasks(request: Request) -> None:
 
 
 async def new_task(request: Request, job_id: str) -> JsonObject:
-    return {"resultType": "task", **_task(await waiting.find_job(request.hub, request.caller.principal, job_id))}
+    return {"resultType": "task", **_task(await waiting.peek_job(request.hub, request.caller.principal, job_id))}
 
 
 @handles("tasks/get", Task, MODERN_PROTOCOL_VERSIONS)
