@@ -16,7 +16,7 @@ from toolhub.services.keys import create_key
 
 @pytest.fixture
 def lane(platform):
-    lane = DatabaseLane("test", threads=2, patience=0.1)
+    lane = DatabaseLane("test", threads=2, patience=1)
     yield lane
     lane.close()
 

@@ -86,12 +86,12 @@ def test_tenants_dropped_from_a_full_cache_are_loaded_again(make_tenant, platfor
 def test_a_database_that_hangs_holds_up_neither_a_write_nor_a_stop(credentials, monkeypatch, caplog):
     back = threading.Event()
     monkeypatch.setattr(log, "store", lambda *entries: back.wait(120))
-    for module in (log, hubs):
-        monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
 
     async def scenario():
         async with Hub.running() as hub:
             caller = await identify(hub, *credentials)
+            for module in (log, hubs):
+                monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
             for _ in range(3):
                 with pytest.raises(Unavailable, match="does not answer"):
                     await call_tool(hub, caller, "write", {"seconds": 0}, Mock())

@@ -64,18 +64,20 @@ class _TimedConnection(psycopg.Connection[Any]):
 class WatchedConnection(_TimedConnection):
     #: Its unique `application_name`. Unlike a process id, that holds across a failover and through PgBouncer.
     session_name: str
-    _parameters: dict[str, Any]
+    _check_parameters: dict[str, Any]
 
     @classmethod
     def connect(cls, conninfo: str = "", **parameters: Any) -> Self:
         name = f"{parameters.get('application_name', '')[:38]} {_MARK}{secrets.token_hex(8)}".strip()
-        connection = super().connect(conninfo, **parameters | {"application_name": name})
-        connection.session_name, connection._parameters = name, parameters
+        named: dict[str, Any] = parameters | {"application_name": name}
+        connection = super().connect(conninfo, **named)
+        connection.session_name = name
+        connection._check_parameters = parameters | {"connect_timeout": SILENCE_SECONDS}
         return connection
 
     def is_lost(self, silent_seconds: float) -> bool:
         try:
-            with _TimedConnection.connect(**self._parameters | {"connect_timeout": SILENCE_SECONDS}) as other:
+            with _TimedConnection.connect(**self._check_parameters) as other:
                 if other.execute(_IS_RUNNING, [self.session_name]).rowcount:
                     other.execute(_END_ABANDONED_BLOCKERS, [self.session_name, _MARK])
                     return False
