@@ -33,9 +33,10 @@ def using(variable: ContextVar[_T], value: _T) -> Iterator[None]:
 
 
 class FairExecutor(ThreadPoolExecutor):
-    """A thread pool in which each tenant uses at most `share` threads a lane, and all take turns when it is busy.
+    """A thread pool in which each tenant uses at most `share` threads, and half as many more in each named lane.
 
     Work beyond a share waits in a queue of its own. It holds no thread there, and can be cancelled.
+    When all threads are busy, the queues take turns.
     """
 
     def __init__(self, name: str, threads: int, share: int) -> None:
@@ -47,15 +48,21 @@ class FairExecutor(ThreadPoolExecutor):
         self._turns: Counter[Hashable] = Counter()
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
-        return self.submit_for((current_tenant.get(), current_lane.get()), functools.partial(fn, *args, **kwargs))
+        lane = current_lane.get()
+        # Every further thread that computes makes all others wait longer for the interpreter's lock.
+        share = max(1, self._share // 2) if lane else self._share
+        return self._enqueue((current_tenant.get(), lane), functools.partial(fn, *args, **kwargs), share)
 
     def submit_for(self, owner: Hashable, work: Callable[[], _T]) -> Future[_T]:
         """Run work within the share of `owner`, whatever the current tenant and lane."""
+        return self._enqueue(owner, work, self._share)
+
+    def _enqueue(self, owner: Hashable, work: Callable[[], _T], share: int) -> Future[_T]:
         future = Future[_T]()
         future.add_done_callback(functools.partial(self._forget, owner))
         with self._queues_lock:
             self._queues.setdefault(owner, OrderedDict())[future] = work
-            if self._turns[owner] < self._share:
+            if self._turns[owner] < share:
                 super().submit(self._take_turn, owner)
                 self._turns[owner] += 1
         return future

@@ -15,6 +15,8 @@ _T = TypeVar("_T")
 class Lane(StrEnum):
     #: These wait for the child process that extracts a document's text.
     DOCUMENTS = "documents"
+    #: One call that reads fifty files may take seconds.
+    BATCHES = "batches"
     #: Listings and quick searches may wait for a root's watcher.
     WALKS = "walks"
     #: A search that runs as a job may take minutes.

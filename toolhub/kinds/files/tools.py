@@ -90,7 +90,7 @@ async def read_files(
     root: RootName = None,
 ) -> Result:
     """Read the first 200 lines of several text files."""
-    return await run_read(context, reading.read_files, context, root_named(context, root), paths)
+    return await Lane.BATCHES.run(context, reading.read_files, context, root_named(context, root), paths)
 
 
 @tools.tool(read_only=True)
