@@ -15,7 +15,7 @@ def measure(value: Any, limit: int) -> tuple[int, int] | None:
     integer counts as several values.
     """
     values, characters, depth = 0, 0, 0
-    level = [value if type(value) is dict or type(value) is list else [value]]
+    level: list[Any] = [value if type(value) is dict or type(value) is list else [value]]
     while level:
         depth += 1
         containers, level = level, []
