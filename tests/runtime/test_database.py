@@ -17,7 +17,7 @@ from toolhub.services.tenants.keys import create_key
 
 @pytest.fixture
 def lane(platform):
-    lane = DatabaseExecutor("test", threads=2, patience=0.1)
+    lane = DatabaseExecutor("test", threads=2, timeout=1)
     yield lane
     lane.close()
 
@@ -58,7 +58,7 @@ def test_a_transaction_that_work_leaves_open_is_rolled_back(platform):
 
 
 def test_one_tenants_backlog_leaves_threads_for_another():
-    lane, release = DatabaseExecutor("test", threads=4, patience=10), threading.Event()
+    lane, release = DatabaseExecutor("test", threads=4, timeout=10), threading.Event()
 
     async def scenario():
         current_tenant.set(1)

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import Error as DatabaseError
 
 from toolhub.calls.worker import running_hub
-from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.fairness.threads import STRANGERS, current_tenant
 from toolhub.guards.secrets import tokens
 from toolhub.runtime.hub import Hub
 from toolhub.services.installation.disk_space import disks

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 
 from django.db import Error as DatabaseError
 
-from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.fairness.threads import current_tenant, using
 from toolhub.models import ApiKey, Installation, Tenant
-from toolhub.runtime.access import Caller
+from toolhub.runtime.access import Caller, compiled_patterns
 from toolhub.runtime.database import DatabaseExecutor
 from toolhub.runtime.errors import Unavailable
 from toolhub.runtime.key_lookups import KeyLookups

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import Error as DatabaseError
@@ -200,7 +200,9 @@ class SourcePool:
         opened.calls += 1
         return opened
 
-    async def _open(self, tenant_id: int, key: _Key, source: SourceSnapshot, personal: CredentialSnapshot | None) -> OpenSource:
+    async def _open(
+        self, tenant_id: int, key: _Key, source: SourceSnapshot, personal: CredentialSnapshot | None
+    ) -> OpenSource:
         # Importing a kind, and validating settings with thousands of tools, are too slow for the event loop.
         settings = await asyncio.to_thread(_read_settings, source, personal, self._configs)
         sources = self._by_tenant.setdefault(tenant_id, {})

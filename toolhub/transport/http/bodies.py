@@ -13,6 +13,7 @@ from django.db import Error as DatabaseError
 from django.http import HttpRequest, parse_cookie
 
 from toolhub.calls.worker import running_hub
+from toolhub.guards.fairness.threads import STRANGERS, current_tenant
 from toolhub.services.actors import Actor
 from toolhub.services.tenants.keys import use_provisioning_key
 from toolhub.transport.allowances import Budget
