@@ -31,7 +31,7 @@ from toolhub.runtime.source_pool import SourcePool
 #: A process runs this many jobs at once when there is no Redis.
 JOB_SLOTS = 16
 #: Threads are started on demand. With asyncio's default few, a handful of waiting calls would stall every tenant.
-TOOL_THREADS = 64
+TOOL_THREADS = 256
 #: One tenant may use this many of those threads at once.
 TENANT_THREADS = 4
 #: A shutdown waits this long for running calls, and as long again for jobs that cannot be repeated.
