@@ -121,7 +121,7 @@ class RecordingParser(argparse.ArgumentParser):
     def add_subparsers(self, **options) -> "RecordingParser":
         return self
 
-    def add_parser(self, name: str, help: str) -> "RecordingParser":
+    def add_parser(self, name: str, help: str, **options) -> "RecordingParser":
         self.subcommands.append((name, help, RecordingParser()))
         return self.subcommands[-1][2]
 
