@@ -343,5 +343,5 @@ async def test_an_oauth_token_is_shared_renewed_when_withdrawn_and_never_echoed(
             valid.clear()
             replies = await asyncio.gather(*(api.request("POST", "/") for _ in range(5)))
             assert ({(each.status, each.body) for each in replies}, len(valid)) == ({(200, b"***")}, 1)
-        with pytest.raises(ToolError, match=r"HTTP 401 \('invalid_client'\)"):
+        with pytest.raises(ToolError, match=r"HTTP 401 \(invalid_client\)"):
             await service(**oauth, oauth_client_secret="wrong").request("GET", "/")

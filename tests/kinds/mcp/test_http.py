@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tests.support.clients import LEGACY, MODERN, messages_of
 from tests.support.processes import eventually
 from toolhub.guards.outbound.exchange import Reply
-from toolhub.kinds.mcp.events import Body
+from toolhub.kinds.mcp.events import ReplyParser
 from toolhub.services.errors import Invalid
 
 pytestmark = pytest.mark.once
@@ -125,7 +125,10 @@ def test_a_flood_of_events_arrives_whole_and_in_order_but_too_many_values_do_not
 @given(st.lists(st.text("ab é", min_size=1)), st.sampled_from(["\n", "\r", "\r\n"]), st.integers(1, 9))
 def test_events_are_the_same_wherever_the_stream_is_cut(texts, end, size):
     heard = []
-    body, head = Body(lambda *event: heard.append(event[1:])), Reply(200, {b"content-type": b"text/event-stream"}, b"")
+    body, head = (
+        ReplyParser(lambda *event: heard.append(event[1:])),
+        Reply(200, {b"content-type": b"text/event-stream"}, b""),
+    )
     stream = "".join(f": note{end}event: x{end}data: {text}{end}data:2{end}{end}" for text in texts).encode()
     for start in range(0, len(stream), size):
         body.feed(head, stream[start : start + size])
@@ -206,6 +209,9 @@ def test_a_failure_to_connect_names_the_cause_without_waiting(moody, make_source
 
 def test_events_follow_the_standard_on_byte_order_marks_and_ids():
     heard = []
-    body, head = Body(lambda *event: heard.append(event[2])), Reply(200, {b"content-type": b"text/event-stream"}, b"")
+    body, head = (
+        ReplyParser(lambda *event: heard.append(event[2])),
+        Reply(200, {b"content-type": b"text/event-stream"}, b""),
+    )
     body.feed(head, "\ufeffdata: a\nid: 1\n\n\ufeffdata: b\nid: \0\n\n".encode())
     assert (heard, body.last_id) == ([b"a"], "1")
