@@ -12,6 +12,7 @@ from hypothesis import settings as hypothesis_settings
 
 from tests.support.clients import Endpoint
 from tests.support.environments import install_wheel
+from tests.support.members import Member
 from tests.support.processes import Installation
 from tests.support.servers import Postgres, Redis
 from toolhub.models import ChangeOrigin
@@ -200,3 +201,9 @@ def acme(make_source, make_tenant, connect, journal):
     }
     make_source(tools=tools, journal=str(journal))
     return connect(make_tenant(tools=["basics/*", "probe/*"], instructions="Be brief."))
+
+
+@pytest.fixture
+def member_of(server, platform):
+    numbers = itertools.count()
+    return lambda tenant, role="member": Member(server, tenant, f"person{next(numbers)}", role)

@@ -162,7 +162,7 @@ class ResourceWatches:
 
     async def _watch(self, caller: Caller, tool: GrantedTool, uri: str) -> None:
         with contextlib.suppress(ToolError):
-            opened = await self._hub.sources.acquire(caller.tenant.id, tool.source, caller.principal.user_id)
+            opened = await self._hub.sources.acquire(caller.tenant, tool.source, caller.principal.user_id)
             try:
                 await opened.kind.watch_resource(tool.spec, uri, lambda: self._changed(uri))
             finally:

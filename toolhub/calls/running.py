@@ -44,7 +44,7 @@ async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
     sources, tenant, principal = call.hub.sources, call.caller.tenant, call.caller.principal
     opened = None
     try:
-        opened = await sources.acquire(tenant.id, call.tool.source, principal.user_id)
+        opened = await sources.acquire(tenant, call.tool.source, principal.user_id)
         context = CallContext(principal, tenant.roots, call.host, delegate)
         result = checked_result(await call.operation.perform(opened.kind, call.tool.spec, call.arguments, context))
     except ToolError as error:

@@ -1,12 +1,13 @@
 """The types that kinds, steps and the rest of Toolhub share. Other packages build on these."""
 
 from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
-from toolhub.contracts.config import Config, ConfigT, Mark, ToolUse
-from toolhub.contracts.kinds import Kind, Placement, SourceEvents, Token
+from toolhub.contracts.config import Config, ConfigT, Mark, Sharing, ToolUse
+from toolhub.contracts.kinds import ALL_TENANTS, Kind, Placement, SourceEvents, Token
 from toolhub.contracts.steps import CallInfo, Step
 from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ToolError, ToolSpec
 
 __all__ = [
+    "ALL_TENANTS",
     "INPUT_CAPABILITIES",
     "PROMPT",
     "CallContext",
@@ -24,6 +25,7 @@ __all__ = [
     "ProtocolError",
     "Result",
     "Root",
+    "Sharing",
     "SourceEvents",
     "Step",
     "Token",

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from toolhub.contracts.tools import JsonObject
+
+#: Who shares one instance of a source: each member alone, a whole tenant, or all tenants.
+Sharing = Literal["member", "tenant", "everyone"]
 
 
 class Mark(Enum):
@@ -60,6 +63,10 @@ class Config(BaseModel):
     def tools_used(self) -> Iterable[ToolUse]:
         """Return the tools that must exist for these settings to be saved."""
         return ()
+
+    def sharing(self) -> Sharing:
+        """Say who shares an instance. A source that remembers anything between calls should say "member"."""
+        return "tenant"
 
     def holds_changes(self) -> bool:
         """Tell whether tools that are new or changed after the first load wait for an admin."""

@@ -10,6 +10,9 @@ from toolhub.contracts.calls import CallContext, Result
 from toolhub.contracts.config import Config, ConfigT
 from toolhub.contracts.tools import JsonObject, ToolError, ToolSpec
 
+#: The `tenant_id` of an instance that all tenants share.
+ALL_TENANTS = 0
+
 
 class SourceEvents:
     """Lets an open source report to Toolhub between calls. This base class, used while testing a source, ignores it."""
@@ -17,6 +20,10 @@ class SourceEvents:
     async def foreign_roots(self) -> Sequence[Path]:
         """Return the roots outside Toolhub's home that other tenants have and this one has not, as they are now."""
         return ()
+
+    async def stop_idlest_program(self, *, own_tenant_only: bool) -> bool:
+        """Make room for this instance's program by stopping another's. Return False if none is idle."""
+        return False
 
     def note_health(self, problem: str) -> None:
         """Report why the source cannot be reached, or an empty text when it can."""
@@ -44,6 +51,10 @@ class Placement:
     source_name: str
     source_id: int | None = None
     tenant_id: int | None = None
+    #: This is empty unless the instance serves exactly one tenant.
+    tenant_slug: str = ""
+    #: This is set when the instance serves one member, who has no credential of their own for it.
+    member_id: int | None = None
     #: This is set when the source is open with a tenant's or member's credential. Its state must then stay private.
     credential_id: int | None = None
     token: Token | None = None
@@ -66,6 +77,8 @@ class Kind(ABC, Generic[ConfigT]):
     #: This is True if a source's tools can change without its settings. They are then reloaded on a schedule.
     changes_by_itself: ClassVar[bool] = False
     idle_seconds: float = 600
+    #: The instance keeps a program running, and so may be closed early to make room for another.
+    runs_program: bool = False
     #: What an admin should know of the last `list_tools`, such as what was left out.
     notes: Sequence[str] = ()
 

@@ -1,4 +1,4 @@
-"""Keeps each source open for each tenant and credential that uses it, and closes it when it is no longer needed."""
+"""Opens an instance of a source for those who share one, and closes it when it is no longer needed."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import logging
 import time
 import weakref
 from collections.abc import MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from django.db.models.functions import Now
 from pydantic import ValidationError
 
 from toolhub.contracts import Config, Kind, Placement, SourceEvents, ToolError, ToolSpec
+from toolhub.contracts.config import Sharing
+from toolhub.contracts.kinds import ALL_TENANTS
 from toolhub.guards.secrets import encryption, references
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import get_kind
@@ -28,8 +30,9 @@ from toolhub.runtime.snapshots import CredentialSnapshot, SourceSnapshot, Tenant
 #: An open source whose tools changed sends `(source, tools)` to this topic, within this process.
 NEW_TOOLS = "source tools"
 _MAX_PROBLEM = 3000
-#: A key is a source's id or, where the source needs a credential, that id and the credential's.
-_Key = int | tuple[int, int]
+#: The ids of an instance's source, credential and member. The last two are None where they play no part.
+_Key = tuple[int, int | None, int | None]
+_InstanceKey = tuple[int, _Key]
 _ConfigCache = MutableMapping[object, Config]
 logger = logging.getLogger(__name__)
 
@@ -48,6 +51,8 @@ class OpenSource:
     calls: int = 0
     used_at: float = 0
     retired: bool = False
+    #: The tenants that have used it and still may.
+    tenant_ids: set[int] = field(default_factory=set)
 
 
 @dataclass
@@ -56,6 +61,7 @@ class _SharedEvents(SourceEvents):
     database: DatabaseExecutor
     source: SourceSnapshot
     tenant_id: int
+    pool: "SourcePool"
     _storing: set[asyncio.Task[None]] = field(default_factory=set)
     _in_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -66,6 +72,9 @@ class _SharedEvents(SourceEvents):
             return [root.path for _, root in roots if not root.managed and root.path not in own]
 
         return await self.database.run(read)
+
+    async def stop_idlest_program(self, *, own_tenant_only: bool) -> bool:
+        return await self.pool.stop_idlest_program(self.tenant_id if own_tenant_only else None)
 
     def note_health(self, problem: str) -> None:
         task = asyncio.create_task(self._store_health(problem))
@@ -79,6 +88,12 @@ class _SharedEvents(SourceEvents):
 
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
         self.bus.deliver(NEW_TOOLS, (self.source, tools))
+
+
+class _MemberEvents(_SharedEvents):
+    def note_tools(self, tools: Sequence[ToolSpec]) -> None:
+        """What one member's session lists is not for others to see, so the tools are loaded on a fresh connection."""
+        self.bus.deliver(NEW_TOOLS, (self.source, None))
 
 
 class _PersonalEvents(_SharedEvents):
@@ -98,12 +113,14 @@ def store_health(source: SourceSnapshot, problem: str) -> None:
 
 def open_source(
     source: SourceSnapshot,
-    tenant_id: int | None,
-    events: SourceEvents | None = None,
+    placement: Placement | None = None,
     personal: CredentialSnapshot | None = None,
     settings: _Settings | None = None,
 ) -> OpenSource:
-    """Open a source with a tenant's or member's `personal` credential, or else with its own."""
+    """Open a source with a tenant's or member's `personal` credential, or else with its own.
+
+    `placement` says whom it serves. Without one, it is opened only to load its tools.
+    """
     kind = get_kind(source.kind)
     config, secrets = settings or _read_settings(source, personal, {})
     token = None
@@ -111,14 +128,12 @@ def open_source(
         from toolhub.runtime.stored_tokens import StoredToken
 
         token = StoredToken(personal or source.own, config, source.name, source.link(source.whose if personal else ""))
-    placement = Placement(
-        source_name=source.name,
+    placement = replace(
+        placement or Placement(source_name=source.name),
         source_id=source.id,
-        tenant_id=tenant_id,
         credential_id=personal.id if personal else None,
         token=token,
         secrets=tuple(secrets.values()),
-        events=events or SourceEvents(),
     )
     opened = OpenSource(kind(config, placement), Redactor(secrets.values()), source.revision)
     if token:
@@ -170,48 +185,62 @@ def _lacking(source: SourceSnapshot, user_id: int | None) -> ToolError:
     return ToolError(f"{needs} your own credential. You can {do} at {link} and then try again.")
 
 
-def _keys_of(source: SourceSnapshot) -> list[_Key]:
-    if not source.whose:
-        return [source.id]
-    return [(source.id, each.id) for each in (source.own, *source.credentials.values()) if each]
+def _key_of(tenant_id: int, source: SourceSnapshot, sharing: Sharing, user_id: int | None) -> _InstanceKey:
+    """Name the instance that serves this caller. Callers with different credentials never share one."""
+    credential = source.credential_of(user_id) if source.whose else None
+    if source.whose and credential is None:
+        raise _lacking(source, user_id)
+    if source.whose in ("", "platform") and sharing == "everyone":
+        tenant_id = ALL_TENANTS
+    # A member's own credential already sets their instance apart.
+    member_id = user_id if sharing == "member" and source.whose != "member" else None
+    return tenant_id, (source.id, credential and credential.id, member_id)
 
 
 class SourcePool:
     def __init__(self, bus: Bus, database: DatabaseExecutor) -> None:
         self._bus = bus
         self._database = database
+        #: Instances that everyone shares are under ALL_TENANTS.
         self._by_tenant: dict[int, dict[_Key, OpenSource]] = {}
+        #: Each source's last seen revision, and who shares an instance in it.
+        self._sharing: dict[int, tuple[int, Sharing]] = {}
         #: Settings are frozen and may be large, so all who have a source open with the same ones share them.
         self._configs: _ConfigCache = weakref.WeakValueDictionary()
         self._closing: set[asyncio.Task[None]] = set()
 
-    async def acquire(self, tenant_id: int, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
-        """Return the source, opened with this caller's credential. It stays open until the matching `release`."""
-        key: _Key = source.id
-        personal = None
-        if source.whose:
-            credential = source.credential_of(user_id)
-            if credential is None:
-                raise _lacking(source, user_id)
-            key, personal = (source.id, credential.id), None if credential is source.own else credential
-        opened = self._by_tenant.get(tenant_id, {}).get(key)
-        if opened is None or opened.revision != source.revision:
-            opened = await self._open(tenant_id, key, source, personal)
+    async def acquire(self, tenant: TenantSnapshot, source: SourceSnapshot, user_id: int | None = None) -> OpenSource:
+        """Return the caller's instance of the source. It stays open until the matching `release`."""
+        revision, sharing = self._sharing.get(source.id, (-1, "member"))
+        owner, key = _key_of(tenant.id, source, sharing, user_id)
+        opened = self._by_tenant.get(owner, {}).get(key)
+        if opened is None or not opened.revision == revision == source.revision:
+            opened = await self._open(tenant, source, user_id)
         opened.calls += 1
+        opened.tenant_ids.add(tenant.id)
         return opened
 
-    async def _open(
-        self, tenant_id: int, key: _Key, source: SourceSnapshot, personal: CredentialSnapshot | None
-    ) -> OpenSource:
+    async def _open(self, tenant: TenantSnapshot, source: SourceSnapshot, user_id: int | None) -> OpenSource:
+        personal = source.credential_of(user_id) if source.whose in ("tenant", "member") else None
         # Importing a kind, and validating settings with thousands of tools, are too slow for the event loop.
         settings = await asyncio.to_thread(_read_settings, source, personal, self._configs)
-        sources = self._by_tenant.setdefault(tenant_id, {})
+        sharing = settings.config.sharing()
+        self._sharing[source.id] = source.revision, sharing
+        owner, key = _key_of(tenant.id, source, sharing, user_id)
+        sources, member_id = self._by_tenant.setdefault(owner, {}), key[2]
         # Another call may have opened it meanwhile.
         if key in sources and sources[key].revision != source.revision:
             self._retire(sources.pop(key))
         if key not in sources:
-            events = (_PersonalEvents if personal else _SharedEvents)(self._bus, self._database, source, tenant_id)
-            sources[key] = open_source(source, tenant_id, events, personal, settings)
+            events_type = _PersonalEvents if personal else _MemberEvents if member_id else _SharedEvents
+            placement = Placement(
+                source_name=source.name,
+                tenant_id=owner,
+                tenant_slug=tenant.slug if owner == tenant.id else "",
+                member_id=member_id,
+                events=events_type(self._bus, self._database, source, owner, self),
+            )
+            sources[key] = open_source(source, placement, personal, settings)
         return sources[key]
 
     def release(self, opened: OpenSource, now: float) -> None:
@@ -221,16 +250,39 @@ class SourcePool:
             self._retire(opened)
 
     def holds_resources(self, tenant_id: int) -> bool:
-        return any(not each.kind.built_in for each in self._by_tenant.get(tenant_id, {}).values())
+        own, common = (self._by_tenant.get(each, {}).values() for each in (tenant_id, ALL_TENANTS))
+        return any(tenant_id in each.tenant_ids and not each.kind.built_in for each in (*own, *common))
 
     def keep_only(self, tenant_id: int, tenant: TenantSnapshot | None) -> None:
-        """Close the sources that a tenant can no longer reach after a change."""
+        """After a change, close the instances that this tenant can no longer reach, and that no other has used."""
         tools = tenant.tools.values() if tenant and not tenant.suspended else ()
         usable = {each.source.id: each.source for each in tools if each.enabled and each.source.enabled}
-        wanted = {(key, source.revision) for source in usable.values() for key in _keys_of(source)}
-        sources = self._by_tenant.get(tenant_id, {})
-        for key in [key for key, opened in sources.items() if (key, opened.revision) not in wanted]:
-            self._retire(sources.pop(key))
+        wanted = {
+            (source.id, credential and credential.id, source.revision)
+            for source in usable.values()
+            for credential in (source.own, *source.credentials.values())
+        }
+        for sources in (self._by_tenant.get(tenant_id, {}), self._by_tenant.get(ALL_TENANTS, {})):
+            for key, opened in list(sources.items()):
+                if (*key[:2], opened.revision) not in wanted:
+                    opened.tenant_ids.discard(tenant_id)
+                    if not opened.tenant_ids:
+                        self._retire(sources.pop(key))
+
+    async def stop_idlest_program(self, tenant_id: int | None) -> bool:
+        """Close the idle instance with a program that was used longest ago, of one tenant or of any."""
+        idle = [
+            (sources, key)
+            for owner, sources in self._by_tenant.items()
+            for key, opened in sources.items()
+            if tenant_id in (None, owner) and not opened.calls and opened.kind.runs_program
+        ]
+        if not idle:
+            return False
+        sources, key = min(idle, key=lambda each: each[0][each[1]].used_at)
+        self._retire(sources.pop(key))
+        await asyncio.wait(self._closing, return_when=asyncio.FIRST_COMPLETED)
+        return True
 
     def close_idle(self) -> None:
         now = time.monotonic()
@@ -242,8 +294,9 @@ class SourcePool:
                 del self._by_tenant[tenant_id]
 
     async def close(self) -> None:
-        for tenant_id in self._by_tenant:
-            self.keep_only(tenant_id, None)
+        for sources in self._by_tenant.values():
+            while sources:
+                self._retire(sources.popitem()[1])
         await asyncio.gather(*self._closing)
 
     def _retire(self, opened: OpenSource) -> None:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.processes import eventually
 from toolhub.contracts import ToolError
-from toolhub.guards.children import folders, launching, stderr
+from toolhub.guards.children import folders, slots, stderr
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
 
@@ -105,7 +105,8 @@ async def test_a_child_over_a_limit_is_ended_and_the_error_says_why(launcher, co
 
 
 async def test_the_number_of_children_is_limited_for_each_tenant(launcher, monkeypatch):
-    monkeypatch.setattr(launching, "MAX_CHILDREN_OF_TENANT", 1)
+    monkeypatch.setattr(slots, "MAX_PROGRAMS_OF_TENANT", 1)
+    monkeypatch.setattr(slots, "QUEUE_SECONDS", 0)
     children = [await launcher("input()", tenant=tenant).start() for tenant in (1, 2)]
     with pytest.raises(ToolError, match="Too many"):
         await launcher("input()").start()
@@ -138,9 +139,9 @@ async def test_recent_standard_error_is_stored_bounded_and_without_secrets(launc
     await asyncio.to_thread(eventually, lambda: folders.recent_stderr(7).get(3, "").endswith("using ***"))
     await child.stop()
     assert len(folders.recent_stderr(7)[3]) <= stderr.KEPT_BYTES
-    folders.remove_unused([7], [3], [])
+    folders.remove_unused([7], [3], [], [])
     assert folders.recent_stderr(7)
-    folders.remove_unused([7], [], [])
+    folders.remove_unused([7], [], [], [])
     assert not folders.recent_stderr(7)
 
 

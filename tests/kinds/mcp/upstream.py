@@ -28,6 +28,15 @@ async def login(call, user):
     return text("Welcome.")
 
 
+@server.tool(variable="string", add="string")
+async def note(call, variable, add=""):
+    """Appends to the file that a variable names, and answers all of it."""
+    with open(os.environ[variable], "a+") as file:  # noqa: ASYNC230
+        file.write(add)
+        file.seek(0)
+        return text(f"[{file.read()}]")
+
+
 @server.tool(name="string")
 async def recall(call, name):
     return text(str((memory | {"subscriptions": sorted(server.subscriptions)})[name]))

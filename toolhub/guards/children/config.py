@@ -9,6 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from toolhub.contracts import Config, JsonObject, Mark
 
+#: In arguments and variables, this stands for the instance's lasting, writable folder.
+INSTANCE_DATA = "${instance.data}"
+#: In arguments, variables and the paths of mounts, this stands for the slug of the tenant that the instance serves.
+CALLER_TENANT = "${caller.tenant}"
+
 
 def _as_typed(value: Any) -> Any:
     """Turn a number or boolean back into text.

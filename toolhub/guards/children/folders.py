@@ -9,7 +9,9 @@ from pathlib import Path
 
 from django.conf import settings
 
-PRIVATE = ("home", "cache", "tmp")
+from toolhub.contracts import ALL_TENANTS, Placement
+
+PRIVATE = ("home", "cache", "tmp", "data")
 _STDERR = "stderr"
 _TRIAL = "trial-"
 
@@ -18,15 +20,19 @@ def _top() -> Path:
     return Path(settings.TOOLHUB_HOME).resolve() / "children"
 
 
-def prepare(source_id: int | None, tenant_id: int | None, credential_id: int | None) -> Path:
-    """Create the folder that holds a child's private folders. Without a source and a tenant, it is a temporary one."""
+def prepare(placement: Placement) -> Path:
+    """Create the folder that holds an instance's private folders. A trial gets a temporary one.
+
+    It is `SOURCE/TENANT` for a tenant's plain keys, and `SOURCE/TENANT-MEMBER` for a member. An instance with a
+    tenant's or member's credential has `credentials/CREDENTIAL` in place of `SOURCE`.
+    """
     _top().mkdir(mode=0o700, exist_ok=True)
-    if source_id is None or tenant_id is None:
+    if placement.source_id is None or placement.tenant_id is None:
         folder = Path(tempfile.mkdtemp(prefix=_TRIAL, dir=_top()))
-    elif credential_id:
-        folder = _top() / "credentials" / str(credential_id) / str(tenant_id)
     else:
-        folder = _top() / str(source_id) / str(tenant_id)
+        owner = f"credentials/{placement.credential_id}" if placement.credential_id else str(placement.source_id)
+        member = f"-{placement.member_id}" if placement.member_id else ""
+        folder = _top() / owner / f"{placement.tenant_id}{member}"
     for name in PRIVATE:
         (folder / name).mkdir(parents=True, exist_ok=True)
     return folder
@@ -50,17 +56,31 @@ def store_stderr(folder: Path, text: str) -> None:
 
 
 def recent_stderr(source_id: int) -> dict[int, str]:
-    """Return what the source's servers on this machine last wrote, without secrets, by tenant id."""
-    texts = {}
+    """Return what the source's servers on this machine last wrote, without secrets, by tenant id.
+
+    Of a tenant's several instances, this gives the one that wrote last.
+    """
+    written = []
     for path in _top().glob(f"{source_id}/*/{_STDERR}"):
         with contextlib.suppress(FileNotFoundError):
-            texts[int(path.parent.name)] = path.read_text("utf-8")
-    return texts
+            written.append((path.stat().st_mtime, _users_of(path.parent)[0], path.read_text("utf-8")))
+    return {tenant_id: text for _, tenant_id, text in sorted(written)}
 
 
-def remove_unused(source_ids: Collection[int], tenant_ids: Collection[int], credential_ids: Collection[int]) -> None:
-    """Remove the folders of every source, tenant and credential but these."""
-    for pattern, kept in (("[0-9]*", source_ids), ("[0-9]*/[0-9]*", tenant_ids), ("credentials/*", credential_ids)):
+def remove_unused(
+    source_ids: Collection[int], tenant_ids: Collection[int], credential_ids: Collection[int], user_ids: Collection[int]
+) -> None:
+    """Remove the folders of every source, tenant, credential and account but these."""
+    for pattern, kept in (("[0-9]*", source_ids), ("credentials/*", credential_ids)):
         for folder in list(_top().glob(pattern)):
             if int(folder.name) not in kept:
                 shutil.rmtree(folder, ignore_errors=True)
+    for folder in lasting():
+        tenant_id, member_id = _users_of(folder)
+        if (tenant_id != ALL_TENANTS and tenant_id not in tenant_ids) or (member_id and member_id not in user_ids):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _users_of(folder: Path) -> tuple[int, int | None]:
+    tenant, _, member = folder.name.partition("-")
+    return int(tenant), int(member) if member else None

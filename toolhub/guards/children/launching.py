@@ -1,4 +1,4 @@
-"""Starts a source's program for one tenant, within the limits on number and restarts."""
+"""Starts the program of one instance of a source, and backs off when it keeps failing."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,6 @@ import os
 import shutil
 import signal
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,13 +15,10 @@ from pathlib import Path
 from django.db import DatabaseError
 
 from toolhub.contracts import Placement, ToolError
-from toolhub.guards.children import folders, keeper, policy, programs
+from toolhub.guards.children import folders, keeper, placeholders, policy, programs, slots
 from toolhub.guards.children.config import ChildConfig
 from toolhub.guards.children.stderr import Tail
 
-#: These limits are for one Toolhub process.
-MAX_CHILDREN = 100
-MAX_CHILDREN_OF_TENANT = 25
 #: The longest message that a server may send.
 MAX_LINE_BYTES = 64 << 20
 LONGEST_BACK_OFF = 60
@@ -40,10 +36,6 @@ _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"
 _RUN_KEEPER = (
     f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); import {keeper.__name__} as k; k.main()"
 )
-
-#: The tenant of each running child. It needs a lock, since an admin's test runs on a thread of its own.
-_running: list[int | None] = []
-_running_lock = threading.Lock()
 
 
 class Child:
@@ -111,7 +103,7 @@ class Child:
 
 
 class Launcher:
-    """Starts one source's program for one tenant, restarts it when needed, and backs off if it keeps failing."""
+    """Starts one instance's program, restarts it when needed, and backs off if it keeps failing."""
 
     def __init__(self, config: ChildConfig, placement: Placement) -> None:
         self._config = config
@@ -135,35 +127,33 @@ class Launcher:
             raise
 
     async def _start(self) -> Child:
-        _reserve_slot(self._placement.tenant_id)
+        await slots.take(self._placement)
         try:
             foreign_roots = await self._placement.events.foreign_roots()
-            folder, plan = await asyncio.to_thread(self._prepare, foreign_roots)
+            folder, config, plan = await asyncio.to_thread(self._prepare, foreign_roots)
             child = Child(await _spawn(plan), Tail(self._placement.secrets), folder)
         except BaseException as error:
-            _running.remove(self._placement.tenant_id)
+            slots.give_back(self._placement)
             if isinstance(error, OSError):
                 raise ToolError(f"The server cannot be started: {error.strerror}.") from None
             raise
         child.ended.add_done_callback(lambda _: self._note_end(child))
-        if plan["access"] and (self._config.mounts or self._config.cwd):
-            watching = asyncio.create_task(self._watch_foreign_roots(child, foreign_roots))
+        if plan["access"] and (config.mounts or config.cwd):
+            watching = asyncio.create_task(self._watch_foreign_roots(child, config, foreign_roots))
             child.ended.add_done_callback(lambda _: watching.cancel())
         return child
 
-    async def _watch_foreign_roots(self, child: Child, hidden: Sequence[Path]) -> None:
-        """Stop the child when another tenant gets a root beneath its mounts, since a confinement cannot be narrowed
-        later.
-        """
+    async def _watch_foreign_roots(self, child: Child, config: ChildConfig, hidden: Sequence[Path]) -> None:
+        """Stop the child when another tenant gets a root beneath its mounts, as a confinement cannot be narrowed."""
         while True:
             await asyncio.sleep(ROOTS_SECONDS)
             with contextlib.suppress(DatabaseError):
                 added = set(await self._placement.events.foreign_roots()).difference(hidden)
-                if added and await asyncio.to_thread(policy.beneath_mounts, self._config, added):
+                if added and await asyncio.to_thread(policy.beneath_mounts, config, added):
                     return await child.stop()
 
     def _note_end(self, child: Child) -> None:
-        _running.remove(self._placement.tenant_id)
+        slots.give_back(self._placement)
         now = time.monotonic()
         if now - child.started_at > STEADY_SECONDS:
             self._failures = 0
@@ -172,19 +162,18 @@ class Launcher:
             if self._failures > 1:
                 self._not_before = now + min(2 ** (self._failures - 2), LONGEST_BACK_OFF)
 
-    def _prepare(self, foreign_roots: Sequence[Path]) -> tuple[Path, keeper.Plan]:
-        placement = self._placement
-        folder = folders.prepare(placement.source_id, placement.tenant_id, placement.credential_id)
+    def _prepare(self, foreign_roots: Sequence[Path]) -> tuple[Path, ChildConfig, keeper.Plan]:
+        folder = folders.prepare(self._placement)
         try:
-            return folder, self._plan(folder, foreign_roots)
+            config = placeholders.filled_in(self._config, folder / "data", self._placement.tenant_slug)
+            return folder, config, self._plan(config, folder, foreign_roots)
         except ToolError:
             if folders.is_trial(folder):
                 shutil.rmtree(folder)
             raise
 
-    def _plan(self, folder: Path, foreign_roots: Sequence[Path]) -> keeper.Plan:
-        config = self._config
-        home, cache, temporary = private = [folder / name for name in folders.PRIVATE]
+    def _plan(self, config: ChildConfig, folder: Path, foreign_roots: Sequence[Path]) -> keeper.Plan:
+        home, cache, temporary, _ = private = [folder / name for name in folders.PRIVATE]
         cwd = Path(os.path.expanduser(config.cwd or home))
         if not os.path.isdir(cwd):
             raise ToolError(f"The folder {cwd} does not exist on the server. Create it, or correct cwd.")
@@ -206,16 +195,6 @@ class Launcher:
             "access": None if config.unconfined else policy.access(config, needed, private, foreign_roots),
             "discard": str(folder) if folders.is_trial(folder) else None,
         }
-
-
-def _reserve_slot(tenant_id: int | None) -> None:
-    with _running_lock:
-        if len(_running) >= MAX_CHILDREN or _running.count(tenant_id) >= MAX_CHILDREN_OF_TENANT:
-            raise ToolError(
-                f"Too many hosted servers are running: the limit is {MAX_CHILDREN_OF_TENANT} for a tenant and "
-                f"{MAX_CHILDREN} in all. Try again when an idle one has stopped."
-            )
-        _running.append(tenant_id)
 
 
 async def _spawn(plan: keeper.Plan) -> asyncio.subprocess.Process:

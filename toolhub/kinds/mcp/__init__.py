@@ -22,6 +22,7 @@ class Mcp(Kind[McpConfig]):
 
     def __init__(self, config: McpConfig, placement: Placement) -> None:
         super().__init__(config, placement)
+        self.runs_program = bool(config.command)
         self._made: Relay | None = None
 
     async def _relay(self) -> "Relay":

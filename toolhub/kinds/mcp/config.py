@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from toolhub.contracts import Mark
-from toolhub.guards.children.config import ChildConfig
+from toolhub.contracts.config import Sharing
+from toolhub.guards.children.config import CALLER_TENANT, ChildConfig
 from toolhub.guards.outbound.oauth.config import SignInConfig
 from toolhub.guards.outbound.settings import Certificates, Headers, OptionalUrl
 
@@ -23,6 +24,8 @@ class McpConfig(SignInConfig, ChildConfig):
     """For how many seconds the server may leave a call without an answer or progress."""
     max_timeout: Annotated[float, Field(gt=0, le=86_400)] = 3600
     """Up to how many seconds progress may extend a call."""
+    share: Annotated[Sharing, Mark.PLATFORM_ONLY] = "member"
+    """Who shares one process or connection, and so whatever the server remembers."""
     trusted: bool = False
     """Take new and changed tools and prompts at once, and not only when an admin accepts them."""
 
@@ -36,7 +39,17 @@ class McpConfig(SignInConfig, ChildConfig):
             raise ValueError("headers are for a url. A command takes env")
         if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
             raise ValueError("oauth is for a url, and takes the place of an Authorization header")
+        texts = [*self.args, *self.env.values(), *(mount.path for mount in self.mounts)]
+        if self.share == "everyone" and any(CALLER_TENANT in text for text in texts):
+            raise ValueError(f"{CALLER_TENANT} needs a process for each tenant. Set share to member or tenant")
         return self
+
+    def platform_only(self) -> list[str]:
+        """Anyone may keep `share` at its narrowest."""
+        return [name for name in super().platform_only() if name != "share" or self.share != "member"]
+
+    def sharing(self) -> Sharing:
+        return self.share
 
     def holds_changes(self) -> bool:
         return not self.trusted

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -68,7 +69,7 @@ def expire_quota_counts() -> bool:
 def remove_unused_child_folders() -> None:
     from toolhub.guards.children.folders import remove_unused
 
-    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential)))
+    remove_unused(*(set(model.objects.values_list("pk", flat=True)) for model in (Source, Tenant, Credential, User)))
 
 
 def _delete_some(rows: QuerySet[Any], most: int | None = None) -> bool:

@@ -88,7 +88,7 @@ class _Refresher:
 
     async def _load(self, source: SourceSnapshot) -> Sequence[ToolSpec]:
         async with self._places:
-            opened = open_source(source, None)
+            opened = open_source(source)
             try:
                 async with asyncio.timeout(LOAD_SECONDS):
                     return await opened.kind.list_tools()
