@@ -18,7 +18,7 @@ from bench.servers import HIGH_LIMIT, Toolhub
 FILL = """
 import json
 from django.db import connection, transaction
-from toolhub.guards import tokens
+from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Grant, Tenant
 with transaction.atomic():
     first, wide = Tenant.objects.get(slug="t0"), Tenant.objects.get(slug="wide")

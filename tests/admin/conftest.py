@@ -10,7 +10,7 @@ from toolhub.models import Membership
 
 @pytest.fixture
 def log_in(platform):
-    """Answers a client for a new platform admin or, given tenants, for a new admin of those."""
+    """Return a client for a new platform admin or, given tenants, for a new admin of those."""
 
     numbers = itertools.count()
 

@@ -149,7 +149,7 @@ def text_of(response):
 
 
 def walk(client, under, methods, bodies, own_rows):
-    """Answers what was found of the other tenant, and how many pages answered with the walker's own."""
+    """Return what was found of the other tenant, and how many pages answered with the walker's own."""
     found, own_pages = [], 0
     queries = [{}, {"tenant": OTHER.name}, {"key": OTHER.id}, {"source": OTHER.name}, {"q": "zq"}, {"tool": OWN.name}]
     for path in paths(under):

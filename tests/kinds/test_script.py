@@ -15,7 +15,7 @@ PROBE = {"echo": {}, "wait": {"does": "wait"}, "write": {"read_only": False}, "s
 
 @pytest.fixture
 def scripted(make_source, make_tenant, connect, tmp_path):
-    """Answers a host that has the probe's tools, `basics`, `run_script`, and the given scripts."""
+    """Return a host that has the probe's tools, `basics`, `run_script`, and the given scripts."""
     make_source(tools=PROBE, journal=str(tmp_path / "journal"))
 
     def scripted(**scripts):

@@ -21,7 +21,7 @@ def tenant(make_tenant):
 
 @pytest.fixture
 def person(platform):
-    """Answers the browser of a new person who is logged in, and a member of these tenants."""
+    """Return the browser of a new person who is logged in, and a member of these tenants."""
     numbers = itertools.count()
 
     def person(*tenants, role="member", **fields):

@@ -63,5 +63,6 @@ def _info(call: Call) -> CallInfo:
         tool=call.tool.path,
         read_only=call.tool.read_only,
         method=call.operation.method,
+        in_script=call.parent is not None,
         arguments=call.arguments,
     )

@@ -18,6 +18,8 @@ class CallInfo:
     read_only: bool
     #: The MCP method, such as `tools/call` or `resources/read`.
     method: str
+    #: A script made the call, and will read the result as data.
+    in_script: bool
     #: The arguments as the source gets them, the grant's fixed arguments included. A step must not change them.
     arguments: JsonObject
 

@@ -33,7 +33,7 @@ print(text)
 
 @pytest.fixture
 def children(tmp_path, monkeypatch):
-    """Answers the ids of the extractors that have been started and still run."""
+    """Return the ids of the extractors that have been started and still run."""
     (tmp_path / "extractor.py").write_text(_EXTRACTOR)
     monkeypatch.setattr(documents, "_EXTRACTOR", str(tmp_path / "extractor.py"))
 

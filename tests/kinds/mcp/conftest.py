@@ -29,7 +29,7 @@ def make_upstream(make_source):
 
 @pytest.fixture
 def hosted(make_upstream, make_tenant, connect):
-    """Answers the Endpoint of a new tenant that has all of a new upstream."""
+    """Return the Endpoint of a new tenant that has all of a new upstream."""
 
     def hosted(revision=LEGACY, **settings):
         source = make_upstream(revision, **settings)

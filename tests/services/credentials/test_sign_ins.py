@@ -112,7 +112,7 @@ def come_back(person, sent_away, **answer):
 
 @pytest.fixture
 def signed_in(protected, make_source, make_tenant, member_of):
-    """Answers a source that its admin has signed in to, and a tenant that has its tools."""
+    """Return a source that its admin has signed in to, and a tenant that has its tools."""
 
     def signed_in(oauth, **entry):
         source = make_source(

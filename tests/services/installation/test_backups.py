@@ -17,7 +17,7 @@ MANIFEST = {
 
 
 def populate(installation, tmp_path):
-    """Answers a running server, and a key of a tenant that has a managed root and a source with secrets."""
+    """Return a running server, and a key of a tenant that has a managed root and a source with secrets."""
     server = installation.serve("--demo")
     (manifest := tmp_path / "toolhub.json").write_text(json.dumps(MANIFEST))
     installation.run("apply", manifest, T="token-value", P="81")

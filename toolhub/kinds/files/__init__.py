@@ -35,9 +35,9 @@ class Files(BuiltIn):
 
     @classmethod
     def claim_on(cls, tool: ToolSpec, uri: str) -> float:
-        """Claim a URI. Completing the template reveals names, so it needs the tool that lists.
+        """The reading tool claims a file's URI.
 
-        A file needs the one that reads.
+        The listing tool claims the URI template, because completing that reveals the names of files.
         """
         return uri.startswith(resources.PREFIX) and tool.lists_resources == (uri == resources.TEMPLATE)
 

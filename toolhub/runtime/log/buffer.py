@@ -11,7 +11,7 @@ from toolhub.runtime.errors import Unavailable
 from toolhub.runtime.log.entries import LogEntry
 from toolhub.runtime.log.storing import check_writable, store
 
-#: The log is flushed this often. A commit costs as much for each tenant in it as for dozens of calls.
+#: The log is flushed this often. Each tenant in a commit adds a fixed cost, so large batches are much cheaper.
 FLUSH_SECONDS = 0.6
 MAX_BUFFERED = 30_000
 FOLD_SECONDS = 60

@@ -75,6 +75,10 @@ class GrantTerms(Input):
     """Arguments that every call gets, and that the model neither sees nor overrides."""
 
 
+#: A tenant's admin could shed these limits by granting the tool again, so they reserve its source for platform admins.
+RESERVING_TERMS = ("fixed_arguments", "rate_limit")
+
+
 class NewKey(Input):
     name: Label = ""
     """Says who or what holds the key."""

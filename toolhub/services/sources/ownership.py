@@ -4,6 +4,7 @@ from toolhub.models import Grant, Source, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Forbidden, Invalid
 from toolhub.services.inputs.sources import SourceInput
+from toolhub.services.inputs.tenants import RESERVING_TERMS
 from toolhub.services.sources.drafts import draft_source
 
 
@@ -18,7 +19,7 @@ def manages(actor: Actor, source: Source) -> bool:
         return True
     if source.tenant_id not in actor.tenant_ids:
         return False
-    if any(map(any, Grant.objects.filter(tool__source=source).values_list("fixed_arguments", "rate_limit"))):
+    if any(map(any, Grant.objects.filter(tool__source=source).values_list(*RESERVING_TERMS))):
         return False
     try:
         draft_source(actor, SourceInput.of_source(source), source.tenant)

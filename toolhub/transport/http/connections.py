@@ -12,7 +12,7 @@ from time import perf_counter
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 2**10
-#: The connection is closed after it has answered this many that waited at once, and the client sends the rest again.
+#: When this many pipelined requests are waiting, the connection answers them and closes. The client resends the rest.
 MAX_PIPELINED = 128
 #: A request or a reply that makes no progress between two checks loses its connection.
 POLL_SECONDS = 30

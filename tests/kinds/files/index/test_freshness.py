@@ -95,7 +95,7 @@ class Outsider:
             with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as memory:
                 memory[:] = self.text().ljust(size)[:size]
 
-    def question(self):
+    def query(self):
         pick, regex = self.random.choice, self.random.random() < 0.3
         folder = self.pick(Path.is_dir) if self.random.random() < 0.2 else None
         return {
@@ -119,10 +119,10 @@ def test_searches_between_outside_changes_answer_as_a_scan_does(indexed, folder,
     for step in range(1, 61):
         for _ in range(outsider.random.randint(1, 2)):
             outsider.change()
-        question = outsider.question()
-        root.search(**question)
+        query = outsider.query()
+        root.search(**query)
         root.search(outsider.random.choice(WORDS), max_hits=1000)
-        root.same("list_files", path=question["path"], glob=question["glob"] or "*o*", sizes=True)
+        root.same("list_files", path=query["path"], glob=query["glob"] or "*o*", sizes=True)
         narrowed += "filler/0.txt" not in (root.candidates("alpha") or ["filler/0.txt"])
         if step == 30:
             root.build()

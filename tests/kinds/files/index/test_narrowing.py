@@ -160,9 +160,9 @@ def test_a_common_word_is_found_on_every_page_and_notes_stop_where_the_reply_doe
 
 
 def test_a_reply_that_fills_early_asks_for_no_second_page(indexed, monkeypatch):
-    def noting(location, question):
-        pages.append(question.page)
-        return ask_or_start_watcher(location, question)
+    def noting(location, query):
+        pages.append(query.page)
+        return ask_or_start_watcher(location, query)
 
     root, pages = indexed(), []
     monkeypatch.setattr("toolhub.kinds.files.index.narrowing.ask_or_start_watcher", noting)
@@ -180,12 +180,14 @@ def test_a_write_through_a_mapping_that_could_not_be_seen_is_found_by_the_checks
     monkeypatch.setattr("toolhub.kinds.files.index.mirror.open_inodes", set)
     with (folder / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         build(location)
-        catalog, question = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "hidden")
+        catalog, query = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "hidden")
         with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
             mirror = Mirror(place, catalog, events)
             memory[:6] = b"hidden"
             mirror.check_some()
-            assert QueryResolver(mirror, catalog, Reader(location.current)).to(question).runs == [("", {"a.txt": None})]
+            assert QueryResolver(mirror, catalog, Reader(location.current)).resolve(query).runs == [
+                ("", {"a.txt": None})
+            ]
 
 
 def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatch):
@@ -195,12 +197,12 @@ def test_files_for_which_no_watch_is_left_are_checked(rooted, folder, monkeypatc
     location, watch = rooted().location, kernel.Queue.add_watch
     build(location)
     monkeypatch.setattr(kernel.Queue, "add_watch", lambda *given: (refuse if "/" in given[1] else watch)(*given))
-    catalog, question = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "unwatched")
+    catalog, query = Catalog.load(location.current), IndexQuery("", folder.stat().st_ino, "", False, "unwatched")
     with locate(location.root, "") as place, contextlib.closing(kernel.Events(0)) as events:
-        answers = QueryResolver(Mirror(place, catalog, events), catalog, Reader(location.current))
-        assert answers.to(question).runs == []
+        resolver = QueryResolver(Mirror(place, catalog, events), catalog, Reader(location.current))
+        assert resolver.resolve(query).runs == []
         (folder / "a.txt").write_text("unwatched\n")
-        assert answers.to(question).runs == [("", {"a.txt": None})]
+        assert resolver.resolve(query).runs == [("", {"a.txt": None})]
 
 
 @pytest.mark.parametrize(

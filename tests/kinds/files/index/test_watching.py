@@ -30,11 +30,11 @@ class Watching:
 
     def start(self):
         self.mirror = Mirror(self.place, self.catalog, self.events)
-        self.answers = QueryResolver(self.mirror, self.catalog, self.reader)
+        self.resolver = QueryResolver(self.mirror, self.catalog, self.reader)
         return self
 
     def ask(self, keyword, **options):
-        return self.answers.to(IndexQuery("", self.place.existing().st_ino, "", False, keyword, **options))
+        return self.resolver.resolve(IndexQuery("", self.place.existing().st_ino, "", False, keyword, **options))
 
 
 @pytest.fixture

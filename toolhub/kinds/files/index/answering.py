@@ -1,4 +1,4 @@
-"""QueryResolver a search's question from a root's mirror and its postings."""
+"""Answers an index query from a root's mirror and its postings."""
 
 import bisect
 import functools
@@ -41,26 +41,26 @@ class QueryResolver:
         self._count = functools.lru_cache(maxsize=16)(reader.count)
         self._found = functools.lru_cache(maxsize=8)(lambda need: reader.find(need, self._count(need)))
 
-    def to(self, question: IndexQuery) -> IndexReply:
+    def resolve(self, query: IndexQuery) -> IndexReply:
         mirror = self._mirror
         mirror.catch_up()
-        behind = question.estimate and self._is_behind()
-        folder = mirror.folders.get(question.prefix)
-        ignored_any = any(each.startswith(question.prefix) for each in mirror.hiding)
-        helps = question.glob or len(mirror.uncovered) < len(mirror.paths) / 2
-        if not folder or folder.inode != question.inode or (ignored_any and question.include_ignored) or not helps:
+        behind = query.estimate and self._is_behind()
+        folder = mirror.folders.get(query.prefix)
+        ignored_any = any(each.startswith(query.prefix) for each in mirror.hiding)
+        helps = query.glob or len(mirror.uncovered) < len(mirror.paths) / 2
+        if not folder or folder.inode != query.inode or (ignored_any and query.include_ignored) or not helps:
             return IndexReply(wants_build=behind)
-        need = need_of(question.keyword, question.regex)
-        if question.estimate:
-            return IndexReply(quick=self._is_quick(question, need), wants_build=behind)
+        need = need_of(query.keyword, query.regex)
+        if query.estimate:
+            return IndexReply(quick=self._is_quick(query, need), wants_build=behind)
         few = need and self._count(need) <= _FEW and len(mirror.unusual) <= _FEW
-        size = _LARGEST_PAGE if few else min(_FIRST_PAGE << 2 * question.page, _LARGEST_PAGE)
+        size = _LARGEST_PAGE if few else min(_FIRST_PAGE << 2 * query.page, _LARGEST_PAGE)
         pool = mirror.paths
         if need and few:
-            pool = self._pool(question, self._found(need), _within(mirror.textless, question, size))
-        page = _within(pool, question, size)
-        wanted = _globbed(page, question)
-        readings, textless = self._readings(question, wanted, need) if question.keyword else (dict.fromkeys(wanted), {})
+            pool = self._pool(query, self._found(need), _within(mirror.textless, query, size))
+        page = _within(pool, query, size)
+        wanted = _globbed(page, query)
+        readings, textless = self._readings(query, wanted, need) if query.keyword else (dict.fromkeys(wanted), {})
         runs = _runs(readings, mirror.unopened.intersection(page))
         return IndexReply(runs, textless, page[-1] if len(page) == size else "", ignored_any)
 
@@ -69,31 +69,31 @@ class QueryResolver:
         costs = (self._mirror.cost_of(path, if_still_for=_STILL_SECONDS) for path in uncovered)
         return len(uncovered) >= BEHIND_FILES or sum(costs) >= BEHIND_BYTES
 
-    def _is_quick(self, question: IndexQuery, need: Need | None) -> bool:
+    def _is_quick(self, query: IndexQuery, need: Need | None) -> bool:
         mirror = self._mirror
-        if not need or len(mirror.unusual) > _FEW or self._count(need) > (_FEW if question.regex else _QUICK_PIECES):
+        if not need or len(mirror.unusual) > _FEW or self._count(need) > (_FEW if query.regex else _QUICK_PIECES):
             return False
         documents = mirror.documents
-        if self._count(need) > _FEW and not question.glob:
+        if self._count(need) > _FEW and not query.glob:
             # Such a common word fills its reply before the search reaches any later document.
-            early = _within(mirror.paths, question, _LARGEST_PAGE)
+            early = _within(mirror.paths, query, _LARGEST_PAGE)
             documents = documents[: bisect.bisect_right(documents, early[-1])] if early else []
-        pool = self._pool(question, [], documents)
-        readings, _ = self._readings(question, _globbed(_within(pool, question, len(pool)), question), need)
+        pool = self._pool(query, [], documents)
+        readings, _ = self._readings(query, _globbed(_within(pool, query, len(pool)), query), need)
         return sum(mirror.cost_of(path) for path, reading in readings.items() if not reading) < _QUICK_BYTES
 
-    def _pool(self, question: IndexQuery, numbers: Iterable[int], more: list[str]) -> list[str]:
+    def _pool(self, query: IndexQuery, numbers: Iterable[int], more: list[str]) -> list[str]:
         """Return, in order, these files and all those whose content the index cannot vouch for."""
         mirror = self._mirror
-        named = filter(None, map(mirror.by_number.get, [*numbers, *self._doubted(question)]))
+        named = filter(None, map(mirror.by_number.get, [*numbers, *self._doubted(query)]))
         return list(dict.fromkeys(sorted([*more, *named, *mirror.unusual, *mirror.open_files])))
 
-    def _doubted(self, question: IndexQuery) -> set[int]:
+    def _doubted(self, query: IndexQuery) -> set[int]:
         """Return the files whose encoding is a guess, if the keyword has a letter that they may hold misread."""
-        return set() if question.keyword.isascii() else self._catalog.guessed
+        return set() if query.keyword.isascii() else self._catalog.guessed
 
     def _readings(
-        self, question: IndexQuery, paths: list[str], need: Need | None
+        self, query: IndexQuery, paths: list[str], need: Need | None
     ) -> tuple[dict[str, Reading], dict[str, str]]:
         """Return what to read of each file that may match, and the reason for each that has text which is not
         searched.
@@ -107,10 +107,10 @@ class QueryResolver:
         found = None
         if need and self._count(need) <= _FEW:
             found = self._found(need)
-        elif need and question.page > 1 and numbers:
+        elif need and query.page > 1 and numbers:
             found = self._reader.find(need, self._count(need), among=list(filter(None, numbers.values())))
         readings: dict[str, Reading] = {}
-        textless, doubted = {}, self._doubted(question)
+        textless, doubted = {}, self._doubted(query)
         for path, number in numbers.items():
             if number is None or number in doubted or (reason := reasons.get(number)) == READ:
                 readings[path] = None
@@ -130,16 +130,16 @@ class QueryResolver:
         return fingerprint if len(pieces) <= _PIECES_AT_ONCE else (fingerprint, pieces)
 
 
-def _within(paths: list[str], question: IndexQuery, most: int) -> list[str]:
-    start = bisect.bisect_right(paths, max(question.prefix, question.after))
-    return paths[start : min(start + most, bisect.bisect_left(paths, end_of(question.prefix)))]
+def _within(paths: list[str], query: IndexQuery, most: int) -> list[str]:
+    start = bisect.bisect_right(paths, max(query.prefix, query.after))
+    return paths[start : min(start + most, bisect.bisect_left(paths, end_of(query.prefix)))]
 
 
-def _globbed(paths: list[str], question: IndexQuery) -> list[str]:
-    if not question.glob:
+def _globbed(paths: list[str], query: IndexQuery) -> list[str]:
+    if not query.glob:
         return paths
-    prefix = question.prefix
-    names = _glob(question.glob, prefix).matching(prefix, [path[len(prefix) :] for path in paths])
+    prefix = query.prefix
+    names = _glob(query.glob, prefix).matching(prefix, [path[len(prefix) :] for path in paths])
     return [prefix + name for name in names]
 
 

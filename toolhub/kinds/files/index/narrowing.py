@@ -19,23 +19,23 @@ from toolhub.kinds.files.index.processes import start_watcher
 _TIMEOUT_SECONDS = 2
 
 
-def ask(location: Location, question: IndexQuery) -> IndexReply | None:
+def ask(location: Location, query: IndexQuery) -> IndexReply | None:
     """Ask the watcher. Return None if none answers."""
     try:
         with location.address() as address, socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(_TIMEOUT_SECONDS)
             connection.connect(address)
-            send(connection, question)
+            send(connection, query)
             return IndexReply(*receive(connection))
     except (OSError, ValueError):
         return None
 
 
-def ask_or_start_watcher(location: Location, question: IndexQuery) -> IndexReply:
+def ask_or_start_watcher(location: Location, query: IndexQuery) -> IndexReply:
     """Ask the watcher. If there is an index and no watcher, start one for later searches."""
     if not catalog.exists(location.current):
         return IndexReply(wants_build=True)
-    if answer := ask(location, question):
+    if answer := ask(location, query):
         return answer
     with contextlib.suppress(OSError):
         start_watcher(location)
@@ -52,12 +52,12 @@ class NarrowedWalk(Walk):
     Whenever the watcher cannot say which, it walks all that is left.
     """
 
-    def __init__(self, context: CallContext, place: Place, question: IndexQuery) -> None:
-        super().__init__(place, context.checkpoint, gitignore=not question.include_ignored)
+    def __init__(self, context: CallContext, place: Place, query: IndexQuery) -> None:
+        super().__init__(place, context.checkpoint, gitignore=not query.include_ignored)
         #: Files whose text is missing or cut, with the reasons. This is filled ahead of the walk.
         self.textless: dict[str, str] = {}
         self._location = location_of(context.principal.tenant_id, place.root)
-        self._question = question
+        self._question = query
         self._readings: dict[str, Reading] = {}
         #: The open folders on the way to the latest entry, by prefix.
         self._way: list[tuple[str, int]] = []
@@ -77,8 +77,8 @@ class NarrowedWalk(Walk):
                 # A common word fills its reply early in the first page, and needs no second.
                 early = (len(answer.runs) + 1) // 2 if page == 1 else 0
                 yield from self._runs_of(answer.runs[:early])
-                question = self._question._replace(after=answer.after, page=page)
-                following = answer.after and ahead.submit(ask_or_start_watcher, self._location, question)
+                query = self._question._replace(after=answer.after, page=page)
+                following = answer.after and ahead.submit(ask_or_start_watcher, self._location, query)
                 yield from self._runs_of(answer.runs[early:])
                 if not following:
                     return

@@ -75,14 +75,14 @@ class _Watcher:
                 events = held.enter_context(contextlib.closing(Events(len(catalog.numbers))))
                 try:
                     mirror = Mirror(place, catalog, events)
-                    answers = QueryResolver(mirror, catalog, Reader(location.current))
+                    resolver = QueryResolver(mirror, catalog, Reader(location.current))
                 except EventsLost:
                     raise _Busy from None
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
                     raise ToolError("No inotify watches are left. Raise fs.inotify.max_user_watches.") from None
-                self._serve(answers, mirror, events, place.existing())
+                self._serve(resolver, mirror, events, place.existing())
         except EventsLost:
             pass
         except _Busy:
@@ -90,7 +90,7 @@ class _Watcher:
         except ToolError as error:
             self._refuse(str(error), _RETRY_SECONDS)
 
-    def _serve(self, answers: QueryResolver, mirror: Mirror, events: Events, root: os.stat_result) -> None:
+    def _serve(self, resolver: QueryResolver, mirror: Mirror, events: Events, root: os.stat_result) -> None:
         with self._listening() as listener:
             queues, lost, check_at = [queue.fd for queue in events.queues], False, 0.0
             while True:
@@ -111,7 +111,7 @@ class _Watcher:
                     if self._is_outdated(root) or (connection and lost):
                         return
                     if connection:
-                        self._answer(connection, answers)
+                        self._answer(connection, resolver)
 
     def _refuse(self, problem: str, seconds: float) -> None:
         with self._listening() as listener:
@@ -122,13 +122,13 @@ class _Watcher:
                         receive(connection)
                         send(connection, IndexReply(problem=problem))
 
-    def _answer(self, connection: socket.socket, answers: QueryResolver) -> None:
+    def _answer(self, connection: socket.socket, resolver: QueryResolver) -> None:
         try:
-            question = IndexQuery(*receive(connection))
+            query = IndexQuery(*receive(connection))
         except (OSError, ValueError):
             return
         try:
-            answer = answers.to(question)
+            answer = resolver.resolve(query)
         except ToolError:
             # The glob is malformed, which the search itself will say.
             answer = IndexReply()
