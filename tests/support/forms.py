@@ -1,5 +1,6 @@
 """Reads a page's forms as a browser does."""
 
+import re
 from html.parser import HTMLParser
 
 
@@ -31,3 +32,8 @@ class Filled(HTMLParser):
         self._templates -= tag == "template"
         if tag in ("select", "textarea"):
             self._open = None
+
+
+def confirming(page):
+    """The field that accepts the losses which a page asks about."""
+    return {"_confirmed": re.search(r'name="_confirmed" value="([^"]+)"', page)[1]}

@@ -6,7 +6,6 @@ from django.contrib import messages
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from toolhub.admin.layout import LAYOUT
 from toolhub.admin.site import SITE, url
@@ -22,6 +21,7 @@ class AdminRequest(PageRequest):
     site = SITE
     origin = ChangeOrigin.ADMIN
     template = "toolhub/page.html"
+    home = "index"
 
     def rows(self, model: type[_M]) -> QuerySet[_M]:
         """Return the rows of a model that this admin may see."""
@@ -63,16 +63,15 @@ class AdminRequest(PageRequest):
         """Redirect to the page that held the button that was pressed."""
         if message:
             messages.success(self.http, message)
-        referrer = self.http.headers.get("Referer", "")
-        return redirect(referrer if url_has_allowed_host_and_scheme(referrer, self.http.get_host()) else url("index"))
+        return redirect(self.previous_page())
 
     def show_error(self, error: ServiceError) -> HttpResponse:
         if isinstance(error, NotFound):
             return self.show_not_found()
         if isinstance(error, Forbidden):
-            return self.show("Not allowed", note(str(error), "danger"), status=403)
+            return self.show_problem("Not allowed", note(str(error), "danger"), status=403)
         if not self.is_post:
-            return self.show("That did not work", note(str(error), "danger"), status=400)
+            return self.show_problem("That did not work", note(str(error), "danger"), status=400)
         messages.error(self.http, str(error))
         return self.go_back()
 

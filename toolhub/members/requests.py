@@ -17,6 +17,7 @@ class MemberRequest(PageRequest):
     site = SITE
     origin = ChangeOrigin.MEMBER
     template = "toolhub/member/page.html"
+    home = "home"
 
     def tenants(self) -> QuerySet[Tenant]:
         return Tenant.objects.filter(memberships__user=self.user, deleted_at=None)

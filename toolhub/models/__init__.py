@@ -7,6 +7,7 @@ from toolhub.models.keys import ApiKey
 from toolhub.models.people import Consent, Identity, Invitation
 from toolhub.models.roots import SandboxRoot
 from toolhub.models.sources import Credential, Grant, Secret, Source, Tool
+from toolhub.models.submissions import Submission
 from toolhub.models.tenants import Membership, QuotaUse, Tenant
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "SandboxRoot",
     "Secret",
     "Source",
+    "Submission",
     "Tenant",
     "Tool",
     "Usage",

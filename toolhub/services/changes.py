@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.db import transaction
@@ -12,7 +13,7 @@ from django.db.models import Model, QuerySet
 
 from toolhub.models import Change, Installation, Source, Tenant
 from toolhub.services.actors import Actor
-from toolhub.services.errors import FieldPath, at, current_place
+from toolhub.services.errors import FieldPath, Unconfirmed, at, current_place
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Changing:
     touched: set[int] = field(default_factory=set)
     #: These run at the end of the outermost change, because what they look for may be saved later in it.
     last_checks: list[tuple[FieldPath, Callable[[], None]]] = field(default_factory=list)
+    #: Each of these says, in a sentence, what is lost by the change.
+    losses: list[str] = field(default_factory=list)
 
     def record(
         self, action: str, subject: str, tenant: Tenant | None, details: Mapping[str, Any] | None = None
@@ -38,6 +41,11 @@ class Changing:
         )
         if tenant is not None:
             self.touched.add(tenant.pk)
+
+    def warn_of_loss(self, loss: str) -> None:
+        """Say what this change loses. A page then asks first, while the API, manifests and commands go on."""
+        if loss not in self.losses:
+            self.losses.append(loss)
 
     def check_last(self, check: Callable[[], None]) -> None:
         self.last_checks.append((current_place.get(), check))
@@ -60,6 +68,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_is_accepted: ContextVar[Callable[[str], bool]] = ContextVar("is_accepted", default=lambda loss: True)
+_precondition: ContextVar[Callable[[], None] | None] = ContextVar("precondition", default=None)
 _IDS_IN_A_STATEMENT = 900
 
 
@@ -68,16 +78,43 @@ def changing(actor: Actor) -> Iterator[Changing]:
     """Open a transaction for a change. Changes run one at a time, so checks still hold at commit. They may nest."""
     with transaction.atomic():
         if outer := _thread.outermost:
-            yield Changing(actor, outer.installation, outer.touched, outer.last_checks)
+            yield replace(outer, actor=actor)
             return
         change = _thread.outermost = Changing(actor, Installation.objects.select_for_update().get_or_create(pk=1)[0])
         try:
+            if check := _precondition.get():
+                _precondition.set(None)
+                check()
             yield change
             change.finish_checks()
         finally:
             _thread.outermost = None
-        if change.touched and not transaction.get_rollback():
+        if transaction.get_rollback():
+            return
+        if not all(map(_is_accepted.get(), change.losses)):
+            raise Unconfirmed(change.losses)
+        if change.touched:
             _stamp(change.installation, sorted(change.touched))
+
+
+@contextmanager
+def asking_first(is_accepted: Callable[[str], bool]) -> Iterator[None]:
+    """Within the block, a change with a loss that is not accepted is rolled back, and raises Unconfirmed."""
+    outer = _is_accepted.set(is_accepted)
+    try:
+        yield
+    finally:
+        _is_accepted.reset(outer)
+
+
+@contextmanager
+def provided(check: Callable[[], None]) -> Iterator[None]:
+    """Run a check as the block's first change begins, when no other change can come between the two."""
+    outer = _precondition.set(check)
+    try:
+        yield
+    finally:
+        _precondition.reset(outer)
 
 
 def _stamp(installation: Installation, tenant_ids: list[int]) -> None:

@@ -47,6 +47,14 @@ class NotFound(ServiceError):
     """There is no such thing, or none that the actor may know of."""
 
 
+class Unconfirmed(Exception):
+    """A change was rolled back, because it loses something and its maker wants to be asked first."""
+
+    def __init__(self, losses: Sequence[str]) -> None:
+        super().__init__(*losses)
+        self.losses = list(losses)
+
+
 @contextmanager
 def at(*path: str | int) -> Iterator[None]:
     """Place the block's problems under a field of a larger input."""

@@ -17,4 +17,7 @@ gives a page's address. `parts` has tables, cards, badges and buttons, and all o
 markup of its own passes `request.fragment(template)` to `show`. Its styles and scripts go in static files, because
 inline scripts are refused. A page writes only through services, and only on POST. If it lets a ServiceError out,
 the user is shown the error.
+
+Three things hold for every page, with nothing to call. A form that is sent twice takes effect once (`repeats`). A form
+saves only what its user changed (`forms.merging`). When a service warns of a loss, the user is asked first.
 """

@@ -1,5 +1,6 @@
 """The request that every page's view gets, and the one function that serves pages."""
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -17,13 +18,17 @@ from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.utils.html import format_html
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
 from django.views.decorators.cache import never_cache
 
-from toolhub.models import ChangeOrigin
+from toolhub.guards.secrets import tokens
+from toolhub.models import Change, ChangeOrigin
 from toolhub.services.actors import Actor
-from toolhub.services.errors import Forbidden, NotFound, ServiceError
-from toolhub.web.parts import button, hidden, icon, join, note
+from toolhub.services.changes import asking_first
+from toolhub.services.errors import Conflict, Forbidden, NotFound, ServiceError, Unconfirmed
+from toolhub.web.parts import button, hidden, icon, join, note, row
+from toolhub.web.repeats import AlreadySent, respond_once
 from toolhub.web.sites import Page, Site
 
 PAGE_ROWS = 50
@@ -53,6 +58,8 @@ class PageRequest(ABC):
     #: The history records this as the origin of the site's changes.
     origin: ClassVar[ChangeOrigin]
     template: ClassVar[str]
+    #: This is the name of the site's first page.
+    home: ClassVar[str]
 
     def __init__(self, http: HttpRequest, page: Page) -> None:
         self.http = http
@@ -62,6 +69,12 @@ class PageRequest(ABC):
         self.actor = Actor.of_user(self.user, self.origin) if self.logged_in else Actor("", self.origin)
         #: This is the row that the URL names. The page shows its tabs.
         self.subject: Model | None = None
+        #: Each form of stored values puts here the hidden field that says what it showed.
+        self.baselines: dict[str, str] = {}
+        #: The user is to be asked about these before the form that was sent takes effect.
+        self.losses: list[str] = []
+        self._last_change = _last_change() if self.is_post and self.logged_in else None
+        self._subject_as_read: Model | None = None
 
     @classmethod
     def view_for(cls, page: Page) -> _View:
@@ -77,6 +90,14 @@ class PageRequest(ABC):
         return never_cache(with_content_policy(view))
 
     def respond(self, parameters: dict[str, Any]) -> HttpResponseBase:
+        if not self.is_post or self.page.repeatable:
+            return self._run_view(parameters)
+        try:
+            return respond_once(self.http, lambda: self._run_view(parameters))
+        except AlreadySent as repeat:
+            return self.show_problem("Already sent", note(repeat), status=409)
+
+    def _run_view(self, parameters: dict[str, Any]) -> HttpResponseBase:
         try:
             if "%00" in self.http.get_full_path():
                 raise Http404
@@ -84,11 +105,48 @@ class PageRequest(ABC):
             if self.page.platform_only:
                 self.actor.require_platform("open this page")
             self.subject = next(iter(rows.values()), None)
-            return self.page.view(self, **parameters | rows)
+            self._subject_as_read = copy.deepcopy(self.subject) if self.is_post else None
+            accepted = self.http.POST.get("_confirmed", "").split()
+            with asking_first(lambda loss: tokens.digest(loss) in accepted):
+                return self.page.view(self, **parameters | rows)
+        except Unconfirmed as unconfirmed:
+            return self._ask_about(unconfirmed.losses)
         except Http404:
             return self.show_not_found()
         except ServiceError as error:
             return self.show_error(error)
+
+    def require_subject_unchanged(self) -> None:
+        """Refuse to go on if someone has changed the page's row since this request read it."""
+        read = self._subject_as_read
+        if read is None or _last_change() == self._last_change:
+            return
+        stored = type(read)._default_manager.filter(pk=read.pk).values().first()
+        if stored is None:
+            raise NotFound("This was removed meanwhile.")
+        if any(getattr(read, name) != value for name, value in stored.items()):
+            raise Conflict("Someone else saved this at the same moment. Save again to add your changes to theirs.")
+
+    def question(self) -> dict[str, Any]:
+        """Return what a template needs to ask about the losses."""
+        return {"losses": self.losses, "confirmation": " ".join(map(tokens.digest, self.losses))}
+
+    def _ask_about(self, losses: list[str]) -> HttpResponse:
+        """Show a page that can send the same fields again, for a button that has no form to come back to."""
+        self.losses[:] = losses
+        fields = self.http.POST.copy()
+        for name in ("csrfmiddlewaretoken", "_confirmed", "_back"):
+            fields.pop(name, None)
+        fields["_back"] = self.previous_page()
+        sent = join(hidden({name: each}) for name, values in fields.lists() for each in values)
+        asking = self.fragment("toolhub/confirm.html", sent=sent, back=fields["_back"], **self.question())
+        return self.show("Go on?", asking, narrow=True)
+
+    def previous_page(self) -> str:
+        """Return the address of the page of this server that led here, or else of the site's first page."""
+        came_from = self.http.POST.get("_back") or self.http.headers.get("Referer", "")
+        is_ours = url_has_allowed_host_and_scheme(came_from, self.http.get_host())
+        return came_from if is_ours else self.site.url(self.home)
 
     @abstractmethod
     def find(self, model: type[Model], key: object) -> Model:
@@ -114,14 +172,18 @@ class PageRequest(ABC):
 
     def show_not_found(self) -> HttpResponse:
         self.subject = None
-        return self.show(
-            "Not found", note("There is no such page, or it is not yours to see."), narrow=True, status=404
-        )
+        return self.show_problem("Not found", note("There is no such page, or it is not yours to see."), status=404)
+
+    def show_problem(self, title: str, *parts: object, status: int) -> HttpResponse:
+        """Show an error page, with the ways on from it."""
+        back, home = self.previous_page(), self.site.url(self.home)
+        ways = row(back != home and button("Go back", back), button("Go to the start page", home))
+        return self.show(title, *parts, ways, narrow=not self.subject, status=status)
 
     def show_error(self, error: ServiceError) -> HttpResponse:
         status = 404 if isinstance(error, NotFound) else 403 if isinstance(error, Forbidden) else 400
         problem = note(" ".join(each.message for each in error.problems), "danger")
-        return self.show("That did not work", problem, narrow=not self.subject, status=status)
+        return self.show_problem("That did not work", problem, status=status)
 
     def tabs_of(self, row: Model) -> list[Page]:
         tabs = [each for each in self.site.pages if each.tab and list(each.models.values()) == [type(row)]]
@@ -200,6 +262,10 @@ def with_content_policy(view: _View) -> _View:
         return response
 
     return guarded
+
+
+def _last_change() -> int | None:
+    return Change.objects.order_by("-pk").values_list("pk", flat=True).first()
 
 
 def _is_id(text: str) -> bool:

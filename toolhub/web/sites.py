@@ -36,6 +36,7 @@ class Page:
     public: bool
     platform_only: bool
     post_only: bool
+    repeatable: bool
     shown_for: Callable[[Any], bool]
     #: A URL parameter that is named for a model reaches the view as a row of that model.
     models: dict[str, type[Model]]
@@ -62,18 +63,21 @@ class Site:
         public: bool = False,
         platform_only: bool = False,
         post_only: bool = False,
+        repeatable: bool = False,
         shown_for: Callable[[Any], bool] = lambda row: True,
     ) -> Callable[[_View], _View]:
         """Register a view under its function's name. It needs a login unless it is `public`.
 
         `tab` makes the page a tab of the row in its URL, for the rows that `shown_for` accepts. `order` places
-        the tab or the sidebar entry.
+        the tab or the sidebar entry. A form that is sent twice takes effect once, unless the page is `repeatable`.
         """
 
         def register(view: _View) -> _View:
             known = {model.__name__.lower(): model for model in apps.get_models()}
             models = {name: known[name] for name in re.findall(r"(\w+)>", route) if name in known}
-            self.pages.append(Page(route, view, nav, tab, order, public, platform_only, post_only, shown_for, models))
+            self.pages.append(
+                Page(route, view, nav, tab, order, public, platform_only, post_only, repeatable, shown_for, models)
+            )
             self.pages.sort(key=lambda each: each.order)
             return view
 

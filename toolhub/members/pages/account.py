@@ -29,7 +29,7 @@ class _SignUp(Input):
     password_again: Annotated[str, Mark.SECRET]
 
 
-@page("login/", public=True)
+@page("login/", public=True, repeatable=True)
 def login(request: MemberRequest) -> HttpResponse:
     form = ThrottledLoginForm(request.http, request.http.POST if request.is_post else None)
     if form.is_valid():
@@ -39,7 +39,7 @@ def login(request: MemberRequest) -> HttpResponse:
     return request.show("Log in", box, narrow=True, status=429 if form.has_error("__all__", "throttled") else 200)
 
 
-@page("logout/", public=True, post_only=True)
+@page("logout/", public=True, post_only=True, repeatable=True)
 def logout(request: MemberRequest) -> HttpResponse:
     auth.logout(request.http)
     return redirect(url("login", next=request.param("next")))

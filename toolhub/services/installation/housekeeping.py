@@ -18,6 +18,7 @@ from toolhub.kinds.files import versions
 from toolhub.models import Call, Credential, Job, QuotaUse, SandboxRoot, Source, Tenant, Usage
 from toolhub.runtime.database import DatabaseExecutor
 from toolhub.services.people.consents import expire_sign_ins
+from toolhub.services.people.submissions import expire_submissions
 from toolhub.services.reports.usage import KEPT_DAYS
 from toolhub.services.tenants.indexes import tend_indexes
 from toolhub.services.tenants.tenants import purge_deleted_tenants
@@ -88,6 +89,7 @@ CLEANUPS: list[Callable[[], object]] = [
     expire_sign_ins,
     remove_unused_child_folders,
     tend_indexes,
+    expire_submissions,
 ]
 
 

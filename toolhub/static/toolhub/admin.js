@@ -43,6 +43,13 @@
     if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
   });
 
+  // The server takes a form once, but a second click would still abandon the first response and its cookies.
+  const REPEAT_MS = 3000;
+  on("submit", "form[method=post]:not([data-in-place])", (form, event) => {
+    if (event.timeStamp - form.dataset.sentAt < REPEAT_MS) event.preventDefault();
+    if (!event.defaultPrevented) form.dataset.sentAt = event.timeStamp;
+  });
+
   // The server never sends a secret back, so secrets and files are carried over to its answer here.
   on("submit", "form[data-in-place]", async (form, event) => {
     event.preventDefault();

@@ -1,7 +1,9 @@
 """Forms made from a JSON Schema: of a service's input, of a kind's settings, or of a tool's arguments."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from django.utils.safestring import SafeString
@@ -9,17 +11,21 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from toolhub.contracts import JsonObject
-from toolhub.services.errors import NotFound, Problem, ServiceError
+from toolhub.services.changes import provided
+from toolhub.services.errors import FieldPath, NotFound, Problem, ServiceError, Unconfirmed
 from toolhub.services.inputs.parsing import parse
-from toolhub.web.forms.fields import ABSENT, Field
+from toolhub.web.forms.fields import ABSENT, Field, as_text
 from toolhub.web.forms.markup import markup
+from toolhub.web.forms.merging import Baseline, Clash, clashes, merge
 from toolhub.web.forms.reading import Reader
 from toolhub.web.forms.schemas import schema_of, settable
-from toolhub.web.parts import card, join, note
+from toolhub.web.parts import card, hidden, join, note
 from toolhub.web.requests import PageRequest
+from toolhub.wording import quoted
 
 _T = TypeVar("_T")
 _InputT = TypeVar("_InputT", bound=BaseModel)
+_TOO_OLD = "This page is too old to tell what you changed. Compare it with a fresh copy before you save again."
 
 
 class Form:
@@ -36,8 +42,9 @@ class Form:
         empty_text: bool = False,
         query: bool = False,
     ) -> None:
-        """`before` is what is stored. With `arguments`, no default is filled in, and any text may have lines.
+        """`before` is what is stored now. The form's data is that, with the changes that its user made.
 
+        With `arguments`, no default is filled in, and any text may have lines.
         With `empty_text`, a text can be given as empty. With `query`, the form is a filter, and reads the query string.
         """
         self._request = request
@@ -45,11 +52,51 @@ class Form:
         self._parts: dict[str, Form] = {}
         self._sent = request.http.GET if query else request.http.POST if request.is_post else None
         reader = Reader(self._sent, request.http.FILES, arguments=arguments, empty_text=empty_text)
-        self.root: Field = reader.read(schema, prefix, dict(before or {}))
+        self._stored = dict(before or {})
+        self._shown = self._stored
+        self._edits = before is not None and not query
+        if self._edits:
+            self._read_against_baseline(lambda shown: reader.read(schema, prefix, shown), prefix)
+        else:
+            self.root: Field = reader.read(schema, prefix, self._stored)
+
+    def _read_against_baseline(self, read: Callable[[JsonObject], Field], prefix: str) -> None:
+        """Read what was posted against what the page showed, and refuse what clashes with a later change."""
+        request = self._request
+        names = (f"_shown:{prefix}:{number}" for number in itertools.count())
+        name = next(each for each in names if each not in request.baselines)
+        context = f"{request.actor.user_id} {request.http.path} {name}"
+        sealed = self._sent.get(name) if self._sent else None
+        carried = Baseline.unsealed(sealed, context, self._stored) if sealed else None
+        baseline = carried or Baseline(self._stored)
+        self._shown = baseline.values
+        self.root = read(self._shown)
+        if sealed and not carried:
+            self.root.errors.append(_TOO_OLD)
+        found = list(clashes(self._shown, self._typed, self._stored))
+        for clash in found:
+            if clash.digest not in baseline.told:
+                self._refuse_clash(clash)
+        request.baselines[name] = replace(baseline, told=tuple(each.digest for each in found)).sealed(context)
+
+    def _refuse_clash(self, clash: Clash) -> None:
+        field, rest = _nearest(self.root, clash.path)
+        what = quoted(".".join(map(str, rest))) if rest else "this"
+        if clash.theirs is ABSENT:
+            done = f"removed {what}"
+        elif rest or field.widget == "secret":
+            done = f"changed {what}"
+        else:
+            done = f"changed {what} to {quoted(as_text(clash.theirs, 'text'), 200)}"
+        field.errors.append(f"Someone else {done} since you opened the page. Save again to overrule them.")
+
+    @property
+    def _typed(self) -> JsonObject:
+        return {} if self.root.value is ABSENT else dict(self.root.value)
 
     @property
     def data(self) -> JsonObject:
-        return self._defaults | ({} if self.root.value is ABSENT else self.root.value)
+        return self._defaults | dict(merge(self._shown, self._typed, self._stored))
 
     @property
     def readable(self) -> bool:
@@ -59,7 +106,10 @@ class Form:
         """On a POST, give the data to a service. What it refuses is shown beside the fields."""
         if self.readable:
             try:
-                return Saved(write(self.data))
+                with provided(self._request.require_subject_unchanged) if self._edits else nullcontext():
+                    return Saved(write(self.data))
+            except Unconfirmed as unconfirmed:
+                self._request.losses[:] = unconfirmed.losses
             except NotFound:
                 raise
             except ServiceError as error:
@@ -81,9 +131,8 @@ class Form:
             field = self._parts[str(path.pop(0))].root
         elif path and "" in self._parts and any(each.key == path[0] for each in self._parts[""].root.children):
             field = self._parts[""].root
-        while path and (inner := next((each for each in field.children if str(each.key) == str(path[0])), None)):
-            field, path = inner, path[1:]
-        field.errors.append(str(Problem(tuple(path), problem.message)))
+        field, rest = _nearest(field, tuple(path))
+        field.errors.append(str(Problem(rest, problem.message)))
 
     def fields(self) -> SafeString:
         """Return the fields alone, for a page that writes its own `form`."""
@@ -111,7 +160,8 @@ class InputForm(Form, Generic[_InputT]):
             name for name in settable(model, request.actor) if name not in without and (only is None or name in only)
         ]
         stored = {name: value for name, value in (before or {}).items() if name in names}
-        super().__init__(schema_of(model, names), request, to_jsonable_python(stored), prefix=prefix, query=query)
+        values = None if before is None else to_jsonable_python(stored)
+        super().__init__(schema_of(model, names), request, values, prefix=prefix, query=query)
         self._model = model
         optional = {name: info for name in stored if not (info := model.model_fields[name]).is_required()}
         self._defaults = {name: info.get_default(call_default_factory=True) for name, info in optional.items()}
@@ -135,4 +185,12 @@ def post_form(
 
     With `in_place` a script posts it, so that secrets and files stay filled in after an error.
     """
-    return request.fragment("toolhub/form.html", parts=join(parts), submit=submit, more=join(more), in_place=in_place)
+    context = {"parts": join(parts), "submit": submit, "more": join(more), "in_place": in_place}
+    return request.fragment("toolhub/form.html", baselines=hidden(request.baselines), **context, **request.question())
+
+
+def _nearest(field: Field, path: FieldPath) -> tuple[Field, FieldPath]:
+    """Follow a path for as long as there are fields. Return the last one, and the rest of the path."""
+    while path and (inner := next((each for each in field.children if str(each.key) == str(path[0])), None)):
+        field, path = inner, path[1:]
+    return field, path
