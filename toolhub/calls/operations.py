@@ -14,6 +14,8 @@ class Operation(ABC):
     #: The MCP method that asks for it, which installed steps are told.
     method: ClassVar[str] = "tools/call"
     counts_to_quota: ClassVar[bool] = True
+    #: A success of this shows that the source's service is well. Other operations may be answered without it.
+    shows_health: ClassVar[bool] = False
 
     async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         """Turn what the caller sent into what the source gets, or raise ToolError."""
@@ -26,6 +28,8 @@ class Operation(ABC):
 
 
 class RunTool(Operation):
+    shows_health = True
+
     async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         return await tool.rules.apply(given, pool)
 
@@ -88,6 +92,7 @@ class ListResourceTemplates(Operation):
 
 class ReadResource(Operation):
     method = "resources/read"
+    shows_health = True
 
     async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
         return _value(await kind.read_resource(spec, arguments["uri"], context))
@@ -95,6 +100,7 @@ class ReadResource(Operation):
 
 class GetPrompt(Operation):
     method = "prompts/get"
+    shows_health = True
 
     async def arguments_for(self, tool: GrantedTool, given: JsonObject, pool: ComputePool) -> JsonObject:
         return {**given, **tool.fixed_arguments}

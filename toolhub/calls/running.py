@@ -10,10 +10,11 @@ import msgspec
 
 from toolhub.calls.call import Call
 from toolhub.calls.operations import RUN_TOOL
-from toolhub.contracts import CallContext, Delegate, ProtocolError, Result, ToolError
+from toolhub.contracts import CallContext, Delegate, ProtocolError, Result, ServiceFailure, ToolError
 from toolhub.guards.secrets.masking import mask_likely_secrets
 from toolhub.models import Outcome
 from toolhub.runtime import tracing
+from toolhub.runtime.source_pool import OpenSource
 
 # These are plain strings, because reading an enum member's value is slow enough to show on the call path.
 _OK, _ERROR = Outcome.OK.value, Outcome.ERROR.value
@@ -47,14 +48,20 @@ async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
         opened = await sources.acquire(tenant, call.tool.source, principal.user_id)
         context = CallContext(principal, tenant.roots, call.host, delegate)
         result = checked_result(await call.operation.perform(opened.kind, call.tool.spec, call.arguments, context))
+        if not (opened.kind.built_in or result.is_error) and call.operation.shows_health:
+            call.hub.health.succeeded(call.tool.source)
     except ToolError as error:
         result = Result.of(str(error), is_error=True)
+        if isinstance(error, ServiceFailure) and opened:
+            _note_failure(call, opened, error)
         if isinstance(error, ProtocolError):
             result.error = opened.redactor.json(error.as_json()) if opened else error.as_json()
     except Exception:
         trace = traceback.format_exc()
         trace = mask_likely_secrets(opened.redactor.text(trace) if opened else trace)
         logger.error("The tool %s failed.\n%s", call.tool.path, trace)
+        if opened:
+            _note_failure(call, opened, ServiceFailure(INTERNAL_ERROR))
         return Result.of(INTERNAL_ERROR, is_error=True), Outcome.FAILED.value
     finally:
         if opened:
@@ -63,6 +70,12 @@ async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
         cheap = redactor.is_cheap(result)
         result = redactor.result(result) if cheap else await asyncio.to_thread(redactor.result, result)
     return result, _ERROR if result.is_error else _OK
+
+
+def _note_failure(call: Call, opened: OpenSource, failure: ServiceFailure) -> None:
+    """One tenant's or member's bad credential says nothing about the source."""
+    if not (opened.kind.built_in or (failure.of_credential and opened.kind.placement.credential_id)):
+        call.hub.health.failed(call.tool.source, opened.redactor.text(failure.cause), at_once=failure.at_once)
 
 
 def checked_result(answer: object) -> Result:

@@ -4,7 +4,7 @@ from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, H
 from toolhub.contracts.config import Config, ConfigT, Mark, Sharing, ToolUse
 from toolhub.contracts.kinds import ALL_TENANTS, Kind, Placement, SourceEvents, Token
 from toolhub.contracts.steps import CallInfo, Step
-from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ToolError, ToolSpec
+from toolhub.contracts.tools import PROMPT, JsonObject, OverBudget, ProtocolError, ServiceFailure, ToolError, ToolSpec
 
 __all__ = [
     "ALL_TENANTS",
@@ -25,6 +25,7 @@ __all__ = [
     "ProtocolError",
     "Result",
     "Root",
+    "ServiceFailure",
     "Sharing",
     "SourceEvents",
     "Step",

@@ -25,9 +25,6 @@ class SourceEvents:
         """Make room for this instance's program by stopping another's. Return False if none is idle."""
         return False
 
-    def note_health(self, problem: str) -> None:
-        """Report why the source cannot be reached, or an empty text when it can."""
-
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
         """Report that the source's tools have changed, and that this tenant's connection now lists these."""
 
@@ -147,7 +144,7 @@ class Kind(ABC, Generic[ConfigT]):
 
     async def check(self) -> str:
         """Try the connection without changing anything, and say what was found."""
-        return f"The settings are valid and define {len(await self.list_tools())} tools."
+        return f"The settings are valid and define {len(await self.list_tools())} tools. No connection was tested."
 
     async def close(self) -> None:
         """Release connections and processes."""

@@ -15,6 +15,21 @@ class ToolError(Exception):
     """A failure whose message is fit to show: it says what was wrong and what to do next."""
 
 
+class ServiceFailure(ToolError):
+    """The service behind a source failed, through no mistake of the caller. This counts against the source's health.
+
+    `cause` is what admins see there. Give one if the message may repeat a caller's data, as the body of a reply can.
+    `of_credential` says that the credential may be to blame, so the failure counts only if that is the source's own.
+    `at_once` marks the source as failing without waiting for more failures.
+    """
+
+    def __init__(self, message: str, *, cause: str = "", of_credential: bool = False, at_once: bool = False) -> None:
+        super().__init__(message)
+        self.cause = cause or message
+        self.of_credential = of_credential
+        self.at_once = at_once
+
+
 class OverBudget(ToolError):
     """Work in a compute process was stopped, because it needed too much time or memory."""
 

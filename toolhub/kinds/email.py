@@ -14,7 +14,17 @@ from typing import Annotated, Literal, TypeGuard
 import aiosmtplib
 from pydantic import AfterValidator, Field
 
-from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
+from toolhub.contracts import (
+    CallContext,
+    Config,
+    JsonObject,
+    Kind,
+    Mark,
+    Placement,
+    ServiceFailure,
+    ToolError,
+    ToolSpec,
+)
 from toolhub.guards.outbound import addresses
 from toolhub.guards.outbound.settings import OutboundConfig, login_advice
 from toolhub.guards.outbound.tls import tls_context
@@ -130,7 +140,7 @@ class Email(Kind[EmailConfig]):
         except (aiosmtplib.SMTPException, OSError) as error:
             in_doubt = handed_over and not _is_refusal(error)
             outcome = "The mail may have been sent: ask before you send it again." if in_doubt else "Nothing was sent."
-            raise ToolError(f"{self._why(error)} {outcome}") from None
+            raise self._failure(error, f"{self._why(error)} {outcome}") from None
         return f"The mail server accepted the mail for {', '.join(recipients)}."
 
     async def check(self) -> str:
@@ -139,7 +149,8 @@ class Email(Kind[EmailConfig]):
                 await smtp.noop()
         except (aiosmtplib.SMTPException, OSError) as error:
             raise ToolError(self._why(error)) from None
-        return f"Connected{' and logged in' if self.config.username else ''}. No mail was sent."
+        place = f"{self.config.host} on port {self.config.port}"
+        return f"Connected to {place}{' and logged in' if self.config.username else ''}. No mail was sent."
 
     def _allowed(self) -> str:
         names = [each if "@" in each else f"anyone at {each}" for each in self.config.allowed_recipients]
@@ -205,6 +216,18 @@ class Email(Kind[EmailConfig]):
                     smtp.transport.write(b"QUIT\r\n")  # type: ignore[attr-defined]
             finally:
                 smtp.close()
+
+    def _failure(self, error: Exception, message: str) -> ToolError:
+        """Tell a refusal of this one mail from a failure of the server. Code 421 says that it is closing down."""
+        if not _is_refusal(error):
+            return ServiceFailure(message, cause=self._why(error))
+        if isinstance(error, aiosmtplib.SMTPRecipientRefused | aiosmtplib.SMTPDataError) and error.code != 421:
+            return ToolError(message)
+        of_credential = isinstance(error, aiosmtplib.SMTPAuthenticationError | aiosmtplib.SMTPSenderRefused)
+        cause = (
+            f"The mail server refused {'the login or the sender' if of_credential else 'the session'} ({error.code})."
+        )
+        return ServiceFailure(message, cause=cause, of_credential=of_credential)
 
     def _why(self, error: Exception) -> str:
         if isinstance(error, aiosmtplib.SMTPAuthenticationError):

@@ -11,7 +11,17 @@ from typing import Annotated
 import msgspec
 from pydantic import StringConstraints
 
-from toolhub.contracts import CallContext, Config, JsonObject, Kind, Mark, Placement, ToolError, ToolSpec
+from toolhub.contracts import (
+    CallContext,
+    Config,
+    JsonObject,
+    Kind,
+    Mark,
+    Placement,
+    ServiceFailure,
+    ToolError,
+    ToolSpec,
+)
 from toolhub.guards.outbound.client import HttpClient
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig, Url, login_advice
@@ -147,12 +157,18 @@ class Lark(Kind[LarkConfig]):
                     break
                 await asyncio.sleep(max(pause, reset))
             advice = f"Try again in {reset or 1} s." if limited else _ADVICE.get(answer.code or 0, "")
-            raise ToolError(f"{_described(reply, answer, tokens)} {advice}".strip())
+            message = f"{_described(reply, answer, tokens)} {advice}".strip()
+            if reply.status >= 500:
+                raise ServiceFailure(message, cause=f"Lark answered HTTP {reply.status}.")
+            raise ToolError(message)
         except ToolError as error:
             if not in_doubt:
                 raise
             again = f"call again within an hour with idempotency_key '{key}', and it will not be sent twice"
-            raise ToolError(f"{error} To be sure that it arrives, {again}.") from None
+            message = f"{error} To be sure that it arrives, {again}."
+            if isinstance(error, ServiceFailure):
+                raise ServiceFailure(message, cause=error.cause, of_credential=error.of_credential) from None
+            raise ToolError(message) from None
 
     async def _fresh_token(self) -> str:
         """Return a valid token. Calls that need a new one at the same time share one request."""
@@ -161,7 +177,7 @@ class Lark(Kind[LarkConfig]):
                 if time.monotonic() >= self._renew_at:
                     await self._renew()
         except TimeoutError:
-            raise ToolError("Lark gave no token in time. Try again later.") from None
+            raise ServiceFailure("Lark gave no token in time. Try again later.") from None
         return self._token
 
     async def _renew(self) -> None:
@@ -171,7 +187,8 @@ class Lark(Kind[LarkConfig]):
         answer = _answer(reply)
         if answer.code != 0 or not answer.tenant_access_token:
             settings = "app_id and app_secret, and that base_url is Lark's or Feishu's, as the app is"
-            raise ToolError(f"{_described(reply, answer, [self._token])} {login_advice(self.placement, settings)}")
+            message = f"{_described(reply, answer, [self._token])} {login_advice(self.placement, settings)}"
+            raise ServiceFailure(message, of_credential=reply.status < 500)
         self._token = answer.tenant_access_token
         self._renew_at = time.monotonic() + 0.9 * answer.expire
 

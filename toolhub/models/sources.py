@@ -33,8 +33,10 @@ class Source(models.Model):
     loaded_at = models.DateTimeField(null=True, blank=True)
     #: When a server last began a scheduled reload of its tools.
     refreshed_at = models.DateTimeField(null=True, blank=True)
-    #: Why the source could not be reached or loaded at `checked_at`. It is empty when all was well.
+    #: Why the source is failing, as of `checked_at`. It is empty when all is well. `runtime.health` writes these.
     problem = models.TextField(blank=True)
+    #: How many calls in a row the service has failed.
+    failures = models.PositiveIntegerField(default=0, db_default=0)
     checked_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:

@@ -13,7 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from toolhub.guards.secrets import tokens
-from toolhub.models import ApiKey, Tenant
+from toolhub.kinds import BUILT_IN
+from toolhub.models import ApiKey, Source, Tenant
 from toolhub.models.history import Usage
 from toolhub.services.actors import SYSTEM
 from toolhub.services.installation.disk_space import disks
@@ -41,6 +42,7 @@ class _Installation(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _calls()
+        yield _sources()
         yield from _jobs()
         yield from _disks()
         if self.redis_up is not None:
@@ -64,6 +66,15 @@ def _calls() -> Iterator[Metric]:
         errors.add_metric([row.tool], row.errors)
         seconds.add_metric([row.tool], row.calls, row.total_ms / 1000)
     yield from (calls, refused, errors, seconds)
+
+
+def _sources() -> Metric:
+    about = "Whether each enabled source is failing. The tenant is its owner, and is empty for the platform."
+    failing = GaugeMetricFamily("toolhub_source_failing", about, labels=["source", "tenant"])
+    sources = Source.objects.filter(enabled=True).exclude(kind__in=BUILT_IN)
+    for name, slug, problem in sources.values_list("name", "tenant__slug", "problem"):
+        failing.add_metric([name, slug or ""], bool(problem))
+    return failing
 
 
 def _disks() -> Iterator[Metric]:

@@ -21,6 +21,7 @@ from toolhub.guards.fairness.threads import FairExecutor
 from toolhub.runtime.bus import Bus
 from toolhub.runtime.database import TIMEOUT_SECONDS, DatabaseExecutor
 from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.health import HealthRecorder
 from toolhub.runtime.limits import Limiter
 from toolhub.runtime.log.buffer import CallLog
 from toolhub.runtime.quotas import Quotas
@@ -77,6 +78,7 @@ class Hub:
         self.session_subscriptions = SessionSubscriptions(self.bus)
         self.log = CallLog()
         self.sources = SourcePool(self.bus, self.database)
+        self.health = HealthRecorder(self.database)
         self.compute = ComputePool()
         #: This is set when the process is told to stop. Anything that only waits, such as a stream, should then end.
         self.draining = False
@@ -110,6 +112,7 @@ class Hub:
         writer = asyncio.create_task(_restarting(hub.log.keep_writing))
         hub.start_loop(hub.snapshots.keep_polling)
         hub.start_loop(hub._keep_closing_idle)
+        hub.start_loop(hub.health.keep_storing)
         hub.start_loop(hub.quotas.keep_reconciling)
         if hub.bus.shared:
             hub.start_loop(hub.bus.keep_connected)
@@ -129,7 +132,7 @@ class Hub:
             # A database that hangs must not keep the process from stopping.
             with suppress(TimeoutError):
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile())
+                    await asyncio.gather(writer, hub.sources.close(), hub.quotas.reconcile(), hub.health.store())
             hub.queue_senders.shutdown(wait=False, cancel_futures=True)
             hub.compute.close()
             hub.log.close()

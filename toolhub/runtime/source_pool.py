@@ -1,7 +1,6 @@
 """Opens an instance of a source for those who share one, and closes it when it is no longer needed."""
 
 import asyncio
-import contextlib
 import logging
 import time
 import weakref
@@ -11,8 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import Error as DatabaseError
-from django.db.models.functions import Now
 from pydantic import ValidationError
 
 from toolhub.contracts import Config, Kind, Placement, SourceEvents, ToolError, ToolSpec
@@ -21,15 +18,13 @@ from toolhub.contracts.kinds import ALL_TENANTS
 from toolhub.guards.secrets import encryption, references
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import get_kind
-from toolhub.models import SandboxRoot, Source
+from toolhub.models import SandboxRoot
 from toolhub.runtime.bus import Bus
 from toolhub.runtime.database import DatabaseExecutor
-from toolhub.runtime.log import excerpts
 from toolhub.runtime.snapshots import CredentialSnapshot, SourceSnapshot, TenantSnapshot
 
 #: An open source whose tools changed sends `(source, tools)` to this topic, within this process.
 NEW_TOOLS = "source tools"
-_MAX_PROBLEM = 3000
 #: The ids of an instance's source, credential and member. The last two are None where they play no part.
 _Key = tuple[int, int | None, int | None]
 _InstanceKey = tuple[int, _Key]
@@ -62,8 +57,6 @@ class _SharedEvents(SourceEvents):
     source: SourceSnapshot
     tenant_id: int
     pool: "SourcePool"
-    _storing: set[asyncio.Task[None]] = field(default_factory=set)
-    _in_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def foreign_roots(self) -> Sequence[Path]:
         def read() -> list[Path]:
@@ -75,16 +68,6 @@ class _SharedEvents(SourceEvents):
 
     async def stop_idlest_program(self, *, own_tenant_only: bool) -> bool:
         return await self.pool.stop_idlest_program(self.tenant_id if own_tenant_only else None)
-
-    def note_health(self, problem: str) -> None:
-        task = asyncio.create_task(self._store_health(problem))
-        self._storing.add(task)
-        task.add_done_callback(self._storing.discard)
-
-    async def _store_health(self, problem: str) -> None:
-        async with self._in_turn:
-            with contextlib.suppress(DatabaseError):
-                await self.database.run(store_health, self.source, problem)
 
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
         self.bus.deliver(NEW_TOOLS, (self.source, tools))
@@ -99,16 +82,8 @@ class _MemberEvents(_SharedEvents):
 class _PersonalEvents(_SharedEvents):
     """Ignores a personal connection's events. They say nothing about the source, and are not for others to see."""
 
-    def note_health(self, problem: str) -> None:
-        pass
-
     def note_tools(self, tools: Sequence[ToolSpec]) -> None:
         pass
-
-
-def store_health(source: SourceSnapshot, problem: str) -> None:
-    row = Source.objects.filter(pk=source.id, revision=source.revision)
-    row.update(problem=excerpts.of_text(problem, _MAX_PROBLEM), checked_at=Now())
 
 
 def open_source(

@@ -173,3 +173,18 @@ def test_postgres_takes_an_awkward_password_over_tls_and_none_from_the_environme
         ):
             with pytest.raises(Invalid, match=advice):
                 check(**source | wrong)
+
+
+@once
+def test_testing_a_connection_checks_each_named_statement_and_runs_none(check, shop):
+    tools = {
+        "find": {"description": "Find.", "statement": "SELECT name FROM customers WHERE id = :id LIMIT :most"},
+        "wipe": {"description": "Wipe.", "statement": "DELETE FROM numbers", "read_only": False},
+    }
+    assert check(**shop.settings, tools=tools).endswith("It checked 2 named statements, and ran none.")
+    assert shop.rows("SELECT COUNT(*) FROM numbers") == [[1000]]
+
+    tools["find"]["statement"] = "SELECT totl FROM ordrs"
+    tools["wipe"]["statement"] = "UPDATE orders SET noet = :note"
+    with pytest.raises(Invalid, match=r"(?s)'find' would fail.*ordrs.*'wipe' would fail.*noet"):
+        check(**shop.settings, tools=tools)

@@ -1,17 +1,25 @@
-"""The health of a hosted server."""
+"""The health of a source."""
 
 from collections.abc import Iterator
 
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Source
-from toolhub.services.sources.refreshing import changes_by_itself
+from toolhub.runtime.health import FAILURES_IN_A_ROW
 from toolhub.services.sources.source_health import health_of
-from toolhub.web.parts import badge, block, card, facts, link, table, when
+from toolhub.web.parts import badge, block, button, card, facts, link, table, when
+from toolhub.wording import counted
+
+_HOW_IT_IS_JUDGED = (
+    f"A source is failing after {FAILURES_IN_A_ROW} failures of its service in a row, or a failed reload. One success "
+    "clears that. A caller's own mistake or credential does not count."
+)
+_NAMED_ON_DASHBOARD = 5
 
 
 def health_badge(source: Source) -> SafeString:
@@ -27,24 +35,35 @@ def _state(problem: str, *, tried: bool) -> SafeString:
     return badge("answering", "good") if tried else badge("not called yet")
 
 
-@page("toolhub/source/<int:source>/health/", tab="Health", order=60, shown_for=changes_by_itself)
+@page("toolhub/source/<int:source>/health/", tab="Health", order=60, shown_for=lambda row: row.kind not in BUILT_IN)
 def source_health(request: AdminRequest, source: Source) -> HttpResponse:
     health = health_of(request.actor, source)
     state = _state(health.problem, tried=bool(health.checked_at))
+    about = {"State": state, "Seen": when(health.checked_at), "Failures in a row": health.failures}
     protections = [
         [each.subject, badge("enforced", "good") if each.enforced else badge("not enforced", "warning"), each.detail]
         for each in health.protections
     ]
+    failed_calls = url("calls", source=source.name, outcome="any_error", tenant=source.tenant and source.tenant.slug)
     return request.show(
         "Health",
-        card("", facts({"State": state, "Seen": when(health.checked_at)}), health.problem and block(health.problem)),
+        card("State", facts(about), about=_HOW_IT_IS_JUDGED),
+        health.problem and card("Cause", block(health.problem)),
         *(card(f"Standard error, for {slug}", block(text)) for slug, text in health.standard_error.items()),
         protections and table(["Subject", "State", "Detail"], protections, title="Confinement"),
-        actions=[request.post_button("Reload tools", url("reload_tools", source), symbol="refresh")],
+        actions=[
+            button("Failed calls", failed_calls),
+            request.post_button("Reload tools", url("reload_tools", source), symbol="refresh"),
+        ],
     )
 
 
 @dashboard_check
 def failing_sources(request: AdminRequest) -> Iterator[Notice]:
-    for pk, name in request.rows(Source).filter(enabled=True).exclude(problem="").values_list("pk", "name")[:5]:
-        yield Notice(f"The source {name} is failing.", url("source_health", pk), "danger")
+    failing = list(request.rows(Source).filter(enabled=True).exclude(problem="").values_list("pk", "name", "problem"))
+    for pk, name, problem in failing[:_NAMED_ON_DASHBOARD]:
+        # A cause may name a host path or a private address. The source's own page decides who else sees it.
+        cause = Truncator(problem.partition("\n")[0]).chars(160) if request.actor.platform else ""
+        yield Notice(f"The source {name} is failing. {cause}".strip(), url("source_health", pk), "danger")
+    if more := len(failing[_NAMED_ON_DASHBOARD:]):
+        yield Notice(f"Also failing: {counted(more, 'other source')}.", url("sources"), "danger")

@@ -1,4 +1,4 @@
-"""The health of a hosted server."""
+"""The health of a source."""
 
 from datetime import datetime
 
@@ -18,8 +18,11 @@ class ProtectionOut(Output):
 
 class SourceHealth(Output):
     problem: str
-    """Why the source could not be reached or loaded; empty when it could."""
+    """Why it is failing: set by five failures of its service in a row or a failed reload, cleared by one success."""
     checked_at: datetime | None
+    """When it last failed or, to within a minute, answered. Null if it has not been called."""
+    failures: int
+    """How many calls in a row its service has failed."""
     standard_error: dict[str, str]
     """What its command last wrote on this machine, by the tenant that it ran for."""
     protections: list[ProtectionOut]
@@ -28,6 +31,6 @@ class SourceHealth(Output):
 
 @operation("GET", "sources/<source>/health/", either_owner=True)
 def get_source_health(actor: Actor, tenant: Tenant | None, source: str) -> SourceHealth:
-    """Read what was last seen of a hosted server. This does not contact it."""
+    """Read what was last seen of a source. This does not contact it."""
     health = health_of(actor, find_source(actor, tenant, source))
     return SourceHealth.of(health, protections=[ProtectionOut.of(each) for each in health.protections])

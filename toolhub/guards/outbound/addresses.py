@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import aiohappyeyeballs
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure
 from toolhub.guards.fairness.threads import FairExecutor, current_tenant
 from toolhub.wording import quoted
 
@@ -37,7 +37,7 @@ _lookups: dict[tuple[int, str, int], _Lookup] = {}
 _lookups_lock = threading.Lock()
 
 
-class Unreachable(ToolError):
+class Unreachable(ServiceFailure):
     """No connection was made, so nothing was sent."""
 
 
@@ -90,7 +90,7 @@ async def resolve(host: str, port: int, *, allow_private: bool) -> list[str]:
         raise Unreachable(f"The host {quoted(host)} was not found. Check the source's address.") from None
     addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
     if not allow_private and not all(map(is_public, addresses)):
-        raise ToolError(
+        raise ServiceFailure(
             f"The host {quoted(host)} has a private, loopback or link-local address, so it was refused. "
             "A platform admin can set allow_private_network for this source."
         )

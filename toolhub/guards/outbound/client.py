@@ -18,7 +18,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from toolhub import __version__
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure, ToolError
 from toolhub.guards.outbound.addresses import connect
 from toolhub.guards.outbound.exchange import ConnectionDropped, HttpConnection, Listener, Reply, too_large
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
@@ -116,13 +116,13 @@ class HttpClient:
                         origin, headers = next_origin, {}
         except TimeoutError:
             waited = f"The service did not answer within {self._config.timeout_seconds:g} seconds."
-            raise ToolError(waited if repeatable else f"{waited} It may have acted on the request.") from None
+            raise ServiceFailure(waited if repeatable else f"{waited} It may have acted on the request.") from None
         except ToolError:
             if not done:
                 raise
         if done:
             return done
-        raise ToolError(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
+        raise ServiceFailure(f"The service redirected more than {MAX_REDIRECTS} times. Check the source's address.")
 
     async def stream(
         self, method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | None, to: Listener
@@ -152,7 +152,7 @@ class HttpClient:
             async with asyncio.timeout(self._config.timeout_seconds):
                 (await self._open(origin)).close()
         except TimeoutError:
-            raise ToolError(f"Could not connect to {quoted(origin.host)} in time.") from None
+            raise ServiceFailure(f"Could not connect to {quoted(origin.host)} in time.") from None
 
     def close(self) -> None:
         while self._idle:
@@ -220,12 +220,12 @@ class HttpClient:
                 server_hostname=origin.host.rstrip(".") if context else None,
             )
         except ssl.SSLCertVerificationError as error:
-            raise ToolError(
+            raise ServiceFailure(
                 f"The certificate of {host} was refused: {error.verify_message.rstrip('.')}. "
                 "If a private authority signed it, an admin can set ca_certificate."
             ) from None
         except OSError:
-            raise ToolError(f"No secure connection to {host} could be made. Check the scheme and port.") from None
+            raise ServiceFailure(f"No secure connection to {host} could be made. Check the scheme and port.") from None
         return connection
 
 

@@ -12,7 +12,7 @@ from typing import cast
 
 import httptools
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure, ToolError
 from toolhub.guards.outbound.throttle import Throttle
 
 #: This much is allowed for the head and for chunk sizes, on top of the limit on the body.
@@ -25,7 +25,7 @@ _LISTS = (b"www-authenticate", b"content-encoding")
 _MAX_LIST_BYTES = 16 * 1024
 
 
-class ConnectionDropped(ToolError):
+class ConnectionDropped(ServiceFailure):
     """The connection ended before the reply did, so the request may or may not have been carried out."""
 
 
@@ -105,11 +105,13 @@ class HttpConnection(asyncio.Protocol):
             else:
                 self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._fail(ToolError("The service's reply is not valid HTTP. Check the scheme and port of its address."))
+            self._fail(
+                ServiceFailure("The service's reply is not valid HTTP. Check the scheme and port of its address.")
+            )
         if len(self._body) > self._max_bytes:
             self._fail(too_large(self._max_bytes))
         elif self._waiter and not self._in_body and self._received > _FRAMING_BYTES:
-            self._fail(ToolError(f"The service's headers are larger than {_FRAMING_BYTES:,} bytes."))
+            self._fail(ServiceFailure(f"The service's headers are larger than {_FRAMING_BYTES:,} bytes."))
 
     def eof_received(self) -> None:
         self.reusable = False

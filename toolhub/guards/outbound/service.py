@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from yarl import URL
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.oauth.token_requests import (
@@ -91,7 +91,7 @@ class Service:
                     self._authorize(f"Bearer {tokens.access_token}")
                     self._renew_at = time.monotonic() + (tokens.usable_seconds or _DEFAULT_TOKEN_SECONDS)
         except TimeoutError:
-            raise ToolError("The OAuth token endpoint did not answer in time. Try again later.") from None
+            raise ServiceFailure("The OAuth token endpoint did not answer in time. Try again later.") from None
 
     def close(self) -> None:
         self._client.close()
@@ -109,4 +109,5 @@ class Service:
         except TokenRefused as error:
             if error.status in (400, 401, 403) and not secret_in_form:
                 return await self._ask_for_tokens(secret_in_form=True)
-            raise ToolError(f"{error} An admin must check the source's OAuth settings.") from None
+            message = f"{error} An admin must check the source's OAuth settings."
+            raise ServiceFailure(message, of_credential=error.status < 500) from None

@@ -108,7 +108,8 @@ class Elasticsearch(Kind[ElasticsearchConfig]):
         try:
             about = msgspec.json.decode(reply.body)
             product = "OpenSearch" if about["version"].get("distribution") == "opensearch" else "Elasticsearch"
-            return f"Connected to the cluster {quoted(about['cluster_name'])}, {product} {about['version']['number']}."
+            cluster = f"{quoted(about['cluster_name'])}, {product} {about['version']['number']}"
+            return f"Connected to the cluster {cluster}. It answered GET /, and no index was read."
         except (msgspec.DecodeError, UnicodeError, LookupError, TypeError, AttributeError):
             raise ToolError("What answers at this URL is not Elasticsearch or OpenSearch. Check the port.") from None
 

@@ -7,12 +7,13 @@ import msgspec
 from pydantic import Field
 from yarl import URL
 
-from toolhub.contracts import CallContext, JsonObject, Kind, Mark, Placement, Result, ToolSpec
+from toolhub.contracts import CallContext, JsonObject, Kind, Mark, Placement, Result, ToolError, ToolSpec
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import ServiceConfig
 from toolhub.kinds.http.replies import Replies
 from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route
+from toolhub.wording import counted
 
 
 class RoutedConfig(ServiceConfig):
@@ -59,9 +60,19 @@ class RoutedKind(Kind[_ConfigT]):
 
     async def _reach(self, tools: Sequence[ToolSpec]) -> str:
         """Connect without sending a request to the service, since even a GET may change something."""
-        for url in {self._base_url or tool.details["server"] for tool in tools}:
+        urls = [self._base_url] if self._base_url else sorted({tool.details["server"] for tool in tools})
+        if not urls:
+            raise ToolError("There is nothing to connect to, since the source has no tools and no base URL.")
+        for url in urls:
             await self._service(url).reach()
-        return f"The service can be reached. The source defines {len(tools):,} tool{'' if len(tools) == 1 else 's'}."
+        places = ", ".join(
+            f"{url.host} on port {url.port}{' with TLS' * (url.scheme == 'https')}" for url in map(URL, urls)
+        )
+        signed_in = ", and got an OAuth token" if self.config.oauth_token_url else ""
+        return (
+            f"Connected to {places}{signed_in}. The service was sent no request, so its paths and your access to them "
+            f"are untested. The source defines {counted(len(tools), 'tool')}."
+        )
 
     async def close(self) -> None:
         for service in self._services.values():

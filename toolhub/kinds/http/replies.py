@@ -9,7 +9,7 @@ from http.client import responses
 import msgspec
 import webencodings
 
-from toolhub.contracts import CallContext, Placement, Result
+from toolhub.contracts import CallContext, Placement, Result, ServiceFailure
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import login_advice
 from toolhub.guards.secrets.masking import Redactor
@@ -60,7 +60,9 @@ class Replies:
         return message if "\0" in text else f"{message}\n{self._bounded(text, _ERROR_CHARACTERS)}".rstrip()
 
     def _read(self, reply: Reply) -> Result | str:
-        """The text of a reply that succeeded, or the result for any other."""
+        """The text of a reply that succeeded, or the result for any other. A failure of the service is raised."""
+        if reply.status >= 500 or reply.status == 401:
+            raise ServiceFailure(self.failure(reply), cause=f"{_status(reply)}.", of_credential=reply.status == 401)
         if reply.status >= 300:
             return Result.of(self.failure(reply), is_error=True)
         if not reply.body:

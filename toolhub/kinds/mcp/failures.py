@@ -1,10 +1,19 @@
 """The ways in which a request to a server fails."""
 
+from typing import Literal
+
 from toolhub.contracts import ProtocolError, ToolError
+
+#: What a failure is put down to, which decides whether it counts against the source's health.
+Blame = Literal["server", "credential", "request"]
 
 
 class ConnectionLost(ToolError):
     """The server could not be reached, or did not finish its answer."""
+
+    def __init__(self, message: str, blame: Blame = "server") -> None:
+        super().__init__(message)
+        self.blame = blame
 
 
 class Unrecoverable(ConnectionLost):
@@ -26,5 +35,6 @@ def lost(error: BaseException) -> ConnectionLost:
     """Describe a link's failure, in words that reveal nothing of the request."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    kind = type(error) if isinstance(error, ConnectionLost) else ConnectionLost
-    return kind(str(error) if isinstance(error, ToolError) else NOT_MCP)
+    if isinstance(error, ConnectionLost):
+        return type(error)(str(error), error.blame)
+    return ConnectionLost(str(error) if isinstance(error, ToolError) else NOT_MCP)

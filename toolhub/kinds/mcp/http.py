@@ -15,14 +15,14 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER as VERSION
 from mcp.shared.message import SessionMessage
 from yarl import URL
 
-from toolhub.contracts import Placement, ToolError
+from toolhub.contracts import Placement, ServiceFailure, ToolError
 from toolhub.guards.fairness.turns import Share
 from toolhub.guards.outbound.client import HttpClient, Origin
 from toolhub.guards.outbound.exchange import ConnectionDropped, Reply
 from toolhub.guards.outbound.settings import HttpConfig
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.events import EventCallback, PacedBody, ReplyParser, is_stream
-from toolhub.kinds.mcp.failures import NOT_MCP, ConnectionLost, SessionLost, Unrecoverable
+from toolhub.kinds.mcp.failures import NOT_MCP, Blame, ConnectionLost, SessionLost, Unrecoverable
 from toolhub.kinds.mcp.links import MAX_UNDELIVERED, Link, decode, encode, is_response
 
 #: A stream may end this long after its last message, and its connection will still be reused.
@@ -110,23 +110,28 @@ class _Http(Link):
         headers = {**self._headers, **headers}
         for _ in range(2 if token else 1):
             body.begin()
-            try:
-                if token:
+            if token:
+                try:
                     bearer = await token.get(refused=bearer)
-                    headers["authorization"] = f"Bearer {bearer}"
+                except ToolError as error:
+                    raise Unrecoverable(str(error), "credential") from None
+                headers["authorization"] = f"Bearer {bearer}"
+            try:
                 reply = await self._stream(method, headers, sent, body)
             except ConnectionDropped:
                 raise ConnectionLost(_CUT_SHORT) from None
+            except ConnectionLost:
+                raise
             except ToolError as error:
-                raise (error if isinstance(error, ConnectionLost) else Unrecoverable(str(error))) from None
+                raise Unrecoverable(str(error), "server" if isinstance(error, ServiceFailure) else "request") from None
             if reply.status != 401:
                 break
         if reply.status not in (401, 403):
             return reply
         if token and reply.status == 401:
-            raise Unrecoverable(token.advice)
+            raise Unrecoverable(token.advice, "credential")
         if token or self._placement.credential_id:
-            raise Unrecoverable(f"The server refused your credential with HTTP {reply.status}.")
+            raise Unrecoverable(f"The server refused your credential with HTTP {reply.status}.", "credential")
         raise Unrecoverable(
             f"The server refused Toolhub with HTTP {reply.status}. An admin must check the source's headers or oauth."
         )
@@ -300,4 +305,5 @@ def _refusal(reply: Reply) -> ConnectionLost:
             f"The server redirected with HTTP {reply.status}. Give the source the address that it leads to."
         )
     kind = Unrecoverable if reply.status >= 500 or reply.status == 429 else ConnectionLost
-    return kind(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.")
+    blame: Blame = "request" if reply.status in (400, 413, 422, 429) else "server"
+    return kind(NOT_MCP if reply.status < 300 else f"The server answered HTTP {reply.status}.", blame)

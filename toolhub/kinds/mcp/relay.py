@@ -7,7 +7,7 @@ import mcp_types as types
 from mcp.shared import inbound
 from pydantic import BaseModel, ValidationError
 
-from toolhub.contracts import CallContext, JsonObject, Placement, Result, ToolError, ToolSpec
+from toolhub.contracts import CallContext, JsonObject, Placement, Result, ServiceFailure, ToolError, ToolSpec
 from toolhub.kinds.mcp import finishing, listing
 from toolhub.kinds.mcp.callers import UpstreamCall
 from toolhub.kinds.mcp.config import McpConfig
@@ -29,6 +29,7 @@ _RESULTS: dict[str, type[BaseModel]] = {
 class Relay:
     def __init__(self, config: McpConfig, placement: Placement) -> None:
         self.server = Server(config, placement)
+        self._is_program = bool(config.command)
         self._timeout = config.timeout
         self._max_timeout = max(config.max_timeout, config.timeout)
 
@@ -70,7 +71,17 @@ class Relay:
         answer = await self._exchange(method, context, lambda to, call: finishing.with_input(to, method, params, call))
         return {name: each for name, each in answer.items() if name not in ("resultType", "ttlMs", "cacheScope")}
 
-    async def _exchange(self, method: str, context: CallContext, work: Work, *, again: bool = True) -> JsonObject:
+    async def _exchange(self, method: str, context: CallContext, work: Work) -> JsonObject:
+        try:
+            return await self._attempt(method, context, work)
+        except ConnectionLost as error:
+            if error.blame == "request":
+                raise
+            # A program that has ended is down until it starts again, and a bad credential may be why it ended.
+            of_credential = self._is_program or error.blame == "credential"
+            raise ServiceFailure(str(error), of_credential=of_credential, at_once=self._is_program) from None
+
+    async def _attempt(self, method: str, context: CallContext, work: Work, *, again: bool = True) -> JsonObject:
         """Do `work` within the time limit, and check that it gave a result of `method`, or a task."""
         server = self.server
         connection = await server.connection()
@@ -83,18 +94,14 @@ class Relay:
             fault = f"was silent for {self._timeout:g}"
             if call.left < self._timeout:
                 fault = f"did not finish within {self._max_timeout:g}"
-            raise ToolError(f"The server {fault} seconds. It may have acted on the call.") from None
+            raise ServiceFailure(f"The server {fault} seconds. It may have acted on the call.") from None
         except SessionLost:
             await server.drop(connection)
             if again:
-                return await self._exchange(method, context, work, again=False)
-            raise
-        except ConnectionLost as error:
-            server.note_health(str(error))
+                return await self._attempt(method, context, work, again=False)
             raise
         finally:
             call.end()
-        server.note_health("")
         if answer.get("resultType") != "task" or method != "tools/call":
             _check(method, answer)
         if meta := {name: each for name, each in (answer.pop("_meta", None) or {}).items() if name not in _OWN_META}:
@@ -107,7 +114,7 @@ def _check(method: str, answer: JsonObject) -> None:
         _RESULTS[method].model_validate(answer, by_name=False)
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"][:2]))
-        raise ToolError(f"The server's answer to {method} is not valid MCP, at '{place}'.") from None
+        raise ServiceFailure(f"The server's answer to {method} is not valid MCP, at '{place}'.") from None
 
 
 def _result(answer: JsonObject) -> Result:

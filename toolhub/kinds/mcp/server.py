@@ -33,7 +33,6 @@ class Server:
         self._launcher = Launcher(config, placement)
         self._connection: McpConnection | None = None
         self._connecting: asyncio.Task[McpConnection] | None = None
-        self._problem: str | None = None
         self._lists_changed = asyncio.Event()
         self._watchers: dict[str, list[Callable[[], None]]] = {}
         self._watches: dict[str, asyncio.Task[None]] = {}
@@ -67,11 +66,6 @@ class Server:
         if self._connection:
             await self.drop(self._connection)
 
-    def note_health(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            self._placement.events.note_health(self.redactor.text(problem))
-
     async def _connect(self) -> McpConnection:
         config, share = self._config, share_of(self._placement.tenant_id)
         ways: list[tuple[Link, bool]]
@@ -90,12 +84,12 @@ class Server:
                     break
                 failure = failure or lost(error)
             else:
-                self.note_health("")
                 if self._placement.tenant_id is not None:
                     connection.spawn(self._follow_lists(connection))
                 return connection
         assert failure
-        self.note_health(str(failure))
+        # No caller has had a say in the greeting.
+        failure.blame = "credential" if failure.blame == "request" else failure.blame
         raise failure
 
     async def _open(self, link: Link, probe: bool) -> McpConnection:

@@ -6,9 +6,9 @@ import anyio
 import mcp_types as types
 from mcp.shared.message import SessionMessage
 
-from toolhub.contracts import ToolError
 from toolhub.guards.children.launching import MAX_LINE_BYTES, Child, Launcher
 from toolhub.guards.fairness.turns import Share
+from toolhub.kinds.mcp.failures import ConnectionLost
 from toolhub.kinds.mcp.links import MAX_UNDELIVERED, TOO_LARGE, Link, decode, encode, is_response
 
 
@@ -68,4 +68,4 @@ class Stdio(Link):
             line += end
             if len(line) <= MAX_LINE_BYTES:
                 return line
-        raise ToolError(TOO_LARGE)
+        raise ConnectionLost(TOO_LARGE, "request")

@@ -5,11 +5,12 @@ import contextlib
 import functools
 import pkgutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from toolhub.contracts import CallContext, JsonObject, Kind, Placement, ToolError, ToolSpec
+from toolhub.contracts import CallContext, JsonObject, Kind, Placement, ServiceFailure, ToolError, ToolSpec
 from toolhub.guards.fairness.pacing import paced
 from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.kinds.sql import statements
@@ -17,7 +18,7 @@ from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pool import Pool, TimedOut
 from toolhub.kinds.sql.sessions import Disconnected, Session
 from toolhub.kinds.sql.statements import Statement
-from toolhub.wording import quoted
+from toolhub.wording import counted, quoted
 
 #: The classes are named and not imported, so that only the drivers in use are loaded.
 _SESSIONS = {"sqlite": "sqlite:SqliteSession", "postgres": "postgres:PostgresSession", "mysql": "mysql:MysqlSession"}
@@ -96,7 +97,20 @@ class Sql(Kind[SqlConfig]):
 
     async def check(self) -> str:
         answer = msgspec.json.decode(await self._read(self._session_type.version))
-        return f"Connected to {answer['rows'][0][0]}."
+        connected = f"Connected to {answer['rows'][0][0]}."
+        refusals = []
+        for name, tool in self.config.tools.items():
+            statement = replace(tool.parsed(self._dialect), read_only=True, prepare_only=True)
+            try:
+                await self._pool.run(statement, [None] * len(statement.parameters))
+            except ServiceFailure:
+                raise
+            except ToolError as error:
+                refusals.append(f"The tool {quoted(name)} would fail. {error}")
+        if refusals:
+            raise ToolError("\n".join([connected, *refusals]))
+        checked = f" It checked {counted(len(self.config.tools), 'named statement')}, and ran none."
+        return connected + checked if self.config.tools else connected
 
     async def close(self) -> None:
         await self._pool.close()

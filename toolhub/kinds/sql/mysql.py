@@ -141,6 +141,10 @@ class MysqlSession(NetworkSession):
 
     def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         connection, text = self._connection, statement.text
+        if statement.prepare_only:
+            connection.query("SET NAMES utf8mb4")
+            connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
+            return
         settings = ["NAMES utf8mb4", "autocommit = 0"]
         if self._is_mariadb:
             settings.append(f"max_statement_time = {self.server_timeout_seconds:f}")

@@ -60,7 +60,8 @@ class NetworkSession(Session):
             if isinstance(error, ToolError):
                 raise
             # Whatever listens on a wrong port makes a driver fail in ways of its own.
-            raise Disconnected(f"Could not log in to the database: {self._why_no_login(error)}") from None
+            message = f"Could not log in to the database: {self._why_no_login(error)}"
+            raise Disconnected(message, of_credential=True) from None
 
     def begin(self, statement: Statement) -> None:
         try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure, ToolError
 from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import Disconnected, Session
@@ -22,6 +22,10 @@ _IDLE_SECONDS = 180
 
 class TimedOut(ToolError):
     """The time limit passed, in the queue or in the database."""
+
+
+class _OwnStatementTimedOut(TimedOut, ServiceFailure):
+    """A statement that no caller wrote timed out, so no caller is to blame."""
 
 
 @dataclass(slots=True, eq=False)
@@ -82,7 +86,7 @@ class Pool:
             message = (
                 f"The statement did not finish within {self._config.timeout_seconds:g} s, and was stopped. {advice}"
             )
-            work.answer.set_exception(TimedOut(message))
+            work.answer.set_exception((TimedOut if work.statement.free else _OwnStatementTimedOut)(message))
 
     def _finish(self, work: _Work, outcome: str | Exception) -> None:
         self._unfinished -= 1

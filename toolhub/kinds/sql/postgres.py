@@ -10,7 +10,7 @@ from pg8000.exceptions import DatabaseError, Error
 from toolhub.contracts import ToolError
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, privileged
 from toolhub.kinds.sql.pages import RowPage
-from toolhub.kinds.sql.postgres_wire import SYNC, PostgresConnection, command
+from toolhub.kinds.sql.postgres_wire import SYNC, PostgresConnection, command, preparation
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE
 from toolhub.kinds.sql.statements import Statement
 
@@ -100,7 +100,10 @@ class PostgresSession(NetworkSession):
 
     def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
         connection, wanted = self._connection, page.max_rows + 1
-        if not statement.read_only:
+        if statement.prepare_only:
+            connection.send(self._begin_reading + preparation(statement.text) + SYNC)
+            connection.receive()
+        elif not statement.read_only:
             connection.send(command(statement.text, values, described=True) + SYNC)
             page.changed = connection.receive(page, to_the_end=True)
             connection.execute_simple("COMMIT")

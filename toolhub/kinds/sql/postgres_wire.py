@@ -62,11 +62,16 @@ def command(text: str, values: Sequence[Any] = (), *, rows: int = 0, described: 
     texts = [None if each is None else _as_text(each).encode() for each in values]
     bound = b"".join(_SIZE.pack(-1) if each is None else _SIZE.pack(len(each)) + each for each in texts)
     return (
-        _message(core.PARSE, b"\0%b\0\0\0" % text.encode())
+        preparation(text)
         + _message(core.BIND, struct.pack("!4xH", len(texts)) + bound + b"\0\0")
         + (_message(core.DESCRIBE, core.PORTAL + b"\0") if described else b"")
         + _message(core.EXECUTE, b"\0" + _SIZE.pack(rows))
     )
+
+
+def preparation(text: str) -> bytes:
+    """Encode the first step of a command alone, in which the server checks the statement without running it."""
+    return _message(core.PARSE, b"\0%b\0\0\0" % text.encode())
 
 
 class PostgresConnection(core.CoreConnection):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure, ToolError
 from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.statements import Statement
@@ -18,7 +18,7 @@ OWN_DATABASE = "This is Toolhub's own database, which no source may use. Name an
 _LONGEST_MESSAGE = 1000
 
 
-class Disconnected(ToolError):
+class Disconnected(ServiceFailure):
     """The database could not be reached, or the connection has ended."""
 
 

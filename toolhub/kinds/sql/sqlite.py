@@ -11,7 +11,7 @@ from typing import Any
 import apsw
 from django.conf import settings
 
-from toolhub.contracts import ToolError
+from toolhub.contracts import ServiceFailure, ToolError
 from toolhub.kinds.sql.config import MAX_ROW_BYTES, SqlConfig
 from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE, Disconnected, Session, refusal, scalar
@@ -69,13 +69,16 @@ class SqliteSession(Session):
         cursor = connection.cursor()
         cursor.exec_trace = note_columns
         try:
-            for row in cursor.execute(statement.text, [scalar(each) for each in values]):
+            bound = [scalar(each) for each in values]
+            for row in cursor.execute(statement.text, bound, explain=1 if statement.prepare_only else -1):
                 if not page.add(row) and statement.read_only:
                     break
         except apsw.AuthError:
             raise refusal("it may not attach files or change settings.") from None
         except (apsw.TooBigError, apsw.NoMemError, MemoryError):
             raise refusal("it needs too much memory. Ask for less.") from None
+        except (apsw.CorruptError, apsw.NotADBError, apsw.IOError) as error:
+            raise ServiceFailure(f"The SQLite file cannot be read: {error}. An admin must check it.") from None
         except apsw.Error as error:
             raise refusal(str(error)) from None
         except UnicodeDecodeError:
@@ -99,7 +102,7 @@ class SqliteSession(Session):
             connection.set_busy_handler(self._wait_for_lock)
             own = connection.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (OWN_TABLE,)).fetchall()
         except apsw.Error as error:
-            raise ToolError(f"The SQLite file cannot be opened: {error}. An admin must check its path.") from None
+            raise ServiceFailure(f"The SQLite file cannot be opened: {error}. An admin must check its path.") from None
         if own:
             connection.close()
             raise ToolError(OWN_DATABASE)
@@ -126,14 +129,16 @@ def _permitted_file(path: Path) -> os.stat_result:
         home = os.stat(settings.TOOLHUB_HOME)
         in_home = any(os.path.samestat(folder.stat(), home) for folder in path.resolve().parents)
     except OSError as error:
-        raise ToolError(f"The SQLite file cannot be opened: {error.strerror}. An admin must check its path.") from None
+        raise ServiceFailure(
+            f"The SQLite file cannot be opened: {error.strerror}. An admin must check its path."
+        ) from None
     own = settings.DATABASES["default"]
     if "sqlite" in str(own["ENGINE"]) and os.path.samestat(file, os.stat(str(own["NAME"]))):
         raise ToolError(OWN_DATABASE)
     if in_home:
         raise ToolError("The file is in Toolhub's own home folder, which no source may use. Move it elsewhere.")
     if not stat.S_ISREG(file.st_mode):
-        raise ToolError("The SQLite path does not name a file. An admin must check it.")
+        raise ServiceFailure("The SQLite path does not name a file. An admin must check it.")
     return file
 
 

@@ -56,6 +56,8 @@ class Statement:
     free: bool = False
     #: The parameters of LIMIT and OFFSET.
     counts: frozenset[str] = frozenset()
+    #: The database only checks the statement's syntax, tables and columns, and does not run it.
+    prepare_only: bool = False
 
 
 class NotARead(ValueError):

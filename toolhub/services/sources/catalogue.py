@@ -7,7 +7,9 @@ from django.utils import timezone
 
 from toolhub.contracts import PROMPT, JsonObject, ToolSpec
 from toolhub.contracts.tools import MAX_TOOL_NAME
+from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
+from toolhub.runtime import health
 from toolhub.schemas.declarations import public_name
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
@@ -54,7 +56,8 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
         details["gone"] = gone
         source.tools.filter(name__in=gone).update(state=Tool.State.GONE, proposed=None)
         source.tools.filter(name__in=gone, definition=None).delete()
-    assign(source, {"loaded_at": timezone.now(), "checked_at": timezone.now(), "problem": ""})
+    seen = health.after_load(source, reached_service=get_kind(source.kind).changes_by_itself)
+    assign(source, {"loaded_at": timezone.now(), **seen})
     if details:
         _publish(change, source, first_accepted)
         change.record("loaded", f"tools of {source}", source.tenant, details)

@@ -12,10 +12,11 @@ from django.utils import timezone
 from toolhub.contracts import JsonObject, ToolError, ToolSpec
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
+from toolhub.runtime.health import store_failed_load
 from toolhub.runtime.hub import Hub
 from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.runtime.snapshots import SourceSnapshot
-from toolhub.runtime.source_pool import NEW_TOOLS, config_of, open_source, store_health
+from toolhub.runtime.source_pool import NEW_TOOLS, config_of, open_source
 from toolhub.services.actors import SYSTEM
 from toolhub.services.changes import changing
 from toolhub.services.errors import ServiceError
@@ -57,7 +58,7 @@ class _Refresher:
                 try:
                     await self._refresh(*notice)
                 except (ToolError, ServiceError) as error:
-                    await self._hub.database.run(store_health, notice[0], str(error))
+                    await self._hub.database.run(store_failed_load, source_id, notice[0].revision, str(error))
         finally:
             del self._next[source_id]
 

@@ -1,6 +1,6 @@
-"""What is known of a hosted server: whether it answers, what it last wrote, and how it is confined."""
+"""What is known of a source: whether it answers and, for a program, what it last wrote and how it is confined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from toolhub.contracts import ToolError
@@ -17,23 +17,27 @@ from toolhub.services.sources.ownership import manages
 class Health:
     problem: str
     checked_at: datetime | None
+    #: How many calls in a row the service has failed.
+    failures: int
     #: The end of each process's standard error, by the slug of the tenant that it serves.
-    standard_error: dict[str, str]
-    protections: list[policy.Protection]
+    standard_error: dict[str, str] = field(default_factory=dict)
+    protections: list[policy.Protection] = field(default_factory=list)
 
 
 def health_of(actor: Actor, source: Source) -> Health:
     actor.require_owner(source.tenant, "see the health of a source of the platform")
     if not manages(actor, source):
         # The cause may name a host path or a private address.
-        return Health(source.problem and "It is failing. A platform admin can see why.", source.checked_at, {}, [])
+        return Health(
+            source.problem and "It is failing. A platform admin can see why.", source.checked_at, source.failures
+        )
     try:
         config = config_of(source_snapshot(source))
     except ToolError as error:
-        return Health(str(error), source.checked_at, {}, [])
+        return Health(str(error), source.checked_at, source.failures)
     # Only platform admins may see a command, or what it prints about the machine.
     if not (actor.platform and isinstance(config, ChildConfig) and config.command):
-        return Health(source.problem, source.checked_at, {}, [])
+        return Health(source.problem, source.checked_at, source.failures)
     texts = folders.recent_stderr(source.pk)
     by_slug = {slug: texts[pk] for pk, slug in Tenant.objects.filter(pk__in=texts).values_list("pk", "slug")}
-    return Health(source.problem, source.checked_at, by_slug, policy.enforcement(config))
+    return Health(source.problem, source.checked_at, source.failures, by_slug, policy.enforcement(config))

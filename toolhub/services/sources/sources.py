@@ -7,6 +7,7 @@ from toolhub.contracts import ToolSpec
 from toolhub.guards.secrets import encryption
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Change, ChangeOrigin, Source, Tenant
+from toolhub.runtime import health
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.credentials import credential_rules
@@ -54,7 +55,12 @@ def update_source(actor: Actor, source: Source, wanted: SourceInput) -> SavedSou
 def reload_source(actor: Actor, source: Source) -> SavedSource:
     """Ask the source for its tools again."""
     draft = stored_draft(actor, source)
-    return _save_over(actor, source, draft, load_tools(draft))
+    try:
+        tools = load_tools(draft)
+    except Invalid as error:
+        health.store_failed_load(source.pk, source.revision, str(error))
+        raise
+    return _save_over(actor, source, draft, tools)
 
 
 def stored_draft(actor: Actor, source: Source) -> SourceDraft:
@@ -74,7 +80,7 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
         if secrets := _save_secrets(change, source, draft.secrets):
             details["secrets"] = secrets
         if secrets or "config" in details:
-            assign(source, {"revision": source.revision + 1})
+            assign(source, {"revision": source.revision + 1, **health.UNTRIED})
         moved = not created and credential_rules.ends_credentials(
             type(draft.config), old_config, source.config, secrets
         )
