@@ -118,7 +118,10 @@ def test_roots_agree_with_the_database_and_one_root_holds_up_no_other(fresh, hom
     with backup_held_at(fresh, home / "roots/1/1", tmp_path / "backup.tar.gz") as backup:
         other.call("write_file", path="note", content="kept")
         assert backup.popen.poll() is None
-        removal = "from toolhub.services import actors; from toolhub.services.tenants import roots; roots.delete_root(actors.SYSTEM, SandboxRoot.objects.last())"
+        removal = (
+            "from toolhub.services import actors; from toolhub.services.tenants import roots; "
+            "roots.delete_root(actors.SYSTEM, SandboxRoot.objects.last())"
+        )
         fresh.run("shell", "-c", removal)
         (tmp_path / "late.json").write_text(json.dumps({"tenants": {"late": TENANT}}))
         fresh.run("apply", tmp_path / "late.json")
