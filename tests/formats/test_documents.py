@@ -73,9 +73,15 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ('{\n\t"a": 1,\n\t"a": 2\n}', 3, "already given on line 2"),
         ("a:\n\tb: 1", 2, "spaces, not tabs"),
         ("```yaml\na: 1\n```", 1, "Remove the ```"),
-        ("a:\xa01\nb: 2", 2, "no-break space"),
-        ('{\n// note\n"a": 1}', 3, "comment with #"),
-        ('// note\n{\n"a": 1}', 3, "comment with #"),
+        ("Here it is:\n\n~~~yaml\na: 1\n~~~", 3, "^The text is in a Markdown code fence"),
+        ("a: 1\nb: 2\n```", 3, "^The text is in a Markdown code fence"),
+        ("a:\n  b: 1\n\tc: 2", 3, "^The line is indented with a tab"),
+        ("a:\xa01\nb: 2", 1, "^The line holds a no-break space"),
+        ("a:\n\xa0\xa0b: 2", 2, "no-break space"),
+        ("a:\n  kind:\xa0http", 2, "no-break space"),
+        ("a:\n  -\xa0b", 2, "no-break space"),
+        ('{\n// note\n"a": 1}', 2, "comment with #"),
+        ('// note\n{\n"a": 1}', 1, "comment with #"),
         ("a: {token: ${T}}", 1, "in quotes"),
         ("a: 一二三四五六七\nb: ".encode() + b"\xe9 c", None, "Line 2 is not valid utf-8"),
         ("a: 1\nb: \x07", 2, "control character"),
@@ -94,6 +100,10 @@ def test_a_faulty_file_is_refused_with_its_line_and_cause(content, line, words, 
     with pytest.raises(DocumentError, match=words) as caught:
         read_document(content.encode() if isinstance(content, str) else content)
     assert caught.value.line == line
+
+
+def test_a_no_break_space_in_text_is_kept():
+    assert read_document("a: note:\xa0oui\n'\xa0b': 1".encode()).value == {"a": "note:\xa0oui", "\xa0b": 1}
 
 
 def test_a_bare_tag_makes_text():

@@ -9,7 +9,7 @@ from toolhub.contracts import ToolError
 from toolhub.guards.compute.pool import with_own_pool
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.schemas.arguments import ArgumentRules
-from toolhub.schemas.publishing import published_schema
+from toolhub.schemas.publishing import host_schema, published_schema
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.tenants import grants
@@ -57,7 +57,7 @@ def test_text_is_converted_only_where_the_schema_rules_out_a_string(echo):
 def test_converted_values_are_then_validated(echo):
     assert "'count': the value is less than the minimum of 1" in echo.error("echo", count="0")
     assert "'ids[1]': the value is not of type \"integer\"" in echo.error("echo", ids=[1, "two"])
-    assert "'text'" in echo.error("echo", text=5)
+    assert "'text'" in echo.error("echo", text=["a"])
 
 
 def test_null_means_absent_unless_the_schema_allows_it(echo):
@@ -102,9 +102,9 @@ def test_an_awkward_schema_is_published_plainly_and_enforced_in_full(probe):
     published = host.tools()["echo"]["inputSchema"]
     assert set(published) == {"type", "properties", "required"}
     assert (published["type"], published["required"]) == ("object", ["mode"])
-    assert all("type" in each for each in published["properties"].values())
+    assert all("type" in each or "anyOf" in each for each in published["properties"].values())
     assert published["properties"]["mode"]["type"] == "string"
-    assert "type" in published["properties"]["tags"]["items"]
+    assert {"type": "number"} in published["properties"]["tags"]["items"]["anyOf"]
     assert received(host, id="1", mode="a") == {"id": 1, "mode": "a"}
     assert "oneOf" in host.error("echo", id=1, email="a@example.com", mode="a")
 
@@ -142,7 +142,7 @@ _schemas = st.recursive(
 @given(_schemas, _values)
 def test_valid_arguments_pass_unchanged_and_nothing_invalid_passes(inner, value):
     schema = {"type": "object", "properties": {"v": inner}}
-    assert jsonschema_rs.meta.is_valid(published_schema(schema))
+    assert jsonschema_rs.meta.is_valid(host_schema(schema))
     was_valid = jsonschema_rs.is_valid(schema, {"v": value})
     try:
         arguments = applied(schema, {"v": value})
@@ -270,7 +270,7 @@ def test_a_recursive_union_is_validated_at_any_depth_and_its_errors_name_the_pla
         return value
 
     assert received(host, e=nested("x")) == {"e": nested("x")}
-    assert f"'e{'.arg' * 20}': the value is not of type object or string" in host.error("echo", e=nested(1))
+    assert f"'e{'.arg' * 20}': the value is not of type object or string" in host.error("echo", e=nested(1.5))
     assert "the value is not one of not, abs," in host.error("echo", e=nested({"op": "nut", "arg": "x"}))
     assert "'e': the value is not valid under any" in host.error("echo", e={"op": "not"})
 

@@ -63,7 +63,7 @@ async def _unwrap_proxy_call(request: CallRequest) -> None:
         raise await _unknown_tool(request)
     wrapped = await proxy.rules.apply(request.given, request.hub.compute)
     request.name, request.given = wrapped["name"], wrapped.get("arguments", {})
-    tool = request.caller.tenant.tools.get(request.name)
+    tool = request.caller.tenant.by_name.get(request.name)
     _point_at(request, tool)
     if tool and proxy.read_only and not tool.read_only and not _why_unusable(request):
         raise ToolError(f"The tool {quoted(request.name)} can change things. Use call_tool for it.")

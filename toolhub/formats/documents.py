@@ -40,14 +40,17 @@ _JSON_ONLY = re.compile(
     r"(?P<skipped>\\\\|[^\\\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]{1,100000})"
     r"|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\t",
 )
+_NO_BREAK_SPACE = "The line holds a no-break space, as text from a web page often does. Replace it with a plain space."
 _USUAL_FAULTS = {
-    r"^```": "Remove the ``` lines around the text.",
-    r"^\s*//": "Begin a comment with #, not //.",
-    "\xa0": "Replace the no-break space on or before this line with a plain one.",
-    r"[\x85\u2028\u2029]": "Replace the invisible line separator on or before this line with a plain line break.",
-    r"^ *\t": "Indent with spaces, not tabs.",
-    r"""[\[{,][^"'\[{,]*\$\{""": 'Between brackets, put "${NAME}" in quotes.',
+    r"^ *(```|~~~)": "The text is in a Markdown code fence. Remove the ``` lines, and anything outside them.",
+    r"^ *//": "Begin a comment with #, not //.",
+    r"(^ *-?|:)[\xa0\u2007\u202f\u3000]": _NO_BREAK_SPACE,
+    r"[\x85\u2028\u2029]": "The line holds an invisible line separator. Replace it with a plain line break.",
+    r"^[ -]*\t": "The line is indented with a tab. Indent with spaces, not tabs.",
+    r"""[\[{,][^"'\[{,\n]*\$\{""": 'Between brackets, put "${NAME}" in quotes.',
 }
+#: YAML reads a no-break space as a letter, so an entry that is spaced with one can parse as a mere word.
+_MISSPACED_KEY = re.compile(r"(-|[a-z_][\w-]*:)?[\xa0\u2007\u202f\u3000]")
 
 Place = tuple[str | int, ...]
 
@@ -128,14 +131,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     mark = error.problem_mark or error.context_mark
     line = mark.line + 1 if mark else 1
     # The parser often stumbles a line or two after the fault.
-    written = "\n".join(text.split("\n")[max(line - 3, 0) : line])
+    nearby = list(enumerate(text.split("\n", line)[:line], 1))[-3:]
+    for sign, cause in _USUAL_FAULTS.items():
+        for number, written in nearby:
+            if re.search(sign, written):
+                return DocumentError(cause, number)
     message = f"{error.context}, {error.problem}" if error.context else str(error.problem)
-    if likely := [advice for sign, advice in _USUAL_FAULTS.items() if re.search(sign, written, re.MULTILINE)]:
-        advice = f" {likely[0]}"
-    elif error.context_mark and error.context_mark.line + 1 != line:
-        advice = f" That began on line {error.context_mark.line + 1}."
-    else:
-        advice = ""
+    began = error.context_mark.line + 1 if error.context_mark else line
+    advice = f" That began on line {began}." if began != line else ""
     return DocumentError(f"This is not valid YAML or JSON: {message}.{advice}", line)
 
 
@@ -173,6 +176,8 @@ class _Builder:
             while type(item := self._next()) is not yaml.SequenceEndEvent:
                 value.append(self._child(item, (*place, len(value)), _line(item)))
         elif type(event) is yaml.ScalarEvent and (kind := _kind(event, tag)):
+            if not event.value.isascii() and self._is_misspaced(event, place):
+                raise DocumentError(_NO_BREAK_SPACE, _line(event))
             value = _scalar(kind, event.value)
             if kind in ("bool", "int", "float") and len(place) <= _NOTED_DEPTH:
                 self._document.spellings[place] = event.value
@@ -181,6 +186,11 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = (value, place)
         return value
+
+    def _is_misspaced(self, scalar: Any, place: Place) -> bool:
+        """Tell whether plain text on a line of its own was meant as a list or a mapping."""
+        is_below_key = not place or _line(scalar) > self._document.lines.get(place, math.inf)
+        return bool(is_below_key and scalar.implicit[0] and _MISSPACED_KEY.match(scalar.value))
 
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -212,6 +222,8 @@ class _Builder:
     def _key(self, event: Any) -> str:
         if type(event) is yaml.ScalarEvent:
             key = event.value
+            if not key.isascii() and event.implicit[0] and _MISSPACED_KEY.match(key):
+                raise DocumentError(_NO_BREAK_SPACE, _line(event))
             if event.anchor:
                 self._anchors[event.anchor] = (key, ())
         elif type(event) is yaml.AliasEvent:

@@ -107,6 +107,8 @@ class Tool(models.Model):
     name = models.CharField(max_length=200)
     #: The name with the source's prefix, in the length and characters that hosts accept.
     public_name = models.CharField(max_length=MAX_TOOL_NAME)
+    #: A name that MCP allows but some hosts refuse, such as `albums.list`. Calls and keys may use it; no list shows it.
+    alias = models.CharField(max_length=MAX_TOOL_NAME, blank=True, default="", db_default="")
     state = models.CharField(max_length=10, choices=State, default=State.ACTIVE)
     #: The accepted ToolSpec; None for a new tool that is held.
     definition = JsonText(null=True, blank=True)

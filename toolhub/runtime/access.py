@@ -53,7 +53,7 @@ class Caller:
             return "The key is read-only, and the tool can change things."
         if patterns := self.principal.tool_patterns:
             pattern = compiled_patterns(patterns)
-            if not (pattern.match(tool.path) or pattern.match(tool.name)):
+            if not (pattern.match(tool.path) or pattern.match(tool.name) or pattern.match(tool.alias or tool.name)):
                 return "The tool matches none of the key's patterns."
         if tool.spec.needs_writable_root and not any(root.writable for root in self.tenant.roots):
             return "The tenant has no writable root."
@@ -61,7 +61,7 @@ class Caller:
 
     def find(self, name: str) -> GrantedTool | None:
         """Return the tool of this name, usable or not."""
-        return self.tenant.tools.get(name) or own_tools().get(name)
+        return self.tenant.by_name.get(name) or own_tools().get(name)
 
     def usable_tools(self, role: str = "tool") -> list[GrantedTool]:
         """Return the granted tools, or prompts, that this caller may use."""

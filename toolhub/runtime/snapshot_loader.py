@@ -22,6 +22,7 @@ class _Config(dict[str, Any]):
 
 _COLUMNS = (
     *("tool_id", "tool__source_id", "tool__name", "tool__public_name", "tool__state", "tool__read_only"),
+    "tool__alias",
     *("enabled", "name", "description", "rate_limit", "slow", "approval", "pinned"),
 )
 _JSON_COLUMNS = {
@@ -137,6 +138,7 @@ def _tool(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> GrantedT
     path = f"{source.name}/{row.tool__name}"
     return GrantedTool(
         name=row.name or row.tool__public_name,
+        alias="" if row.name else row.tool__alias,
         path=path,
         tool_id=row.tool_id,
         source=source,

@@ -58,6 +58,8 @@ class GrantedTool:
     """One tool with the terms of its grant. Its costly parts are computed on first use."""
 
     name: str
+    #: Another name that calls and keys may use, but that hosts are not shown.
+    alias: str = ""
     #: The tool as `source/tool`.
     path: str
     tool_id: int
@@ -125,6 +127,12 @@ class TenantSnapshot:
     @functools.cached_property
     def by_path(self) -> Mapping[str, GrantedTool]:
         return {each.path: each for each in self.tools.values()}
+
+    @functools.cached_property
+    def by_name(self) -> Mapping[str, GrantedTool]:
+        """The tools by their names and their aliases."""
+        aliased = {each.alias: each for each in self.tools.values() if each.alias}
+        return {**aliased, **self.tools} if aliased else self.tools
 
     @functools.cached_property
     def prompts(self) -> Sequence[GrantedTool]:

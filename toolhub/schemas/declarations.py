@@ -6,18 +6,26 @@ from collections.abc import Collection
 
 from toolhub.contracts import JsonObject, ToolSpec
 from toolhub.contracts.tools import MAX_TOOL_NAME
-from toolhub.schemas.publishing import published_schema
+from toolhub.schemas.publishing import host_schema, published_schema
 
-__all__ = ["declaration", "public_name", "published_schema"]
+__all__ = ["declaration", "protocol_name", "public_name", "published_schema"]
 
 
-def public_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
-    """Return a short name of safe characters. One that had to change ends in a hash, to stay unique."""
+def protocol_name(prefix: str, name: str, longest: int = MAX_TOOL_NAME) -> str:
+    """Return a short name of the characters that MCP allows. One that had to change ends in a hash, to stay unique."""
     full = f"{prefix}_{name}" if prefix else name
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", full)
-    if safe == full and len(full) <= longest:
-        return full
-    return f"{safe[: longest - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
+    return full if safe == full and len(full) <= longest else _hashed(safe, full, longest)
+
+
+def public_name(allowed: str, taken: Collection[str]) -> str:
+    """Narrow a name that MCP allows to one that every host takes: it has no dot, and begins with no digit or dash."""
+    name = re.sub(r"^(?=[0-9-])", "tool_", allowed).replace(".", "_")
+    return _hashed(name, allowed, MAX_TOOL_NAME) if name in taken or len(name) > MAX_TOOL_NAME else name
+
+
+def _hashed(name: str, original: str, longest: int) -> str:
+    return f"{name[: longest - 9]}_{hashlib.sha256(original.encode()).hexdigest()[:8]}"
 
 
 def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collection[str], slow: bool) -> JsonObject:
@@ -30,7 +38,7 @@ def declaration(spec: ToolSpec, *, name: str, description: str, hidden: Collecti
         "name": name,
         **({"title": spec.title} if spec.title else {}),
         "description": description,
-        "inputSchema": published_schema(spec.input_schema, hidden),
+        "inputSchema": host_schema(spec.input_schema, hidden),
         "annotations": {
             **spec.extras.get("annotations", {}),
             "readOnlyHint": spec.read_only,

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from toolhub.guards.compute.schemas import compile_schema
+from toolhub.schemas.portability import portable_schema, renamed_arguments
 from toolhub.schemas.shapes import ANY_TYPE, JsonObject, Shape, resolve
 from toolhub.wording import quoted
 
@@ -37,6 +38,8 @@ _SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
 _TYPE_HINTS = {"properties": "object", "items": "array", "prefixItems": "array", "minimum": "number"}
 _TYPE_ORDER = ("string", "number", "integer", "boolean", "object", "array", "null")
 _ANY_ITEM = {"type": ["string", "number", "boolean", "object", "null"]}
+#: Under an older draft, a newer keyword may hold anything. One such tool must not cost a tenant its list.
+_UNREADABLE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def schema_problem(schema: JsonObject) -> str:
@@ -49,16 +52,24 @@ def schema_problem(schema: JsonObject) -> str:
             reason = "a type is string, integer, number, boolean, array, object or null"
         place = f" at {quoted('.'.join(map(str, path)), 200)}" if path else ""
         return f"is not valid{place}: {reason[:1000]}"
-    if any(len(msgspec.json.encode(each)) > MAX_SCHEMA_BYTES for each in (schema, published_schema(schema))):
+    if any(len(msgspec.json.encode(each)) > MAX_SCHEMA_BYTES for each in (schema, host_schema(schema))):
         return f"is larger than {MAX_SCHEMA_BYTES:,} bytes. Make it smaller"
     return ""
 
 
+def host_schema(schema: JsonObject, hidden: Collection[str] = ()) -> JsonObject:
+    """Return the schema as hosts are given it."""
+    try:
+        return portable_schema(_published(schema, hidden), renamed_arguments(Shape(schema, schema).property_schemas))
+    except _UNREADABLE:
+        return _ANY_ARGUMENTS
+
+
 def published_schema(schema: JsonObject, hidden: Collection[str] = ()) -> JsonObject:
+    """Return the schema as one object of typed arguments, which still have their own names and rules."""
     try:
         return _published(schema, hidden)
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        # Under an older draft, a newer keyword may hold anything. One such tool must not cost a tenant its list.
+    except _UNREADABLE:
         return _ANY_ARGUMENTS
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
 
+from toolhub.guards.compute.schemas import compile_schema
 from toolhub.wording import skeleton
 
 #: A compute process loads this module, and would start slowly if it imported `toolhub.contracts`.
@@ -75,10 +76,22 @@ class Shape:
     @cached_property
     def choices(self) -> list[Any]:
         """The only values that the schema allows. The list is empty unless every branch names its own."""
-        leaves = [part for part in self.parts if part.keys().isdisjoint(("$ref", "allOf", "anyOf", "oneOf"))]
-        if not all("enum" in part or "const" in part for part in leaves):
+        if not all("enum" in part or "const" in part for part in self._leaves):
             return []
-        return [each for part in leaves for each in part.get("enum", [part.get("const")])]
+        return [each for part in self._leaves for each in part.get("enum", [part.get("const")])]
+
+    @cached_property
+    def refuses_empty_text(self) -> bool:
+        return "string" not in self.types or (bool(self._leaves) and all(map(self._refuses_empty_text, self._leaves)))
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The properties that any branch requires."""
+        return frozenset(name for part in self.parts for name in part.get("required", ()))
+
+    @cached_property
+    def _leaves(self) -> list[JsonObject]:
+        return [part for part in self.parts if part.keys().isdisjoint(("$ref", "allOf", "anyOf", "oneOf"))]
 
     @cached_property
     def parts(self) -> list[JsonObject]:
@@ -125,6 +138,14 @@ class Shape:
         schemas = [part["items"] for part in self.parts if "items" in part]
         positional = any("prefixItems" in part for part in self.parts) or any(type(s) is list for s in schemas)
         return self._any_of(schemas) if schemas and not positional else None
+
+    def _refuses_empty_text(self, leaf: JsonObject) -> bool:
+        return bool(
+            "string" not in self._types_of(leaf, {})
+            or leaf.get("minLength")
+            or "" not in leaf.get("enum", [leaf.get("const", "")])
+            or ("pattern" in leaf and not compile_schema({"pattern": leaf["pattern"]}).is_valid(""))
+        )
 
     def _any_of(self, schemas: list[Any]) -> "Shape":
         return Shape({"anyOf": schemas}, self._root)

@@ -11,6 +11,8 @@ import msgspec
 
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.guards.compute.sizes import MAX_DEPTH
+from toolhub.schemas.host_arguments import without_host_arguments
+from toolhub.schemas.portability import renamed_arguments
 from toolhub.schemas.shapes import TYPE_NAMES, JsonObject, Shape
 from toolhub.wording import did_you_mean, quoted, skeleton, some_of
 
@@ -40,7 +42,10 @@ class Checker:
         self.shape = Shape(schema, schema)
         self._fixed = fixed
         self._fixed_skeletons = {skeleton(name) for name in fixed}
-        self._names = [name for name in self.shape.properties if name not in fixed]
+        renamed = renamed_arguments(self.shape.properties)
+        self._originals = {published: name for name, published in renamed.items()}
+        self._names = [renamed.get(name, name) for name in self.shape.properties if name not in fixed]
+        self._own = frozenset(self.shape.properties).difference(fixed)
         # A stray argument is refused unless the schema invites it, or names no properties at all.
         self._takes_others = self.shape.other_properties is not None or not any(
             "properties" in part for part in self.shape.parts
@@ -48,12 +53,19 @@ class Checker:
 
     def coerce(self, given: JsonObject, read: _Reader = read_as_json) -> JsonObject:
         """A copy of the arguments, as the schema means them. Raises ValueError."""
+        if not self._own.issuperset(given):
+            given = self._with_known_names(given)
+        return _mend_object(given, self.shape, (), read, to_text=True)
+
+    def _with_known_names(self, given: JsonObject) -> JsonObject:
+        given = {self._originals.get(name, name): value for name, value in given.items()}
+        given = without_host_arguments(given, self._own, takes_others=self._takes_others)
         for name in given:
             if name in self._fixed or (name not in self.shape.properties and not self._allows_other(name)):
                 takes = ", ".join(self._names[:50]) or "no arguments"
                 hint = did_you_mean(name, self._names) or f" This tool takes: {takes}."
                 raise ValueError(f"Unknown argument {quoted(name)}.{hint}")
-        return _mend_object(given, self.shape, (), read)
+        return given
 
     def problems(self, arguments: JsonObject) -> str:
         """The validator describes every branch of every union first, which can take exponential time."""
@@ -99,7 +111,8 @@ def check_fixed(schema: JsonObject, given: JsonObject, validator: Any = None) ->
         if name not in properties:
             return {}, f"The tool has no such argument.{did_you_mean(name, properties)}", (name,)
         try:
-            fixed[name] = _coerce_value(value, properties[name], (), read_as_json)
+            # YAML reads 007 as 7, so a number here is no clear slip for text.
+            fixed[name] = _coerce_value(value, properties[name], (), read_as_json, to_text=False)
         except ValueError as error:
             return {}, str(error), (name,)
     for problem in (validator or compile_schema(schema)).iter_errors(fixed):
@@ -139,7 +152,7 @@ def _misfit(value: Any, shape: Shape, path: _Path) -> str | None:
     return next(filter(None, (_misfit(each, its, (*path, key)) for key, each, its in inner if its)), None)
 
 
-def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader) -> JsonObject:
+def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader, to_text: bool) -> JsonObject:
     coerced = {}
     for name, each in value.items():
         inner = shape.properties.get(name)
@@ -148,12 +161,20 @@ def _mend_object(value: JsonObject, shape: Shape, path: _Path, read: _Reader) ->
             inner = shape.other_properties
         if inner is None:
             coerced[name] = each
-        elif each is not None or "null" in inner.types:
-            coerced[name] = _coerce_value(each, inner, (*path, name), read)
+        elif each is None:
+            if "null" in inner.types:
+                coerced[name] = None
+        elif each not in ("", "null") or name in shape.required or not _means_unset(each, inner):
+            coerced[name] = _coerce_value(each, inner, (*path, name), read, to_text)
     return coerced
 
 
-def _coerce_value(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
+def _means_unset(text: str, shape: Shape) -> bool:
+    """Some hosts fill an optional argument with text that cannot be its value."""
+    return shape.types.isdisjoint(("string", "null")) if text else shape.refuses_empty_text
+
+
+def _coerce_value(value: Any, shape: Shape, path: _Path, read: _Reader, to_text: bool) -> Any:
     """Convert a value to the type that its schema asks for. Text is parsed as JSON only where a string is ruled out."""
     if type(value) is str:
         if "string" in shape.types:
@@ -162,12 +183,21 @@ def _coerce_value(value: Any, shape: Shape, path: _Path, read: _Reader) -> Any:
     if len(path) > MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if type(value) is dict:
-        return _mend_object(value, shape, path, read)
+        return _mend_object(value, shape, path, read, to_text)
     if type(value) is list and shape.items is not None:
-        return [_coerce_value(each, shape.items, (*path, index), read) for index, each in enumerate(value)]
+        return [_coerce_value(each, shape.items, (*path, index), read, to_text) for index, each in enumerate(value)]
     if type(value) is float and "number" not in shape.types and value.is_integer() and abs(value) < 2**53:
         return int(value)
+    if to_text and "string" in shape.types and _is_slip_for_text(value, shape.types):
+        return str(value).lower()
     return value
+
+
+def _is_slip_for_text(value: Any, types: frozenset[str]) -> bool:
+    """A fraction may have lost a zero, as 1.10 does, and JavaScript rounds a large integer. Neither is converted."""
+    if type(value) is bool:
+        return "boolean" not in types
+    return type(value) is int and abs(value) < 2**53 and types.isdisjoint(("integer", "number"))
 
 
 def _refuse_near_miss(name: str, shape: Shape, path: _Path) -> None:

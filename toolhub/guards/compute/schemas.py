@@ -34,10 +34,6 @@ _COSTLY_PATTERN = re.compile(r"\\[pP]|\(\?(?!:)")
 _PLAIN_REFERENCE = re.compile(r"#(?:/(?:\$defs|definitions|properties)/[\w.-]+)+", re.ASCII)
 #: These make the meaning of a schema depend on the way to it, or validate a value a second time.
 _UNBOUNDED = frozenset({"$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems"})
-_COSTLY_FORMATS = ("regex", "idn-email", "idn-hostname")
-_PARSING = frozenset({"format", "contentEncoding", "contentMediaType"})
-#: Drafts from 2019 on treat the keywords above as annotations.
-_ANNOTATING_DRAFT = re.compile(r"https://json-schema\.org/draft/20(19-09|20-12)/schema#?")
 #: The schemas under these keywords may all meet the same part of a value.
 _OVERLAPPING = frozenset(
     {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames", "contentSchema"}
@@ -47,8 +43,26 @@ _OVERLAPPING_BY_NAME = frozenset({"patternProperties", "dependentSchemas", "depe
 _EXCLUSIVE = frozenset({"additionalProperties", "items", "prefixItems", "additionalItems"})
 _LISTS = frozenset({"enum", "const", "required", "dependentRequired", "dependencies"})
 
-# A validator fetches nothing, and its messages repeat no value.
-_compile = functools.partial(jsonschema_rs.validator_for, offline=True, mask="the value")
+
+class _Annotation:
+    """A keyword that describes a value and refuses none."""
+
+    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]) -> None:
+        pass
+
+    def validate(self, instance: Any) -> None:
+        pass
+
+
+# A validator fetches nothing, and its messages repeat no value. Older drafts let it check formats and encodings,
+# but a server may read those more leniently, so they are left to the server.
+_compile = functools.partial(
+    jsonschema_rs.validator_for,
+    offline=True,
+    mask="the value",
+    validate_formats=False,
+    keywords={"contentEncoding": _Annotation, "contentMediaType": _Annotation},
+)
 
 
 def compile_schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
@@ -70,7 +84,7 @@ class Cost:
     """The most that a schema can do with one part of a value."""
 
     steps: int = 0
-    #: How often a string is read from end to end, and how often it is matched against a pattern or parsed.
+    #: How often a string is read from end to end, and how often it is matched against a pattern.
     scans: int = 0
     matches: int = 0
     #: How often a part is compared with all its neighbours, for `uniqueItems`.
@@ -107,8 +121,7 @@ def compile_if_cheap(schema: dict[str, Any]) -> tuple[jsonschema_rs.Validator, C
         cost = _Analysis(schema).cost_of(schema, depth=0)
         return _compile(schema, pattern_options=_SMALL_PATTERNS), cost
     except (ValueError, LookupError, TypeError, AttributeError):
-        # Tell whether a schema's keywords have the expected types. Under an older draft, a newer one may hold
-        # anything.
+        # Under an older draft, a newer keyword may hold anything.
         return None
 
 
@@ -117,7 +130,6 @@ class _Analysis:
 
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
-        self._checks_formats = "$schema" in root and not _ANNOTATING_DRAFT.fullmatch(root["$schema"])
         self._nodes = self._values = self._pattern_characters = 0
 
     def cost_of(self, schema: Any, depth: int) -> Cost:
@@ -156,12 +168,10 @@ class _Analysis:
         for pattern in patterns:
             self._pattern_characters += max(len(pattern), 20)
             _require(self._pattern_characters <= _PATTERN_SOURCE_CHARACTERS and not _COSTLY_PATTERN.search(pattern))
-        parses = self._checks_formats and not _PARSING.isdisjoint(schema)
-        _require(not (parses and schema.get("format") in _COSTLY_FORMATS))
         return Cost(
             steps=1 + values + _DIVISION_STEPS * ("multipleOf" in schema),
             scans=1 + ("minLength" in schema) + ("maxLength" in schema),
-            matches=len(patterns) + parses,
+            matches=len(patterns),
             comparisons=schema.get("uniqueItems") is True,
         )
 

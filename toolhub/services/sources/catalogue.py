@@ -10,7 +10,8 @@ from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.kinds import get_kind
 from toolhub.models import Source, Tenant, Tool
 from toolhub.runtime import health
-from toolhub.schemas.declarations import public_name
+from toolhub.runtime.own_tools import RESERVED_NAMES
+from toolhub.schemas.declarations import protocol_name, public_name
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.sources.ownership import require_manager
@@ -29,6 +30,7 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
     """
     hold = hold and source.loaded_at is not None
     stored = {tool.name: tool for tool in source.tools.all()}
+    taken = {tool.public_name for tool in stored.values()}
     details: dict[str, list[str]] = {}
     new, first_accepted = [], []
     for spec in specs:
@@ -46,11 +48,11 @@ def store_tools(change: Changing, source: Source, specs: Sequence[ToolSpec], *, 
             continue
         what = "held" if tool.proposed else "changed" if tool.pk else "added"
         details.setdefault(what, []).append(tool.name)
-        tool.public_name = _public_name(source, tool)
         if tool.pk:
             tool.save()
         else:
             new.append(tool)
+    _name_tools(source, new, taken)
     Tool.objects.bulk_create(new)
     if gone := [tool.name for tool in stored.values() if tool.state != Tool.State.GONE]:
         details["gone"] = gone
@@ -92,19 +94,28 @@ def confirm_read_only(actor: Actor, source: Source, tool_ids: Collection[int], *
 def rename_tools(source: Source) -> None:
     """Give the tools the source's present prefix."""
     tools = list(source.tools.all())
-    for tool in tools:
-        tool.public_name = _public_name(source, tool)
-    Tool.objects.bulk_update(tools, ["public_name"], batch_size=500)
+    _name_tools(source, tools, set())
+    Tool.objects.bulk_update(tools, ["public_name", "alias"], batch_size=500)
     refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))
 
 
-def _public_name(source: Source, tool: Tool) -> str:
-    match tool.spec.role:
-        case "prompt":
-            return PROMPT + public_name(source.prefix, tool.name.removeprefix(PROMPT), MAX_TOOL_NAME - len(PROMPT))
-        case "resources":
-            return f"resources:{source.name}"
-    return public_name(source.prefix, tool.name)
+def _name_tools(source: Source, tools: Sequence[Tool], taken: set[str]) -> None:
+    """Set the names that hosts see. A tool keeps its name, so a name never passes to another tool of the source."""
+    # A tool whose own name will do has the first claim to it.
+    for tool in sorted(tools, key=lambda each: ("." in each.name, not each.name[:1].isalpha(), each.name)):
+        match tool.spec.role:
+            case "prompt":
+                longest = MAX_TOOL_NAME - len(PROMPT)
+                tool.public_name = PROMPT + protocol_name(source.prefix, tool.name.removeprefix(PROMPT), longest)
+            case "resources":
+                tool.public_name = f"resources:{source.name}"
+            case _:
+                allowed = protocol_name(source.prefix, tool.name)
+                name = public_name(allowed, taken)
+                # A name that the source chose is left to clash with Toolhub's own, so that its admin hears of it.
+                tool.public_name = public_name(allowed, [name]) if allowed != name in RESERVED_NAMES else name
+                tool.alias = "" if allowed == tool.public_name or allowed in taken else allowed
+        taken.add(tool.public_name)
 
 
 def _accept(tool: Tool, definition: JsonObject) -> None:

@@ -45,6 +45,12 @@ def snippets(tenant: Tenant, token: str) -> list[Snippet]:
         Snippet("Cline", "cline_mcp_settings.json", as_json({"type": "streamableHttp", **entry})),
         Snippet("Cherry Studio", "Settings, MCP, Import from JSON", as_json({"type": "streamableHttp", **entry})),
         Snippet("VS Code", ".vscode/mcp.json", as_json({"type": "http", **entry}, "servers")),
+        Snippet("Gemini CLI", "~/.gemini/settings.json", as_json({"type": "http", **entry})),
+        Snippet(
+            "opencode",
+            "~/.config/opencode/opencode.json",
+            as_json({"type": "remote", **entry, "oauth": False}, "mcp"),
+        ),
     ]
 
 
@@ -63,4 +69,14 @@ def sign_in_snippets(tenant: Tenant) -> list[Snippet]:
         Snippet("Claude, ChatGPT", "a new custom connector. They need a public https address", url),
         Snippet("Cursor", "~/.cursor/mcp.json", json.dumps({"mcpServers": {name: {"url": url}}}, indent=2)),
         Snippet("VS Code", ".vscode/mcp.json", json.dumps({"servers": {name: {"type": "http", "url": url}}}, indent=2)),
+        Snippet(
+            "Gemini CLI",
+            f"a terminal, then sign in with /mcp auth {name}",
+            f"gemini mcp add --scope user --transport http {name} {url}",
+        ),
+        Snippet(
+            "opencode",
+            f"~/.config/opencode/opencode.json, then sign in with opencode mcp auth {name}",
+            json.dumps({"mcp": {name: {"type": "remote", "url": url}}}, indent=2),
+        ),
     ]

@@ -23,8 +23,8 @@ def check_uses(actor: Actor, owner: Tenant | None, uses: Iterable[ToolUse]) -> N
     tools = actor.restrict(Tool.objects.filter(Q(source__tenant=None) | Q(source__tenant=owner)))
     renames = (owner.grants if owner else Grant.objects).exclude(name="").values_list("name", flat=True).distinct()
     known = {*RESERVED_NAMES, *renames}
-    for source, name, public_name in tools.values_list("source__name", "name", "public_name"):
-        known |= {f"{source}/{name}", public_name}
+    for source, name, public_name, alias in tools.values_list("source__name", "name", "public_name", "alias"):
+        known |= {f"{source}/{name}", public_name, alias or public_name}
     for use in uses:
         if use.name not in known:
             raise Invalid(

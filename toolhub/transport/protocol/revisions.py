@@ -88,7 +88,7 @@ def _gives(header: bytes | None, name: str) -> bool:
 
 def _check_mirrored_arguments(params: JsonObject, caller: Caller, headers: Headers) -> None:
     name, arguments = params.get("name"), params.get("arguments") or {}
-    tool = caller.tenant.tools.get(name) if type(name) is str else None
+    tool = caller.tenant.by_name.get(name) if type(name) is str else None
     if tool and tool.mirrors_arguments and type(arguments) is dict and caller.why_not(tool) is None:
         # This is imported late. Mostly hosted servers' tools mirror arguments, and those have loaded the SDK already.
         from mcp.shared.inbound import validate_mcp_param_headers
