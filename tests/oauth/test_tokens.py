@@ -279,6 +279,6 @@ def test_what_is_unused_is_cleared_away(app, server, tenant, member, monkeypatch
     assert app.refresh(idle).status_code == app.refresh(busy).status_code == 400
 
 
-def test_the_squashed_migration_makes_the_tables_that_the_library_expects(platform):
+def test_the_migrations_make_the_tables_that_the_library_expects(platform):
     call_command("makemigrations", "oauth2_provider", check=True, dry_run=True, verbosity=0)
     assert {model._meta.db_table for model in (Application, Grant)} <= set(connection.introspection.table_names())

@@ -67,7 +67,7 @@ def test_an_mcp_request_that_is_too_large_or_deep_is_refused(host_with):
         response = host.post_raw(body)
         assert response.status_code == 413
         assert "larger than 16 MiB" in response.text
-    assert "not nest so deep" in host.post_raw(nested(MIB // 2)).text
+    assert "not nest so deep" in host.post_raw(nested(100_000)).text
     batch = json.dumps([{"jsonrpc": "2.0", "id": number, "method": "ping"} for number in range(101)])
     assert "of 1 to 100" in host.speaking("2025-03-26").post_raw(batch).text
 
