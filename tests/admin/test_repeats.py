@@ -1,5 +1,7 @@
 """A form that is sent twice takes effect once, and shows the same result."""
 
+import contextlib
+import http.client
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -10,9 +12,10 @@ from django.test import Client
 from django.utils import timezone
 
 from tests.support.forms import Filled
+from tests.support.processes import eventually
 from toolhub.admin.site import url
 from toolhub.guards.secrets import tokens
-from toolhub.models import ApiKey, Submission
+from toolhub.models import ApiKey, Call, Submission
 from toolhub.services.inputs.people import NewInvitation
 from toolhub.services.people import invitations, submissions
 from toolhub.web.sealing import unseal
@@ -52,3 +55,19 @@ def test_joining_twice_logs_in_a_browser_that_dropped_the_first_response(platfor
     assert tenant.memberships.count() == 1
     assert Client().post(address, fields | {"password": "a guess at the password"}).status_code == 404
     assert Submission.objects.count() == 1
+
+
+@pytest.mark.once
+def test_a_run_whose_browser_hung_up_goes_on_and_its_repeat_shows_the_result(admin, server, make_source, make_tenant):
+    schema = {"type": "object", "properties": {"seconds": {"type": "number"}}}
+    make_source(tools={"slowly": {"does": "wait", "input_schema": schema}})
+    address = url("try_tool", make_tenant(tools=["probe/*"]), tool="slowly")
+    fields = Filled(admin.get(address).text).fields | {"arguments.seconds": "1"}
+    cookies = {name: each.value for name, each in admin.cookies.items()}
+    with httpx2.Client(base_url=server.url, cookies=cookies, timeout=60) as browser:
+        request = browser.build_request("POST", address, data=fields)
+        with contextlib.closing(http.client.HTTPConnection(request.url.host, request.url.port)) as first:
+            first.request("POST", address, request.read(), dict(request.headers))
+            eventually(Call.objects.exists)
+        assert "waited in" in browser.send(request).text
+    assert Call.objects.count() == 1

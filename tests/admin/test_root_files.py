@@ -7,7 +7,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from toolhub.admin.site import url
 from toolhub.kinds.files import versions
 from toolhub.models import Change
-from toolhub.services.tenants import root_files
+from toolhub.services.inputs.roots import RootSettings
+from toolhub.services.tenants import root_files, roots
 
 
 @pytest.fixture
@@ -65,3 +66,35 @@ def test_versions_expire_by_size_and_by_age(platform, root, monkeypatch):
     monkeypatch.setattr(time, "time_ns", lambda: later)
     versions.expire_versions()
     assert not root_files.versions(platform, root)
+
+
+@pytest.mark.once
+def test_a_deleted_folder_is_restored_at_once_and_a_version_is_seen_first(log_in, platform, root, download):
+    client, address = log_in(root.tenant), url("root_versions", root)
+    for path in ("d/a", "d/e/b", "d/c", "dx/z"):
+        root_files.upload(platform, root, path, [b"<old>"], 5)
+    root_files.delete(platform, root, "d")
+    root_files.delete(platform, root, "dx")
+    assert re.findall(r'name="folder" value="(.+?)"', client.get(address).text) == ["d/", "dx/"]
+    view = url("root_version", root, version=root_files.versions(platform, root).ids[0])
+    assert "&lt;old&gt;" in client.get(view).text
+    assert download(client, f"{view}&download=1").content == b"<old>"
+
+    root_files.upload(platform, root, "d/c", [b"newer"], 5)
+    assert "Restored 2 files" in client.post(address, {"folder": "d/"}, follow=True).text
+    present = {
+        str(each.relative_to(root.folder)): each.read_text() for each in root.folder.rglob("*") if each.is_file()
+    }
+    assert present == {"d/a": "<old>", "d/e/b": "<old>", "d/c": "newer"}
+
+
+@pytest.mark.once
+def test_a_version_shows_nothing_that_its_reader_may_not_see(log_in, admin, platform, root, tmp_path):
+    (tmp_path / "outside").write_text("classified")
+    (root.folder / "link").symlink_to(tmp_path / "outside")
+    root_files.delete(platform, root, "link")
+    view = url("root_version", root, version=root_files.versions(platform, root).ids[0])
+    page = admin.get(view).text
+    assert (f"{tmp_path}/outside" in page, "classified" in page) == (True, False)
+    roots.update_root(platform, root, RootSettings(path=str(tmp_path)))
+    assert log_in(root.tenant).get(view).status_code == 403

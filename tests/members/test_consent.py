@@ -228,7 +228,7 @@ def test_where_documents_are_out_of_reach_hosts_are_steered_to_registering(publi
         deaf.bind(("127.0.0.1", 0))
         settings.TOOLHUB_PRIVATE_CLIENT_HOSTS += [address := f"127.0.0.1:{deaf.getsockname()[1]}"]
         assert offered()
-        assert "start again from the host" in app.ask(client_id=f"https://{address}/client.json").text
+        assert "start again from the app" in app.ask(client_id=f"https://{address}/client.json").text
     assert not offered()
     assert app.ask(client_id=publisher.client_id).status_code == 200
     assert offered()

@@ -116,7 +116,7 @@ def test_changing_ones_own_password_keeps_ones_hosts(app, member):
     member.user.save()
     member.force_login(member.user)
     host, new = app.connect(), {"password": PASSWORD * 2, "password_again": PASSWORD * 2}
-    assert "hosts still work" in member.post("/me/account/", new | {"present_password": PASSWORD}, follow=True).text
+    assert "AI apps still work" in member.post("/me/account/", new | {"present_password": PASSWORD}, follow=True).text
     assert app.refresh(host).status_code == 200
 
 

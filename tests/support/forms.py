@@ -20,7 +20,7 @@ class Filled(HTMLParser):
         if tag in ("select", "textarea"):
             self._open = (tag, found["name"])
         elif tag == "option" and "selected" in found:
-            self.fields[self._open[1]] = [found["value"]]
+            self.fields[self._open[1]] = [found.get("value", "")]
         elif tag == "input" and "name" in found and (found.get("type") != "checkbox" or "checked" in found):
             self.fields.setdefault(found["name"], []).append(found.get("value", ""))
 

@@ -7,6 +7,7 @@ from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 
+from toolhub.admin.glossary import INTRODUCTIONS
 from toolhub.admin.layout import LAYOUT
 from toolhub.admin.site import SITE, url
 from toolhub.models import ChangeOrigin, Tenant
@@ -79,6 +80,7 @@ class AdminRequest(PageRequest):
         above = [each for each in SITE.pages if each.nav and each.route and self.page.route.startswith(each.route)]
         crumbs = [(each.nav.title, url(each.name)) for each in above if each.nav and each is not self.page]
         context = LAYOUT.each_context(self.http) | {"heading": title, "crumbs": crumbs}
+        context["introduction"] = INTRODUCTIONS.get(self.page.name)
         row = self.subject
         if row is None:
             return context

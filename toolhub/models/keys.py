@@ -18,6 +18,8 @@ class ApiKey(models.Model):
     provisioning = models.BooleanField(default=False)
     #: The member whose own key this is. It is revoked when they leave.
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys")
+    #: The person who made this provisioning key, directly or with another key, and so may hold it.
+    made_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     #: The first characters, to tell keys apart.
@@ -29,6 +31,8 @@ class ApiKey(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
+    #: Once a key is rotated, `expires_at` is the end of its overlap, and no longer one of its terms.
+    rotated_at = models.DateTimeField(null=True, blank=True)
     last_used_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
@@ -42,7 +46,9 @@ class ApiKey(models.Model):
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        if self.expires_at and self.expires_at <= timezone.now():
+            return "expired"
+        return "tenant deleted" if self.tenant and self.tenant.deleted_at else "active"
 
     def as_principal(self) -> Principal:
         assert self.tenant_id is not None

@@ -1,8 +1,12 @@
 """Says what to do next when Django refuses a request before any page sees it. Its own answers say only a status."""
 
+from http import HTTPStatus
+
 from django.conf import settings
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.http import url_has_allowed_host_and_scheme
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -12,11 +16,12 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         TooManyFieldsSent: f"A form may have {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields. Use a manifest.",
         TooManyFilesSent: f"An upload may have {settings.DATA_UPLOAD_MAX_NUMBER_FILES:,} files. Send fewer at a time.",
     }
-    return _plain(400, advice.get(type(exception), "The request is malformed."))
+    return _failure(request, 400, advice.get(type(exception), "The request is malformed."))
 
 
 def unconfirmed_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return _plain(
+    return _failure(
+        request,
         403,
         "Toolhub cannot tell that this form is its own, so nothing was changed. Go back, reload the page and try again."
         "\nIf that does not help, allow cookies, and check that TOOLHUB_PUBLIC_URL is the address in your browser.",
@@ -24,12 +29,20 @@ def unconfirmed_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _plain(404, "There is no such page. The admin is at /admin/, and hosts connect to /t/TENANT/mcp.")
+    return _failure(
+        request, 404, "There is no such page. The admin is at /admin/, and AI apps connect to /t/TENANT/mcp."
+    )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return _plain(500, "The request failed inside Toolhub. An admin can find the cause in the server's log.")
+    return _failure(request, 500, "The request failed inside Toolhub. An admin can find the cause in the server's log.")
 
 
-def _plain(status: int, text: str) -> HttpResponse:
-    return HttpResponse(f"{text}\n", status=status, content_type="text/plain; charset=utf-8")
+def _failure(request: HttpRequest, status: int, text: str) -> HttpResponse:
+    """A browser gets a page with links, which needs no database. A program gets the text alone."""
+    if request.get_preferred_type(["text/plain", "text/html"]) != "text/html":
+        return HttpResponse(f"{text}\n", status=status, content_type="text/plain; charset=utf-8")
+    came_from = request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(came_from, request.headers.get("Host", ""))
+    context = {"title": HTTPStatus(status).phrase.capitalize(), "text": text, "back": is_ours and came_from}
+    return HttpResponse(render_to_string("toolhub/failure.html", context), status=status)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from html import unescape
 from typing import Literal
 
 from django.db.models import Model
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import conditional_escape, format_html
+from django.utils.html import conditional_escape, escape, format_html, strip_tags
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 
@@ -15,6 +16,7 @@ from toolhub.models import Call
 from toolhub.runtime.log.usage import ERRORS, REFUSALS
 
 Tone = Literal["", "good", "warning", "danger", "info"]
+_UNNAMED = '<span class="th-unseen">More</span>'
 
 
 def page_url(page: str, /, *rows: Model | int | str, **query: object) -> str:
@@ -112,18 +114,23 @@ def facts(values: Mapping[str, object]) -> SafeString:
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: object = "Nothing here yet.", title: str = ""
 ) -> SafeString:
-    """Show a table. A column whose heading begins with `>` is aligned right."""
+    """Show a table. A column whose heading begins with `>` is aligned right.
+
+    On a phone each row is a block, in which a cell stands beside its heading.
+    """
     sides = [' class="right"' * heading.startswith(">") for heading in headings]
 
-    def cells(tag: str, values: Iterable[object]) -> str:
-        texts = (f"{each:,}" if type(each) is int else join([each]) for each in values)
-        return (
-            "<tr>" + "".join(f"<{tag}{side}>{text}</{tag}>" for side, text in zip(sides, texts, strict=True)) + "</tr>"
-        )
+    names = [join([each[1:] if side else each]) for side, each in zip(sides, headings, strict=True)]
+    starts = [f'<td{side} data-label="{_label(name)}">' for side, name in zip(sides, names, strict=True)]
 
-    if body := "".join(cells("td", each) for each in rows):
-        head = cells("th", (each[1:] if side else each for side, each in zip(sides, headings, strict=True)))
-        content = SafeString(f'<div class="th-scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>')
+    def cells(values: Iterable[object]) -> str:
+        texts = (f"{each:,}" if type(each) is int else join([each]) for each in values)
+        return "<tr>" + "".join(f"{start}{text}</td>" for start, text in zip(starts, texts, strict=True)) + "</tr>"
+
+    if body := "".join(map(cells, rows)):
+        head = "".join(f"<th{side}>{name or _UNNAMED}</th>" for side, name in zip(sides, names, strict=True))
+        whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        content = SafeString(f'<div class="th-scroll">{whole}</div>')
     else:
         content = format_html('<p class="th-empty">{}</p>', empty)
     return format_html('<section class="th-card th-table">{}{}</section>', _header(title, ""), content)
@@ -149,7 +156,11 @@ def choices(options: Iterable[tuple[str, str, bool]]) -> SafeString:
     links = (
         format_html('<a href="{}" aria-current="{}">{}</a>', to, str(on).lower(), text) for text, to, on in options
     )
-    return format_html('<nav class="th-choices">{}</nav>', join(links))
+    return format_html('<div class="th-choices" role="group">{}</div>', join(links))
+
+
+def _label(heading: SafeString) -> str:
+    return escape(unescape(strip_tags(heading)))
 
 
 def _header(title: str, about: str) -> SafeString:

@@ -4,13 +4,16 @@ Django masks its CSRF token afresh for each form that it renders. So two request
 content are the same form, sent twice.
 """
 
+import asyncio
+import functools
 import hashlib
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import msgspec
+from asgiref.sync import sync_to_async
 from django.contrib import messages
 from django.contrib.messages import Message
 from django.core.files.uploadedfile import UploadedFile
@@ -39,6 +42,21 @@ class _Response(msgspec.Struct):
     notices: list[tuple[int, str]]
     #: This is the session that the request began, if it logged someone in.
     session_key: str | None
+
+
+def uninterrupted(view: Callable[..., HttpResponseBase]) -> Callable[..., Awaitable[HttpResponseBase]]:
+    """Let a POST run to its end when its browser hangs up, as it does at a second click or a reload."""
+
+    @functools.wraps(view)
+    async def run(http: HttpRequest, **parameters: Any) -> HttpResponseBase:
+        work = asyncio.ensure_future(sync_to_async(view)(http, **parameters))
+        try:
+            return await (asyncio.shield(work) if http.method == "POST" else work)
+        except asyncio.CancelledError:
+            await asyncio.wait([work])
+            raise
+
+    return run
 
 
 def respond_once(http: HttpRequest, respond: Callable[[], HttpResponseBase]) -> HttpResponseBase:

@@ -5,6 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.contrib.auth.models import User
@@ -12,7 +13,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page as Slice
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
@@ -83,13 +84,16 @@ class PageRequest(ABC):
         def view(http: HttpRequest, **parameters: Any) -> HttpResponseBase:
             if not (page.public or http.user.is_authenticated):
                 return redirect_to_login(http.get_full_path(), cls.site.url("login"))
-            if page.post_only and http.method != "POST":
-                return HttpResponseNotAllowed(["POST"])
             return cls(http, page).respond(parameters)
 
         return never_cache(with_content_policy(view))
 
     def respond(self, parameters: dict[str, Any]) -> HttpResponseBase:
+        if self.page.post_only and not self.is_post:
+            advice = note("This address belongs to a button, and nothing was changed. Press the button again.")
+            response = self.show_problem("Nothing was done", advice, status=405)
+            response["Allow"] = "POST"
+            return response
         if not self.is_post or self.page.repeatable:
             return self._run_view(parameters)
         try:
@@ -177,7 +181,8 @@ class PageRequest(ABC):
     def show_problem(self, title: str, *parts: object, status: int) -> HttpResponse:
         """Show an error page, with the ways on from it."""
         back, home = self.previous_page(), self.site.url(self.home)
-        ways = row(back != home and button("Go back", back), button("Go to the start page", home))
+        leads_on = back != home and urlsplit(back).path != self.site.url("login")
+        ways = row(leads_on and button("Go back", back), button("Go to the start page", home))
         return self.show(title, *parts, ways, narrow=not self.subject, status=status)
 
     def show_error(self, error: ServiceError) -> HttpResponse:
@@ -273,4 +278,4 @@ def _is_id(text: str) -> bool:
 
 
 def _pager(links: Sequence[object]) -> SafeString:
-    return format_html('<nav class="th-pager">{}</nav>', join(links)) if any(links) else SafeString()
+    return format_html('<div class="th-pager">{}</div>', join(links)) if any(links) else SafeString()

@@ -7,7 +7,7 @@ from django.utils.html import format_html
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page
 from toolhub.models import SandboxRoot
-from toolhub.services.tenants.indexes import State, index_status
+from toolhub.services.tenants.indexes import State, index_status, start_build
 from toolhub.web.parts import Tone, badge, card, facts, row, when
 from toolhub.wording import counted
 
@@ -16,6 +16,9 @@ _TONES: dict[State, Tone] = {"ready": "good", "building": "info", "unavailable":
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/index/", tab="Search index", order=80)
 def root_index(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    if request.is_post:
+        start_build(request.actor, sandboxroot)
+        return request.succeed("Asked for a build. It is listed under Jobs.")
     status = index_status(request.actor, sandboxroot)
     shown: dict[str, object] = {"State": badge(status.state, _TONES.get(status.state, ""))}
     if status.files_to_do:
@@ -29,7 +32,8 @@ def root_index(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
             "Size": filesizeformat(status.index_bytes or 0),
             "Built": when(status.built_at),
         }
-    response = request.show("Search index", card("Search index", facts(shown), about=status.explanation))
+    build = status.state not in ("building", "unavailable") and row(request.post_button("Build", "", style="primary"))
+    response = request.show("Search index", card("Search index", facts(shown), build, about=status.explanation))
     if status.state == "building":
         response["Refresh"] = "2"
     return response

@@ -91,10 +91,11 @@ def key(request: AdminRequest, apikey: ApiKey) -> HttpResponse:
         "Opens": _reach(apikey),
         "Patterns": join(map(code, apikey.tools)),
         "Made": when(apikey.created_at),
+        "Rotated": apikey.rotated_at and when(apikey.rotated_at),
         "Expires": when(apikey.expires_at),
         "Last used": when(apikey.last_used_at),
     }
-    rotate = not (apikey.revoked_at or apikey.user) and rotation.card(
+    rotate = (request.is_post or not (apikey.revoked_at or apikey.rotated_at or apikey.user)) and rotation.card(
         "Rotate", title="Rotate", about="Makes a new key on the same terms."
     )
     actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(request, apikey)]
@@ -193,8 +194,10 @@ def _expiring(request: AdminRequest) -> QuerySet[ApiKey]:
 def _status(key: ApiKey) -> SafeString:
     if key.status != "active":
         return badge(key.status)
+    if key.tenant and key.tenant.suspended:
+        return badge("tenant suspended", "warning")
     if key.expires_at and key.expires_at < timezone.now() + timedelta(days=WARNING_DAYS):
-        return badge(join(["expires", when(key.expires_at)]), "warning")
+        return badge(join([key.rotated_at and "rotated,", "expires", when(key.expires_at)]), "warning")
     return badge("active", "good")
 
 
@@ -205,7 +208,7 @@ def _reach(key: ApiKey) -> str:
 
 
 def _revoker(request: AdminRequest, key: ApiKey, style: str = "") -> SafeString:
-    if key.status != "active":
+    if key.status in ("revoked", "expired"):
         return SafeString()
     question = f"Revoke {key}? It stops working at once."
     return request.post_button("Revoke", url("revoke_key", key), confirm=question, style=f"danger {style}")

@@ -1,5 +1,8 @@
 """Accounts, their passwords, and the members of tenants."""
 
+from typing import Literal
+
+from django.conf import settings
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
 from django.http import HttpResponse
@@ -25,9 +28,14 @@ class _AccountStatus(Input):
     """Whether the person can log in."""
 
 
+class _NewMember(NewMember):
+    role: Literal["member", "admin"] = "member"
+    """A member connects AI apps and makes keys of their own. An admin also manages the tenant."""
+
+
 @page("toolhub/tenant/<int:tenant>/members/", tab="Members", order=70)
 def tenant_members(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    form = InputForm(NewMember, request)
+    form = InputForm(_NewMember, request)
     if saved := form.submit(lambda new: members.add_member(request.actor, tenant, new)):
         if saved.result.password:
             return _show_password(request, saved.result.membership.user, saved.result.password, request.http.path)
@@ -37,8 +45,12 @@ def tenant_members(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     for each in found:
         other = "member" if each.role == Membership.Role.ADMIN else "admin"
         change = request.post_button(f"Make {other}", url("set_role", each), style="small", role=other)
+        question = f"Remove {each}? Their own keys, AI apps and credentials here end."
         remove = request.post_button(
-            "Remove", url("remove_member", each), confirm=f"Remove {each}?", style="danger small"
+            "Remove",
+            url("remove_member", each),
+            confirm=question,
+            style="danger small",
         )
         role = badge(each.role, "info" if other == "member" else "")
         rows.append([each.user.username, role, when(each.user.last_login), row(change, remove)])
@@ -51,13 +63,20 @@ def tenant_members(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 @page("toolhub/membership/<int:membership>/change/", post_only=True)
 def set_role(request: AdminRequest, membership: Membership) -> HttpResponse:
     members.set_role(request.actor, membership, parse(RoleChange, {"role": request.http.POST.get("role", "")}))
-    return request.go_back(f"Changed the role of {membership}.")
+    return _leave(request, membership, f"Changed the role of {membership}.")
 
 
 @page("toolhub/membership/<int:membership>/delete/", post_only=True)
 def remove_member(request: AdminRequest, membership: Membership) -> HttpResponse:
     members.remove_member(request.actor, membership)
-    return request.go_back(f"Removed {membership}.")
+    return _leave(request, membership, f"Removed {membership}.")
+
+
+def _leave(request: AdminRequest, membership: Membership, message: str) -> HttpResponse:
+    """Go back to the members, unless this admin has just given up the right to see them."""
+    if request.actor.platform or membership.user != request.user:
+        return request.go_back(message)
+    return request.succeed(message, url("index"))
 
 
 @page("auth/user/", nav=Nav("Accounts", "person", "Platform"), platform_only=True)
@@ -116,7 +135,9 @@ def password_change(request: AdminRequest) -> HttpResponse:
 
 def _show_password(request: AdminRequest, user: User, password: str, back: str) -> HttpResponse:
     warning = note("Copy the password now. It is not shown again.", "warning")
-    shown = card("", warning, block(password, copy=True), row(button("Done", back)))
+    claimable = settings.TOOLHUB_OIDC_ISSUER and "@" in user.username and not (user.last_login or user.is_superuser)
+    other_way = claimable and note("They need no password if they first log in by single sign-on with this address.")
+    shown = card("", warning, other_way, block(password, copy=True), row(button("Done", back)))
     return request.show(f"Password of {user}", shown_once(shown, back))
 
 

@@ -7,20 +7,38 @@ from typing import BinaryIO, cast
 
 from django.core.files.uploadedfile import UploadedFile
 from django.http import FileResponse, HttpResponse
+from django.http.response import HttpResponseBase
 from django.template.defaultfilters import filesizeformat
 from django.utils.safestring import SafeString
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.guards.sandbox.paths import shown
-from toolhub.kinds.files.versions import KEEP_DAYS
+from toolhub.kinds.files.versions import KEEP_DAYS, Version
 from toolhub.models import SandboxRoot
 from toolhub.services.errors import Invalid
 from toolhub.services.tenants import root_files as service
 from toolhub.web.forms import post_form
-from toolhub.web.parts import badge, card, code, columns, link, note, quiet, row, search, table, when
+from toolhub.web.parts import (
+    badge,
+    block,
+    button,
+    card,
+    code,
+    columns,
+    facts,
+    join,
+    link,
+    note,
+    quiet,
+    row,
+    search,
+    table,
+    when,
+)
 from toolhub.wording import counted
 
+_MAX_SHOWN_BYTES = 200_000
 _FILE_INPUT = SafeString('<input class="th-input" type="file" name="files" aria-label="Files" multiple required>')
 _NAME_INPUT = SafeString('<input class="th-input" name="name" aria-label="Name of the folder" required>')
 
@@ -53,9 +71,12 @@ def root_files(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/files/download/")
 def download_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> FileResponse:
-    """Send the file as an attachment of no known type. A model may have written it, so it must not run as a page."""
     path = request.http.GET.get("path", "")
-    file = service.open_file(request.actor, sandboxroot, path)
+    return _attachment(service.open_file(request.actor, sandboxroot, path), path)
+
+
+def _attachment(file: BinaryIO, path: str) -> FileResponse:
+    """Send a file as an attachment of no known type. A model may have written it, so it must not run as a page."""
     name = posixpath.basename(shown(path))
     response = FileResponse(file, as_attachment=True, filename=name, content_type="application/octet-stream")
     # Under ASGI, Django would first read a plain file whole.
@@ -67,23 +88,34 @@ def download_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> FileR
 def delete_root_file(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
     path = request.http.POST.get("path", "")
     service.delete(request.actor, sandboxroot, path)
-    return request.go_back(f"Deleted {path}. Its files can be restored under Versions.")
+    return request.go_back(f"Deleted {path}. It can be restored under Versions.")
 
 
 @page("toolhub/sandboxroot/<int:sandboxroot>/versions/", tab="Versions", order=20)
 def root_versions(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponse:
+    if folder := request.http.POST.get("folder"):
+        restored = service.restore_folder(request.actor, sandboxroot, folder)
+        return request.succeed(f"Restored {counted(restored, 'file')} in {folder}")
     if request.is_post:
         version = service.restore(request.actor, sandboxroot, request.http.POST.get("version", ""))
         return request.succeed(f"Restored {shown(version.path)}.")
     text = request.param("q")
     found, pager = request.paged(service.versions(request.actor, sandboxroot, text))
+    folders = [
+        [code(each), request.post_button("Restore folder", "", style="small", folder=each)]
+        for each in service.deleted_folders(request.actor, sandboxroot, found)
+    ]
+    readable = request.actor.platform or not sandboxroot.path
     rows = [
         [
             code(shown(each.path)),
             badge(each.action, "warning" if each.action == "deleted" else ""),
             when(each.at),
             filesizeformat(each.size),
-            request.post_button("Restore", "", confirm=f"Restore {shown(each.path)}?", style="small", version=each.id),
+            row(
+                readable and button("View", url("root_version", sandboxroot, version=each.id), style="small"),
+                _restorer(request, sandboxroot, each, "small"),
+            ),
         ]
         for each in found
     ]
@@ -93,7 +125,30 @@ def root_versions(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpRespon
     )
     empty = "No version matches." if text else "Nothing has been overwritten or deleted."
     listed = table(["File", "Change", "When", ">Size", ">"], rows, empty=empty)
-    return request.show("Versions", note(about), search(text, "Find by path"), listed, pager)
+    whole = folders and table(["Folder", ">"], folders, title="Deleted folders")
+    return request.show("Versions", note(about), search(text, "Find by path"), whole, listed, pager)
+
+
+@page("toolhub/sandboxroot/<int:sandboxroot>/versions/view/")
+def root_version(request: AdminRequest, sandboxroot: SandboxRoot) -> HttpResponseBase:
+    version, file = service.open_version(request.actor, sandboxroot, request.param("version"))
+    if request.param("download"):
+        return _attachment(file, version.path)
+    with file:
+        start = file.read(_MAX_SHOWN_BYTES)
+    about = facts({"Change": version.action, "When": when(version.at), "Size": filesizeformat(version.size)})
+    if b"\0" in start:
+        content = quiet("This is not plain text. Download it to see it.")
+    else:
+        cut = version.size > len(start) and quiet("This is only its beginning. Download it to see the rest.")
+        content = join([block(start.decode(errors="replace")), cut])
+    actions = [button("Download", request.with_query(download=1)), _restorer(request, sandboxroot, version, "primary")]
+    return request.show(shown(version.path), card("", about, content), actions=actions)
+
+
+def _restorer(request: AdminRequest, root: SandboxRoot, version: Version, style: str) -> SafeString:
+    question = f"Restore {shown(version.path)}?"
+    return request.post_button("Restore", url("root_versions", root), confirm=question, style=style, version=version.id)
 
 
 async def _pieces(file: BinaryIO) -> AsyncIterator[bytes]:

@@ -40,7 +40,7 @@ def tenants(request: AdminRequest) -> HttpResponse:
     numbers = [
         counts(request.rows(Grant).filter(enabled=True)),
         counts(request.rows(SandboxRoot)),
-        counts(request.rows(ApiKey).filter(~Q(expires_at__lte=Now()), revoked_at=None)),
+        counts(request.rows(ApiKey).filter(~Q(expires_at__lte=Now()), revoked_at=None, tenant__deleted_at=None)),
     ]
     rows = [
         [link(each.name, url("tenant", each)), code(each.slug), _status(each), *(n.get(each.pk, 0) for n in numbers)]
@@ -127,7 +127,8 @@ def delete_tenant(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 @page("toolhub/tenant/<int:tenant>/restore/", post_only=True)
 def restore_tenant(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     service.restore_tenant(request.actor, tenant)
-    return request.succeed(f"Restored {tenant}. Its keys work again.", url("tenant", tenant))
+    keys_now = "It is still suspended, so its keys are refused." if tenant.suspended else "Its keys work again."
+    return request.succeed(f"Restored {tenant}. {keys_now}", url("tenant", tenant))
 
 
 def _status(tenant: Tenant) -> SafeString:

@@ -81,7 +81,7 @@ def list_keys(actor: Actor, tenant: Tenant | None, query: KeyFilter) -> ListPage
         "revoked": ~Q(revoked_at=None),
     }
     rows = filtered(ApiKey.objects.filter(by_status[query.status], tenant=tenant), query, provisioning="provisioning")
-    return page(actor, rows.select_related("user"), query, _shown, newest_first=True)
+    return page(actor, rows.select_related("user", "tenant"), query, _shown, newest_first=True)
 
 
 @operation("POST", "keys/", status=201, either_owner=True)
@@ -104,7 +104,7 @@ def revoke_key(actor: Actor, tenant: Tenant | None, id: int) -> None:
 
 @operation("POST", "keys/<int:id>/rotate/", status=201, either_owner=True)
 def rotate_key(actor: Actor, tenant: Tenant | None, id: int, body: Rotation) -> IssuedKeyOut:
-    """Make a new key on the same terms. The old one works until the overlap ends."""
+    """Make a new key on the same terms. The old one works until the overlap ends, and cannot be rotated again."""
     return _issued(keys.rotate_key(actor, _find(actor, tenant, id), body))
 
 

@@ -100,8 +100,7 @@ def create_account(actor: Actor, body: NewAccount) -> IssuedAccountOut:
 def update_account(actor: Actor, username: str, body: AccountChanges) -> AccountOut:
     """Give or take the platform admin's rights, or lock an account."""
     user = _find_account(actor, username)
-    wanted = _account(user).model_copy(update=body.model_dump(exclude_none=True))
-    accounts.update_account(actor, user, platform_admin=wanted.platform_admin, active=wanted.active)
+    accounts.update_account(actor, user, platform_admin=body.platform_admin, active=body.active)
     return _account(user)
 
 

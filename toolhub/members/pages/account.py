@@ -51,7 +51,8 @@ def join_tenant(request: MemberRequest) -> HttpResponse:
     invitation = invitations.find_invitation(code)
     tenant = invitation.tenant
     title, welcome = f"Join {tenant.name}", (f"Welcome to {tenant.name}.", url("connect", tenant.slug))
-    about = quiet(f"You are invited as {'an admin' if invitation.role == Membership.Role.ADMIN else 'a member'}.")
+    role = "an admin" if invitation.role == Membership.Role.ADMIN else "a member"
+    about = quiet(f"You are invited as {role}. Members use the team's tools from AI apps, such as Claude.")
     if request.logged_in:
         if request.is_post:
             invitations.accept(code, request.user)
@@ -76,7 +77,9 @@ def join_tenant(request: MemberRequest) -> HttpResponse:
 def account(request: MemberRequest) -> HttpResponse:
     form, changed = password_form(request, request.user)
     if changed:
-        return request.succeed("Changed your password. Your other sessions have ended. Your keys and hosts still work.")
+        return request.succeed(
+            "Changed your password. Your other sessions have ended. Your keys and AI apps still work."
+        )
     password = request.user.has_usable_password() and form.card("Change password", title="Password")
     return request.show(request.user.username, _identity(request), password, narrow=True)
 

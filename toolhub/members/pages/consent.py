@@ -26,8 +26,8 @@ from toolhub.web.parts import button, note, row
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _ADVICE = {
-    "client_id": "Toolhub does not know this host. Remove the server from the host, and add it again.",
-    "redirect": "The host wants you sent to an address that it did not register, so Toolhub stopped here.",
+    "client_id": "Toolhub does not know this AI app. Remove the server from the app, and add it again.",
+    "redirect": "The AI app wants you sent to an address that it did not register, so Toolhub stopped here.",
 }
 
 
@@ -77,7 +77,7 @@ def _read_request(request: MemberRequest) -> _AuthorizationRequest:
         cause = error.oauthlib_error
         raise _Refused(cause.redirect_uri, cause.error, cause.description or "Use the code flow.") from None
     except ValueError:
-        raise Invalid("The host's request is malformed. Start again from the host.") from None
+        raise Invalid("The AI app's request is malformed. Start again from the app.") from None
     authorization = _AuthorizationRequest(credentials.pop("request").client, credentials["redirect_uri"], credentials)
     if credentials["code_challenge_method"] != "S256" or not _S256_CHALLENGE.fullmatch(credentials["code_challenge"]):
         raise _Refused(authorization.redirect_uri, "invalid_request", "Use PKCE with the method S256.")
@@ -90,7 +90,7 @@ def _load_document(request: MemberRequest, client_id: str) -> None:
     try:
         oauth_clients.load_document(client_id)
     except Invalid as error:
-        raise Invalid(f"Toolhub cannot use the document that describes this host. {error}") from None
+        raise Invalid(f"Toolhub cannot use the document that describes this AI app. {error}") from None
 
 
 def _tenant_of(request: MemberRequest, authorization: _AuthorizationRequest) -> Tenant:
@@ -151,9 +151,7 @@ def _tell_host(request: MemberRequest, refused: _Refused) -> HttpResponse:
         return _send_to(location)
     # Anyone can register any address, so a faulty request must not be a way to send people there unasked.
     back = row(button(f"Go back to {_destination(location)}", location)) if location.startswith("https:") else None
-    return request.show(
-        "The host's request is wrong", note(refused.description, "danger"), back, narrow=True, status=400
-    )
+    return request.show_problem("The AI app's request is wrong", note(refused.description, "danger"), back, status=400)
 
 
 def _send_to(location: str) -> HttpResponse:

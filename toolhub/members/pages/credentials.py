@@ -18,9 +18,15 @@ def credentials(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     shown = cards(request, [CredentialSlot(each, tenant, membership) for each in found], tenant, "member")
     if isinstance(shown, HttpResponse):
         return shown
-    about = quiet("These sources act as you. Only calls from your own hosts and keys use what you give here.")
+    about = quiet(
+        "A source is a service that tools come from. These act as you, and only calls from your own AI apps and keys "
+        "use what you give here."
+    )
     return request.show(
-        "Credentials", about if shown else note("No source here needs a credential of yours."), *shown, pager
+        "Credentials",
+        about if shown else note("No tool here needs a password, token or sign-in of yours."),
+        *shown,
+        pager,
     )
 
 

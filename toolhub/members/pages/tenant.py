@@ -29,13 +29,20 @@ def home(request: MemberRequest) -> HttpResponse:
         return redirect(url("connect", found[0].slug))
     rows = [[link(each.name, url("connect", each.slug)), code(each.url)] for each in found]
     empty = "You are a member of no tenant yet. Ask an admin for an invitation, and open its link."
-    return request.show("Your tenants", table(["Tenant", "URL"], rows, empty=empty), pager)
+    return request.show(
+        "Your tenants",
+        quiet("A tenant is a team whose tools you can use from your AI apps."),
+        table(["Tenant", "URL"], rows, empty=empty),
+        pager,
+    )
 
 
 @page("t/<tenant>/", tab="Connect", order=10)
 def connect(request: MemberRequest, tenant: Tenant) -> HttpResponse:
-    about = "Give a host this URL. It opens your browser, where you log in and allow it."
-    other_way = quiet(join(["A host that cannot sign in takes", link("a key", url("keys", tenant.slug)), "instead."]))
+    about = "Give this URL to an AI app, such as Claude. It opens your browser, where you log in and allow it."
+    other_way = quiet(
+        join(["An AI app that cannot sign in takes", link("a key", url("keys", tenant.slug)), "instead."])
+    )
     found, pager = request.paged(usable_tools(tenant))
     rows = [
         [code(each.name), Truncator(each.description).chars(_DESCRIPTION_LENGTH), _access(read_only=each.read_only)]
@@ -45,12 +52,12 @@ def connect(request: MemberRequest, tenant: Tenant) -> HttpResponse:
         "Connect",
         card("URL", block(tenant.url, copy=True), other_way, about=about),
         _hosts_card(request, sign_in_snippets(tenant)),
-        table(["Tool", "Does", ">"], rows, title="Tools", empty="This tenant has no tools yet."),
+        table(["Tool", "Does", ">"], rows, title="Tools", empty="Your team has no tools yet."),
         pager,
     )
 
 
-@page("t/<tenant>/hosts/", tab="Hosts", order=20)
+@page("t/<tenant>/hosts/", tab="AI apps", order=20)
 def hosts(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     signed_in = service.active(_own_keys(request, tenant)).filter(consent__isnull=False).select_related("consent")
     rows = [
@@ -63,8 +70,8 @@ def hosts(request: MemberRequest, tenant: Tenant) -> HttpResponse:
         ]
         for each in signed_in
     ]
-    empty = "No host has signed in as you."
-    return request.show("Hosts", table(["Host", "Access", "Connected", "Last used", ">"], rows, empty=empty))
+    empty = "No AI app has signed in as you."
+    return request.show("AI apps", table(["AI app", "Access", "Connected", "Last used", ">"], rows, empty=empty))
 
 
 @page("t/<tenant>/keys/", tab="Keys", order=30)

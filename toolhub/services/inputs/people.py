@@ -36,6 +36,6 @@ class NewInvitation(Input):
     name: Label = ""
     """Whom the link is for, so that you can tell it from others. Anyone who has the link can use it, once."""
     role: Literal["member", "admin"] = "member"
-    """A member connects hosts and makes keys of their own. An admin also manages the tenant."""
+    """A member connects AI apps and makes keys of their own. An admin also manages the tenant."""
     days: Annotated[int, Field(ge=1, le=30), NO_SWITCH] = 7
     """How long the link works."""

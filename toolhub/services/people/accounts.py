@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, field
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db.models import Q
+from django.utils import timezone
 from django.utils.crypto import get_random_string
 
-from toolhub.models import Invitation
+from toolhub.models import ApiKey, Invitation
 from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.errors import Conflict, Invalid
 from toolhub.services.inputs.people import NewAccount
+from toolhub.services.people import departures
 from toolhub.services.people.logins import forget_failures
 from toolhub.services.tenants import keys
 
@@ -78,16 +82,30 @@ def change_password(actor: Actor, user: User, password: str) -> None:
         change.record("changed", f"password of {user}", None)
 
 
-def update_account(actor: Actor, user: User, *, platform_admin: bool, active: bool) -> None:
+def update_account(actor: Actor, user: User, *, platform_admin: bool | None = None, active: bool | None = None) -> None:
+    """Change what is given, and leave the rest."""
     actor.require_platform("change an account")
     with changing(actor) as change:
         user.refresh_from_db()
-        if details := assign(user, {"is_superuser": platform_admin, "is_active": active}):
+        if (user.is_active and active is False) or (user.is_superuser and platform_admin is False):
+            departures.warn_of_provisioning_keys(change, user, ApiKey.objects.all())
+        given = {"is_superuser": platform_admin, "is_active": active}
+        if details := assign(user, {name: value for name, value in given.items() if value is not None}):
             if not User.objects.filter(is_superuser=True, is_active=True).exists():
                 raise Invalid("This would leave no platform admin. Make another first.")
             change.record("changed", f"account {user}", None, details)
-        if not active:
+        if "is_active" in details:
+            # Enabling ends them too, in case a login was under way as the account was disabled.
+            _end_sessions(user)
+        if not user.is_active:
             _end_access(actor, user, "The account was disabled.")
+
+
+def _end_sessions(user: User) -> None:
+    """Django only ignores the sessions of a disabled account, and keeps no index of them."""
+    live = Session.objects.filter(expire_date__gt=timezone.now())
+    for session in [each for each in live.iterator() if each.get_decoded().get(SESSION_KEY) == str(user.pk)]:
+        session.delete()
 
 
 def _end_access(actor: Actor, user: User, reason: str) -> None:

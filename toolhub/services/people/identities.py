@@ -9,27 +9,61 @@ from django.contrib.auth.models import User
 
 from toolhub.models import ChangeOrigin, Identity
 from toolhub.services.actors import Actor
-from toolhub.services.changes import changing
+from toolhub.services.changes import Changing, changing
 from toolhub.services.errors import Conflict, Forbidden
 from toolhub.services.people import accounts
 
 _NAME_LENGTH = 140
+_DISABLED = "This account is disabled. Ask an admin."
 
 
 def account_of(claims: Mapping[str, Any]) -> User:
-    """Return the account of a verified ID token. A newcomer gets an account that belongs to no tenant."""
+    """Return the account of a verified ID token.
+
+    A newcomer gets the account that an admin made for their address, or else a new one that belongs to no tenant.
+    """
     name = _name_in(claims)
     with changing(Actor(name, ChangeOrigin.MEMBER)) as change:
         identity = Identity.objects.filter(issuer=claims["iss"], subject=claims["sub"]).first()
         if identity is None:
-            names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-            user = User(username=next(each for each in names if not accounts.is_taken(each)))
-            user.set_unusable_password()
-            accounts.store_account(change, user)
+            user = _claim_account(change, claims) or _new_account(change, name)
             identity = Identity.objects.create(user=user, issuer=claims["iss"], subject=claims["sub"])
     if not identity.user.is_active:
-        raise Forbidden("This account is disabled. Ask an admin.")
+        raise Forbidden(_DISABLED)
     return identity.user
+
+
+def _claim_account(change: Changing, claims: Mapping[str, Any]) -> User | None:
+    """Return the account that is named for the verified address, if nobody has ever used it.
+
+    Only a platform admin can give an account such a name. A platform admin's own account is never claimed, so that
+    the provider alone cannot make one.
+    """
+    address = claims.get("email")
+    if not (isinstance(address, str) and "@" in address and address.isprintable()):
+        return None
+    if claims.get("email_verified") is not True:
+        return None
+    unused = User.objects.filter(last_login=None, identities=None, is_superuser=False)
+    user = unused.filter(username__iexact=address).first()
+    # Outside ASCII, two different addresses can be the same when case is ignored.
+    if user is None or user.username.encode().lower() != address.encode().lower():
+        return None
+    if not user.is_active:
+        raise Forbidden(_DISABLED)
+    # Whoever made the account was shown its password.
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    change.record("linked", f"account {user}", None, {"issuer": [None, claims["iss"]]})
+    return user
+
+
+def _new_account(change: Changing, name: str) -> User:
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    user = User(username=next(each for each in names if not accounts.is_taken(each)))
+    user.set_unusable_password()
+    accounts.store_account(change, user)
+    return user
 
 
 def link(user: User, claims: Mapping[str, Any]) -> None:

@@ -8,8 +8,9 @@ from toolhub.models import Membership, Tenant
 from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.credentials.sign_outs import revoke_on_commit
-from toolhub.services.errors import Conflict
+from toolhub.services.errors import Conflict, NotFound
 from toolhub.services.inputs.people import NewAccount, NewMember, RoleChange
+from toolhub.services.people import departures
 from toolhub.services.people.accounts import create_account
 from toolhub.services.tenants import keys
 
@@ -45,6 +46,9 @@ def admit(change: Changing, tenant: Tenant, user: User, role: str) -> Membership
 def set_role(actor: Actor, membership: Membership, wanted: RoleChange) -> None:
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
+        _reread(membership)
+        if membership.role == Membership.Role.ADMIN != wanted.role:
+            _warn_of_leaving(change, membership)
         if details := assign(membership, {"role": wanted.role}):
             change.record("changed", _subject(membership), membership.tenant, details)
 
@@ -53,11 +57,26 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     """Remove a member. Their own keys, connected hosts and credentials end, and their account stays."""
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
+        _reread(membership)
+        _warn_of_leaving(change, membership)
         change.record("removed", _subject(membership), membership.tenant)
         for key in keys.active(membership.tenant.keys.filter(user=membership.user)):
             keys.revoke_key(actor, key, reason="The member was removed.")
         revoke_on_commit(membership.credentials.all())
         membership.delete()
+
+
+def _reread(membership: Membership) -> None:
+    try:
+        membership.refresh_from_db()
+    except Membership.DoesNotExist:
+        raise NotFound("This person is no longer a member.") from None
+
+
+def _warn_of_leaving(change: Changing, membership: Membership) -> None:
+    departures.warn_if_last_admin(change, membership)
+    if not membership.user.is_superuser:
+        departures.warn_of_provisioning_keys(change, membership.user, membership.tenant.keys.all())
 
 
 def _subject(membership: Membership) -> str:

@@ -35,7 +35,7 @@ _SHORTEST_KEEP, _LONGEST_KEEP = 300, 86400
 _CUT_OFF_SECONDS = 7 * 86400
 _NOT_FETCHED = (
     f"It must come from a public address with a valid certificate, within {_FETCH_SECONDS} seconds and "
-    f"{MAX_METADATA_BYTES // 1024} KiB. If this server has no way to the internet, start again from the host, "
+    f"{MAX_METADATA_BYTES // 1024} KiB. If this server has no way to the internet, start again from the app, "
     "which will then register instead."
 )
 _NAME_LENGTH = 60
@@ -71,7 +71,7 @@ class ClientMetadata(BaseModel):
         # The name is shown to people, so it loses whatever could hide or reorder text.
         words = "".join(each if each.isprintable() else " " for each in self.client_name or "").split()
         return {
-            "name": " ".join(words)[:_NAME_LENGTH] or "Unnamed host",
+            "name": " ".join(words)[:_NAME_LENGTH] or "Unnamed AI app",
             "redirect_uris": " ".join(self.redirect_uris),
             "authorization_grant_type": Application.GRANT_AUTHORIZATION_CODE,
             "client_type": Application.CLIENT_PUBLIC,
@@ -141,7 +141,7 @@ def _check_public(document: Mapping[str, Any]) -> None:
     offered = document.get("token_endpoint_auth_methods_supported")
     if method != "none" and not (isinstance(offered, list) and "none" in offered):
         raise Invalid(
-            "Toolhub serves such a host only as a public client. "
+            "Toolhub serves such an app only as a public client. "
             "Give 'none' here, or among token_endpoint_auth_methods_supported.",
             "token_endpoint_auth_method",
         )

@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from asgiref.sync import async_to_sync
+from django.db import connection
+
+from toolhub.calls.jobs.submitting import submit_maintenance
+from toolhub.calls.worker import running_hub
 from toolhub.contracts import ToolError
 from toolhub.kinds.files.index import catalog, processes
 from toolhub.kinds.files.index.location import (
@@ -22,11 +27,12 @@ from toolhub.kinds.files.index.location import (
 from toolhub.kinds.files.index.messages import IndexQuery
 from toolhub.kinds.files.index.narrowing import ask
 from toolhub.kinds.files.index.upkeep import is_worth_indexing
-from toolhub.models import SandboxRoot
+from toolhub.models import Job, SandboxRoot
 from toolhub.services.actors import Actor
 from toolhub.services.errors import Conflict
 
 State = Literal["ready", "building", "missing", "not needed", "unavailable"]
+_BUILD = "files/index"
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,9 @@ def index_status(actor: Actor, root: SandboxRoot) -> IndexStatus:
     if location.is_locked("build"):
         done, total = location.progress_made() or (0, None)
         return IndexStatus("building", "Searches work meanwhile.", files_done=done, files_to_do=total)
+    unfinished = Job.objects.filter(tenant=root.tenant, tool=_BUILD, ended_at=None)
+    if {"root": root.name} in unfinished.values_list("arguments", flat=True):
+        return IndexStatus("building", "The build is queued as a job. Searches work meanwhile.")
     if summary := catalog.summary_of(location.current):
         answer = ask(location, IndexQuery(prefix="", inode=0, glob="", include_ignored=False))
         if answer and answer.problem:
@@ -63,6 +72,23 @@ def index_status(actor: Actor, root: SandboxRoot) -> IndexStatus:
         return IndexStatus("unavailable", str(error))
     least = f"{LARGE_FILES:,} files and {LARGE_BYTES // 1_000_000} MB"
     return IndexStatus("not needed", f"A root under {least} is scanned quickly enough.")
+
+
+def start_build(actor: Actor, root: SandboxRoot) -> None:
+    """Queue the job that a search would queue, however small the root is."""
+    actor.require_tenant(root.tenant)
+    if problem := obstacle(root.as_root()):
+        raise Conflict(problem)
+    if root.tenant.suspended or root.tenant.deleted_at:
+        raise Conflict("The tenant is suspended or deleted, so it runs no jobs.")
+
+    async def submit() -> None:
+        async with running_hub() as hub:
+            await submit_maintenance(hub, root.tenant_id, _BUILD, {"root": root.name})
+
+    # Release this thread's connection, since the hub takes its own from the same pool.
+    connection.close()
+    async_to_sync(submit)()
 
 
 def update_index(actor: Actor, root: SandboxRoot, progress: Callable[[int, int], None]) -> IndexStatus:

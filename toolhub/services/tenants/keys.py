@@ -12,7 +12,7 @@ from toolhub.runtime.access import Caller
 from toolhub.runtime.snapshots import GrantedTool
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
-from toolhub.services.errors import Forbidden, Invalid, NotFound
+from toolhub.services.errors import Conflict, Forbidden, Invalid, NotFound
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import NewKey, Rotation
 from toolhub.services.tenants.trials import snapshot_of
@@ -44,7 +44,7 @@ def create_own_key(actor: Actor, tenant: Tenant, new: NewKey, *, hint: str = "")
         if not tenant.memberships.filter(user=actor.user_id, user__is_active=True).exists():
             raise NotFound("There is no such tenant.")
         if active(tenant.keys.filter(user=actor.user_id)).count() >= MAX_OWN_KEYS:
-            raise Invalid(f"You have {MAX_OWN_KEYS} keys and connected hosts in this tenant. Remove one first.")
+            raise Invalid(f"You have {MAX_OWN_KEYS} keys and connected AI apps in this tenant. Remove one first.")
         return _issue(actor, tenant, new, user_id=actor.user_id, hint=hint)
 
 
@@ -66,6 +66,8 @@ def _issue(
             "A provisioning key calls no tools, so it cannot be narrowed.",
             "tools" if new.tools else "read_only",
         )
+    if tenant and tenant.deleted_at:
+        raise Invalid("The tenant is deleted, so a key would not work. Restore it first.")
     if new.expires_at and new.expires_at <= timezone.now():
         raise Invalid("This time has passed. Choose a later one.", "expires_at")
     if new.expires_at and new.expires_at > timezone.now() + _LONGEST_LIFE:
@@ -74,9 +76,14 @@ def _issue(
     with changing(actor) as change:
         key = ApiKey(tenant=tenant, provisioning=provisioning, digest=tokens.digest(token), user_id=user_id)
         key.hint = hint or token[:_HINT_LENGTH]
+        key.made_by_id = _person_behind(actor) if provisioning else None
         details = assign(key, NewKey.values_of(new) | {"name": new.name or "unnamed"})
         change.record("created", _subject(key), tenant, details)
     return IssuedKey(key, token)
+
+
+def _person_behind(actor: Actor) -> int | None:
+    return actor.user_id or ApiKey.objects.filter(pk=actor.key_id or 0).values_list("made_by", flat=True).first()
 
 
 def rotate_key(actor: Actor, key: ApiKey, rotation: Rotation) -> IssuedKey:
@@ -89,11 +96,14 @@ def rotate_key(actor: Actor, key: ApiKey, rotation: Rotation) -> IssuedKey:
         key.refresh_from_db()
         if key.revoked_at:
             raise Invalid("The key is revoked. Make a new one instead.")
+        if key.rotated_at:
+            raise Conflict("The key was already rotated. Rotate the key that replaced it, or make a new one.")
         now = timezone.now()
         terms = NewKey.values_of(key) | {"expires_at": key.expires_at and now + (key.expires_at - key.created_at)}
         issued = create_key(actor, key.tenant, parse(NewKey, terms), provisioning=key.provisioning)
         ends = now + timedelta(hours=rotation.overlap_hours)
         details = assign(key, {"expires_at": min(ends, key.expires_at or ends)})
+        assign(key, {"rotated_at": now})
         change.record("rotated", _subject(key), key.tenant, details)
     return issued
 

@@ -2,7 +2,10 @@
 
 import contextlib
 import datetime
+import io
 import os
+import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -17,7 +20,10 @@ from toolhub.models import SandboxRoot
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Forbidden, Invalid, NotFound
-from toolhub.wording import quoted
+from toolhub.wording import counted, quoted
+
+#: Versions do not say which deletion made them. Files that went no further apart than this count as one.
+_ONE_DELETION = datetime.timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -77,12 +83,86 @@ def versions(actor: Actor, root: SandboxRoot, text: str = "") -> Listed:
 
 def restore(actor: Actor, root: SandboxRoot, version_id: str) -> Version:
     with _opened(actor, root) as store:
-        if root.path and not root.writable:
-            actor.require_platform("restore a file in a read-only folder of the server")
-        if (version := store.versions.get(version_id)) is None:
-            raise NotFound(f"There is no such version. Versions are kept for up to {KEEP_DAYS} days.")
+        _require_restorer(actor, root)
+        version = _version(store, version_id)
         store.restore(version.id, version.path)
     _record(actor, root, "restored", version.path)
+    return version
+
+
+def open_version(actor: Actor, root: SandboxRoot, version_id: str) -> tuple[Version, BinaryIO]:
+    """Return a version and its content. The content of a link is its target, which is never followed."""
+    with _opened(actor, root) as store:
+        if root.path:
+            actor.require_platform("read a version of a file in a folder of the server")
+        version = _version(store, version_id)
+        # This applies the root's present rules to the path.
+        with locate(store.root, version.path, follow=False, making="file"):
+            kept = store.versions.folder / version.id
+            return version, io.BytesIO(os.readlink(bytes(kept))) if kept.is_symlink() else kept.open("rb")
+
+
+def deleted_folders(actor: Actor, root: SandboxRoot, among: Iterable[Version]) -> list[str]:
+    """Return the folders that these versions show to be gone, or to have lost several files."""
+    gone, thinned = [], Counter[str]()
+    with _opened(actor, root) as store:
+        for path in {each.path for each in among if each.action == "deleted" and _is_missing(store, each.path)}:
+            folder, missing = posixpath.dirname(path), ""
+            while folder and _is_missing(store, folder):
+                folder, missing = posixpath.dirname(folder), folder
+            if missing:
+                gone.append(missing)
+            elif folder:
+                thinned[folder] += 1
+    return sorted(f"{shown(each)}/" for each in {*gone, *(folder for folder in thinned if thinned[folder] > 1)})
+
+
+def restore_folder(actor: Actor, root: SandboxRoot, folder: str) -> int:
+    """Put back the files that the last deletion in a folder took, and count them. No present file is replaced."""
+    prefix, restored = f"{folder.strip('/')}/", 0
+    with _opened(actor, root) as store:
+        _require_restorer(actor, root)
+        try:
+            for version in _last_deletion(store, prefix):
+                if _is_missing(store, version.path):
+                    store.restore(version.id, version.path)
+                    restored += 1
+        except ToolError as error:
+            raise Invalid(f"Restored {counted(restored, 'file')}, and then stopped. {error}") from None
+        finally:
+            if restored:
+                _record(actor, root, "restored", prefix)
+    if not restored:
+        raise Invalid(f"No deleted file of {quoted(prefix)} is left to restore.")
+    return restored
+
+
+def _last_deletion(store: Store, prefix: str) -> Iterator[Version]:
+    later = None
+    for version in store.versions.newest_first():
+        if version.action == "deleted" and shown(version.path).startswith(prefix):
+            if later and later.at - version.at > _ONE_DELETION:
+                return
+            if later or _is_missing(store, version.path):
+                yield (later := version)
+
+
+def _is_missing(store: Store, path: str) -> bool:
+    try:
+        with locate(store.root, path, follow=False, making="file") as place:
+            return place.status is None
+    except ToolError:
+        return False
+
+
+def _require_restorer(actor: Actor, root: SandboxRoot) -> None:
+    if root.path and not root.writable:
+        actor.require_platform("restore a file in a read-only folder of the server")
+
+
+def _version(store: Store, version_id: str) -> Version:
+    if (version := store.versions.get(version_id)) is None:
+        raise NotFound(f"There is no such version. Versions are kept for up to {KEEP_DAYS} days.")
     return version
 
 

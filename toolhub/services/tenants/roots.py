@@ -49,6 +49,11 @@ def update_root(actor: Actor, root: SandboxRoot, changes: RootSettings) -> Sandb
     actor.require_tenant(root.tenant)
     with changing(actor) as change:
         root.refresh_from_db()
+        if changes.path and not root.path and any(root.folder.glob("*")):
+            change.warn_of_loss(
+                f"Tools and admins can no longer reach the files that Toolhub keeps in the root '{root}'. "
+                "They are not moved to the new folder. They come back if the path is cleared."
+            )
         if details := _save(actor, root, RootSettings.model_construct(**changes.applied_to(root))):
             change.record("changed", _subject(root), root.tenant, details)
     return root

@@ -139,6 +139,23 @@
     });
   }
 
+  // Unfold's menus and theme switch are plain elements that answer only to a mouse.
+  function reachByKeyboard() {
+    for (const each of all("#page :is(span, div, a:not([href]))[x-on\\:click]:not(.fixed)")) {
+      Object.assign(each, { tabIndex: 0, role: "button" });
+      if (each.matches(".material-symbols-outlined")) each.ariaLabel = "Show or hide the menu";
+    }
+    for (const each of all(".th-page :is(pre, .th-scroll, .th-names)")) {
+      if (each.scrollHeight > each.clientHeight || each.scrollWidth > each.clientWidth) each.tabIndex = 0;
+    }
+  }
+  on("keydown", "[role=button][x-on\\:click]", (element, event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    element.click();
+  });
+  addEventListener("load", reachByKeyboard);
+
   document.addEventListener("DOMContentLoaded", () => {
     recount();
     // A canvas is not drawn again when its font arrives.
