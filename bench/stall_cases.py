@@ -1,18 +1,35 @@
 """The table of `bench.stalls`: what one tenant does, and what it has been given to do it with."""
 
+import contextlib
 import itertools
 import json
 import os
+import sqlite3
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.stall_loads import Load, abandon, call, cancel, over_sse, raw, rpc, send, strangers, streams, unfinished
+from bench.stall_loads import (
+    Load,
+    abandon,
+    call,
+    cancel,
+    over_sse,
+    raw,
+    rpc,
+    send,
+    strangers,
+    streams,
+    together,
+    unfinished,
+)
 
 PEER = Path(__file__).with_name("peers") / "flooding_server.py"
 #: In a source's settings, this stands for the URL at which that peer is served.
 PEER_URL = "http://peer.invalid"
+#: And this stands for the tenant's root.
+ROOT = "/root.invalid"
 
 
 @dataclass(frozen=True)
@@ -21,7 +38,7 @@ class Case:
 
     load: Load
     source: dict | None = None
-    #: Fills the root. Without it, the root is a managed one with a quota of 1 MB.
+    #: Fills a root that cases share, and must not change. Without it, the root is a managed one of 1 MB.
     files: Callable[[Path], object] | None = None
     #: How far the memory of the server and its children may grow.
     memory_mb: int = 250
@@ -60,10 +77,23 @@ def texts(root: Path) -> None:
 
 def bulk(root: Path) -> None:
     (root / "flat").mkdir()
-    for number in range(20_000):
+    for number in range(50_000):
         (root / f"flat/{number}.txt").touch()
     (root / "long.txt").write_text("a short line\n" * 2_000_000)
     (root / "gbk.txt").write_text("这是一行普通的中文文字。\n" * 30_000, encoding="gbk")
+    (root / "edit.txt").write_text("a b c\nd\ne\n" * 90_000)
+    pdfs(root)
+
+
+def ignore_files(root: Path) -> None:
+    for number in range(40):
+        (root / f"{number}/.git").mkdir(parents=True)
+        (root / f"{number}/.gitignore").write_text("".join(f"{number}{'*?' * 20}{n}\n" for n in range(2100)))
+
+
+def database(root: Path) -> None:
+    with contextlib.closing(sqlite3.connect(root / "a.db")) as connection:
+        connection.execute("CREATE TABLE t (a)")
 
 
 def web(**tool: object) -> dict:
@@ -107,8 +137,15 @@ MANY_TOOLS = {
 }
 HOSTED = {"kind": "mcp", "command": sys.executable, "args": [str(PEER)], "mounts": [str(PEER.parent)]}
 REMOTE = {"kind": "mcp", "url": f"{PEER_URL}/mcp", "allow_private_network": True}
+SQL = {"kind": "sql", "path": f"{ROOT}/a.db", "free_query": True}
 COSTLY = call("calculate", expression="+".join(["7^.3"] * 200))
 SLOW_SEARCH = call("search_in_files", path="long.txt", regex=True, keyword=r"(\w+\s*){1,20}z")
+LIST = call("list_files", path="flat", max_results=50_000)
+DECODE = call("read_files", paths=["gbk.txt"] * 50)
+DIFF = call("edit_file", path="edit.txt", dry_run=True, edits=[{"old_text": "b", "new_text": "x", "replace_all": True}])
+STEPS = """import asyncio
+await asyncio.gather(*[call("calculate", expression="+".join(["7^.3"] * 30)) for _ in range(200)])
+return 1"""
 READ_IMAGE = call("read_file", path="a.png")
 ANSWERED, FAILED, EITHER = '"isError":false', '"isError":true', '"isError":'
 FLOODS = {
@@ -123,6 +160,10 @@ _numbers = itertools.count()
 
 def next_pdf() -> dict:
     return call("read_file", path=f"{next(_numbers) % 400}.pdf")
+
+
+def next_checkout() -> dict:
+    return call("list_files", path=str(next(_numbers) % 40))
 
 
 def overwrite() -> dict:
@@ -154,11 +195,27 @@ CASES = {
     "names-listed": Case(send(rpc("tools/list"), "get_report", connections=20), MANY_TOOLS),
     "pdfs-read": Case(send(next_pdf, "Report", connections=80), files=pdfs, memory_mb=500),
     "pdfs-cancelled": Case(cancel(next_pdf, connections=80), files=pdfs, memory_mb=500),
-    "files-listed": Case(
-        send(call("list_files", path="flat", max_results=50_000), ANSWERED, connections=16), files=bulk
-    ),
+    "files-listed": Case(send(LIST, ANSWERED, connections=16), files=bulk),
     "files-searched": Case(send(SLOW_SEARCH, EITHER, connections=4), files=bulk),
-    "files-decoded": Case(send(call("read_files", paths=["gbk.txt"] * 50), ANSWERED, connections=16), files=bulk),
+    "files-decoded": Case(send(DECODE, ANSWERED, connections=16), files=bulk),
+    "files-mixed": Case(
+        together(
+            *(send(each, ANSWERED, connections=8) for each in (LIST, DECODE, DIFF, next_pdf)),
+            *(
+                send(each, EITHER, connections=8)
+                for each in (SLOW_SEARCH, call("search_in_files", path="flat", keyword="z"))
+            ),
+        ),
+        files=bulk,
+        memory_mb=500,
+    ),
+    "files-ignored": Case(send(next_checkout, ANSWERED, connections=2), files=ignore_files),
+    "sql-parsed": Case(
+        send(call("run_query", sql="select " + "1," * 990 + "1"), ANSWERED, connections=80), SQL, database
+    ),
+    "script-result": Case(send(call("run_script", code="return list(range(400_000))"), FAILED)),
+    "script-steps": Case(send(call("run_script", code=STEPS), ANSWERED, connections=4)),
+    "web-gzip": Case(send(call("act"), FAILED, connections=50), web(path="/gzip")),
     "replies-unread": Case(abandon(READ_IMAGE, connections=50), files=image),
     "replies-unread-batches": Case(abandon([READ_IMAGE] * 50, connections=10), files=image),
     "replies-unread-sse": Case(over_sse(READ_IMAGE, "", count=50), files=image),
@@ -188,3 +245,19 @@ CASES = {
         send(call("search_in_files", keyword="needle", max_hits=1000), "needle", connections=8), files=texts, disk_mb=20
     ),
 }
+
+#: The name `core` stands for these, which cover each way of stalling a server that was found in a release.
+CORE = [
+    "schema-union",
+    "schema-chain",
+    "select",
+    "costly-batch",
+    "names-misspelt",
+    "pdfs-*",
+    "replies-unread",
+    "replies-unread-sse",
+    "hosted-junk",
+    "hosted-logs",
+    "hosted-stderr",
+    "storage-*",
+]

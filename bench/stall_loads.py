@@ -102,6 +102,13 @@ def send(
     return load
 
 
+def together(*loads: Load) -> Load:
+    async def load(client: Client) -> None:
+        await asyncio.gather(*(each(client) for each in loads))
+
+    return load
+
+
 def abandon(message: Message, *, connections: int, after: float = 0) -> Load:
     """Send requests and never read. Hang up `after` so long and begin again, or else at the end."""
 

@@ -26,7 +26,7 @@ from pathlib import Path
 
 from bench.load import LEGACY, Target, request
 from bench.servers import HIGH_LIMIT, Server, Toolhub, serving
-from bench.stall_cases import CASES, PEER, PEER_URL, Case
+from bench.stall_cases import CASES, CORE, PEER, PEER_URL, ROOT, Case
 from bench.stall_loads import Client
 
 ALLOWED_MS = 50
@@ -84,8 +84,7 @@ class Stage:
 
     def __init__(self, folder: Path, peer_port: int) -> None:
         self._folder, self._peer_port = folder, peer_port
-        for name in ("busy", "other"):
-            (folder / name).mkdir()
+        (folder / "other").mkdir()
         (folder / "other/note.txt").write_text("A short note\n" * 40)
         self.toolhub = Toolhub({"tenants": {"busy": {}, "other": {}}})
         self.tokens = {name: self.toolhub.run("key", "create", name) for name in ("busy", "other")}
@@ -94,11 +93,10 @@ class Stage:
 
     def prepare(self, case: Case) -> None:
         """Raises CalledProcessError when the case's configuration is refused."""
-        for each in (self._folder / "busy", self.toolhub.home):
-            shutil.rmtree(each)
-        (self._folder / "busy").mkdir()
-        if case.files:
-            case.files(self._folder / "busy")
+        shutil.rmtree(self.toolhub.home)
+        if case.files and not (root := self._folder / case.files.__name__).exists():
+            root.mkdir()
+            case.files(root)
         manifest = manifest_of(case, self._folder, self._peer_port)
         shutil.copytree(self._copies.get(key := json.dumps(manifest), self._copies[""]), self.toolhub.home)
         if key not in self._copies:
@@ -107,16 +105,17 @@ class Stage:
 
 
 def manifest_of(case: Case, folder: Path, peer_port: int) -> dict:
-    roots = {"busy": {"path": str(folder / "busy")} if case.files else {"writable": True, "quota_bytes": 1_000_000}}
-    roots["other"] = {"path": str(folder / "other")}
+    path = str(folder / case.files.__name__) if case.files else ""
+    busy = {"writable": True} | ({"path": path} if path else {"quota_bytes": 1_000_000})
+    roots = {"busy": busy, "other": {"path": str(folder / "other")}}
     tenants = {
-        name: {"tools": ["basics/*", "files/*"], "roots": {"r": root}, "rate_limit": HIGH_LIMIT}
+        name: {"tools": ["basics/*", "files/*", "scripts/*"], "roots": {"r": root}, "rate_limit": HIGH_LIMIT}
         for name, root in roots.items()
     }
     if not case.source:
         return {"tenants": tenants}
     tenants["busy"]["tools"].append("own/*")
-    source = json.loads(json.dumps(case.source).replace(PEER_URL, f"http://127.0.0.1:{peer_port}"))
+    source = json.loads(json.dumps(case.source).replace(PEER_URL, f"http://127.0.0.1:{peer_port}").replace(ROOT, path))
     return {"sources": {"own": source}, "tenants": tenants}
 
 
@@ -153,8 +152,8 @@ def run(case: Case, stage: Stage, seconds: float, *, processor_time: bool) -> tu
     with stage.toolhub.serving(ALL_CORES) as server:
         target = Target(server.port, "/t/other/mcp", stage.tokens["other"])
         clock = processor_clock(server.process.pid) if processor_time else time.perf_counter
-        measure(server, target, for_seconds(0.5), clock)
-        alone, in_time = measure(server, target, for_seconds(1), clock), for_seconds(seconds + OVERTIME_SECONDS)
+        measure(server, target, for_seconds(0.2), clock)
+        alone, in_time = measure(server, target, for_seconds(0.4), clock), for_seconds(seconds + OVERTIME_SECONDS)
         with loading(case, Client(server.port, "busy", stage.tokens["busy"], seconds)) as load:
             beside = measure(server, target, lambda: load.is_alive() and in_time(), clock)
             misses = [] if load.exitcode == 0 else ["the load failed"]
@@ -173,15 +172,18 @@ def run(case: Case, stage: Stage, seconds: float, *, processor_time: bool) -> tu
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"The cases: {', '.join(CASES)}")
-    parser.add_argument("cases", nargs="*", default=["*"], help="names or patterns, such as 'hosted-*' (default: all)")
-    parser.add_argument("--seconds", type=float, default=3, help="how long each load lasts (default: %(default)s)")
+    parser.add_argument(
+        "cases", nargs="*", default=["*"], help="names, patterns such as 'hosted-*', or 'core' (default: all)"
+    )
+    parser.add_argument("--seconds", type=float, default=2, help="how long each load lasts (default: %(default)s)")
     parser.add_argument(
         "--processor-time",
         action="store_true",
         help="time a call by what the server computed meanwhile: steadier on a busy machine, but blind to waiting",
     )
     options = parser.parse_args()
-    if unknown := [pattern for pattern in options.cases if not fnmatch.filter(CASES, pattern)]:
+    patterns = [each for given in options.cases for each in (CORE if given == "core" else [given])]
+    if unknown := [pattern for pattern in patterns if not fnmatch.filter(CASES, pattern)]:
         parser.error(f"No case matches {', '.join(unknown)}.")
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 65_536), hard_limit))
@@ -195,7 +197,7 @@ def main() -> None:
     ):
         stage = Stage(Path(folder), peer.port)
         for name, case in CASES.items():
-            if any(fnmatch.fnmatch(name, pattern) for pattern in options.cases):
+            if any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
                 figures, misses = run(case, stage, options.seconds, processor_time=options.processor_time)
                 print(f"{name:24} {figures}   {'MISS: ' + ', '.join(misses) if misses else 'ok'}", flush=True)
                 missed += [name] * bool(misses)

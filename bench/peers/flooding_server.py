@@ -4,12 +4,14 @@ On the port it is also a web service, with an OpenAPI document of 20,000 operati
 """
 
 import contextlib
+import gzip
 import json
 import sys
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+ZEROS = gzip.compress(bytes(7_900_000))
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("flood", "large")]
 
 
@@ -37,6 +39,10 @@ def answer(message: dict, write: Callable[[bytes], object], framed: Callable[[st
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
+        if self.path == "/gzip":
+            self._begin(404, "text/plain", encoding="gzip")
+            self.wfile.write(ZEROS)
+            return
         document = {"a": "x"}
         if self.path == "/items":
             document = {"items": [{"id": number} for number in range(500_000)]}
@@ -55,8 +61,10 @@ class Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             answer(message, self.wfile.write, lambda text: f"data: {text}\n\n".encode())
 
-    def _begin(self, status: int, media_type: str) -> None:
+    def _begin(self, status: int, media_type: str, encoding: str = "") -> None:
         self.send_response(status)
+        if encoding:
+            self.send_header("Content-Encoding", encoding)
         self.send_header("Content-Type", media_type)
         self.end_headers()
 
