@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from tests.support.processes import eventually
 from toolhub.contracts import OverBudget, ToolError
 from toolhub.guards.compute import pool as pools
-from toolhub.guards.compute.pool import with_own_pool
+from toolhub.guards.compute.pool import TemporaryPool, with_own_pool
 from toolhub.guards.compute.selecting import select_if_cheap
-from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.fairness.threads import current_tenant, using
 from toolhub.runtime.log import excerpts
 
 pytestmark = pytest.mark.once
@@ -141,3 +141,17 @@ def test_the_log_reads_only_so_much_of_large_arguments_and_shows_no_secret():
     arguments = wide | {"password": "hunter2-hunter2"}
     assert excerpts.of_arguments(arguments) == json.dumps(wide, separators=(",", ":"))[:1000] + "…"
     assert "hunter2" not in excerpts.of_error("Wrong: hunter2-hunter2", arguments)
+
+
+@pytest.mark.anyio
+async def test_a_tenants_third_temporary_pool_waits_for_a_place_and_another_tenants_does_not():
+    with contextlib.ExitStack() as stack:
+        first, second, third, others = (stack.enter_context(contextlib.closing(TemporaryPool())) for _ in range(4))
+        with using(current_tenant, 1):
+            await asyncio.gather(first.run(os.getpid), second.run(os.getpid))
+            waiting = asyncio.create_task(third.run(abs, -1))
+        with using(current_tenant, 2):
+            assert await others.run(abs, -2) == 2
+        assert not waiting.done()
+        first.close()
+        assert await waiting == 1

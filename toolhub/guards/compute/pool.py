@@ -9,21 +9,25 @@ import sys
 import threading
 import weakref
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any, TypeVar, cast
 
 from asgiref.sync import async_to_sync
 
 from toolhub.contracts import OverBudget, ToolError
 from toolhub.guards.compute import worker
-from toolhub.guards.fairness.threads import current_tenant
+from toolhub.guards.fairness.threads import FairExecutor, current_tenant
 
 MAX_PROCESSES = 8
 MEMORY_BYTES = 512 * 2**20
 #: This is processor time, so a busy machine does not change the outcome.
 BUDGET_SECONDS = 2.0
 IDLE_SECONDS = 60.0
-#: A child that gets no processor time, or is stuck, is killed this long after its budget would have ended.
-_GRACE_SECONDS = 30
+#: A child that is stuck is killed after this many times its budget by the clock. It has a low priority, so on a busy
+#: machine it may get less than a tenth of a processor.
+_CLOCK_FACTOR = 30
+#: Each `TemporaryPool` that has a child holds one of these threads, since such pools run on several event loops.
+_places = FairExecutor("compute", threads=6, share=2)
 _T = TypeVar("_T")
 
 
@@ -54,7 +58,7 @@ class ComputePool:
             child = self._child_for(tenant)
             self._busy.add(child)
             try:
-                async with asyncio.timeout(seconds + _GRACE_SECONDS):
+                async with asyncio.timeout(max(seconds, BUDGET_SECONDS) * _CLOCK_FACTOR):
                     status, value = await child.exchange(request)
             except BaseException as error:
                 child.kill()
@@ -97,11 +101,40 @@ class ComputePool:
         self._take(tenant).kill()
 
 
+class TemporaryPool(ComputePool):
+    """A pool for one piece of work that may have no hub, such as an import. It must be closed.
+
+    A process has only a few of these with a child at once. The others wait, and tenants take turns.
+    """
+
+    def __init__(self, memory_bytes: int = MEMORY_BYTES) -> None:
+        super().__init__(memory_bytes)
+        self._place: Future[None] | None = None
+        self._admitted, self._closed = asyncio.Event(), threading.Event()
+
+    async def run(self, function: Callable[..., _T], *arguments: Any, seconds: float = BUDGET_SECONDS) -> _T:
+        loop = asyncio.get_running_loop()
+
+        def hold_place() -> None:
+            loop.call_soon_threadsafe(self._admitted.set)
+            self._closed.wait()
+
+        self._place = self._place or _places.submit_for(current_tenant.get(), hold_place)
+        await self._admitted.wait()
+        return await super().run(function, *arguments, seconds=seconds)
+
+    def close(self) -> None:
+        super().close()
+        self._closed.set()
+        if self._place:
+            self._place.cancel()
+
+
 def with_own_pool(work: Callable[[ComputePool], Awaitable[_T]]) -> _T:
     """Run work from synchronous code that may have no hub, such as a save. The pool ends with the work."""
 
     async def run() -> _T:
-        with contextlib.closing(ComputePool()) as pool:
+        with contextlib.closing(TemporaryPool()) as pool:
             return await work(pool)
 
     # Under ASGI the work would otherwise run on the server's own event loop.

@@ -11,7 +11,7 @@ from mcp.shared import inbound
 from pydantic import BaseModel, ValidationError
 
 from toolhub.contracts import PROMPT, JsonObject, OverBudget, ToolError, ToolSpec
-from toolhub.guards.compute.pool import ComputePool
+from toolhub.guards.compute.pool import TemporaryPool
 from toolhub.guards.compute.schemas import compile_if_cheap, require_valid
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds.mcp.connection import McpConnection
@@ -32,7 +32,7 @@ async def read(connection: McpConnection, redactor: Redactor) -> tuple[list[Tool
     tools = (_tool(each, connection.modern) for each in await entries("tools/list", "tools", types.Tool))
     prompts = (_prompt(each) for each in await entries("prompts/list", "prompts", types.Prompt))
     # Tools are also listed where no hub runs. The pool starts no process unless a schema needs one.
-    with closing(ComputePool()) as pool:
+    with closing(TemporaryPool()) as pool:
         for spec in chain(tools, prompts):
             await connection.share.turn()
             taken = spec.name in specs or spec.name == RESOURCES
@@ -82,7 +82,7 @@ async def _pages(connection: McpConnection, method: str, field: str) -> list[Any
     return listed
 
 
-async def _problem(spec: ToolSpec, connection: McpConnection, pool: ComputePool) -> str:
+async def _problem(spec: ToolSpec, connection: McpConnection, pool: TemporaryPool) -> str:
     if not _NAME.fullmatch(spec.name):
         return "its name is empty or too long"
     try:

@@ -11,7 +11,7 @@ import msgspec
 from yarl import URL
 
 from toolhub.contracts import OverBudget, Placement, ToolError, ToolSpec
-from toolhub.guards.compute.pool import ComputePool
+from toolhub.guards.compute.pool import TemporaryPool
 from toolhub.guards.outbound.client import Origin
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import OutboundConfig, ServiceConfig
@@ -39,7 +39,7 @@ class OpenApi(RoutedKind[OpenApiConfig]):
         if config.document:
             content = await (self._download() if config.document_is_url else asyncio.to_thread(_read, config.document))
         # Parsing a document and compiling its patterns hold the GIL. Sources are also loaded where no hub runs.
-        with contextlib.closing(ComputePool(_IMPORT_MEMORY_BYTES)) as pool:
+        with contextlib.closing(TemporaryPool(_IMPORT_MEMORY_BYTES)) as pool:
             try:
                 encoded, self.notes = await pool.run(import_encoded, content, pickle.dumps(config), seconds=MAX_SECONDS)
             except OverBudget:
