@@ -97,3 +97,12 @@ def test_ignore_files_are_read_as_git_reads_them(files, folder):
     rules += "#" * (MAX_IGNORE_FILE_BYTES - len(rules) - 2) + "\n*.o\n"
     make_files(folder, {".git/x": "", ".gitignore": rules} | dict.fromkeys(["Icon/a", "1", "d", "x["], ""))
     assert files.call("list_files", recursive=False) == ".gitignore\n1\nIcon/\na.txt\nsrc/"
+
+
+def test_the_last_rule_of_a_long_ignore_file_decides(files, folder):
+    rules = "*.o\n" + "".join(f"made-{number}\n" for number in range(2000)) + "!kept.o"
+    names = [f"made-{number}" for number in range(0, 2000, 7)]
+    make_files(
+        folder, {"d/.git/x": "", "d/.gitignore": rules} | {f"d/{each}": "" for each in ["a.o", "kept.o", *names]}
+    )
+    assert files.call("list_files", path="d") == "d/.gitignore\nd/kept.o"

@@ -19,6 +19,7 @@ from yarl import URL
 
 from toolhub import __version__
 from toolhub.contracts import ServiceFailure, ToolError
+from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.guards.outbound.addresses import connect
 from toolhub.guards.outbound.exchange import ConnectionDropped, HttpConnection, Listener, Reply, too_large
 from toolhub.guards.outbound.settings import CONTROL_CHARACTER, HttpConfig, is_settable_header
@@ -28,6 +29,7 @@ from toolhub.wording import quoted
 
 MAX_CONNECTIONS = 100
 MAX_REDIRECTS = 5
+_UNPACKED_AT_ONCE = 2**18
 #: Firewalls drop idle connections silently, so older ones are not reused.
 _IDLE_SECONDS = 30
 #: A request that cannot be retried needs a fresher connection, since uvicorn and Node close idle ones after five
@@ -260,12 +262,20 @@ async def _unpacked(reply: Reply, max_bytes: int) -> bytes:
         if unpacker.eof and not unpacker.unused_data and len(reply.body) <= _INLINE_BYTES:
             return body
     try:
-        body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read, max_bytes + 1)
+        with using(current_lane, "unpacking"):
+            return await asyncio.to_thread(_gunzipped, reply.body, max_bytes)
     except (OSError, EOFError, zlib.error):
         raise ToolError("The service's reply is not compressed as it says, or not with gzip.") from None
-    if len(body) > max_bytes:
-        raise too_large(max_bytes)
-    return body
+
+
+def _gunzipped(packed: bytes, max_bytes: int) -> bytes:
+    """Unpack in pieces, since one large read keeps the interpreter's lock while it copies its buffers."""
+    file, pieces, size = gzip.GzipFile(fileobj=io.BytesIO(packed)), [], 0
+    while piece := file.read(_UNPACKED_AT_ONCE):
+        pieces.append(piece)
+        if (size := size + len(piece)) > max_bytes:
+            raise too_large(max_bytes)
+    return b"".join(pieces)
 
 
 def _redirected(origin: Origin, target: str, location: str) -> tuple[Origin, str]:

@@ -8,8 +8,7 @@ _TURN_SECONDS = 0.002
 class Throttle:
     """The loop reads all that is ready on every socket in one turn, and a service decides how much that is.
 
-    So the client's sockets rest for as long as they were read. The loop may need many turns for other work:
-    it accepts only one connection in each.
+    So the client's sockets rest for as long as they were read, since other work may need many turns of the loop.
     """
 
     def __init__(self) -> None:

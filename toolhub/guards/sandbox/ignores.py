@@ -1,18 +1,25 @@
 """Knows what git would ignore in a folder."""
 
+import codecs
 import contextlib
 import functools
 import os
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolhub.guards.fairness.pacing import paced
 from toolhub.guards.sandbox.paths import READ, READ_FOLDER, Place
 from toolhub.guards.sandbox.patterns import Patterns
 
 MAX_IGNORE_FILE_BYTES = 100_000
+#: Compiling keeps the interpreter's lock, so a file is taken in pieces of whole lines. A longer line is left out.
+_PIECE = re.compile(rb"^(?s:.{1,4096})$", re.MULTILINE)
 
 
 class IgnoreFile(NamedTuple):
+    """An ignore file, or one piece of a long one. A later piece overrides an earlier one, as a later line does."""
+
     content: bytes
     #: The length of its folder's prefix.
     start: int
@@ -82,15 +89,17 @@ def _read(fd: int, prefix: str, *parts: str) -> tuple[IgnoreFile, ...]:
             for part in parts:
                 fd = os.open(part, READ if part == parts[-1] else READ_FOLDER, dir_fd=fd)
                 opened.callback(os.close, fd)
+            content = os.pread(fd, MAX_IGNORE_FILE_BYTES, 0)
+            whole_lines = content.rpartition(b"\n")[0] if len(content) == MAX_IGNORE_FILE_BYTES else content
+            pieces = _PIECE.findall(whole_lines.removeprefix(codecs.BOM_UTF8))
             # A file whose patterns do not compile counts as none.
-            _compiled(content := os.pread(fd, MAX_IGNORE_FILE_BYTES, 0))
-            return (IgnoreFile(content, len(prefix)),)
+            return tuple(IgnoreFile(piece, len(prefix)) for piece in pieces if _compiled(piece))
     return ()
 
 
 @functools.lru_cache(maxsize=512)
 def _compiled(content: bytes) -> Patterns:
-    # Compile an ignore file. A lone CR ends no line, since `Icon[<CR>]` is how macOS's icon files are ignored.
-    lines = content.decode("utf-8-sig", "replace").split("\n")
-    whole = lines[:-1] if len(content) == MAX_IGNORE_FILE_BYTES else lines
-    return Patterns((line.removesuffix("\r") for line in whole), as_git=True)
+    # A lone CR ends no line, since `Icon[<CR>]` is how macOS's icon files are ignored.
+    lines = content.decode(errors="replace").split("\n")
+    with paced():
+        return Patterns((line.removesuffix("\r") for line in lines), as_git=True)

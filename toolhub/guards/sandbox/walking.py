@@ -9,6 +9,7 @@ from toolhub.guards.sandbox.ignores import Ignores
 from toolhub.guards.sandbox.paths import MAX_DEPTH, Place, open_folder
 from toolhub.guards.sandbox.rules import Rules
 
+_SORTED_AT_ONCE = 10_000
 #: All of a folder's names, and those that are folders, both sorted.
 _Names = tuple[list[str], list[str]]
 
@@ -109,4 +110,13 @@ def _scan(fd: int, *, special_files: bool) -> _Names:
                 folders.append(f"{each.name}/")
             elif special_files or each.is_symlink():
                 names.append(each.name)
-    return sorted(names + folders), sorted(folders)
+    return _sorted(names + folders), _sorted(folders)
+
+
+def _sorted(names: list[str]) -> list[str]:
+    """A sort keeps the interpreter's lock. Merging sorted pieces of a long list keeps it for a fraction of the time."""
+    if len(names) > _SORTED_AT_ONCE:
+        for start in range(0, len(names), _SORTED_AT_ONCE):
+            names[start : start + _SORTED_AT_ONCE] = sorted(names[start : start + _SORTED_AT_ONCE])
+    names.sort()
+    return names

@@ -27,6 +27,8 @@ MEDIA_TYPES = {
     "opus": "audio/ogg",
 }
 _MAX_DESCRIBED_BYTES = 100_000
+#: Other threads can run between two pieces. A multiple of three needs no padding.
+_BASE64_PIECE_BYTES = 3 * 2**15
 
 
 def read_file(
@@ -86,7 +88,8 @@ def media_type_of(name: str) -> str | None:
 
 def in_base64(data: bytes) -> str:
     with paced():
-        return base64.b64encode(data).decode()
+        pieces = (data[start : start + _BASE64_PIECE_BYTES] for start in range(0, len(data), _BASE64_PIECE_BYTES))
+        return "".join(base64.b64encode(piece).decode() for piece in pieces)
 
 
 def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
