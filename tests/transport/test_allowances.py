@@ -93,6 +93,22 @@ def test_outboxes_keep_their_order_between_memory_and_disk(monkeypatch):
     assert backlog == Backlog()
 
 
+@pytest.mark.anyio
+async def test_an_outbox_can_be_read_and_cleared_while_a_large_part_is_written():
+    backlog, large = Backlog(in_memory=outbox.MAX_BYTES_IN_MEMORY), IMAGE[:1_000_000]
+    with Outbox(backlog) as box:
+        box.add(IMAGE[:50_000])
+        adding = asyncio.create_task(box.add_large(large))
+        await asyncio.sleep(0)
+        assert box.take() == IMAGE[:50_000]
+        await adding
+        assert box.take(10**7) == large
+        adding = asyncio.create_task(box.add_large(large))
+        await asyncio.sleep(0)
+        adding.cancel()
+    assert backlog == Backlog(in_memory=outbox.MAX_BYTES_IN_MEMORY)
+
+
 def test_a_large_backlog_refuses_new_work_and_then_even_replies(monkeypatch):
     for name, size in {"MAX_BYTES_IN_MEMORY": 1, "REFUSING_BYTES": 100_000, "MAX_BYTES": 200_000}.items():
         monkeypatch.setattr(outbox, name, size)

@@ -11,6 +11,7 @@ from toolhub.calls.cards import cards_of
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import submitting, waiting
 from toolhub.contracts import Host, JsonObject, Result, ToolCard, ToolError
+from toolhub.guards.fairness.turns import share_of
 from toolhub.runtime.errors import Refusal, Unavailable
 
 MAX_NESTING = 3
@@ -43,6 +44,7 @@ class CallDelegate:
             chain.append(parent)
         if len(chain) > MAX_NESTING:
             raise ToolError(f"Scripts may call each other only {MAX_NESTING} deep.")
+        await share_of(self.call.caller.tenant.id).turn()
         try:
             caller = await identify_again(self.call.hub, self.call.caller.principal)
             if caller is None:

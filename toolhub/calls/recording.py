@@ -6,6 +6,7 @@ from typing import Self
 
 from toolhub.calls.call import Call, CallRequest, new_entry
 from toolhub.contracts import Result, ToolError
+from toolhub.guards.fairness.turns import share_of
 from toolhub.models import Outcome
 from toolhub.runtime.access import Caller
 from toolhub.runtime.errors import Refusal, StepRefusal, ToolCrashed, Unavailable
@@ -49,6 +50,8 @@ class Recording:
             log.add(self._call.entry)
             self._is_stored = True
             await log.stored()
+        # All calls that shared the commit resume in one pass of the loop.
+        await share_of(self._call.caller.tenant.id).turn()
 
     def finish(self, result: Result, outcome: str) -> None:
         entry = self._call.entry

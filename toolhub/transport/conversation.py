@@ -19,6 +19,7 @@ from toolhub.transport.allowances import Allowance
 from toolhub.transport.dispatch import dispatch
 from toolhub.transport.methods.lifecycle import cancellation_topic
 from toolhub.transport.methods.subscriptions import notify_of_changes
+from toolhub.transport.outbox import Outbox
 from toolhub.transport.protocol.messages import (
     RATE_LIMITED,
     UNAUTHORIZED,
@@ -150,14 +151,18 @@ class Conversation:
         if caller is None:
             raise RpcError(UNAUTHORIZED, "The key has expired, or was revoked or suspended.")
         if type(message) is list:
-            return await incoming.answer_batch(
-                hub,
-                caller,
-                allowance,
-                message,
-                connection_request.version,
-                lambda each: incoming.request_of(hub, caller, each, self, connection_request.session),
-            )
+            with Outbox(allowance.backlog) as responses:
+                await incoming.answer_batch(
+                    hub,
+                    caller,
+                    allowance,
+                    message,
+                    connection_request.version,
+                    lambda each: incoming.request_of(hub, caller, each, self, connection_request.session),
+                    responses,
+                )
+                await allowance.share.turn()
+                return responses.take(responses.size)
         request = incoming.request_of(hub, caller, message, self, connection_request.session)
         if request is None:
             return b""

@@ -56,6 +56,9 @@ async def dispatch(request: Request, allowance: Allowance) -> JsonObject | None:
         if request.modern:
             failure.code = RETIRED_CODES.get(failure.code, failure.code)
         raise failure from None
+    # Many calls may end in one pass of the loop, and encoding a large result is a step of its own.
+    if allowance.share.must_wait():
+        await allowance.share.turn()
     if request.modern:
         result.setdefault("resultType", "complete")
         result["_meta"] = result["_meta"] | _RESULT_META if "_meta" in result else _RESULT_META

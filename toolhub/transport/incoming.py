@@ -79,31 +79,25 @@ async def answer_batch(
     messages: list[Any],
     version: str,
     make_request: Callable[[Any], Request | None],
-) -> bytes:
-    """The encoded array of responses, or nothing if there are none."""
+    responses: Outbox,
+) -> None:
+    """Put the encoded array of responses into the outbox, or nothing if there are none."""
     if version not in _BATCHING or not 0 < len(messages) <= MAX_BATCH:
         problem = f"Send one message at a time. Only revision 2025-03-26 has batches, of 1 to {MAX_BATCH}."
         raise malformed(hub, caller, RpcError(INVALID_REQUEST, problem, status=400))
-    responses = Outbox(allowance.backlog)
-
-    def add(response: object) -> None:
-        if response:
-            responses.add((b"," if responses.size else b"[") + msgspec.json.encode(response))
-
-    try:
-        for message in messages:
-            await allowance.share.turn()
-            try:
-                if request := make_request(message):
-                    if responses.size > MAX_BATCH_BYTES and request.id is not None:
-                        problem = f"It was not run: the batch's responses are past {MAX_BATCH_BYTES >> 20} MiB."
-                        raise RpcError(INVALID_REQUEST, f"{problem} Send it again by itself.")
-                    add(await dispatch(request, allowance))
-            except RpcError as error:
-                add(error.response(request_id_of(message)))
-        if responses.size:
-            responses.add(b"]")
+    for message in messages:
         await allowance.share.turn()
-        return responses.take(responses.size)
-    finally:
-        responses.clear()
+        try:
+            response = None
+            if request := make_request(message):
+                if responses.size > MAX_BATCH_BYTES and request.id is not None:
+                    problem = f"It was not run: the batch's responses are past {MAX_BATCH_BYTES >> 20} MiB."
+                    raise RpcError(INVALID_REQUEST, f"{problem} Send it again by itself.")
+                response = await dispatch(request, allowance)
+        except RpcError as error:
+            response = error.response(request_id_of(message))
+        if response:
+            responses.add(b"," if responses.size else b"[")
+            await responses.add_large(msgspec.json.encode(response))
+    if responses.size:
+        responses.add(b"]")

@@ -3,12 +3,15 @@
 The size of a reply is not known until its work is done, so refusing new work cannot bound memory by itself.
 """
 
+import asyncio
 import os
 import tempfile
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Self
 
+from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.transport.protocol.messages import RATE_LIMITED, RpcError
 
 #: These three limits are for one tenant, in one process.
@@ -21,6 +24,10 @@ MAX_BYTES = 2**30
 PIECE_BYTES = 2**18
 #: An outbox always has room for this much, so keep-alives and errors need no file.
 _SMALL_BYTES = 2**14
+_NO_ROOM = (
+    "The request was carried out, but there is no room for its reply, "
+    "because this tenant's clients have left too much unread."
+)
 
 
 @dataclass(slots=True)
@@ -37,7 +44,7 @@ class Backlog:
 
 
 class Outbox:
-    """A queue of bytes. Whoever makes one must `clear` it in the end."""
+    """A queue of bytes. Whoever makes one must `clear` it in the end, as a `with` block does."""
 
     def __init__(self, backlog: Backlog) -> None:
         #: The bytes that were added and not yet taken.
@@ -49,26 +56,37 @@ class Outbox:
         self._file: IO[bytes] | None = None
         self._read_to = self._written_to = 0
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.clear()
+
     def add(self, data: bytes) -> None:
         """Raises RpcError when there is no room for it, and then keeps none of it."""
-        backlog = self._backlog
-        if not self._file and (backlog.in_memory < MAX_BYTES_IN_MEMORY or self.size + len(data) <= _SMALL_BYTES):
+        if self._fits_in_memory(data):
             self._parts.append(data)
-            backlog.in_memory += len(data)
-        elif backlog.in_memory + backlog.on_disk < MAX_BYTES and self._write(data):
-            self._written_to += len(data)
-            backlog.on_disk += len(data)
+            self._backlog.in_memory += len(data)
         else:
-            problem = (
-                "The request was carried out, but there is no room for its reply, "
-                "because this tenant's clients have left too much unread."
-            )
-            raise RpcError(RATE_LIMITED, problem)
+            _write_and_close(self._new_descriptor(), data, self._written_to)
+            self._count_on_disk(data)
+        self.size += len(data)
+
+    async def add_large(self, data: bytes) -> None:
+        """Add what may take long to write. Nothing else may be added meanwhile, or after this has failed."""
+        if len(data) <= PIECE_BYTES or self._fits_in_memory(data):
+            self.add(data)
+            return
+        descriptor, offset = self._new_descriptor(), self._written_to
+        self._count_on_disk(data)
+        with using(current_lane, "spooling"):
+            # The thread must run even if this task is cancelled, since it closes the descriptor.
+            await asyncio.shield(asyncio.to_thread(_write_and_close, descriptor, data, offset))
         self.size += len(data)
 
     def take(self, limit: int = PIECE_BYTES) -> bytes:
         """The oldest bytes, up to `limit`."""
-        pieces, wanted = [], limit
+        pieces, wanted = [], min(limit, self.size)
         while self._parts and wanted:
             part = self._parts[0]
             pieces.append(piece := part[self._taken : self._taken + wanted])
@@ -78,11 +96,11 @@ class Outbox:
                 self._backlog.in_memory -= len(self._parts.popleft())
                 self._taken = 0
         if self._file and wanted:
-            pieces.append(os.pread(self._file.fileno(), min(wanted, self._written_to - self._read_to), self._read_to))
+            pieces.append(os.pread(self._file.fileno(), wanted, self._read_to))
             self._read_to += len(pieces[-1])
         data = b"".join(pieces)
         self.size -= len(data)
-        if not self.size:
+        if not self.size and self._read_to == self._written_to:
             self.clear()
         return data
 
@@ -95,9 +113,25 @@ class Outbox:
         self._file = None
         self.size = self._taken = self._read_to = self._written_to = 0
 
-    def _write(self, data: bytes) -> bool:
-        try:
-            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `clear` closes it
-            return os.pwrite(self._file.fileno(), data, self._written_to) == len(data)
-        except OSError:
-            return False
+    def _fits_in_memory(self, data: bytes) -> bool:
+        has_room = self._backlog.in_memory < MAX_BYTES_IN_MEMORY or self.size + len(data) <= _SMALL_BYTES
+        return has_room and not self._file
+
+    def _count_on_disk(self, data: bytes) -> None:
+        self._written_to += len(data)
+        self._backlog.on_disk += len(data)
+
+    def _new_descriptor(self) -> int:
+        """A write has its own descriptor of the file, because `clear` may close the file while a thread writes."""
+        if self._backlog.in_memory + self._backlog.on_disk < MAX_BYTES:
+            with suppress(OSError):
+                self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `clear` closes it
+                return os.dup(self._file.fileno())
+        raise RpcError(RATE_LIMITED, _NO_ROOM)
+
+
+def _write_and_close(descriptor: int, data: bytes, offset: int) -> None:
+    with suppress(OSError), open(descriptor, "wb", buffering=0):
+        if os.pwrite(descriptor, data, offset) == len(data):
+            return
+    raise RpcError(RATE_LIMITED, _NO_ROOM)

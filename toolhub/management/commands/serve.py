@@ -25,6 +25,7 @@ from toolhub.services.tenants import demo
 from toolhub.services.tenants.snippets import snippets
 
 MAX_DESCRIPTORS = 65_536
+_ACCEPTED_AT_ONCE = 16
 
 
 class Command(ToolhubCommand):
@@ -64,14 +65,17 @@ class Command(ToolhubCommand):
             timeout_keep_alive=75,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
+        # uvloop accepts one connection on each socket in a pass of the loop. With one socket, a new connection would
+        # wait a whole pass for every connection that is queued before it.
+        listeners = [listener.dup() for _ in range(_ACCEPTED_AT_ONCE - 1)] + [listener]
         if workers > 1:
             close_database()
-            Multiprocess(config, sockets=[listener]).run()
+            Multiprocess(config, sockets=listeners).run()
             return
         # After a clean stop, uvicorn raises the signal again for the handler that was there before.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            uvicorn.Server(config).run(listeners)
 
     def _greet(self, address: str, *, with_demo: bool) -> None:
         lines = [f"Toolhub is listening on {address}", "", f"Admin:      {settings.TOOLHUB_PUBLIC_URL}/admin/"]

@@ -8,6 +8,7 @@ callbacks of asyncio and httptools, it uses `cycle`, `pipeline`, `flow`, `timeou
 import asyncio
 import socket
 from time import perf_counter
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -22,6 +23,41 @@ _FEED_BYTES = 2**13
 _PARSE_SECONDS = 0.002
 #: The kernel would take megabytes, and a slow reader's progress would not show until it had read them.
 _UNSENT_KERNEL_BYTES = 2**17
+_HELD_BYTES = 2**10
+
+
+class _CoalescingTransport:
+    """Holds a short write until the next one, or until the loop has gone round.
+
+    uvicorn writes a reply's head and body separately, and the second system call adds a tenth to the cost of a call.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._call_soon = loop.call_soon
+        self._held = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if held := self._held:
+            self._held = b""
+            self._transport.write(held + data)
+        elif len(data) <= _HELD_BYTES:
+            self._held = data
+            self._call_soon(self._flush)
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._held and not self.is_closing():
+            self.write(b"")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -33,7 +69,7 @@ class BoundedConnection(HttpToolsProtocol):
     _unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
         connected = transport.get_extra_info("socket")
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_KERNEL_BYTES)
         self._next_check = self.loop.call_later(POLL_SECONDS, self._check_progress)

@@ -19,6 +19,7 @@ KEEP_ALIVE_SECONDS = 15
 WATCH_SECONDS = 0.05
 
 KEEP_ALIVE = b": keep-alive\n\n"
+EVENT_START, EVENT_END = b"event: message\ndata: ", b"\n\n"
 _JSON = (b"content-type", b"application/json")
 STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
@@ -88,7 +89,7 @@ class Reply:
 
     def push(self, message: JsonObject) -> None:
         if self.takes_stream and not self._ended:
-            self._pushed.append((message_event(msgspec.json.encode(message)), "id" not in message))
+            self._pushed.append((EVENT_START + msgspec.json.encode(message) + EVENT_END, "id" not in message))
             self._slow_replies.loop.call_soon_threadsafe(self.attend)
 
     def attend(self) -> None:
@@ -112,29 +113,36 @@ class Reply:
     async def finish(self, body: bytes, status: int = 200, headers: HeaderList = ()) -> None:
         """Raises RpcError, before any of it is sent, when there is no room for the body."""
         self._end()
-        if self._pushed:
-            self._queue_pushed()
-        as_stream = self._outbox is not None or (status == 200 and not (self.takes_json and body))
-        if as_stream:
-            self._queue(message_event(body) if body else b"")
-        else:
-            headers = [(b"content-length", b"%d" % len(body)), *headers]
-            if body:
-                headers.append(_JSON)
-            if len(body) <= _SMALL_BYTES:
-                await self._send({"type": "http.response.start", "status": status, "headers": headers})
-                await self._send({"type": "http.response.body", "body": body})
-                return
-            self._queue(body)
-        del body
+        if len(body) <= _SMALL_BYTES and not self._is_stream(len(body), status):
+            await self._send(_head(len(body), status, headers))
+            await self._send({"type": "http.response.body", "body": body})
+            return
+        with Outbox(self.allowance.backlog) as outbox:
+            await outbox.add_large(body)
+            del body
+            await self.finish_from(outbox, status, headers)
+
+    async def finish_from(self, body: Outbox, status: int, headers: HeaderList = ()) -> None:
+        """Send a body from where it waits, a piece at a time."""
+        self._end()
+        send, share = self._send, self.allowance.share
         if self._writer:
             await self._writer
-        if as_stream:
-            await self._start_stream(headers)
-        else:
-            await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        assert self._outbox
-        await send_all(self._outbox, self._send, self.allowance.share, last=True)
+        if not self._is_stream(body.size, status):
+            await send(_head(body.size, status, headers))
+            await send_all(body, send, share, last=True)
+            return
+        await self._start_stream(headers)
+        self._queue_pushed()
+        if self._outbox:
+            await send_all(self._outbox, send, share, last=False)
+        if has_event := bool(body.size):
+            await send({"type": "http.response.body", "body": EVENT_START, "more_body": True})
+            await send_all(body, send, share, last=False)
+        await send({"type": "http.response.body", "body": EVENT_END * has_event})
+
+    def _is_stream(self, size: int, status: int) -> bool:
+        return bool(self._outbox or self._pushed) or (status == 200 and not (self.takes_json and size))
 
     def _end(self) -> None:
         self._ended = True
@@ -191,5 +199,8 @@ async def send_all(outbox: Outbox, send: Send, share: Share, *, last: bool) -> N
             return
 
 
-def message_event(data: bytes) -> bytes:
-    return b"event: message\ndata: %b\n\n" % data
+def _head(size: int, status: int, headers: HeaderList) -> JsonObject:
+    headers = [(b"content-length", b"%d" % size), *headers]
+    if size:
+        headers.append(_JSON)
+    return {"type": "http.response.start", "status": status, "headers": headers}

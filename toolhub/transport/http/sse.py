@@ -6,6 +6,8 @@ The process that holds a stream handles its requests. A POST that lands elsewher
 import asyncio
 import re
 import secrets
+from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -21,12 +23,13 @@ from toolhub.transport.allowances import Allowance, Allowances
 from toolhub.transport.conversation import Conversation
 from toolhub.transport.http import intake, request_checks
 from toolhub.transport.http.reply import (
+    EVENT_END,
+    EVENT_START,
     KEEP_ALIVE,
     KEEP_ALIVE_SECONDS,
     STREAM_HEADERS,
     Reply,
     SlowReplies,
-    message_event,
     send_all,
 )
 from toolhub.transport.http.streamable import headers_of
@@ -104,7 +107,7 @@ class SseStreams:
         stream_id, bus = secrets.token_urlsafe(16), self._hub.bus
         topic, writer = _topic(caller, stream_id), _Writer(send, allowance)
         conversation = Conversation(
-            self._hub, caller, allowance, lambda data: writer.add(message_event(data)), max_running=MAX_RUNNING
+            self._hub, caller, allowance, lambda data: writer.add(EVENT_START, data, EVENT_END), max_running=MAX_RUNNING
         )
 
         def on_relayed(relayed: list[str]) -> None:
@@ -124,7 +127,9 @@ class SseStreams:
         writer.add(f"event: endpoint\ndata: /t/{caller.tenant.slug}/messages?session_id={stream_id}\n\n".encode())
         self._open[topic] = conversation
         conversing = self._hub.spawn(converse())
-        ends = [self._hub.spawn(each) for each in (writer.keep_sending(), writer.keep_alive(), until_client_leaves())]
+        ends = [
+            self._hub.spawn(each) for each in (writer.keep_sending(), writer.keep_queueing(), until_client_leaves())
+        ]
         try:
             with bus.listening(topic, on_relayed):
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -148,32 +153,35 @@ class _Writer:
         self._send = send
         self._share = allowance.share
         self._outbox = Outbox(allowance.backlog)
+        #: What is on its way into the outbox. None ends the stream.
+        self._added: deque[bytes | None] = deque()
+        self._was_added = asyncio.Event()
         self._wake = asyncio.Event()
-        self._closed = asyncio.Event()
         self._finished = False
 
-    def add(self, event: bytes) -> None:
-        if self._finished or self._closed.is_set():
-            return
-        try:
-            self._outbox.add(event)
-        except RpcError:
-            self._closed.set()
-        self._wake.set()
+    def add(self, *parts: bytes | None) -> None:
+        self._added.extend(parts)
+        self._was_added.set()
 
     def finish(self) -> None:
         """End the stream once all that was added is sent."""
-        self._finished = True
-        self._wake.set()
+        self.add(None)
 
     def close(self) -> None:
-        self._closed.set()
+        self._added.clear()
         self._outbox.clear()
 
-    async def keep_alive(self) -> None:
-        """Until an event finds no room."""
-        while not await wait_for_event(self._closed, KEEP_ALIVE_SECONDS):
-            self.add(KEEP_ALIVE)
+    async def keep_queueing(self) -> None:
+        """Move events into the outbox, and keep-alives when there are none, until one finds no room."""
+        with suppress(RpcError):
+            while True:
+                if not await wait_for_event(self._was_added, KEEP_ALIVE_SECONDS):
+                    self.add(KEEP_ALIVE)
+                self._was_added.clear()
+                while self._added and not self._finished:
+                    self._finished = self._added[0] is None
+                    await self._outbox.add_large(self._added.popleft() or b"")
+                    self._wake.set()
 
     async def keep_sending(self) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})

@@ -17,6 +17,7 @@ from toolhub.transport.dispatch import dispatch, malformed
 from toolhub.transport.http import intake, request_checks
 from toolhub.transport.http.reply import HeaderList, Reply, SlowReplies
 from toolhub.transport.methods.subscriptions import notify_of_changes
+from toolhub.transport.outbox import Outbox
 from toolhub.transport.protocol import sessions
 from toolhub.transport.protocol.asgi_types import Headers, Receive, Scope, Send
 from toolhub.transport.protocol.messages import (
@@ -134,10 +135,11 @@ class HttpExchange:
     async def _answer_batch(self) -> None:
         version = revision_of({}, self._named_revision(), self._session)
         self._reply.begin(ends_with_client=False)
-        body = await incoming.answer_batch(self._hub, self._caller, self._allowance, self._body, version, self._request)
-        finishing = self._reply.finish(body, 200 if body else 202)
-        del body
-        await finishing
+        with Outbox(self._allowance.backlog) as body:
+            await incoming.answer_batch(
+                self._hub, self._caller, self._allowance, self._body, version, self._request, body
+            )
+            await self._reply.finish_from(body, 200 if body.size else 202)
 
 
 def headers_of(error: RpcError, scope: Scope) -> HeaderList:
