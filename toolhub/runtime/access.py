@@ -47,6 +47,9 @@ class Caller:
             return "The tool's source is disabled."
         if tool.state != _ACTIVE:
             return f"The tool is {Tool.State(tool.state).label.lower()}."
+        if tool.lost_arguments:
+            lost = wording.some_of(tool.lost_arguments)
+            return f"The tool no longer has the fixed argument {lost}. A platform admin must update its terms."
         if self.principal.read_only and not tool.read_only:
             if tool.spec.read_only:
                 return "The key is read-only, and no admin has confirmed that the tool is."

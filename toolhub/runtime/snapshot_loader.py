@@ -14,6 +14,7 @@ from django.db.models.functions import Cast
 from toolhub.models import Credential, Source, Tenant, Tool
 from toolhub.runtime.limits import Rate
 from toolhub.runtime.snapshots import CredentialSnapshot, GrantedTool, SourceSnapshot, TenantSnapshot
+from toolhub.schemas.fixed_arguments import dotted, lost_places
 
 
 class _Config(dict[str, Any]):
@@ -136,6 +137,7 @@ def _digest(content: object) -> bytes:
 def _tool(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> GrantedTool:
     spec = Tool(definition=msgspec.json.decode(row.accepted or row.proposed)).spec
     path = f"{source.name}/{row.tool__name}"
+    fixed = msgspec.json.decode(row.fixed)
     return GrantedTool(
         name=row.name or row.tool__public_name,
         alias="" if row.name else row.tool__alias,
@@ -148,7 +150,8 @@ def _tool(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> GrantedT
         read_only=row.tool__read_only,
         description=row.description or spec.description,
         rate=Rate.parse(row.rate_limit) if row.rate_limit else None,
-        fixed_arguments=msgspec.json.decode(row.fixed),
+        fixed_arguments=fixed,
+        lost_arguments=tuple(map(dotted, lost_places(spec.input_schema, fixed))),
         slow=row.slow,
         approval=spec.role == "tool" and (row.approval or any(fnmatchcase(path, each) for each in approval)),
         pinned=row.pinned,

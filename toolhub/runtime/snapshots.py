@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -12,6 +12,8 @@ from toolhub.contracts import JsonObject, Root, ToolSpec
 from toolhub.runtime.limits import Rate
 from toolhub.schemas.arguments import ArgumentRules
 from toolhub.schemas.declarations import declaration
+from toolhub.schemas.fixed_arguments import FixedArguments
+from toolhub.schemas.shapes import Shape
 
 _MIRRORED = b'"x-mcp-header"'
 
@@ -71,6 +73,8 @@ class GrantedTool:
     description: str
     rate: Rate | None = None
     fixed_arguments: Mapping[str, Any] = field(default_factory=dict)
+    #: The fixed arguments that the tool no longer has. Any of these closes it, since nothing confines its calls.
+    lost_arguments: Sequence[str] = ()
     #: When the grant sets this, every call is a job. With only `spec.slow`, the kind decides for each call.
     slow: bool = False
     approval: bool = False
@@ -87,8 +91,10 @@ class GrantedTool:
 
     @functools.cached_property
     def declaration(self) -> bytes:
+        fixed = FixedArguments(Shape(self.spec.input_schema, self.spec.input_schema), self.fixed_arguments)
+        spec = replace(self.spec, input_schema=fixed.hidden_in(self.spec.input_schema)) if fixed.partial else self.spec
         declared = declaration(
-            self.spec, name=self.name, description=self.description, hidden=self.fixed_arguments, slow=self.makes_jobs
+            spec, name=self.name, description=self.description, hidden=fixed.whole, slow=self.makes_jobs
         )
         return msgspec.json.encode(declared)
 

@@ -11,6 +11,8 @@ from toolhub.guards.compute.pool import ComputePool
 from toolhub.guards.compute.schemas import compile_if_cheap
 from toolhub.guards.compute.sizes import measure
 from toolhub.schemas import publishing, validation
+from toolhub.schemas.fixed_arguments import FixedArguments
+from toolhub.schemas.shapes import Shape
 
 #: Coercion visits each value in Python, and may read any text as JSON, which makes a value of two characters.
 _INLINE_VALUES = 2000
@@ -29,6 +31,7 @@ class ArgumentRules:
 
     def __init__(self, schema: JsonObject, fixed: Mapping[str, Any]) -> None:
         self._schema, self._fixed = schema, dict(fixed)
+        self.fixed = FixedArguments(Shape(schema, schema), fixed)
         self._checker = None
         if (size := measure(self._fixed, _INLINE_VALUES)) and (compiled := compile_if_cheap(schema)):
             self._checker = validation.Checker(schema, fixed, compiled[0])
@@ -51,7 +54,7 @@ class ArgumentRules:
             raise ToolError(validation.TOO_DEEP) from None
         arguments = given if coerced is None else coerced
         if not problems:
-            return arguments | self._fixed
+            return self.fixed.added_to(arguments)
         with contextlib.suppress(OverBudget):
             problems = await pool.run(validation.describe, self._encoded, arguments, seconds=_DESCRIBING_SECONDS)
         raise _invalid(problems)
@@ -66,7 +69,8 @@ class ArgumentRules:
             raise _NotCheap
         values, characters = size[0] + self._fixed_size[0], size[1] + self._fixed_size[1]
         if self._cost.can_validate(values, characters):
-            arguments.update(self._fixed)
+            if self._fixed:
+                arguments = self.fixed.added_to(arguments)
             if self._checker.validator.is_valid(arguments):
                 return arguments
             if self._cost.can_describe(values, characters):

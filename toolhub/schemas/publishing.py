@@ -83,7 +83,7 @@ def _published(schema: JsonObject, hidden: Collection[str]) -> JsonObject:
             distinct = [own] if own else list({msgspec.json.encode(form): form for form in forms}.values())
             root["properties"][name] = distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
     root.pop("required", None)
-    if required := [name for name in _always_required(schema, schema, {}) if name not in hidden]:
+    if required := [name for name in always_required(schema, schema, {}) if name not in hidden]:
         root["required"] = required
     moved: list[str] = []
     published = _explicit(root, schema, moved)
@@ -95,15 +95,15 @@ def _published(schema: JsonObject, hidden: Collection[str]) -> JsonObject:
     return published
 
 
-def _always_required(schema: Any, root: JsonObject, known: dict[int, list[str]]) -> list[str]:
+def always_required(schema: Any, root: JsonObject, known: dict[int, list[str]]) -> list[str]:
     if not isinstance(schema, dict) or id(schema) in known:
         return known.get(id(schema), [])
     known[id(schema)] = []
     names = list(schema.get("required", ()))
     for each in (resolve(root, schema.get("$ref")), *schema.get("allOf", ())):
-        names += _always_required(each, root, known)
+        names += always_required(each, root, known)
     for keyword in ("anyOf", "oneOf"):
-        branches = [_always_required(each, root, known) for each in schema.get(keyword, ())]
+        branches = [always_required(each, root, known) for each in schema.get(keyword, ())]
         names += [name for name in (branches or [[]])[0] if all(name in branch for branch in branches)]
     known[id(schema)] = list(dict.fromkeys(names))
     return known[id(schema)]

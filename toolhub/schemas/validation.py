@@ -3,7 +3,7 @@
 import functools
 import itertools
 import marshal
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jsonschema_rs
@@ -11,6 +11,7 @@ import msgspec
 
 from toolhub.guards.compute.schemas import compile_schema
 from toolhub.guards.compute.sizes import MAX_DEPTH
+from toolhub.schemas.fixed_arguments import FixedArguments, dotted, lost_places
 from toolhub.schemas.host_arguments import without_host_arguments
 from toolhub.schemas.portability import renamed_arguments
 from toolhub.schemas.shapes import TYPE_NAMES, JsonObject, Shape
@@ -37,15 +38,16 @@ def read_as_json(text: str, types: frozenset[str]) -> Any:
 class Checker:
     """One tool's compiled schema. It bounds no work: `ArgumentRules` decides where it may run."""
 
-    def __init__(self, schema: JsonObject, fixed: Collection[str], validator: jsonschema_rs.Validator) -> None:
+    def __init__(self, schema: JsonObject, fixed: Mapping[str, Any], validator: jsonschema_rs.Validator) -> None:
         self.validator = validator
         self.shape = Shape(schema, schema)
-        self._fixed = fixed
+        self.fixed = FixedArguments(self.shape, fixed)
+        self._fixed = self.fixed.whole
         self._fixed_skeletons = {skeleton(name) for name in fixed}
         renamed = renamed_arguments(self.shape.properties)
         self._originals = {published: name for name, published in renamed.items()}
-        self._names = [renamed.get(name, name) for name in self.shape.properties if name not in fixed]
-        self._own = frozenset(self.shape.properties).difference(fixed)
+        self._names = [renamed.get(name, name) for name in self.shape.properties if name not in self._fixed]
+        self._own = frozenset(self.shape.properties).difference(self._fixed)
         # A stray argument is refused unless the schema invites it, or names no properties at all.
         self._takes_others = self.shape.other_properties is not None or not any(
             "properties" in part for part in self.shape.parts
@@ -55,7 +57,10 @@ class Checker:
         """A copy of the arguments, as the schema means them. Raises ValueError."""
         if not self._own.issuperset(given):
             given = self._with_known_names(given)
-        return _mend_object(given, self.shape, (), read, to_text=True)
+        coerced = _mend_object(given, self.shape, (), read, to_text=True)
+        if self.fixed.partial:
+            self.fixed.check_parts(coerced)
+        return coerced
 
     def _with_known_names(self, given: JsonObject) -> JsonObject:
         given = {self._originals.get(name, name): value for name, value in given.items()}
@@ -69,22 +74,23 @@ class Checker:
 
     def problems(self, arguments: JsonObject) -> str:
         """The validator describes every branch of every union first, which can take exponential time."""
-        return "; ".join(map(_described, itertools.islice(self.validator.iter_errors(arguments), _MAX_PROBLEMS)))
+        errors = itertools.islice(self.validator.iter_errors(arguments), _MAX_PROBLEMS)
+        return "; ".join(_described(each, self.fixed) for each in errors)
 
     def _allows_other(self, name: str) -> bool:
-        return self._takes_others and not (self._fixed and skeleton(name) in self._fixed_skeletons)
+        return self._takes_others and not (self._fixed_skeletons and skeleton(name) in self._fixed_skeletons)
 
 
 @functools.lru_cache(maxsize=64)
-def _checker_of(rules: bytes) -> tuple[Checker, JsonObject]:
+def _checker_of(rules: bytes) -> Checker:
     """Only a compute process calls this. The key is the whole schema, so no tenant can be given another's."""
     schema, fixed = marshal.loads(rules)
-    return Checker(schema, fixed, compile_schema(schema)), fixed
+    return Checker(schema, fixed, compile_schema(schema))
 
 
 def check(rules: bytes, given: JsonObject) -> tuple[JsonObject | None, str]:
     """The coerced arguments, or None if nothing changed, and a rough account of what is wrong, if anything is."""
-    checker, fixed = _checker_of(rules)
+    checker = _checker_of(rules)
     _check_size(given)
     coerced = checker.coerce(given)
     # Unlike ==, the encoding tells 5 from 5.0.
@@ -92,7 +98,7 @@ def check(rules: bytes, given: JsonObject) -> tuple[JsonObject | None, str]:
     if changed:
         # Check the size again if text was parsed as JSON, since it only shows now.
         _check_size(coerced)
-    arguments, problem = coerced | fixed, ""
+    arguments, problem = checker.fixed.added_to(coerced), ""
     if not checker.validator.is_valid(arguments):
         problem = _misfit(arguments, checker.shape, ()) or "they break the schema, and are too complex to say where"
     return coerced if changed else None, problem
@@ -100,8 +106,8 @@ def check(rules: bytes, given: JsonObject) -> tuple[JsonObject | None, str]:
 
 def describe(rules: bytes, coerced: JsonObject) -> str:
     """The validator's own account of invalid arguments."""
-    checker, fixed = _checker_of(rules)
-    return checker.problems(coerced | fixed)
+    checker = _checker_of(rules)
+    return checker.problems(checker.fixed.added_to(coerced))
 
 
 def check_fixed(schema: JsonObject, given: JsonObject, validator: Any = None) -> tuple[JsonObject, str, _Path]:
@@ -115,8 +121,12 @@ def check_fixed(schema: JsonObject, given: JsonObject, validator: Any = None) ->
             fixed[name] = _coerce_value(value, properties[name], (), read_as_json, to_text=False)
         except ValueError as error:
             return {}, str(error), (name,)
+    for place in lost_places(schema, fixed):
+        return {}, f"The tool has no argument {quoted(dotted(place))} of this form.", place
+    parts = FixedArguments(Shape(schema, schema), fixed)
     for problem in (validator or compile_schema(schema)).iter_errors(fixed):
-        if problem.instance_path:
+        # An object that the caller completes is not valid yet.
+        if parts.is_fixed(problem.instance_path):
             return {}, f"The tool would refuse this: {problem.message}.", tuple(problem.instance_path)
     return fixed, "", ()
 
@@ -209,6 +219,6 @@ def _dotted(path: Iterable[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
 
 
-def _described(error: jsonschema_rs.ValidationError) -> str:
+def _described(error: jsonschema_rs.ValidationError, fixed: FixedArguments) -> str:
     place = f"{quoted(_dotted(error.instance_path))}: " if error.instance_path else ""
-    return (place + error.message)[:_MAX_PROBLEM_LENGTH]
+    return (place + fixed.without_values(error.message, error.instance_path))[:_MAX_PROBLEM_LENGTH]

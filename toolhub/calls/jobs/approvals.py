@@ -15,7 +15,7 @@ from toolhub.runtime.errors import Unavailable
 async def hold_for_approval(call: Call, preview: str) -> Result:
     hub, tenant, entry = call.hub, call.caller.tenant, call.entry
     # The approver sees the arguments as they will run, except the fixed ones, which only platform admins may see.
-    arguments = {name: value for name, value in call.arguments.items() if name not in call.tool.fixed_arguments}
+    arguments = call.tool.rules.fixed.removed_from(call.arguments)
     job = submitting.new_job(call, arguments)
     # An approval is for one run, so the job is never treated as safe to repeat.
     job.state, job.read_only = Job.State.WAITING, False

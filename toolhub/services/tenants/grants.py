@@ -13,6 +13,7 @@ from toolhub.models import ChangeOrigin, Grant, Source, Tenant, Tool
 from toolhub.runtime.log import bulk
 from toolhub.runtime.own_tools import RESERVED_NAMES
 from toolhub.schemas.arguments import check_fixed
+from toolhub.schemas.fixed_arguments import lost_places, merged, split
 from toolhub.services.actors import Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
@@ -137,7 +138,7 @@ def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
     terms = changes.applied_to(grant)
     if terms["fixed_arguments"] != grant.fixed_arguments:
         with at("fixed_arguments"):
-            terms["fixed_arguments"] = _checked_fixed_arguments(grant.tool.spec.input_schema, terms["fixed_arguments"])
+            terms["fixed_arguments"] = _checked_fixed_arguments(grant, terms["fixed_arguments"])
     with changing(actor) as change:
         details = assign(grant, terms)
         for field in sorted(details.keys() - {"enabled"}):
@@ -149,11 +150,15 @@ def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
             change.record("changed", f"grant {grant} to {grant.tenant}", grant.tenant, details)
 
 
-def _checked_fixed_arguments(schema: JsonObject, given: JsonObject) -> JsonObject:
+def _checked_fixed_arguments(grant: Grant, given: JsonObject) -> JsonObject:
+    """Arguments that the tool has lost since they were fixed may stay. They keep it closed until they are removed."""
+    schema = grant.tool.spec.input_schema
+    still_lost = set(lost_places(schema, grant.fixed_arguments)).intersection(lost_places(schema, given))
+    given, lost = split(given, list(still_lost))
     fixed, problem, place = with_own_pool(lambda pool: check_fixed(schema, given, pool))
     if problem:
         raise Invalid(problem, *place)
-    return fixed
+    return merged(fixed, lost)
 
 
 @contextmanager
