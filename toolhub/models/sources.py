@@ -23,6 +23,8 @@ class Source(models.Model):
     enabled = models.BooleanField(default=True)
     #: The kind's settings as they were given, with `${NAME}` in place of each secret.
     config = JsonText(default=dict)
+    #: False while the settings may hold a value that an earlier release did not take for a secret.
+    secrets_checked = models.BooleanField(default=False, db_default=False)
     #: This grows when the settings or secrets change, so that open connections are replaced.
     revision = models.PositiveIntegerField(default=0)
     #: Whose credential a call needs: "platform", "tenant" or "member". It is empty when none is needed.

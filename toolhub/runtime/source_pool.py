@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 class _Settings(NamedTuple):
     config: Config
-    #: The decrypted secrets that are in `config`, by name.
+    #: The decrypted secrets in `config` that results must not show, by name.
     secrets: dict[str, str]
 
 
@@ -143,7 +143,7 @@ def _read_settings(source: SourceSnapshot, personal: CredentialSnapshot | None, 
                 problem += f"Set it again at {source.link(source.whose)}"
             raise ToolError(problem) from None
         configs[content] = config
-    return _Settings(config, secrets)
+    return _Settings(config, references.worth_masking(config_type, source.config, secrets))
 
 
 def _lacking(source: SourceSnapshot, user_id: int | None) -> ToolError:

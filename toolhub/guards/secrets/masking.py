@@ -24,12 +24,12 @@ _INLINE_SCANS = 2_000_000
 _INLINE_VALUES = 3000
 _WITHHELD = "[Binary data was withheld, because it holds one of the source's secrets.]"
 
-_SECRET_WORDS = (
+SECRET_WORDS = (
     r"pass(?:word|wd|phrase|code)|(?<![a-z])(?:pass|pwd|pin|otp|jwt|pat|auth|sig|dsn)(?![a-z])|secret|credential"
     r"|token(?!s|iz)|authorization|cookie|signature|(?:api|access|private|app|auth|subscription)[-_ ]?key"
 )
 _KEY_PREFIXES = "sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf"
-_SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
+_SECRET_NAME = re.compile(SECRET_WORDS, re.IGNORECASE)
 _SECRET_TEXT = re.compile(
     "|".join(
         [
@@ -42,13 +42,13 @@ _SECRET_TEXT = re.compile(
             r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*",
             r"(?P<scheme>\b(?:Bearer|Basic) )(?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{8,}",
             r"(?P<user>://[^\s/:@]*:)[^\s/@]+(?=@)",
-            rf"""(?P<name>(?i:{_SECRET_WORDS})\w{{0,20}}["']? ?[=:] ?)"""
+            rf"""(?P<name>(?i:{SECRET_WORDS})\w{{0,20}}["']? ?[=:] ?)"""
             r"""(?:"[^"]*"?|'[^']*'?|(?:Bearer |Basic )?[^\s&]+)""",
         ]
     )
 )
 #: This pre-filter finds all that the pattern above does, and a little more. RE2 rules out most text 100 times sooner.
-_WORDS_FOR_RE2 = re.sub(r"\(\?<?![^)]*\)", "", _SECRET_WORDS).replace("i", "[iıİ]")
+_WORDS_FOR_RE2 = re.sub(r"\(\?<?![^)]*\)", "", SECRET_WORDS).replace("i", "[iıİ]")
 _MAYBE_SECRET = re2.compile(
     rf"(?:th[a-z]|{_KEY_PREFIXES})[-_]\S{{16}}|AKIA|AIza|eyJ|-----BEGIN|Bearer |Basic |://[^ /]*@"
     rf"|(?i:{_WORDS_FOR_RE2})[^ ]* ?[=:]".encode()

@@ -1,19 +1,21 @@
 """Handles `${NAME}` in a source's connection fields. Stored settings hold these references, and never secrets.
 
 `${tenant.NAME}` and `${member.NAME}` are personal: each tenant or member brings their own value.
+A whole header, query or environment value may be written `${secret:text}` or `${plain:text}`, to say which it is.
 """
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_origin
 from urllib.parse import quote
 
 from toolhub.contracts import Config, JsonObject, Mark, ToolError
-from toolhub.guards.secrets.masking import is_secret_name
+from toolhub.guards.secrets.plain_values import is_ordinary_word, is_plain, names_a_credential
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:(?P<whose>tenant|member)\.)?(?P<name>{NAME})\}}")
+_CHOICE = re.compile(r"\$\{(secret|plain):(.*)\}", re.DOTALL)
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
 _URL_TOKEN = re.compile(r"(https?://)([^/:@?#\s]+)(?=:?@)")
 _ASSIGNMENT = re.compile(r"((?:^-++|[?&;])([\w.-]+)=)([^&;#]+)")
@@ -54,6 +56,42 @@ def escape(text: str) -> str:
     return text.replace("${", "$${")
 
 
+def refers(text: str) -> bool:
+    return any(match["name"] for match in _REFERENCE.finditer(text))
+
+
+def split_choice(text: str) -> tuple[str, str]:
+    """Return "secret", "plain" or nothing, as a value says of itself, and the value alone."""
+    match = _CHOICE.fullmatch(text)
+    return (match[1], match[2]) if match else ("", text)
+
+
+def with_choice(choice: str, text: str) -> str:
+    return f"${{{choice}:{text}}}" if choice else text
+
+
+def named_value_fields(config_type: type[Config]) -> list[str]:
+    """Return the connection fields that map names to values, such as headers."""
+    fields = config_type.model_fields
+    return [name for name in config_type.marked(Mark.CONNECTION) if get_origin(fields[name].annotation) is dict]
+
+
+def worth_masking(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[str, str]) -> dict[str, str]:
+    """Return the secrets to mask in results. An ordinary word as a header, query or environment value is not one."""
+    named_values = named_value_fields(config_type)
+    words, others = set[str](), set[str]()
+
+    def sort(place: _Place, text: str) -> str:
+        for match in _REFERENCE.finditer(text):
+            whole = place[0] in named_values and match[0] == text
+            is_word = whole and is_ordinary_word(place[-1], secrets.get(match["name"], ""))
+            (words if is_word else others).add(match["name"])
+        return text
+
+    _map_connection_fields(config_type, data, sort)
+    return {name: value for name, value in secrets.items() if name in others or name not in words}
+
+
 def names_in(config_type: type[Config], data: Mapping[str, Any]) -> dict[str, str]:
     """Return each referenced name, with the field that holds it."""
     return {use.name: use.field for use in uses_in(config_type, data)}
@@ -80,7 +118,12 @@ def uses_in(config_type: type[Config], data: Mapping[str, Any]) -> list[Referenc
 
 def expand(config_type: type[Config], data: Mapping[str, Any], secrets: Mapping[str, str]) -> JsonObject:
     """Return the settings as the kind uses them."""
-    return _map_connection_fields(config_type, data, lambda place, text: _expand_text(text, secrets))
+    named_values = named_value_fields(config_type)
+
+    def expanded(place: _Place, text: str) -> str:
+        return _expand_text(split_choice(text)[1] if place[0] in named_values else text, secrets)
+
+    return _map_connection_fields(config_type, data, expanded)
 
 
 def rename(config_type: type[Config], data: Mapping[str, Any], names: Mapping[str, str]) -> JsonObject:
@@ -100,8 +143,10 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
     # Many services take their key as a user name with no password.
     wholly_secret = config_type.marked(Mark.SECRET) + ([] if data.get("password") else ["username"])
 
+    named_values = named_value_fields(config_type)
+
     def refer(place: _Place, literal: str) -> str:
-        if not literal or any(match["name"] for match in _REFERENCE.finditer(literal)):
+        if not literal or refers(literal):
             return literal
         name = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", "_".join((source, *place)).upper())
         while name in found or name in referenced:
@@ -110,19 +155,38 @@ def extract(config_type: type[Config], data: Mapping[str, Any], source: str) -> 
         return f"${{{name}}}"
 
     def replace(place: _Place, text: str) -> str:
-        if place[0] in wholly_secret or (len(place) > 1 and _names_a_credential(place[-1])):
+        if place[0] in named_values:
+            choice, text = split_choice(text)
+            if choice == "plain" and not refers(text):
+                return text if is_plain(place[-1], text) else with_choice(choice, text)
+            # A URL whose only secret is its password stays readable.
+            rest = _replace_within(place, text, lambda *_: "x")
+            if not refers(text) and (choice == "secret" or not is_plain(place[-1], rest)):
+                return refer(place, text)
+        elif place[0] in wholly_secret or (len(place) > 1 and names_a_credential(place[-1])):
             return refer(place, text)
-        text = _URL_PASSWORD.sub(lambda m: m[1] + refer((*place, "password"), m[2]), text)
-        text = _URL_TOKEN.sub(lambda m: m[1] + refer((*place, "user"), m[2]), text)
-        return _ASSIGNMENT.sub(
-            lambda m: m[1] + refer((*place, m[2]), m[3]) if _names_a_credential(m[2]) else m[0], text
-        )
+        return _replace_within(place, text, refer)
 
-    return _map_connection_fields(config_type, data, replace), found
+    # JSON and YAML may give a long number where a program expects its text.
+    numbers_as_text = {
+        field: {key: str(v) if type(v) is int and not is_plain(str(key), str(v)) else v for key, v in values.items()}
+        for field in named_values
+        if isinstance(values := data.get(field), dict)
+    }
+    return _map_connection_fields(config_type, {**data, **numbers_as_text}, replace), found
 
 
-def _names_a_credential(name: str) -> bool:
-    return is_secret_name(name) or name.lower().endswith("key")
+def _replace_within(place: _Place, text: str, refer: Callable[[_Place, str], str]) -> str:
+    """Replace the credentials inside a URL or a command's option."""
+    is_web = text.startswith(("http://", "https://"))
+
+    def assigned(match: re.Match[str]) -> str:
+        is_secret = not is_plain(match[2], match[3]) if is_web else names_a_credential(match[2])
+        return match[1] + refer((*place, match[2]), match[3]) if is_secret else match[0]
+
+    text = _URL_PASSWORD.sub(lambda m: m[1] + refer((*place, "password"), m[2]), text)
+    text = _URL_TOKEN.sub(lambda m: m[1] + refer((*place, "user"), m[2]), text)
+    return _ASSIGNMENT.sub(assigned, text)
 
 
 def _in_url(match: re.Match[str]) -> bool:

@@ -18,6 +18,7 @@ from toolhub.services.actors import SYSTEM, Actor
 from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Invalid
 from toolhub.services.sources import catalogue
+from toolhub.services.sources.stored_secrets import encrypt_older_settings
 
 KEY_CHECK = "toolhub"
 
@@ -30,6 +31,7 @@ def prepare() -> None:
             call_command("migrate", verbosity=0, interactive=False)
         check_belonging()
     store_built_ins()
+    encrypt_older_settings()
 
 
 def _reach_postgresql() -> None:

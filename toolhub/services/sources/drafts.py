@@ -53,8 +53,12 @@ class SourceDraft:
         """Tell whether the tools cannot be loaded until an admin signs in."""
         return self.token is None and bool(credential_rules.signs_in(self.config))
 
+    @property
+    def masked(self) -> tuple[str, ...]:
+        return tuple(references.worth_masking(type(self.config), self.stored_config, self.secrets).values())
+
     def redacted(self, text: str) -> str:
-        return Redactor([*self.secrets.values(), *(self.token.recent if self.token else ())]).text(text)
+        return Redactor([*self.masked, *(self.token.recent if self.token else ())]).text(text)
 
 
 def draft_source(actor: Actor, given: SourceInput, tenant: Tenant | None = None) -> SourceDraft:
@@ -183,7 +187,7 @@ def check_connection(draft: SourceDraft) -> str:
 
 def _with_kind(draft: SourceDraft, use: Callable[[Kind[Any]], Awaitable[_T]]) -> _T:
     async def open_use_close() -> _T:
-        placement = Placement(source_name=draft.name, token=draft.token, secrets=tuple(draft.secrets.values()))
+        placement = Placement(source_name=draft.name, token=draft.token, secrets=draft.masked)
         kind = get_kind(draft.settings.kind)(draft.config, placement)
         try:
             async with asyncio.timeout(LOAD_SECONDS):

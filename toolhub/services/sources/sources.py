@@ -17,6 +17,7 @@ from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.sources import catalogue
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources.ownership import require_manager
+from toolhub.services.sources.stored_secrets import with_kept_secrets
 from toolhub.services.tenants import tool_references
 from toolhub.services.tenants.selection import sources_for
 
@@ -47,7 +48,7 @@ def update_source(actor: Actor, source: Source, wanted: SourceInput) -> SavedSou
     Only new settings of the kind load the tools again, so a source that is down can still be disabled.
     """
     require_manager(actor, source, "configure")
-    draft = draft_source(actor, wanted, source.tenant)
+    draft = draft_source(actor, with_kept_secrets(source, wanted), source.tenant)
     _refuse_unused(wanted.secrets, draft)
     return _save_over(actor, source, draft, load_tools(draft) if draft.stored_config != source.config else None)
 
@@ -88,7 +89,8 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
             revoke_on_commit(source.credentials.all())
             if ended := source.credentials.all().delete()[0]:
                 details["credentials removed"] = [ended]
-        assign(source, {"whose": draft.whose, "signs_in": bool(credential_rules.signs_in(draft.config))})
+        signs_in = bool(credential_rules.signs_in(draft.config))
+        assign(source, {"whose": draft.whose, "signs_in": signs_in, "secrets_checked": True})
         if details.pop("config", None):
             names = {**old_config, **source.config}
             details["settings"] = [name for name in names if old_config.get(name) != source.config.get(name)]

@@ -1,0 +1,17 @@
+"""Marks the sources whose settings may still hold a secret in the clear. The next start encrypts those."""
+
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("toolhub", "0007_submission"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="source",
+            name="secrets_checked",
+            field=models.BooleanField(db_default=False, default=False),
+        ),
+    ]
