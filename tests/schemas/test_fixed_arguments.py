@@ -34,7 +34,7 @@ def test_the_caller_completes_a_partly_fixed_object_and_cannot_override_it(text)
         assert rules.fixed.removed_from(sent) == {"body": {"text": text, "owner": {"note": "n"}}}
         others = [{"account": "x"}, {"Account": "x"}, {"account_id": "x"}, {"owner": {"team": "x"}}, {"owner": [1]}]
         bodies = [each | {"text": text} for each in others]
-        for body in (*bodies, json.dumps(bodies[0]), None, {"text": 5}):
+        for body in (*bodies, json.dumps(bodies[0]), None, {"text": {}}):
             with pytest.raises(ToolError) as refusal:
                 await rules.apply({"body": body}, pool)
             assert "acme-7" not in str(refusal.value)
