@@ -11,10 +11,12 @@ SAVED = [
     ("Größe", "utf-8-sig"),
     ("Größe", "utf-16"),
     ("café", "cp1252"),
+    *((text, "cp1252") for text in ("très", "año", "città", "crème", "français")),
     ("Maß und Preis in €", "cp1252"),
     ("查询客户的订单和发票", "gbk"),
     ("注文と請求書を検索します", "cp932"),
 ]
+AMBIGUOUS = [("号", "gbk"), ("Rīga", "cp1257"), ("Klaipėda", "cp1257"), ("dağ", "cp1254"), ("Wrocław", "cp1250")]
 
 
 @pytest.mark.parametrize(("text", "encoding"), SAVED)
@@ -25,7 +27,10 @@ def test_an_upload_and_a_manifest_read_as_they_were_saved(text, encoding):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [("号".encode("gbk"), "encoding cannot be told"), (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file")],
+    [
+        *((text.encode(name), "encoding cannot be told") for text, name in AMBIGUOUS),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
+    ],
 )
 def test_what_cannot_be_read_with_certainty_is_refused_with_its_cause(data, cause):
     with pytest.raises(NotText, match=cause):

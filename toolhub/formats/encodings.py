@@ -33,6 +33,23 @@ _ACCENT_PAIR = re.compile(rb"(?<=[A-Za-z])[\xdf-\xfe]{2}(?=[a-z])")
 #: Below either of these thresholds chardet is often wrong, however clear its choice is.
 _ENOUGH_BYTES = 9
 _ENOUGH_CONFIDENCE = 0.02
+#: Short text in these languages is also valid Windows-1252, and chardet cannot tell the two apart.
+_LATIN_ALPHABETS = (
+    ("cp1254", "çğıİöşüâîû"),  # Turkish
+    ("cp1257", "ąčęėįšųūž"),  # Lithuanian
+    ("cp1257", "āčēģīķļņšūž"),  # Latvian
+    ("cp1257", "äõöüšž"),  # Estonian
+    ("cp1250", "ąćęłńóśźż"),  # Polish
+    ("cp1250", "áčďéěíňóřšťúůýž"),  # Czech
+    ("cp1250", "áéíóöőúüű"),  # Hungarian
+    ("cp1250", "ăâîşţ"),  # Romanian
+    ("cp1250", "čćđšž"),  # Croatian and Slovene
+)
+#: These spellings are rare in Western languages, and are what the alphabets above turn into, as "ačiū" into "aèiû".
+_NOT_WESTERN = re.compile(
+    r"[ðþý]|è[aeiou]|[a-z][àì][a-z]|[a-z][âî]\b|[b-df-hj-np-tv-z][ïë]|[cfhjkq-svz]î|ç[b-df-hj-np-tv-z]|[a-z][³¹¿£¥][a-z]",
+    re.IGNORECASE,
+)
 
 
 class NotText(ToolError):
@@ -59,6 +76,8 @@ class Encoding(NamedTuple):
     rival: str = ""
     #: For a stateful encoding, the decoder's state after the bytes that have been read.
     state: int | None = None
+    #: This is True for a guess that reads as ordinary Western text, which is far likelier than its rival.
+    is_likely: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -161,4 +180,21 @@ def _detected(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
     scant = len(sample.translate(None, _ASCII)) < _ENOUGH_BYTES or scores[best] < _ENOUGH_CONFIDENCE
     # Western text never has much to go by: its accents stand among plain letters, where other scripts come in runs.
     western = best == "cp1252" and not re.search(rb"[\xa1-\xfe]{2}", _ACCENT_PAIR.sub(b"", sample))
-    return Encoding(best, guessed=bool(rival) or (scant and not western and best in _CODE_PAGES), rival=rival)
+    guessed = bool(rival) or (scant and not western and best in _CODE_PAGES)
+    if best == "cp1252" and not guessed and (latin_rival := _latin_rival(sample)):
+        is_likely = not _NOT_WESTERN.search(text)
+        if scant or not is_likely:
+            return Encoding(best, guessed=True, rival=latin_rival, is_likely=is_likely)
+    return Encoding(best, guessed=guessed, rival=rival)
+
+
+def _latin_rival(sample: bytes) -> str:
+    """Return a code page in which the bytes spell one language's letters, and differ from Windows-1252."""
+    beyond_ascii = bytes(set(sample) - set(_ASCII))
+    for name, alphabet in _LATIN_ALPHABETS:
+        text = beyond_ascii.decode(name, "replace")
+        letters = {each for each in text if each.isalpha()}
+        differs = letters - set(beyond_ascii.decode("cp1252", "replace"))
+        if differs and "\ufffd" not in text and letters <= set(alphabet + alphabet.upper()):
+            return name
+    return ""

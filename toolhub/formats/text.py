@@ -9,7 +9,7 @@ def decode_text(data: bytes) -> str:
     The text is going to be stored or acted on, so an uncertain encoding or a damaged byte is refused.
     """
     encoding = encoding_of(data)
-    if encoding.guessed:
+    if encoding.guessed and not encoding.is_likely:
         other = encoding.rival or "another"
         message = f"The file's encoding cannot be told: it may be {encoding.name} or {other}. Save it as UTF-8."
         raise NotText(message, "ambiguous")

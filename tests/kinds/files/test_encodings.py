@@ -121,3 +121,19 @@ def test_a_run_of_kanji_that_is_longer_than_a_block_is_read_to_its_end(folder):
     assert files.call("search_in_files", keyword="最後").startswith("f:3: …")
     assert files.call("read_file", path="f", start_line=3, start_column=len(run) - 1) == "3: です最後"
     assert files.call("read_file", path="f", end_line=2, start_column=len(run) + 1) == "1: 終わり\n2: plain"
+
+
+def test_short_baltic_turkish_or_central_european_text_is_never_misread_without_a_note(folder):
+    samples = {
+        "cp1257": ["Rīga", "ačiū", "Šiauliai", "Klaipėda", "Jānis Bērziņš", "Liepāja", "sąskaita", "Šokolaad"],
+        "cp1254": ["İstanbul", "Iğdır", "teşekkürler", "Ayşe Yılmaz", "dağ"],
+        "cp1250": ["Wrocław", "Plzeň", "Győr", "Gdańsk"],
+    }
+    for encoding, lines in samples.items():
+        for line in lines:
+            make_files(folder, {"f": line.encode(encoding)})
+            read = Folder(folder).call("read_file", path="f")
+            assert read == f"1: {line}" or "cannot be told" in read
+    for line in ("Größe", "café", "Müller;Köln"):
+        make_files(folder, {"f": line.encode("cp1252")})
+        assert Folder(folder).call("read_file", path="f") == f"1: {line}"

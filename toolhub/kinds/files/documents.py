@@ -1,4 +1,4 @@
-"""Reads PDF, DOCX and XLSX files as text, and makes large images smaller, in a process that can be stopped."""
+"""Reads documents as text, draws PDF pages and makes large images smaller, in a process that can be stopped."""
 
 import contextlib
 import functools
@@ -11,8 +11,10 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from toolhub.formats.encodings import NotText
+from toolhub.formats.extraction.omissions import REFUSED_STATUS
 from toolhub.guards.fairness.threads import FairExecutor, current_tenant
 from toolhub.guards.sandbox.drafts import identity, is_settled
 from toolhub.kinds.files.text_cache import TextCache
@@ -25,9 +27,13 @@ MAX_SECONDS = 20
 _CLOCK_FACTOR = 3
 MAX_CHILDREN = 4
 TENANT_CHILDREN = 2
-#: A search gives this reason for a file of which only the end was skipped.
-CUT = "cut"
-_ENDINGS = (".pdf", ".docx", ".xlsx")
+#: When a search skips only parts of a document, its reason is this and then a phrase that names them.
+PARTLY = "partly: "
+_ENDINGS = (
+    *(".pdf", ".doc", ".docx", ".docm", ".odt"),
+    *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"),
+    *(".ppt", ".pptx", ".pptm", ".pps", ".ppsx", ".odp"),
+)
 _EXTRACTOR = str(Path(__file__).with_name("extractor.py"))
 _CACHE_BYTES = 20_000_000
 #: Children yield the processor to calls, and a tenant's backlog yields to another tenant's single document.
@@ -45,14 +51,25 @@ class WouldWait(Exception):
     """The read needs a child process, and this thread must not wait for one."""
 
 
+class DocumentText(NamedTuple):
+    #: Markdown in UTF-8.
+    text: bytes
+    #: A phrase that names what the text lacks, such as "pictures; hidden rows". It is empty if nothing is missing.
+    left_out: str
+
+
+def is_searched(reason: str | None) -> bool:
+    """Tell whether a file with this reason to be skipped has text to search all the same."""
+    return reason is None or reason.startswith(PARTLY)
+
+
 def is_document(name: str) -> bool:
     return name.lower().endswith(_ENDINGS)
 
 
-def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint) -> bytes:
-    """The text as UTF-8. Past MAX_TEXT_BYTES comes only a line that says it was cut."""
-    if status.st_size > MAX_DOCUMENT_BYTES:
-        raise NotText(f"A document is read up to {MAX_DOCUMENT_BYTES:,} bytes, and this one is larger.", "too large")
+def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint) -> DocumentText:
+    """Return a document's text, up to MAX_TEXT_BYTES."""
+    _check_size(status)
     tenant, key, settled = current_tenant.get(), identity(status), is_settled(status)
 
     def extract_once(niceness: int) -> bytes:
@@ -62,12 +79,24 @@ def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint)
             _cache.put(tenant, key, text)
         return text
 
-    return _cache.get(tenant, key) or _in_turn(extract_once, checkpoint)
+    text, _, left_out = (_cache.get(tenant, key) or _in_turn(extract_once, checkpoint)).partition(b"\0")
+    return DocumentText(text, left_out.decode())
+
+
+def page_image(fd: int, status: os.stat_result, page: int, checkpoint: _Checkpoint) -> bytes:
+    """Return a page of a PDF, counted from 1, as a JPEG."""
+    _check_size(status)
+    return _in_turn(functools.partial(_extract, fd, "pdf", checkpoint, page=page), checkpoint)
 
 
 def smaller_image(fd: int, checkpoint: _Checkpoint) -> bytes:
     """Return a smaller copy of an image, as a JPEG."""
     return _in_turn(functools.partial(_extract, fd, "image", checkpoint), checkpoint)
+
+
+def _check_size(status: os.stat_result) -> None:
+    if status.st_size > MAX_DOCUMENT_BYTES:
+        raise NotText(f"A document is read up to {MAX_DOCUMENT_BYTES:,} bytes, and this one is larger.", "too large")
 
 
 def _in_turn(extract: Callable[[int], bytes], checkpoint: _Checkpoint) -> bytes:
@@ -87,10 +116,10 @@ def _in_turn(extract: Callable[[int], bytes], checkpoint: _Checkpoint) -> bytes:
     return turn.result()
 
 
-def _extract(fd: int, kind: str, checkpoint: _Checkpoint, niceness: int) -> bytes:
+def _extract(fd: int, kind: str, checkpoint: _Checkpoint, niceness: int, page: int = 0) -> bytes:
     checkpoint()
     limits = MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS, niceness
-    command = [sys.executable, "-I", _EXTRACTOR, kind, *map(str, limits)]
+    command = [sys.executable, "-I", _EXTRACTOR, kind, str(page), *map(str, limits)]
     os.lseek(fd, 0, os.SEEK_SET)
     with subprocess.Popen(command, stdin=fd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}) as child:
         try:
@@ -99,14 +128,16 @@ def _extract(fd: int, kind: str, checkpoint: _Checkpoint, niceness: int) -> byte
             child.kill()
     if output is None or child.returncode == -signal.SIGXCPU:
         raise NotText(f"Reading this {kind.upper()} file was stopped after {MAX_SECONDS} s.", "too slow")
+    if child.returncode == REFUSED_STATUS:
+        raise NotText(output.decode(errors="replace"), "unreadable")
     if child.returncode:
         raise NotText(
-            f"This file cannot be read as {kind.upper()}: it is damaged, has a password, "
+            f"This file cannot be read as {kind.upper()}: it is damaged, "
             f"or needs more than {MAX_MEMORY_BYTES // 1_000_000:,} MB of memory.",
             "unreadable",
         )
     if not output.strip():
-        raise NotText(f"This {kind.upper()} file holds no text. It may be scanned images.", "no text")
+        raise NotText(f"This {kind.upper()} file holds no text.", "no text")
     return output
 
 

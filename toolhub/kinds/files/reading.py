@@ -49,6 +49,14 @@ def read_file(
         return _numbered(text, start, end, column, MAX_REPLY_CHARACTERS)
 
 
+def read_page_image(context: CallContext, root: Root, path: str, page: int) -> Result:
+    with locate(root, path) as place:
+        if not place.name.lower().endswith(".pdf"):
+            raise ToolError("Only a PDF's pages can be shown as images. Leave page_image out.")
+        data = documents.page_image(place.open_file(), place.existing(), page, context.checkpoint)
+    return Result([{"type": "image", "data": in_base64(data), "mimeType": "image/jpeg"}])
+
+
 def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:
     """Read several files into one reply, whose room they share. One file's failure does not stop the rest."""
     sections, room, failures = [], MAX_REPLY_CHARACTERS, 0
@@ -104,7 +112,7 @@ def _content_facts(context: CallContext, place: Place) -> dict[str, str]:
     except NotText:
         return {"content": "binary"}
     lines = Text(fd, place.existing(), place.name, context.checkpoint).count_lines()
-    name, mark, guessed, rival, _ = encoding
+    name, mark, guessed, rival, *_ = encoding
     return {"encoding": name + " with BOM" * bool(mark) + f" or {rival or 'another'}" * guessed, "lines": str(lines)}
 
 
@@ -136,7 +144,8 @@ def _numbered(text: Text, start: int, end: int | None, column: int, room: int) -
         if total := text.count_lines():
             raise ToolError(f"The file has {counted(total, 'line')}. Give a start_line from 1 to {total}.")
         return "The file is empty."
+    notes = text.encoding.doubt, text.left_out and f"Left out: {text.left_out}."
     if fitted and (end or next(lines, None) is None):
-        return reply.text(text.encoding.doubt)
+        return reply.text(*notes)
     last = start + len(reply.lines) - 1
-    return reply.text(text.encoding.doubt, f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")
+    return reply.text(*notes, f"Cut after line {last}. Go on with read_file and start_line={last + 1}.")

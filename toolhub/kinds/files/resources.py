@@ -54,7 +54,8 @@ def read(context: CallContext, uri: str) -> list[JsonObject]:
     with locate(root_named(context, root), path) as place:
         fd, status, name = place.open_file(), place.existing(), place.name
         if documents.is_document(name):
-            return _text(uri, documents.text_of(fd, status, name, context.checkpoint), UTF_8, "text/plain")
+            text, left_out = documents.text_of(fd, status, name, context.checkpoint)
+            return _text(uri, text + f"[Left out: {left_out}.]\n".encode() * bool(left_out), UTF_8, "text/plain")
         if status.st_size > MAX_MEDIA_BYTES:
             raise _too_large()
         data = os.pread(fd, status.st_size, 0)

@@ -26,6 +26,7 @@ from toolhub.wording import counted, some_of
 DOCUMENT_SECONDS = 30
 _QUICK_BYTES = 10_000_000
 _PROGRESS_SECONDS = 0.25
+_MAX_REASONS = 10
 _CONTEXT_WIDTH = 2 * SHOWN_AROUND_MATCH
 _PiecesOf = Callable[[str, os.stat_result], list[Piece] | None]
 
@@ -108,10 +109,7 @@ class Findings:
         self.skipped = reached | self.skipped
 
     def text(self, if_nothing: str = "") -> str:
-        by_reason = defaultdict(list)
-        for path in sorted(self.skipped):
-            by_reason[self.skipped[path]].append(path)
-        notes = [f"Skipped {_what(len(paths), why)}: {_named(paths)}." for why, paths in by_reason.items()]
+        notes = _skipped_notes(self.skipped)
         if self._guessed:
             notes.append(
                 f"The encoding of {counted(len(self._guessed), 'file')} cannot be told, so letters beyond ASCII "
@@ -149,8 +147,8 @@ class Findings:
     def _search_whole(self, path: str, fd: int, status: os.stat_result) -> None:
         before, text = len(self._reply.lines), Text(fd, status, path, self._context.checkpoint)
         self._add(path, text, self._matcher.hits(text.blocks()))
-        if text.is_cut:
-            self.skipped[path] = documents.CUT
+        if text.left_out:
+            self.skipped[path] = documents.PARTLY + text.left_out
         if text.encoding.guessed and not "".join([self._query.keyword, *self._reply.lines[before:]]).isascii():
             self._guessed.append(path)
 
@@ -170,9 +168,18 @@ class Findings:
             self._hits += number in hits
 
 
+def _skipped_notes(skipped: Skipped) -> list[str]:
+    """Return a note for each reason. Documents lack different parts, so only the first few are spelled out."""
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for path, why in sorted(skipped.items()):
+        is_one_too_many = why.startswith(documents.PARTLY) and why not in by_reason and len(by_reason) >= _MAX_REASONS
+        by_reason[f"{documents.PARTLY}parts that read_file names" if is_one_too_many else why].append(path)
+    return [f"Skipped {_what(len(paths), why)}: {_named(paths)}." for why, paths in by_reason.items()]
+
+
 def _what(count: int, why: str) -> str:
-    if why == documents.CUT:
-        return f"the text past {documents.MAX_TEXT_BYTES // 1_000_000} MB in {counted(count, 'document')}"
+    if why.startswith(documents.PARTLY):
+        return f"{why.removeprefix(documents.PARTLY)} in {counted(count, 'document')}"
     return f"{counted(count, 'file')} ({why})"
 
 

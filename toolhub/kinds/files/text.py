@@ -43,21 +43,20 @@ _START = ResumePoint(1, 0, None)
 class Text:
     """The text of an open file. Lines end as in an editor, at LF, CRLF or CR; here all three read as LF."""
 
-    __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding", "is_cut")
+    __slots__ = ("_checkpoint", "_marks", "_read", "_size", "encoding", "left_out")
 
     def __init__(self, fd: int, status: os.stat_result, name: str, checkpoint: Callable[[], None]) -> None:
         #: The encoding, as far as the file has been read.
         self.encoding = UTF_8
-        #: Whether this is only the first part of a document.
-        self.is_cut = False
+        #: What a document holds besides this text, as a phrase.
+        self.left_out = ""
         self._checkpoint = checkpoint
         self._read: Callable[[int, int], bytes] = functools.partial(os.pread, fd)
         self._size = status.st_size
         self._marks = {1: _START}
         if documents.is_document(name):
-            data = documents.text_of(fd, status, name, checkpoint)
+            data, self.left_out = documents.text_of(fd, status, name, checkpoint)
             self._read, self._size = lambda count, offset: data[offset : offset + count], len(data)
-            self.is_cut = len(data) > documents.MAX_TEXT_BYTES
         elif self._size > BLOCK_BYTES * _BLOCKS_BETWEEN_MARKS and is_settled(status):
             self._marks = _marks_of(identity(status))
 

@@ -75,9 +75,12 @@ async def read_file(
     end_line: Annotated[int | None, Field(ge=1, description="Inclusive; default: 200 lines.")] = None,
     tail: Annotated[int | None, Field(ge=1, description="Read the last N lines instead.")] = None,
     start_column: Annotated[int, Field(ge=1, description="To go on in a line that was cut.")] = 1,
+    page_image: Annotated[int | None, Field(ge=1, description="See this page of a PDF as an image instead.")] = None,
     root: RootName = None,
 ) -> Result | str:
-    """Read text, PDF, DOCX or XLSX as numbered lines ('12: text'), or an image or audio file."""
+    """Read text, PDF, Office or OpenDocument files as numbered lines ('12: text'), or an image or audio file."""
+    if page_image:
+        return await run_read(context, reading.read_page_image, context, root_named(context, root), path, page_image)
     return await run_read(
         context, reading.read_file, context, root_named(context, root), path, start_line, end_line, tail, start_column
     )

@@ -7,13 +7,13 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-import docx
 import pytest
 import re2
 import stringzilla
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.support.documents import PICTURE, docx, paragraph, pdf, words
 from tests.support.files import make_files
 from toolhub.contracts import Root
 from toolhub.guards.sandbox.paths import locate
@@ -86,10 +86,8 @@ def test_an_expression_of_many_short_choices_is_not_looked_up():
 
 
 def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed, folder):
-    document = docx.Document()
-    document.add_paragraph("The quarterly figures")
-    document.save(folder / "report.docx")
     files = {
+        "report.docx": docx(paragraph("The quarterly figures")),
         "gbk.txt": "这是关于内存管理的中文说明文件。\n".encode("gbk") * 3,
         "wide.txt": "Grüße aus Köln\r\n".encode("utf-16"),
         "lines.txt": "".join(f"line {number:07}\n" for number in range(30_000)),
@@ -103,9 +101,9 @@ def test_text_is_found_in_any_encoding_and_at_any_place_in_a_large_file(indexed,
     make_files(folder, files)
     root = indexed(max_file_bytes=3_000_000)
     always = {"broken.pdf", "huge.txt"}
-    words = ["内存管理", "GRÜSSE", "line 0004923", "-straddling=", "oddly", "quarterly fig"]
+    keywords = ["内存管理", "GRÜSSE", "line 0004923", "-straddling=", "oddly", "quarterly fig"]
     names = ["gbk.txt", "wide.txt", "lines.txt", "long.txt", os.fsdecode(b"bad\xff.txt"), "report.docx"]
-    for word, name in zip(words, names, strict=True):
+    for word, name in zip(keywords, names, strict=True):
         assert set(root.candidates(word)) - always == {name}
         assert "No matches" not in root.search(word)
     assert all(reason in root.search("absent") for reason in ("(binary)", "(unreadable)", "(over the size limit)"))
@@ -226,14 +224,8 @@ def test_a_root_on_a_mount_that_changes_unseen_gets_no_index(tmp_path, monkeypat
 
 
 def test_a_search_names_a_document_whose_text_was_cut(indexed, folder):
-    document = docx.Document()
-    document.add_paragraph("the opening")
-    for _ in range(11):
-        document.element.body.sectPr.addprevious(
-            docx.oxml.parse_xml(f"<w:p {docx.oxml.ns.nsdecls('w')}><w:r><w:t>{'-' * 999_000}</w:t></w:r></w:p>")
-        )
-    document.add_paragraph("the ending")
-    document.save(folder / "long.docx")
+    body = paragraph("the opening") + paragraph("-" * 999_000) * 11 + paragraph("the ending")
+    make_files(folder, {"long.docx": docx(body)})
     root, note = indexed(), "[Skipped the text past 10 MB in 1 document: long.docx.]"
     assert root.search("the ending") == f"No matches.\n{note}"
     # A second build carries over what the first one learnt.
@@ -244,3 +236,11 @@ def test_a_search_names_a_document_whose_text_was_cut(indexed, folder):
     assert root.search("the opening") == f"long.docx:1: the opening\n{note}"
     assert note not in root.search("filler", max_hits=1)
     assert root.search("the ending", glob="*.txt") == "No matches."
+
+
+def test_an_indexed_search_names_pages_without_text(indexed, folder):
+    make_files(folder, {"scan.pdf": pdf(words((72, 700, "Cover")), PICTURE)})
+    root, note = indexed(), "[Skipped pages without text (2) in 1 document: scan.pdf.]"
+    assert root.candidates("invoice") == []
+    assert root.search("invoice") == f"No matches.\n{note}"
+    assert root.search("cover") == f"scan.pdf:2: Cover\n{note}"

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable
 
-from toolhub.kinds.files.documents import CUT
+from toolhub.kinds.files.documents import is_searched
 from toolhub.kinds.files.index.catalog import READ, Catalog
 from toolhub.kinds.files.index.messages import IndexQuery, IndexReply, Reading
 from toolhub.kinds.files.index.mirror import Mirror, end_of
@@ -117,7 +117,7 @@ class QueryResolver:
                 continue
             if reason:
                 textless[path] = reason
-            if reason in (None, CUT) and (found is None or number in found):
+            if is_searched(reason) and (found is None or number in found):
                 readings[path] = self._reading(number, found[number] if found else None)
         return readings, textless
 

@@ -13,7 +13,7 @@ from toolhub.guards.sandbox.drafts import SETTLED_SECONDS, identity
 from toolhub.guards.sandbox.paths import locate
 from toolhub.guards.sandbox.walking import Walk
 from toolhub.kinds.files import candidates
-from toolhub.kinds.files.documents import CUT
+from toolhub.kinds.files.documents import PARTLY, is_searched
 from toolhub.kinds.files.index import kernel
 from toolhub.kinds.files.index.catalog import READ, Catalog, postings_files, stamp
 from toolhub.kinds.files.index.location import Location, mounts_of
@@ -122,7 +122,7 @@ class _Build:
         self._new.numbers[key] = number
         if reason is not None:
             self._new.reasons[number] = reason
-        return reason in (None, CUT)
+        return is_searched(reason)
 
     def _read(self, number: int, path: str, fd: int, status: os.stat_result) -> str | None:
         """Index a file's text.
@@ -139,7 +139,7 @@ class _Build:
             self._unwanted.append(number)
             return error.reason if isinstance(error, NotText) and error.reason in _LASTING_REASONS else READ
         self._describe(number, cutter.pieces, guessed=text.encoding.guessed)
-        return CUT if text.is_cut else None
+        return PARTLY + text.left_out if text.left_out else None
 
     def _describe(self, number: int, pieces: list[Piece] | None, *, guessed: bool) -> None:
         if guessed:

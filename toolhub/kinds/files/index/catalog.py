@@ -15,7 +15,9 @@ from toolhub.kinds.files.index.pieces import Piece
 #: This stands in place of a reason to skip a file, and means that every search must read it.
 READ = ""
 #: These decide what the text of a file is, and how it is stored.
-_LIBRARIES = ("tantivy", "stringzilla", "chardet", "pypdf", "python-docx", "python-calamine")
+_LIBRARIES = ("tantivy", "stringzilla", "chardet", "pypdfium2", "firecrawl-anydoc", "mammoth", "xlrd")
+#: Raise this when Toolhub itself reads a file differently, so that every index is made again.
+_TEXT_VERSION = "2"
 _NAME = "catalog"
 _SUMMARY = "summary"
 
@@ -30,7 +32,8 @@ class Summary(msgspec.Struct):
 class Catalog(msgspec.Struct):
     #: The number under which each stamp's text is indexed.
     numbers: dict[bytes, int] = {}
-    #: For each file without indexed text, why a search skips it, or READ. A partly indexed document has CUT.
+    #: For each file without indexed text, why a search skips it, or READ. For a partly indexed document,
+    #: the reason begins with PARTLY.
     reasons: dict[int, str] = {}
     #: The pieces of each file that has several. None marks a file that must be read from its start.
     pieces: dict[int, list[Piece] | None] = {}
@@ -91,7 +94,7 @@ def postings_files(folder: Path) -> list[Path]:
 
 
 def _libraries() -> list[str]:
-    return [metadata.version(each) for each in _LIBRARIES]
+    return [_TEXT_VERSION, *map(metadata.version, _LIBRARIES)]
 
 
 def _checksums(folder: Path) -> dict[str, int]:

@@ -1,0 +1,220 @@
+"""Reads an XLSX workbook as one Markdown table for each sheet.
+
+anydoc reads the cells and applies their number formats. It holds a sheet's whole rectangle in memory and refuses a
+large one, so it is given only the visible cells that have a value, in batches, and they are put back in their columns.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import anydoc
+from lxml import etree
+
+from toolhub.formats.extraction import dates, notation
+from toolhub.formats.extraction.omissions import Omissions
+from toolhub.formats.extraction.package import (
+    Element,
+    Package,
+    attribute,
+    is_on,
+    local_name,
+    paragraphs_text,
+    relation_id,
+    zipped,
+)
+
+#: This many cells take about half of the extractor's time, and mostly fill its limit on text.
+MAX_CELLS = 1_200_000
+_BATCH_CELLS = 150_000
+_TRUE = ("1", "true")
+#: These built-in formats are East Asian dates and times, which anydoc would show as day numbers.
+_ASIAN_DATES = {str(each) for each in (*range(27, 37), *range(50, 59))}
+_SHIFTS = {"superscript": 1, "subscript": -1}
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|(?<=&)amp;")
+#: anydoc rounds a number to this many digits. A longer whole number may be an id, so it keeps them all.
+_DIGITS = 15
+_MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+_RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+_WORKBOOK = f"""<workbook xmlns="{_MAIN}" xmlns:r="{_RELATIONS}"><workbookPr date1904="{{}}"/>
+<sheets><sheet name="batch" sheetId="1" r:id="batch"/></sheets></workbook>"""
+_LINK = f"""<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">
+<Relationship Id="batch" Type="{_RELATIONS}/{{}}" Target="{{}}"/></Relationships>"""
+#: anydoc trims empty rows at either end, so a batch stands between two of these.
+_EDGE = b'<row><c t="b"><v>1</v></c></row>'
+
+
+@dataclass(slots=True)
+class _Row:
+    columns: list[int] = field(default_factory=list)
+    struck_columns: list[int] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+
+
+def read_lines(package: Package, omissions: Omissions) -> Iterator[str]:
+    main = package.main_part("xl/workbook.xml")
+    parts, reader = {each.id: each.part for each in package.relations(main)}, _Reader(package, main, omissions)
+    sheets = []
+    for sheet in package.tree(main).iterfind("{*}sheets/{*}sheet"):
+        name, part = sheet.get("name", ""), parts.get(relation_id(sheet) or "")
+        if part and sheet.get("state", "visible") == "visible":
+            sheets.append((name, part, list(reader.rows(part, name))))
+        else:
+            omissions.add("hidden sheets" if part else "damaged sheets", name)
+    reader.read_batch()
+    for name, part, rows in sheets:
+        yield f"[Sheet {name}]"
+        yield from notation.table(_grid(rows))
+        yield from _comments_and_drawings(package, part, name, omissions)
+
+
+class _Reader:
+    def __init__(self, package: Package, main: str, omissions: Omissions) -> None:
+        self._package = package
+        self._omissions = omissions
+        self._from_1904 = attribute(package.tree(main).find("{*}workbookPr"), "date1904") in _TRUE
+        self._date_styles: dict[str | None, list[str]] = {}
+        self._number_styles: set[str] = set()
+        self._struck_styles: set[str] = set()
+        self._cells = self._batch_width = 0
+        self._batch: list[tuple[_Row, bytes]] = []
+        self._parts = {
+            "_rels/.rels": _LINK.format("officeDocument", "xl/workbook.xml").encode(),
+            "xl/_rels/workbook.xml.rels": _LINK.format("worksheet", "batch.xml").encode(),
+            "xl/workbook.xml": _WORKBOOK.format(int(self._from_1904)).encode(),
+        }
+        for kind, prepare in (("styles", self._read_styles), ("sharedStrings", _spell_runs)):
+            for part in package.related(main, kind) or filter(package.__contains__, [f"xl/{kind}.xml"]):
+                prepare(package.tree(part))
+                self._parts[f"xl/{kind}.xml"] = etree.tostring(package.tree(part), encoding="utf-8")
+
+    def rows(self, part: str, name: str) -> Iterator[_Row]:
+        """Yield a sheet's visible rows. They have their texts once their batch has been read."""
+        hidden_columns: set[int] = set()
+        for _, element in etree.iterparse(self._package.open(part), tag=("{*}col", "{*}row"), resolve_entities=False):
+            is_hidden = element.get("hidden") in _TRUE
+            if local_name(element) == "col":
+                first, last = (min(int(element.get(each, 0)), 16_384) for each in ("min", "max"))
+                hidden_columns.update(range(first, last + 1) if is_hidden else ())
+                continue
+            if self._cells >= MAX_CELLS:
+                self._omissions.add(f"the cells after the first {MAX_CELLS:,}", name)
+                return
+            if is_hidden:
+                self._omissions.add("hidden rows", name)
+            elif (row := self._packed(element, _Row(), hidden_columns, name)).columns:
+                self._queue(row, etree.tostring(element, encoding="utf-8", with_tail=False))
+                yield row
+            element.clear()
+
+    def read_batch(self) -> None:
+        rows = b"".join([_EDGE, *(xml for _, xml in self._batch), _EDGE])
+        sheet = b'<worksheet xmlns="%s"><sheetData>%s</sheetData></worksheet>' % (_MAIN.encode(), rows)
+        markdown = anydoc.to_markdown_bytes(zipped(self._parts | {"xl/batch.xml": sheet}), "xlsx")
+        # The table begins with a header, a rule and perhaps the first edge, so its rows are counted from the end.
+        lines = markdown.rstrip("\n").split("\n")[-1 - len(self._batch) : -1]
+        for (row, _), line in zip(self._batch, lines, strict=True):
+            row.texts = line[2:-2].split(" | ")[: len(row.columns)]
+            if "\\" in line or "&" in line:
+                row.texts = [_ESCAPE.sub(r"\1", each) for each in row.texts]
+        self._batch, self._batch_width = [], 0
+
+    def _queue(self, row: _Row, xml: bytes) -> None:
+        if len(self._batch) * max(self._batch_width, len(row.columns)) > _BATCH_CELLS:
+            self.read_batch()
+        self._batch.append((row, xml))
+        self._batch_width = max(self._batch_width, len(row.columns))
+        self._cells += len(row.columns)
+
+    def _packed(self, element: Element, row: _Row, hidden_columns: set[int], name: str) -> _Row:
+        """Leave only the cells to be shown in a row's XML, without gaps, and note their columns."""
+        element.attrib.clear()
+        column = 0
+        for cell in list(element):
+            reference = cell.attrib.pop("r", None)
+            column = _column_number(reference.rstrip("0123456789")) if reference else column + 1
+            if not len(cell) or column in hidden_columns:
+                if len(cell):
+                    self._omissions.add("hidden columns", name)
+                element.remove(cell)
+                continue
+            row.columns.append(column)
+            style = cell.get("s", "0")
+            if style in self._struck_styles:
+                row.struck_columns.append(column)
+            first = cell[0]
+            if style in self._date_styles or len(first.text or "") > _DIGITS or not str(first.tag).endswith("}v"):
+                self._spell_cell(cell, style)
+        return row
+
+    def _spell_cell(self, cell: Element, style: str) -> None:
+        value, kind, text = cell.findtext("{*}v"), cell.get("t", "n"), None
+        if kind == "inlineStr":
+            _spell_runs(cell)
+        elif value and kind == "n" and style in self._date_styles:
+            text = dates.format_date(float(value), self._date_styles[style], from_1904=self._from_1904)
+        elif value and kind == "n" and value.isdigit() and len(value) > _DIGITS and style not in self._number_styles:
+            text = value
+        elif (value is None or (not value and kind != "str")) and (formula := cell.findtext("{*}f")) is not None:
+            text = notation.unsaved_formula(formula)
+        if text is not None:
+            cell.clear()
+            cell.set("t", "str")
+            etree.SubElement(cell, f"{{{_MAIN}}}v").text = text
+
+    def _read_styles(self, tree: Element) -> None:
+        codes = dates.BUILT_IN_FORMATS | {
+            each.get("numFmtId", ""): each.get("formatCode", "") for each in tree.iterfind("{*}numFmts/{*}numFmt")
+        }
+        struck_fonts = {str(n) for n, font in enumerate(tree.iterfind("{*}fonts/*")) if is_on(font.find("{*}strike"))}
+        for number, style in enumerate(tree.iterfind("{*}cellXfs/{*}xf")):
+            if tokens := dates.date_tokens(codes.get(format_id := style.get("numFmtId", "0"), "")):
+                self._date_styles[str(number)] = tokens
+            elif format_id in _ASIAN_DATES and format_id not in codes:
+                style.set("numFmtId", "22")
+            if codes.get(format_id, format_id) not in ("0", "1", "General"):
+                self._number_styles.add(str(number))
+            if style.get("fontId") in struck_fonts:
+                self._struck_styles.add(str(number))
+
+
+@functools.cache
+def _column_number(letters: str) -> int:
+    return functools.reduce(lambda number, letter: number * 26 + ord(letter) - ord("A") + 1, letters.upper(), 0)
+
+
+def _spell_runs(tree: Element) -> None:
+    for run in tree.iter("{*}r"):
+        if (properties := run.find("{*}rPr")) is not None and (text := run.find("{*}t")) is not None:
+            shown = notation.in_font(text.text or "", attribute(properties.find("{*}rFont"), "val"))
+            shown = notation.shifted(shown, _SHIFTS.get(attribute(properties.find("{*}vertAlign"), "val") or "", 0))
+            text.text = notation.struck(shown) if is_on(properties.find("{*}strike")) else shown
+
+
+def _grid(rows: list[_Row]) -> Iterator[list[str]]:
+    """Yield rows over the columns that hold anything."""
+    columns = sorted({column for row in rows for column in row.columns})
+    for row in rows:
+        if row.columns == columns and not row.struck_columns:
+            yield row.texts
+            continue
+        texts = dict(zip(row.columns, row.texts, strict=True))
+        texts |= {column: notation.struck(texts[column]) for column in row.struck_columns}
+        yield [texts.get(column, "") for column in columns]
+
+
+def _comments_and_drawings(package: Package, part: str, name: str, omissions: Omissions) -> Iterator[str]:
+    for _, kind, related in package.relations(part):
+        if kind == "comments":
+            authors = {str(n): each.text for n, each in enumerate(package.tree(related).iter("{*}author"))}
+            for each in package.tree(related).iter("{*}comment"):
+                text = "".join(piece.text or "" for piece in each.iter("{*}t"))
+                yield f"{each.get('ref')}: {notation.comment(authors.get(each.get('authorId', '')), text)}"
+        elif kind == "drawing":
+            texts = map(paragraphs_text, package.tree(related).iter("{*}txBody"))
+            yield from (notation.labelled("Text box", text) for text in texts if text)
+            if package.relations(related):
+                omissions.add("pictures and charts", name)
+        elif kind in ("ctrlProp", "control", "oleObject", "package"):
+            omissions.add("form controls and embedded objects", name)
