@@ -46,7 +46,7 @@ def test_shapes_that_cost_a_host_its_list_are_rewritten_and_still_enforced(probe
             {"type": "number", "minimum": 0, "description": "Greater than 0."},
         ),
         "level": ({"enum": [1, 2]}, {"type": "integer", "description": "One of: 1, 2."}),
-        "kind": ({"type": "string", "oneOf": [{"const": "a"}]}, {"type": "string", "anyOf": [{"enum": ["a"]}]}),
+        "kind": ({"type": "string", "oneOf": [{"const": "a"}]}, {"type": "string", "enum": ["a"]}),
         "pin": ({**TEXT, "pattern": "^(?!0)"}, {**TEXT, "description": "Must match ^(?!0)"}),
     }
     host = probe(tools={"echo": taking(**{name: given for name, (given, _) in shapes.items()})})

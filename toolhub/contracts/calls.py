@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, ParamSpec, Protocol, TypeVar
 
@@ -12,6 +12,9 @@ from toolhub.contracts.tools import JsonObject, ToolError
 INPUT_CAPABILITIES = ("elicitation", "sampling", "roots")
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+#: This key in `_meta` marks a block as a remark about the result, and not a part of its data.
+NOTE = "toolhub/note"
 
 
 @dataclass(slots=True)
@@ -36,6 +39,13 @@ class Result:
     @property
     def text(self) -> str:
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
+
+    def with_note(self, text: str) -> "Result":
+        """Add a remark for the model in a block of its own, so that the data beside it can still be parsed."""
+        return replace(self, content=[*self.content, {"type": "text", "text": text, "_meta": {NOTE: True}}])
+
+    def without_notes(self) -> "Result":
+        return replace(self, content=[block for block in self.content if NOTE not in (block.get("_meta") or ())])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

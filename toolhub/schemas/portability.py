@@ -57,6 +57,7 @@ def _portable(schema: JsonObject) -> JsonObject:
     # Branches that were loosened may overlap, so `oneOf` becomes `anyOf`.
     if "oneOf" in node:
         node.setdefault("anyOf", node.pop("oneOf"))
+    node = _with_typed_branches(node) if "type" in node and "anyOf" in node else node
     for keyword in ("allOf", "anyOf", "prefixItems"):
         if keyword in node:
             node[keyword] = [_portable(each) for each in node[keyword]]
@@ -66,13 +67,26 @@ def _portable(schema: JsonObject) -> JsonObject:
         node["items"] = _without_null(_portable(node["items"]))
     if "const" in node:
         node["enum"] = [node.pop("const")]
-    if "anyOf" in node and node.keys() & _OF_ONE_TYPE == {"type"} and all(map(_is_typed, node["anyOf"])):
-        del node["type"]
     return _as_branches(node) if isinstance(node.get("type"), list) else _with_portable_rules(node)
 
 
-def _is_typed(schema: JsonObject) -> bool:
-    return not schema.keys().isdisjoint(("type", "$ref", "anyOf"))
+def _with_typed_branches(node: JsonObject) -> JsonObject:
+    """Gemini refuses `type` beside `anyOf`, so branches of single values become one list, and others take the type."""
+    branches = node["anyOf"]
+    rest = {keyword: value for keyword, value in node.items() if keyword != "anyOf"}
+    choices = [[each["const"]] if "const" in each else each.get("enum") for each in branches]
+    if all(choices):
+        labels = [each.get("description") or each.get("title") for each in branches]
+        notes = [f"{_listed(values)}: {label}" for values, label in zip(choices, labels, strict=True) if label]
+        return _described({"enum": [value for values in choices for value in values]} | rest, "; ".join(notes))
+    if node.keys() & _OF_ONE_TYPE != {"type"}:
+        return node
+    own = {"type": rest.pop("type")}
+    return rest | {"anyOf": [each if each.keys() & {"$ref", "anyOf"} else own | each for each in branches]}
+
+
+def _listed(values: Any) -> str:
+    return ", ".join(msgspec.json.encode(each).decode() for each in values)
 
 
 def _as_branches(node: JsonObject) -> JsonObject:
@@ -111,7 +125,7 @@ def _one_of(branches: list[JsonObject], beside: JsonObject) -> JsonObject:
 def _with_portable_rules(node: JsonObject) -> JsonObject:
     notes = []
     if "enum" in node and not all(type(each) is str and each for each in node["enum"]):
-        notes.append(f"One of: {', '.join(msgspec.json.encode(each).decode() for each in node.pop('enum'))}.")
+        notes.append(f"One of: {_listed(node.pop('enum'))}.")
     if _UNPORTABLE_PATTERN.search(node.get("pattern", "")):
         notes.append(f"Must match {node.pop('pattern')}")
     is_whole = node.get("type") == "integer"

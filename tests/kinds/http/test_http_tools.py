@@ -173,6 +173,25 @@ def test_binary_data_that_holds_a_secret_is_withheld(web, api, content_type):
     assert base64.b64encode(b"\0clean").decode() in json.dumps(host.result("tools/call", {"name": "tool"}))
 
 
+def test_paging_totals_and_location_reach_the_model_and_nothing_private_does(
+    web, api, make_source, make_tenant, connect
+):
+    host = api({"query": {"api_key": SECRET}})
+    private = {"set_cookie": "a=1", "x_session_cursor": "s", "x_total_time": "3", "server": "nginx"}
+    links = f'</?cursor=c2&api_key={SECRET}>; rel="next"\r\nLink: </a.css>; rel=preload, </?page=9>; rel=last'
+    web.answer = lambda request: reply([1], 201, link=links, x_total_count=42, location="/things/1", **private)
+    data, note = host.result("tools/call", {"name": "tool"})["content"]
+    assert data["text"] == "[1]"
+    assert note["text"].splitlines()[1:] == [
+        'Link: </?cursor=c2&api_key=***>; rel="next", </?page=9>; rel=last',
+        "X-Total-Count: 42",
+        "Location: /things/1",
+    ]
+    script = {"description": "Counts.", "code": "return len(await call('api/tool'))"}
+    make_source("own", kind="script", tools={"run": script})
+    assert connect(make_tenant(tools=["api/*", "own/*"])).call("run") == "3"
+
+
 def test_a_folded_header_is_read_as_one_line(web, api):
     web.answer = lambda request: b"HTTP/1.1 201 Created\r\nLocation: one\r\n two\0three\r\nContent-Length: 0\r\n\r\n"
     assert api().call("tool").endswith("Location: one two three")

@@ -17,9 +17,9 @@ from toolhub.kinds.http.requests import build_request
 from toolhub.kinds.http.routes import Route
 from toolhub.kinds.openapi import importing
 from toolhub.kinds.openapi.config import OpenApiConfig
+from toolhub.kinds.openapi.fitting import BUDGET_BYTES, fitted
 from toolhub.kinds.openapi.importing import import_tools
-from toolhub.kinds.openapi.schemas import BUDGET_BYTES, fitted
-from toolhub.schemas.declarations import published_schema
+from toolhub.schemas.publishing import host_schema
 
 pytestmark = pytest.mark.once
 CONFIG = OpenApiConfig(document="any", base_url="https://a.test")
@@ -68,7 +68,7 @@ def test_a_damaged_document_gives_valid_tools_or_a_message(index, value):
     with contextlib.suppress(ToolError):
         for tool in import_tools(json.dumps(document).encode(), CONFIG)[0]:
             compile_schema(tool.input_schema)
-            compile_schema(published_schema(tool.input_schema))
+            compile_schema(host_schema(tool.input_schema))
 
 
 @pytest.mark.parametrize("keyword", ["properties", "anyOf", "allOf"])
@@ -182,3 +182,68 @@ def test_a_part_has_the_content_type_that_its_encoding_names():
     assert b'filename="table.csv"\r\nContent-Type: text/csv\r\n\r\na,b' in body
     assert b"Content-Type: application/xml\r\n\r\n<a/>" in body
     assert b"Content-Type: image/gif\r\n\r\nGIF" in body
+
+
+def posting(content, **components):
+    operation = {"requestBody": {"required": True, "content": {name: {"schema": content[name]} for name in content}}}
+    return {"openapi": "3.1.0", "paths": {"/": {"post": operation}}, "components": {"schemas": components}}
+
+
+def fields(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def test_a_large_object_hides_no_small_one_at_any_depth():
+    large = fields(**{f"field_{n}": {"type": "string", "description": "x " * 45} for n in range(900)})
+    small = fields(price=fields(cents={"type": "integer", "description": "In cents."}))
+    schema = fitted({}, {"large": large, "small": small, "both": fields(large=large, small=small)})
+    assert schema["small"] == schema["both"]["properties"]["small"] == small
+    assert schema["large"] == {"type": "object"}
+
+
+@pytest.mark.parametrize("mapping", [{}, {"card": "#/components/schemas/Card"}, {"card": "Card"}])
+def test_a_discriminators_subtypes_add_their_fields(mapping):
+    pay, card, text = {"$ref": "#/components/schemas/Pay"}, {"$ref": "#/components/schemas/Card"}, {"type": "string"}
+    components = {
+        "Pay": fields(kind=text) | {"discriminator": {"propertyName": "kind", "mapping": mapping}},
+        "Card": {"allOf": [pay, fields(last4=text) | {"required": ["last4"]}]},
+        "Bank": {"allOf": [pay, fields(iban=text)]},
+    }
+    document = posting({"application/json": pay}, **components)
+    assert request_of(document, kind="card", last4="4242").body == b'{"kind":"card","last4":"4242"}'
+    top = import_tools(json.dumps(document).encode(), CONFIG)[0][0].input_schema
+    nested = fitted(document, {"pay": {"allOf": [pay], "description": "How."}, "card": card})
+    for schema in (top, nested["pay"]):
+        assert sorted(schema["properties"]) == ["iban", "kind", "last4"]
+        assert schema["properties"]["last4"]["description"] == f"For kind {'card' if mapping else 'Card'}."
+        assert "required" not in schema
+    assert sorted(nested["card"]["properties"]) == ["kind", "last4"]
+
+
+def test_an_upload_is_named_and_sent_as_multipart_in_the_documents_order():
+    text, file = {"type": "string"}, {"type": "string", "contentEncoding": "binary"}
+    document = posting({"application/json": fields(key=text), "multipart/form-data": fields(key=text, file=file)})
+    assert request_of(document, key="k").body == b'{"key":"k"}'
+    for url, sent in {
+        "data:text/csv;name=q3%20%C3%A9.csv;base64,YSxi": 'filename="q3 é.csv"\r\nContent-Type: text/csv\r\n\r\na,b',
+        "data:;filename=../a%22%0A.csv,a,b": 'filename="a%22%0A.csv"\r\nContent-Type: text/csv\r\n\r\na,b',
+    }.items():
+        body = request_of(document, file=url, key="k").body.decode()
+        assert body.index('name="key"') < body.index(sent)
+
+
+def test_a_data_url_picks_among_the_types_of_a_whole_body():
+    request = request_of(posting({"image/png": {}, "image/gif": {}}), body="data:image/gif;base64,R0lG")
+    assert (request.headers["content-type"], request.body) == ("image/gif", b"GIF")
+
+
+def test_accept_is_what_the_document_names():
+    def accept(*offered, **operation):
+        operation["responses"] = {"200": {"content": dict.fromkeys(offered)}, "404": {"content": {"a/json": {}}}}
+        return request_of({"openapi": "3.0.0", "paths": {"/": {"get": operation}}}).headers.get("accept")
+
+    assert accept("text/csv", "application/pdf") == "text/csv, application/pdf"
+    assert accept("text/csv", "application/json") == "application/json"
+    assert accept("*/*") is None
+    versioned = {"in": "header", "name": "Accept", "schema": {"default": "application/vnd.shop+json;version=2"}}
+    assert accept("application/json", parameters=[versioned]) == "application/vnd.shop+json;version=2"

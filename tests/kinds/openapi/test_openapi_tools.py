@@ -84,7 +84,7 @@ def test_the_admin_learns_what_was_skipped_and_what_is_lacking(web, platform):
     assert "defines 4 tools" in report
     assert "GET (1)" in report
     assert "orders (3)" in report
-    assert "Skipped PUT /notes: it refers to 'other.yaml#/Notes', outside the document" in report
+    assert "Skipped PUT /notes: it refers to 'other.yaml', which is missing" in report
     assert "credential 'shop_pass' has no value" in report
     assert web.requests == []
 
@@ -118,7 +118,10 @@ def test_a_document_at_a_url_passes_the_guard_and_names_its_server(web, shop, bu
     with pytest.raises(Invalid, match="allow_private_network"):
         shop(**remote, allow_private_network=False)
     shop(**remote)
-    assert [(each.target, each.headers["x-api-key"]) for each in web.requests] == [("/shop.yaml", None)]
+    assert {each.target: each.headers["x-api-key"] for each in web.requests} == {
+        "/shop.yaml": None,
+        "/other.yaml": None,
+    }
     buyer().call("delete_orders_id", id=1)
     assert (web.last.target, web.last.headers["x-api-key"]) == ("/v2/orders/1", "open-sesame")
 

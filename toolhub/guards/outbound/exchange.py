@@ -20,7 +20,7 @@ _FRAMING_BYTES = 256 * 1024
 #: Parsing fewer bytes than this is too quick to be worth timing.
 _TIMED_BYTES = 2048
 #: Repeated lines of these headers are joined into one list (RFC 9110, 5.3). For any other, the last line counts.
-_LISTS = (b"www-authenticate", b"content-encoding")
+_LISTS = (b"www-authenticate", b"content-encoding", b"link")
 #: A longer list starts afresh, since each line that is added copies it.
 _MAX_LIST_BYTES = 16 * 1024
 

@@ -26,10 +26,17 @@ _DEFAULT_TOKEN_SECONDS = 3240
 
 
 class Service:
-    def __init__(self, config: ServiceConfig, base_url: str, query: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        config: ServiceConfig,
+        base_url: str,
+        query: Mapping[str, str] | None = None,
+        *,
+        follow_redirects: bool = True,
+    ) -> None:
         url = URL(base_url)
         self._config = config
-        self._client = HttpClient(config)
+        self._client = HttpClient(config, follow_redirects=follow_redirects)
         self._origin, self._path = Origin.of(url), url.raw_path.rstrip("/")
         # Services echo their URLs, so a secret is sent only in an encoding that masking recognises.
         written = quote(urlsplit(base_url).query, safe=string.punctuation)

@@ -99,7 +99,7 @@ class HttpTool(Config):
         route = Route(
             method=self.method,
             path=routes.encoded_template(self.path),
-            parameters=parameters,
+            parameters={each: parameters[each] for each in (*properties, *parameters) if each in parameters},
             media_type=_MEDIA_TYPES.get(self.body_format, self.body_format) if has_body else "",
             body_argument=self.body_argument,
             select=self.select,

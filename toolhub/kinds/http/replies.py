@@ -13,9 +13,11 @@ from toolhub.contracts import CallContext, Placement, Result, ServiceFailure
 from toolhub.guards.outbound.exchange import Reply
 from toolhub.guards.outbound.settings import login_advice
 from toolhub.guards.secrets.masking import Redactor
+from toolhub.kinds.http.headers import meaningful_headers
 from toolhub.kinds.http.selection import select
 
 _ERROR_CHARACTERS = 2000
+_HEADER_CHARACTERS = 8000
 #: Only this much of an error page is read, since a regular expression holds the GIL until it is done.
 _PAGE_CHARACTERS = 100_000
 #: Models accept no other image types. SVG is treated as text.
@@ -36,6 +38,15 @@ class Replies:
         self._advice = {401: f" {login_advice(placement)}", 429: " Wait before you call again."}
 
     async def result(self, reply: Reply, context: CallContext, expression: str = "") -> Result:
+        result = await self._of_body(reply, context, expression)
+        if result.is_error or not (lines := meaningful_headers(reply)):
+            return result
+        headers = "\n".join(self._bounded(line, _HEADER_CHARACTERS) for line in lines)
+        if not reply.body:
+            return Result.of(f"{result.text} {headers}")
+        return result.with_note(f"The reply's headers:\n{headers}")
+
+    async def _of_body(self, reply: Reply, context: CallContext, expression: str) -> Result:
         text = await context.in_thread(self._read, reply) if len(reply.body) > _INLINE_BYTES else self._read(reply)
         if isinstance(text, Result):
             return text
@@ -66,8 +77,7 @@ class Replies:
         if reply.status >= 300:
             return Result.of(self.failure(reply), is_error=True)
         if not reply.body:
-            location = reply.header("location")
-            return Result.of(f"{_status(reply)}, with no content." + (f" Location: {location}" if location else ""))
+            return Result.of(f"{_status(reply)}, with no content.")
         media_type, encoding = _content_type(reply.headers.get(b"content-type", b""))
         if media_type in _IMAGES or media_type.startswith("audio/"):
             return Result([{"type": media_type.partition("/")[0], "data": _base64(reply), "mimeType": media_type}])

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, unquote
 
 from toolhub.contracts import JsonObject, ToolError
 from toolhub.kinds.http import bodies, styles
-from toolhub.kinds.http.routes import FORM, PLACEHOLDER, Parameter, Route
+from toolhub.kinds.http.routes import FORM, MULTIPART, PLACEHOLDER, Parameter, Route
 from toolhub.wording import quoted
 
 # Many servers decode a path before they resolve it, so escaping the slashes is not enough.
@@ -51,8 +51,18 @@ def build_request(route: Route, arguments: JsonObject, source_query: Collection[
         if route.body_argument in arguments:
             headers["content-type"], body = bodies.of_value(route.media_type, arguments[route.body_argument])
     elif route.media_type and (fields or not route.body_is_optional):
-        headers["content-type"], body = bodies.of_fields(route.media_type, fields)
+        headers["content-type"], body = _body_of(route, fields)
     return Request(target, headers, body)
+
+
+def _body_of(route: Route, fields: bodies.Fields) -> tuple[str, bytes]:
+    has_file = any(parameter.style == "file" and value is not None for parameter, value in fields)
+    media_type = MULTIPART if has_file and route.uploads_as_multipart else route.media_type
+    if media_type in (FORM, MULTIPART):
+        # Some services read the parts as they arrive, and need them in the declared order.
+        order = {parameter: index for index, parameter in enumerate(route.parameters.values())}
+        fields = sorted(fields, key=lambda field: order.get(field[0], -1))
+    return bodies.of_fields(media_type, fields)
 
 
 def _filled_path(route: Route, arguments: JsonObject) -> str:

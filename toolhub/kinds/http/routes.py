@@ -42,6 +42,8 @@ class Route(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     parameters: dict[str, Parameter] = {}
     #: The body's media type. It is empty when there is no body.
     media_type: str = ""
+    #: The body is multipart in place of `media_type` when the call gives a file.
+    uploads_as_multipart: bool = False
     #: The argument that is the whole body, where the body is not made of fields.
     body_argument: str = ""
     #: No body is sent when no argument goes there.

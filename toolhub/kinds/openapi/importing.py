@@ -16,9 +16,10 @@ from toolhub.guards.outbound.addresses import is_plainly_private
 from toolhub.guards.outbound.client import Origin
 from toolhub.kinds.http import routes
 from toolhub.kinds.openapi.config import ImportedTool, OpenApiConfig
+from toolhub.kinds.openapi.linking import Linked, joined
 from toolhub.kinds.openapi.operations import Conversion, Operation, safe_name
 from toolhub.kinds.openapi.reading import parse_document
-from toolhub.kinds.openapi.references import Unusable, followed
+from toolhub.kinds.openapi.references import FILES, Unusable, followed
 from toolhub.wording import did_you_mean, quoted
 
 MAX_OPERATIONS = 20_000
@@ -30,14 +31,14 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 
 
 def import_tools(content: bytes, config: OpenApiConfig) -> tuple[list[ToolSpec], list[str]]:
-    """Return the tools, and notes on what was skipped or is still needed."""
-    return _import(parse_document(content), config)
+    """Return the tools of a document in one file, and notes on what was skipped or is still needed."""
+    return _import(parse_document(content) | {FILES: {}}, config)
 
 
-def import_encoded(content: bytes, pickled_config: bytes) -> tuple[list[bytes], list[str]]:
-    """The same for a compute process. Each tool is JSON of its own, so that the server decodes them in short steps."""
+def import_encoded(document: bytes, files: dict[str, Linked], pickled_config: bytes) -> tuple[list[bytes], list[str]]:
+    """The same for what `gather` read. Each tool is JSON of its own, so that the server decodes them in short steps."""
     try:
-        tools, notes = import_tools(content, pickle.loads(pickled_config))
+        tools, notes = _import(joined(document, files), pickle.loads(pickled_config))
     except ToolError as error:
         raise ValueError(str(error)) from None
     return [msgspec.json.encode(each) for each in tools], notes
@@ -82,8 +83,11 @@ def _import(document: JsonObject, config: OpenApiConfig) -> tuple[list[ToolSpec]
 
 
 def _operations(document: JsonObject, notes: list[str]) -> Iterator[Operation]:
-    paths = document.get("paths")
-    for path, given in paths.items() if isinstance(paths, dict) else ():
+    try:
+        paths = followed(document, document.get("paths"))
+    except Unusable as reason:
+        raise ToolError(f"The document's list of paths cannot be read: {reason}.") from None
+    for path, given in paths.items():
         if path.startswith("x-"):
             continue
         try:
@@ -93,7 +97,10 @@ def _operations(document: JsonObject, notes: list[str]) -> Iterator[Operation]:
             continue
         for key, node in item.items():
             if key.upper() in get_args(routes.Method) and isinstance(node, dict):
-                yield Operation(document, path, cast(routes.Method, key.upper()), node, item)
+                try:
+                    yield Operation(document, path, cast(routes.Method, key.upper()), followed(document, node), item)
+                except Unusable as reason:
+                    notes.append(f"Skipped {key.upper()} {path}: {reason}.")
             elif key.upper() in (*get_args(routes.Method), "TRACE", "QUERY"):
                 notes.append(f"Skipped {key.upper()} {path}: it is not an operation that Toolhub can call.")
 

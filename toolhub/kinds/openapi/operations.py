@@ -11,8 +11,10 @@ from toolhub.contracts import JsonObject
 from toolhub.guards.outbound.settings import is_settable_header
 from toolhub.kinds.http import routes
 from toolhub.kinds.http.routes import Parameter, Route
-from toolhub.kinds.openapi import schemas
+from toolhub.kinds.openapi import media_types, schemas
+from toolhub.kinds.openapi.fitting import fitted
 from toolhub.kinds.openapi.references import Unusable, followed
+from toolhub.kinds.openapi.subtypes import with_subtypes
 from toolhub.wording import quoted, skeleton
 
 _PLACES = {"path": "path", "query": "query", "header": "header", "cookie": "cookie", "formData": "body"}
@@ -21,7 +23,6 @@ _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv":
 _CREDENTIAL = re.compile(
     r"x?(api(key|token|secret)|(access|auth|oauth|bearer|private)token|clientsecret)|(proxy)?authorization|.*apikey"
 )
-_ONE_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w-]+=[\w.-]+)*", re.ASCII)
 _SIGNS = {"<=": "_lte", ">=": "_gte", "<": "_lt", ">": "_gt", "!": "_not"}
 _MAX_ARGUMENT_NAME = 60
 MAX_ARGUMENTS = 2000
@@ -111,10 +112,10 @@ class Conversion:
             method=operation.method,
             path=routes.encoded_template(routes.PLACEHOLDER.sub(lambda match: f"{{{in_path[match[1]]}}}", template)),
             parameters=self._parameters,
-            accept=self._accept(),
+            accept=self._accept(given),
             **body,
         )
-        schema = {"type": "object", "properties": schemas.fitted(document, self._schemas)}
+        schema = {"type": "object", "properties": fitted(document, self._schemas)}
         return route, {**schema, "required": self._required} if self._required else schema
 
     def _add_parameter(self, node: JsonObject) -> str:
@@ -149,8 +150,10 @@ class Conversion:
         if (place, name) in self.filled:
             return True
         document = self.operation.document
-        schemes = document.get("securityDefinitions") or (document.get("components") or {}).get("securitySchemes") or {}
-        keys = [(each.get("in"), str(each.get("name")).lower()) for each in schemes.values() if isinstance(each, dict)]
+        components = followed(document, document.get("components"))
+        named = followed(document, document.get("securityDefinitions") or components.get("securitySchemes"))
+        schemes = [followed(document, each) for each in named.values()]
+        keys = [(each.get("in"), str(each.get("name")).lower()) for each in schemes]
         if (place, name) not in keys and (place == "body" or not _CREDENTIAL.fullmatch(skeleton(name))):
             return False
         if required:
@@ -172,50 +175,73 @@ class Conversion:
                 body = {**each, "content": dict.fromkeys(consumes or [routes.JSON], each)}
         if not body.get("content"):
             return {}
-        offered = min(body["content"], key=_preference)
-        media = body["content"][offered] or {}
-        schema = schemas.merged(document, media.get("schema"))
+        content = {name: followed(document, each) for name, each in body["content"].items()}
+        offered = min(content, key=media_types.preference)
+        media = content[offered]
+        schema = with_subtypes(document, media.get("schema"))
         media_type = _media_type(offered, schema)
         required = body.get("required") is True
         structured = routes.is_json(media_type) or media_type in (routes.FORM, routes.MULTIPART)
         properties = schemas.writable_properties(document, schema)
         is_open = any(schema.get(each) for each in ("oneOf", "anyOf", "additionalProperties", "patternProperties"))
         if structured and properties and not is_open and schema.get("type") != "array":
-            self._add_fields(properties, schemas.required_of(schema), media, media_type, required)
-            return {"media_type": media_type, "body_is_optional": not required}
-        if not structured and not schemas.is_file(schema):
-            schema = {"type": "string", "description": f"The request's body, as {media_type}."}
+            uploads, encodings = self._uploads(content)
+            for name, given in (properties | uploads).items():
+                is_part = name in uploads or media_type == routes.MULTIPART
+                encoding = (encodings if is_part else media.get("encoding") or {}).get(name) or {}
+                needed = name in schemas.required_of(schema)
+                self._add_field(name, given, encoding, routes.MULTIPART if is_part else media_type, needed, required)
+            switches = bool(uploads) and media_type != routes.MULTIPART
+            return {"media_type": media_type, "body_is_optional": not required, "uploads_as_multipart": switches}
+        if not structured:
+            # The caller's data URL picks among several types of content.
+            media_type = ", ".join(each for each in content if not routes.is_json(each))
+            if not schemas.is_file(schema):
+                is_text = media_types.is_text(offered) or schema.get("format") in ("byte", "base64")
+                schema = {
+                    "type": "string" if is_text else "file",
+                    "description": f"The request's body, as {media_type}.",
+                }
         whole = {"description": body.get("description"), **schema}
         return {"media_type": media_type, "body_argument": self._add("body", "request", whole, required=required)}
 
-    def _add_fields(
-        self, properties: JsonObject, needed: list[str], media: JsonObject, media_type: str, body_required: bool
-    ) -> None:
+    def _uploads(self, content: JsonObject) -> tuple[JsonObject, JsonObject]:
+        """Return the files of the multipart body, which no other type of body can carry, and its parts' encodings."""
         document = self.operation.document
+        media = next((each for name, each in content.items() if media_types.essence(name) == routes.MULTIPART), {})
+        properties = schemas.writable_properties(document, with_subtypes(document, media.get("schema")))
+        encodings = media.get("encoding") or {}
+        uploads = {}
         for name, given in properties.items():
-            schema = schemas.merged(document, given)
-            encoding = (media.get("encoding") or {}).get(name) or {}
-            declared = encoding.get("contentType", "") if media_type == routes.MULTIPART else ""
-            part_type = declared if _ONE_MEDIA_TYPE.fullmatch(declared) else ""
+            schema, declared = schemas.merged(document, given), (encodings.get(name) or {}).get("contentType", "")
             # In 3.1, a file is a part whose schema says nothing of it.
             if declared and not routes.is_json(declared) and schema.keys() <= {"title", "description"}:
-                given = schema = {**schema, "format": "binary"}
-            if media_type == routes.MULTIPART and (
-                schemas.is_file(schema) or schemas.is_file(schemas.merged(document, schema.get("items")))
-            ):
-                parameter = Parameter("body", name, "file", media_type=part_type)
-            elif "style" in encoding or "explode" in encoding:
-                parameter = Parameter("body", name, *_style_of(encoding, "body"))
-            elif media_type == routes.FORM and (
-                schema.get("type") == "object" or routes.is_json(encoding.get("contentType", ""))
-            ):
-                parameter = Parameter("body", name, "json")
-            else:
-                parameter = Parameter("body", name, media_type=part_type)
-            if name in needed and not body_required:
-                note = f"Required with any other field of the body. {schema.get('description') or ''}"
-                given = {**schema, "description": note}
-            self._parameters[self._add(name, "body", given, required=body_required and name in needed)] = parameter
+                uploads[name] = {**schema, "format": "binary"}
+            elif schemas.holds_files(document, schema):
+                uploads[name] = given
+        return uploads, encodings
+
+    def _add_field(
+        self, name: str, given: Any, encoding: JsonObject, media_type: str, needed: bool, body_required: bool
+    ) -> None:
+        document = self.operation.document
+        schema = schemas.merged(document, given)
+        declared = encoding.get("contentType") or schema.get("contentMediaType") or ""
+        part_type = declared if media_type == routes.MULTIPART and media_types.ONE_TYPE.fullmatch(declared) else ""
+        if media_type == routes.MULTIPART and schemas.holds_files(document, schema):
+            parameter = Parameter("body", name, "file", media_type=part_type)
+        elif "style" in encoding or "explode" in encoding:
+            parameter = Parameter("body", name, *_style_of(encoding, "body"))
+        elif media_type == routes.FORM and (
+            schema.get("type") == "object" or routes.is_json(encoding.get("contentType", ""))
+        ):
+            parameter = Parameter("body", name, "json")
+        else:
+            parameter = Parameter("body", name, media_type=part_type)
+        if needed and not body_required:
+            note = f"Required with any other field of the body. {schema.get('description') or ''}"
+            given = {**(given if isinstance(given, dict) else {}), "description": note}
+        self._parameters[self._add(name, "body", given, required=body_required and needed)] = parameter
 
     def _add(self, name: str, place: str, schema: Any, *, required: bool) -> str:
         """Add an argument under a unique name that hosts accept."""
@@ -231,15 +257,22 @@ class Conversion:
         self._required += [argument] if required else []
         return argument
 
-    def _accept(self) -> str:
-        """Return the Accept header. It asks for JSON where the operation offers that among other types."""
+    def _accept(self, parameters: list[JsonObject]) -> str:
+        """Return the Accept header: what a parameter of that name says, or else a type that the replies have."""
+        document = self.operation.document
+        for each in reversed(parameters):
+            if (each["in"], str(each["name"]).lower()) == ("header", "accept"):
+                schema = schemas.merged(document, each.get("schema", each))
+                given = schema.get("default", schema.get("const"))
+                values = [given] if given else schemas.listed(schema.get("enum")) or [each.get("example")]
+                if header := media_types.accept_header([str(value) for value in values]):
+                    return header
         offered = self.operation.media_types("produces")
-        responses = self.operation.node.get("responses")
-        for status, response in responses.items() if isinstance(responses, dict) else ():
-            with contextlib.suppress(Unusable):
+        with contextlib.suppress(Unusable):
+            for status, response in followed(document, self.operation.node.get("responses")).items():
                 if status.startswith("2"):
-                    offered += followed(self.operation.document, response).get("content") or ()
-        return min(filter(routes.is_json, offered), key=len, default="")
+                    offered += followed(document, response).get("content") or ()
+        return media_types.accept_header(offered)
 
 
 def safe_name(text: str) -> str:
@@ -256,14 +289,8 @@ def _style_of(node: JsonObject, place: routes.Place) -> tuple[routes.Style, bool
     return style, bool(node.get("explode", style == "form"))
 
 
-def _preference(media_type: str) -> int:
-    essence = media_type.partition(";")[0].strip().lower()
-    liked = (routes.JSON, "application/merge-patch+json", "*/*", "+json", routes.FORM, routes.MULTIPART)
-    return next((rank for rank, each in enumerate(liked) if essence.endswith(each)), len(liked))
-
-
 def _media_type(offered: str, schema: JsonObject) -> str:
-    essence = offered.partition(";")[0].strip().lower()
-    if "*" in essence and not schemas.is_file(schema):
+    essence = media_types.essence(offered)
+    if essence in ("*/*", "application/*", "application/*+json") and not schemas.is_file(schema):
         return routes.JSON
     return essence if essence in (routes.FORM, routes.MULTIPART) else offered

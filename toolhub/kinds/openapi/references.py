@@ -1,4 +1,4 @@
-"""Follows `$ref` within one document. A reference to a file or URL is never followed."""
+"""Follows `$ref` within a document and the files that were read with it."""
 
 from typing import Any
 from urllib.parse import unquote
@@ -6,6 +6,8 @@ from urllib.parse import unquote
 from toolhub.contracts import JsonObject
 from toolhub.wording import quoted
 
+#: Under this key, a document holds its other files by name. A file that cannot be used is an Unusable.
+FILES = "x-toolhub-files"
 _MAX_HOPS = 20
 
 
@@ -21,6 +23,8 @@ def followed(document: JsonObject, node: Any) -> JsonObject:
         if "$ref" not in node:
             return node
         target = _target(document, node["$ref"])
+        if not isinstance(target, dict | bool):
+            raise Unusable(f"it refers to {_shown(node['$ref'])}, which is not a mapping")
         beside = {key: value for key, value in node.items() if key != "$ref"}
         if extends(node):
             return {**beside, "allOf": [target, *beside.get("allOf", ())]}
@@ -33,15 +37,30 @@ def extends(reference: JsonObject) -> bool:
     return "properties" in reference or "allOf" in reference or isinstance(reference.get("required"), list)
 
 
-def _target(document: JsonObject, reference: Any) -> Any:
+def _target(document: JsonObject, reference: Any, hops: int = 0) -> Any:
     if not isinstance(reference, str):
         raise Unusable("one of its references is not text")
-    if not reference.startswith("#/"):
-        raise Unusable(f"it refers to {quoted(reference)}, outside the document; bundle the document into one file")
-    node: Any = document
+    if hops > _MAX_HOPS:
+        raise Unusable("its references lead in a circle")
+    name, _, pointer = reference.partition("#")
+    if name and name not in document.get(FILES, ()):
+        raise Unusable(f"it refers to {_shown(reference)}, outside the document and its own folder or origin")
+    node: Any = document[FILES][name] if name else document
+    if isinstance(node, Unusable):
+        raise Unusable(f"it refers to {_shown(name)}, which {node}")
     try:
-        for part in unquote(reference).split("/")[1:]:
-            node = node[int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")]
+        if not (pointer.startswith("/") or (name and not pointer)):
+            raise LookupError
+        for part in unquote(pointer).split("/")[1:]:
+            key = int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")
+            # A whole section, such as the schemas, may be in a file of its own.
+            if isinstance(node, dict) and key not in node and "$ref" in node:
+                node = _target(document, node["$ref"], hops + 1)
+            node = node[key]
     except (LookupError, TypeError, ValueError):
-        raise Unusable(f"it refers to {quoted(reference)}, which the document lacks") from None
+        raise Unusable(f"it refers to {_shown(reference)}, which the document lacks") from None
     return node
+
+
+def _shown(reference: str) -> str:
+    return quoted(reference.removesuffix("#"), 200)

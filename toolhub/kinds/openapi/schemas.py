@@ -1,11 +1,9 @@
-"""Rewrites a document's schemas as plain JSON Schema 2020-12, small enough for a model.
+"""Reads a document's schemas, and rewrites their rules as plain JSON Schema 2020-12.
 
 The result never refuses a value that the document allows. What it leaves out, the service checks.
 """
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import jsonschema_rs
@@ -14,22 +12,11 @@ import msgspec
 from toolhub.contracts import JsonObject
 from toolhub.kinds.openapi.references import Unusable, extends, followed
 
-#: About 2,000 tokens for the arguments of one tool.
-BUDGET_BYTES = 8000
-#: These are tried in turn while they fit. Each is the levels of nested objects, and the characters of a description.
-_DETAIL = tuple((depth, 240) for depth in range(9))
-_FALLBACK_DETAILS = ((0, 100), (0, 0), (-1, 0))
-_NESTED_DESCRIPTION = 100
 _MAX_LITERAL_BYTES = 2000
 _MAX_PARTS = 200
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
-_FILE_NOTE = "The content as text, or as a URL of the form data:image/png;base64,..."
-
-
-class _TooLarge(Exception):
-    pass
 
 
 def shortened(given: Any, limit: int) -> str:
@@ -46,12 +33,12 @@ def merged(document: JsonObject, schema: Any) -> JsonObject:
     parts = [followed(document, schema)]
     if "allOf" not in parts[0]:
         return parts[0]
-    seen = {_identity(schema)}
+    seen = {identity_of(schema)}
     whole: JsonObject = {}
     properties: JsonObject = {}
     for part in parts:
-        for each in _listed(part.get("allOf")):
-            if (identity := _identity(each)) not in seen:
+        for each in listed(part.get("allOf")):
+            if (identity := identity_of(each)) not in seen:
                 seen.add(identity)
                 parts.append(followed(document, each))
         if len(parts) > _MAX_PARTS:
@@ -71,7 +58,7 @@ def properties_of(schema: JsonObject) -> JsonObject:
 
 
 def required_of(schema: JsonObject) -> list[str]:
-    return [name for name in _listed(schema.get("required")) if isinstance(name, str)]
+    return [name for name in listed(schema.get("required")) if isinstance(name, str)]
 
 
 def writable_properties(document: JsonObject, schema: JsonObject) -> JsonObject:
@@ -80,105 +67,50 @@ def writable_properties(document: JsonObject, schema: JsonObject) -> JsonObject:
 
 
 def is_file(schema: JsonObject) -> bool:
-    binary = schema.get("format") == "binary" or ("contentMediaType" in schema and "contentEncoding" not in schema)
-    return binary or schema.get("type") == "file"
+    encoding = schema.get("contentEncoding", "binary" if "contentMediaType" in schema else "")
+    return "binary" in (encoding, schema.get("format")) or "file" in (schema.get("type"), schema.get("format"))
 
 
-def fitted(document: JsonObject, arguments: Mapping[str, Any]) -> JsonObject:
-    """Return each argument's schema, in as much detail as the budget allows for all of them."""
-
-    def attempt(depth: int, characters: int) -> JsonObject | None:
-        rewriter = _Rewriter(document, room=BUDGET_BYTES // 10 + len(arguments))
-        try:
-            schemas = {name: rewriter.rewrite(each, depth, characters, ()) for name, each in arguments.items()}
-        except _TooLarge:
-            return None
-        return schemas if depth < 0 or len(msgspec.json.encode(schemas)) <= BUDGET_BYTES else None
-
-    best = None
-    for detail in _DETAIL:
-        deeper = attempt(*detail)
-        if deeper is None or deeper == best:
-            break
-        best = deeper
-    for detail in _FALLBACK_DETAILS:
-        best = attempt(*detail) if best is None else best
-    return best or {}
+def holds_files(document: JsonObject, schema: JsonObject) -> bool:
+    """Tell whether a schema is a file or a list of files, alone or as one of its branches."""
+    forms = [schema, *(merged(document, each) for each in listed(schema.get("oneOf") or schema.get("anyOf")))]
+    return any(is_file(each) or is_file(merged(document, each.get("items"))) for each in forms)
 
 
-@dataclass
-class _Rewriter:
-    document: JsonObject
-    #: The number of schemas that may still be written. It ends an expansion that could never fit.
-    room: int
-
-    def rewrite(self, given: Any, depth: int, characters: int, above: tuple[Any, ...]) -> JsonObject:
-        self.room -= 1
-        if self.room < 0:
-            raise _TooLarge
-        schema = merged(self.document, given)
-        result = _own_rules(schema) if depth >= 0 else _type_of(schema)
-        description = shortened(schema.get("description") or schema.get("title"), characters)
-        if description := f"{description} {_FILE_NOTE}".lstrip() if is_file(schema) else description:
-            result["description"] = description
-        # A recursive schema is expanded only once.
-        identity = _identity(given)
-        if depth < 0 or identity in above or len(above) > 30:
-            return result
-        inner = functools.partial(
-            self.rewrite, characters=min(characters, _NESTED_DESCRIPTION), above=(*above, identity)
-        )
-        if isinstance(schema.get("items"), dict) and "prefixItems" not in schema:
-            result["items"] = inner(schema["items"], depth)
-        # Branches that were cut short may overlap, so `oneOf` becomes `anyOf`.
-        if branches := [inner(each, depth) for each in _listed(schema.get("oneOf") or schema.get("anyOf"))]:
-            branches += [{"type": "null"}] if _is_nullable(schema) else []
-            result["anyOf"] = [each for i, each in enumerate(branches) if each not in branches[:i]]
-        if depth > 0:
-            if properties := writable_properties(self.document, schema):
-                result["properties"] = {name: inner(each, depth - 1) for name, each in properties.items()}
-            if required := [name for name in dict.fromkeys(required_of(schema)) if name in properties]:
-                result["required"] = required
-            others = schema.get("additionalProperties")
-            if isinstance(others, dict) and "patternProperties" not in schema:
-                result["additionalProperties"] = inner(others, depth - 1)
-        return result
-
-
-def _identity(schema: Any) -> str | int:
+def identity_of(schema: Any) -> str | int:
     return str(schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema and not extends(schema) else id(schema)
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _is_nullable(schema: JsonObject) -> bool:
+def is_nullable(schema: JsonObject) -> bool:
     return schema.get("nullable") is True or schema.get("x-nullable") is True
 
 
-def _type_of(schema: JsonObject) -> JsonObject:
+def type_of(schema: JsonObject) -> JsonObject:
     named = schema.get("type")
-    types = [each for each in _TYPES if each == named or each in _listed(named)]
+    types = [each for each in _TYPES if each == named or each in listed(named)]
     if is_file(schema):
         types = ["string"]
     elif schema.get("format") == "int-or-string":
         types = ["string", "integer"]
-    if types and _is_nullable(schema) and "null" not in types:
+    if types and is_nullable(schema) and "null" not in types:
         types.append("null")
     return {"type": types[0] if len(types) == 1 else types} if types else {}
 
 
-def _own_rules(schema: JsonObject) -> JsonObject:
-    rules = _type_of(schema)
+def own_rules(schema: JsonObject) -> JsonObject:
+    rules = type_of(schema)
     if is_file(schema):
         return rules
-    choices = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
+    choices = [schema["const"]] if "const" in schema else listed(schema.get("enum"))
     if rules.get("type") in ("string", ["string", "null"]):
         # YAML reads an unquoted 1 or true as a number or boolean, although text was meant.
         choices = [msgspec.json.encode(each).decode() if isinstance(each, int | float) else each for each in choices]
     if choices and _is_small(choices) and rules.get("type") != "array":
-        nullable = _is_nullable(schema) or "null" in _listed(rules.get("type"))
+        nullable = is_nullable(schema) or "null" in listed(rules.get("type"))
         rules["enum"] = [*choices, None] if nullable and None not in choices else choices
     if schema.get("default") is not None and _is_small(schema["default"]):
         rules["default"] = schema["default"]

@@ -156,7 +156,7 @@ class _Calls:
             step.fate = "failed"
             raise
         step.fate = "done"
-        return result.text if result.structured is None else result.structured
+        return result.without_notes().text if result.structured is None else result.structured
 
     async def finish(self) -> None:
         """Wait for running calls, since a script that succeeds must not leave a change half made."""

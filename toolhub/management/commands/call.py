@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
+from toolhub.contracts.calls import NOTE
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.management.client import ClientCommand, add_server_arguments
@@ -35,7 +36,12 @@ class Command(ClientCommand):
         if options["json"]:
             show(json.dumps(wire_form(result), indent=2))
         else:
+            # Notes go to standard error, so that the data can be piped on.
+            notes = [block for block in result.content if block.type == "text" and NOTE in (block.meta or ())]
+            result.content = [block for block in result.content if block not in notes]
             show(text_of(result), sys.stderr if result.is_error else sys.stdout)
+            for note in notes:
+                show(note.text, sys.stderr)
         if result.is_error:
             sys.exit(1)
 
