@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("toolhub", "0007_submission"),
+        ("toolhub", "0010_key_maker_and_rotation"),
     ]
 
     operations = [
