@@ -1,16 +1,20 @@
 import csv
+import html
 import io
 import re
 import time
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection, transaction
 
 from toolhub.models import ApiKey
 from toolhub.runtime.log.entries import LogEntry
 from toolhub.runtime.log.storing import store
 from toolhub.services.inputs.parsing import parse
+from toolhub.services.inputs.tenants import GrantTerms, NewKey, TenantSettings
 from toolhub.services.reports.call_log import CallFilter, find_calls
+from toolhub.services.tenants import grants, keys, tenants
 
 
 def log(tenant, count=1, **fields):
@@ -75,3 +79,71 @@ def test_a_filter_does_not_read_the_whole_log(platform, make_tenant, wanted):
 def test_calls_are_found_by_a_key_that_is_gone(admin, make_tenant):
     log(make_tenant(), key_id=77, caller="purged")
     assert "<td>purged</td>" in admin.get("/admin/toolhub/call/?key=77").text
+
+
+def test_a_call_is_found_by_whatever_its_user_can_tell(admin, log_in, platform, make_source, make_tenant):
+    make_source("billing", prefix="bill", tools={"refund": {}, "list": {}})
+    tenant, other = make_tenant(tools=["billing/*"]), make_tenant(tools=["billing/*"])
+    grants.update_grant(platform, grants.find_grant(tenant, "billing/list"), GrantTerms(name="invoices"))
+    user = User.objects.create(username="ada", last_name="Lovelace", email="countess@example.com")
+    key = ApiKey.objects.create(tenant=tenant, user=user, name="Notebook", hint="thk_AbCd1234")
+    reason = "The service answered HTTP 502. " + "Bad gateway. " * 10 + "Ask the payments team."
+    log(tenant, caller="ada: Notebook", key_id=key.pk, tool="billing/refund", outcome="error", message=reason)
+    log(tenant, caller="old", tool="billing/list", outcome="limited", at=time.time() - 1000)
+    log(tenant, caller="typo", tool="refnud", outcome="denied")
+    log(other, caller="other", tool="billing/list")
+
+    def callers(client=admin, **query):
+        page = client.get("/admin/toolhub/call/", query).text
+        return set(re.findall(r">(ada|old|typo|other)(?:: Notebook)?</td>", page))
+
+    for words in (
+        *("bill_refund", "mcp__toolhub__bill_refund", "mcp_toolhub_bill_refund", "toolhub.bill_refund"),
+        *("ADA", "Lovelace", "countess@example.com", "notebook", "thk_Ab", "thk_AbCd1234…", "thk_AbCd1234AndTheRest"),
+        *("payments gateway", "ada 502"),
+    ):
+        assert callers(search=words) == {"ada"}, words
+    assert callers(search="toolhub:invoices") == callers(tool="invoices") == {"old"}
+    assert callers(search="mcp__toolhub__refnud") == {"typo"}
+    assert callers(outcome="any_failure") == {"ada", "old", "typo"}
+    assert callers(outcome="any_failure", minutes=15, source="billing") == {"ada"}
+    assert callers(search="ada 404") == callers(log_in(other), search="Lovelace") == set()
+    assert reason in admin.get("/admin/toolhub/call/").text
+
+    token = keys.create_key(platform, None, NewKey(), provisioning=True).token
+    query = {"search": "bill_refund Lovelace", "outcome": "any_failure", "minutes": 15}
+    found = admin.get("/api/v1/calls/", query, headers={"Authorization": f"Bearer {token}"}).json()["results"]
+    assert [each["message"] for each in found] == [reason]
+
+
+@pytest.mark.once
+def test_an_invalid_filter_gives_the_same_error_on_export(admin, make_tenant):
+    log(make_tenant(), caller="anyone")
+    for query in ("key=seven", "since=yesterday", "outcome=broken", "minutes=0", f"tenant={'x' * 101}"):
+        listed, exported = (admin.get(f"/admin/toolhub/call/{path}?{query}") for path in ("", "export/"))
+        errors = [re.findall(r'class="th-error"[^>]*>([^<]+)', each.text) for each in (listed, exported)]
+        assert errors[0] == errors[1] != [], query
+        assert (exported.status_code, "anyone" in exported.text) == (400, False)
+
+
+@pytest.mark.once
+def test_each_figure_of_the_dashboard_links_to_its_calls(admin, make_tenant):
+    tenant = make_tenant()
+    log(tenant, outcome="error", caller="was earlier", at=time.time() - 3 * 86400)
+    for outcome in ("ok", "error", "denied", "waiting"):
+        log(tenant, outcome=outcome, caller=f"was {outcome}")
+    links = re.findall(r'<a class="th-card" href="([^"]+)"><span[^>]*>([^<]+)', admin.get("/admin/").text)
+    found = {name: set(re.findall(r">was (\w+)<", admin.get(html.unescape(to)).text)) for to, name in links}
+    assert [found[name] for name in ("Calls", "Errors", "Refused")] == [{"ok", "error"}, {"error"}, {"denied"}]
+
+
+@pytest.mark.once
+def test_the_history_says_what_changed_in_words(admin, platform, make_tenant):
+    tenant = make_tenant()
+    for settings in ({"suspended": True}, {"suspended": False, "daily_quota": 5}):
+        tenants.update_tenant(platform, tenant, TenantSettings(**settings))
+    listed = admin.get("/admin/toolhub/change/").text
+    assert f">suspended tenant {tenant}<" in listed
+    assert f">resumed and changed daily quota of tenant {tenant}<" in listed
+    page = admin.get(f"/admin/toolhub/change/{tenant.changes.first().pk}/change/").text
+    assert re.findall(r"<td[^>]*>([^<]+)</td>", page.partition("Suspended<")[2])[:2] == ["yes", "no"]

@@ -67,6 +67,110 @@ def test_a_refusal_in_the_admin_gives_the_caller_its_reason(guarded, admin_clien
     assert file.read_text() == "one\n"
 
 
+@pytest.fixture
+def all_guarded(make_tenant, connect, file):
+    roots = {"docs": {"path": str(file.parent), "writable": True}}
+    return connect(make_tenant(tools=["files/*"], roots=roots, approval=["files/*"]))
+
+
+def tree(folder):
+    return {each: each.is_file() and each.read_bytes() for each in folder.rglob("*")}
+
+
+@pytest.mark.once
+def test_a_change_of_files_runs_as_it_was_shown_or_not_at_all(all_guarded, api, file):
+    folder = file.parent
+    (folder / "box").mkdir()
+    (folder / "box/b.txt").write_text("bee\n")
+    every = {"old_text": "one", "new_text": "1", "replace_all": True}
+    over = {"source": "box/b.txt", "destination": "a.txt", "overwrite": True}
+    cases = [
+        ("edit_file", {"path": "a.txt", "edits": [every]}, "-one\n+1", "a.txt"),
+        ("write_file", {"path": "a.txt", "content": "new\n"}, "-one\n+new", "a.txt"),
+        (
+            "write_file",
+            {"path": "c/c.txt", "content": "sea"},
+            "create c/c.txt (3 bytes).\n@@ -0,0 +1,1 @@\n+sea",
+            "c/c.txt",
+        ),
+        ("copy_file", over, "-one\n+bee", "box/b.txt"),
+        ("move_file", over, "move box/b.txt", "a.txt"),
+        ("delete_file", {"path": "a.txt"}, "delete a.txt (4 bytes).\n@@ -1,1 +0,0 @@\n-one", "a.txt"),
+        ("delete_file", {"path": "c", "recursive": True}, "-c/c.txt", "c/unseen.txt"),
+    ]
+    for tool, arguments, shown, changed in cases:
+        file.write_text("one\n")
+        before = tree(folder)
+        stale = ask(all_guarded, tool, arguments)
+        assert shown in api(f"GET approvals/{stale}/")["preview"]
+        assert tree(folder) == before
+
+        (folder / changed).parent.mkdir(exist_ok=True)
+        (folder / changed).write_text("one\nand one more\n")
+        before, fresh = tree(folder), ask(all_guarded, tool, arguments)
+        api(f"POST approvals/{stale}/approve/", {})
+        assert "Nothing was changed" in all_guarded.error("get_job", job_id=stale)
+        assert tree(folder) == before
+        api(f"POST approvals/{fresh}/approve/", {})
+        all_guarded.call("get_job", job_id=fresh)
+        assert tree(folder) != before
+
+
+@pytest.mark.once
+def test_an_approver_sees_every_change_in_red_and_green(guarded, api, admin_client, file):
+    wide, huge = "x" * 900, "y" * 2_000_000
+    file.write_text(f"{wide} one\n{huge} one {huge}\n" + "one\n-\n" * 60)
+    job_id = ask(guarded, arguments=EDIT | {"edits": [{"old_text": "one", "new_text": "two", "replace_all": True}]})
+    page = admin_client.get(f"/admin/approvals/{job_id}/").text
+    assert f'<del class="danger">-{wide} one</del>' in page
+    assert "yy two yy" in page
+    assert page.count('<ins class="good">') == page.count('<del class="danger">') == 62
+    assert re.search(r">Refuse</button>\s*<button [^>]*>Approve<", page)
+
+
+def test_a_call_does_not_run_on_other_terms_than_it_waited_on(make_source, make_tenant, connect, platform, api):
+    with WebService() as web:
+        tools = {"pay": {"method": "POST", "path": "/{account}/{sum}"}}
+        settings = {"kind": "http", "allow_private_network": True, "tools": tools}
+        make_source("bank", base_url=web.url, **settings)
+        host = connect(make_tenant(tools=["bank/*"], approval=["bank/*"]))
+
+        def fix(account):
+            terms = GrantTerms(fixed_arguments={"account": account})
+            grants.update_grant(platform, grants.find_grant(host.tenant, "bank/pay"), terms)
+
+        fix("ours")
+        for change in (lambda: fix("theirs"), lambda: make_source("bank", base_url=f"{web.url}/v2", **settings)):
+            host = connect(host.tenant)
+            job_id = ask(host, "pay", {"sum": "5"})
+            change()
+            api(f"POST approvals/{job_id}/approve/", {})
+            assert "changed while the call waited" in host.error("get_job", job_id=job_id)
+    assert web.requests == []
+
+
+def test_only_a_call_that_succeeded_is_shown_as_done(guarded, api, admin_client, file):
+    def shown(job_id):
+        page = admin_client.get(f"/admin/toolhub/job/{job_id}/change/").text
+        job = api(f"GET jobs/{job_id}/")
+        assert job_id in admin_client.get(f"/admin/toolhub/job/?state={job['status']}").text
+        return re.search(r'"th-badge (\w+)">([^<]+)', page).groups(), api(f"GET calls/{job['call_id']}/")["outcome"]
+
+    refused, good, bad = (
+        ask(guarded, arguments=EDIT | {"edits": [{"old_text": "one", "new_text": new}]}) for new in "abc"
+    )
+    assert shown(refused) == (("warning", "Waiting for approval"), "waiting")
+    assert 'data-job-state="waiting"' in admin_client.get(f"/admin/toolhub/job/{refused}/change/").text
+    api(f"POST approvals/{refused}/refuse/", {"reason": "No."})
+    for each in (good, bad):
+        api(f"POST approvals/{each}/approve/", {})
+        guarded.try_call("get_job", job_id=each)
+    assert shown(refused) == (("warning", "Refused"), "denied")
+    assert shown(good) == (("good", "Done"), "ok")
+    assert shown(bad) == (("danger", "Failed"), "error")
+    assert admin_client.get("/admin/toolhub/job/?state=dnoe").status_code == 400
+
+
 def test_it_expires_and_needs_a_caller_who_still_may(guarded, api_of, platform, file):
     expired = ask(guarded)
     Job.objects.update(deadline=timezone.now())

@@ -5,6 +5,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
+from django.utils.html import escape
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually
@@ -150,6 +151,19 @@ def test_a_member_sees_and_ends_only_their_own(app, member, person, tenant, make
     assert member.post(f"/me/t/{make_tenant()}/keys/", {}).status_code == 404
     assert "Disconnected Notebook" in member.post(disconnect, follow=True).text
     eventually(lambda: host.try_call("ping").status_code == 401)
+
+
+def test_a_member_finds_and_opens_only_their_own_failed_call(member, person, tenant):
+    host = make_key(member, tenant)
+    host.call("hello", name="fine")
+    reason = escape(host.error("hello", name=["not", "text"]))
+    failed = eventually(Call.objects.filter(tenant=tenant, outcome="invalid").first)
+    listed = member.get(f"/me/t/{tenant}/calls/?outcome=any_failure&minutes=15&search=hello").text
+    assert (reason in listed, "fine" in listed) == (True, False)
+    page = f"/me/t/{tenant}/calls/{failed.pk}/"
+    assert page in listed
+    assert reason in member.get(page).text
+    assert person(tenant).get(page).status_code == 404
 
 
 def test_an_admin_cannot_get_a_key_that_calls_as_a_member(member, tenant, platform):

@@ -4,6 +4,7 @@ import math
 
 from toolhub.calls import steps
 from toolhub.calls.call import Call, CallRequest
+from toolhub.calls.jobs.approvals import digest_of_terms
 from toolhub.calls.operations import RUN_TOOL
 from toolhub.contracts import ToolError
 from toolhub.models import Job, Outcome
@@ -100,3 +101,8 @@ def _check_job_terms(job: Job, tool: GrantedTool) -> None:
         raise ToolError("Its caller may no longer use the tool.")
     if tool.approval and not job.approved_by:
         raise ToolError("The tool now needs approval. Call it again to ask for that.")
+    if job.terms and job.terms != digest_of_terms(tool):
+        raise ToolError(
+            "The tool, its source's settings or its fixed arguments changed while the call waited for approval. "
+            "Call the tool again to ask anew."
+        )

@@ -62,6 +62,8 @@ class Call:
     operation: Operation
     parent: "Call | None"
     entry: LogEntry
+    #: For an approved call, this is the state that its approver was shown.
+    approved_state: str = ""
 
 
 def new_entry(caller: Caller, tool: str = "", arguments: str = "") -> LogEntry:

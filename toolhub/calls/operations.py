@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from toolhub.contracts import CallContext, JsonObject, Kind, Result, ToolSpec
+from toolhub.contracts import CallContext, JsonObject, Kind, Preview, Result, ToolSpec
 from toolhub.guards.compute.pool import ComputePool
 from toolhub.runtime.snapshots import GrantedTool
 
@@ -39,11 +39,16 @@ class RunTool(Operation):
         return kind.run(spec, arguments, context)
 
 
-class Preview(Operation):
-    """Say what a call would change, for whoever approves it."""
+class AskForPreview(Operation):
+    """Say what a call would change, for whoever approves it. The state travels as structured content."""
 
-    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
-        return await kind.preview(spec, arguments, context)
+    async def perform(self, kind: Kind[Any], spec: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
+        answer = await kind.preview(spec, arguments, context)
+        preview = answer if isinstance(answer, Preview) else Preview(answer, "")
+        # PostgreSQL cannot store a NUL character.
+        result = Result.of(preview.text.replace("\0", "\\x00"))
+        result.structured = preview.state
+        return result
 
 
 class AskIfSlow(Operation):

@@ -17,9 +17,9 @@ from toolhub.calls.delegate import CallDelegate
 from toolhub.calls.jobs import approvals, submitting, waiting
 from toolhub.calls.jobs.requests import request_of_job
 from toolhub.calls.jobs.runner import JobRunner
-from toolhub.calls.operations import RUN_TOOL, AskIfSlow, Continue, Operation, Preview
+from toolhub.calls.operations import RUN_TOOL, AskForPreview, AskIfSlow, Continue, Operation
 from toolhub.calls.recording import Recording, record_rejection
-from toolhub.contracts import Host, Result, ToolError
+from toolhub.contracts import Host, Preview, Result, ToolError
 from toolhub.models import Job, Outcome
 from toolhub.runtime.errors import Refusal, ToolCrashed, Unavailable
 from toolhub.runtime.hub import Hub
@@ -34,8 +34,7 @@ async def handle(request: CallRequest) -> Result:
     try:
         call = await admit(request)
         if call.tool.approval:
-            preview = await _ask_source(call, Preview())
-            return await approvals.hold_for_approval(call, preview.text)
+            return await approvals.hold_for_approval(call, await _preview(call))
         if call.tool.makes_jobs and await _needs_job(call):
             return await submitting.submit_and_wait(call, request.job_wait)
     except (Refusal, Unavailable) as error:
@@ -59,7 +58,11 @@ async def handle(request: CallRequest) -> Result:
 
 async def run_job(hub: Hub, job: Job, host: Host) -> tuple[Result, str]:
     """Admit a stored job again, since its caller's rights may have changed, and run it. `JobRunner` records it."""
-    return await _run_and_shape(await admit(await request_of_job(hub, job, host)))
+    call = await admit(await request_of_job(hub, job, host))
+    call.approved_state = job.preview_state
+    if job.preview and not job.preview_state and (await _preview(call)).text != job.preview:
+        raise ToolError("It would no longer do what its approver was shown. Call the tool again to ask anew.")
+    return await _run_and_shape(call)
 
 
 async def _run_and_shape(call: Call) -> tuple[Result, str]:
@@ -75,6 +78,11 @@ async def _needs_job(call: Call) -> bool:
     if call.parent or call.operation is not RUN_TOOL:
         return False
     return call.tool.slow or bool((await _ask_source(call, AskIfSlow())).structured)
+
+
+async def _preview(call: Call) -> Preview:
+    answer = await _ask_source(call, AskForPreview())
+    return Preview(answer.text, answer.structured)
 
 
 async def _ask_source(call: Call, question: Operation) -> Result:

@@ -46,7 +46,7 @@ async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
     opened = None
     try:
         opened = await sources.acquire(tenant, call.tool.source, principal.user_id)
-        context = CallContext(principal, tenant.roots, call.host, delegate)
+        context = CallContext(principal, tenant.roots, call.host, delegate, False, call.approved_state)
         result = checked_result(await call.operation.perform(opened.kind, call.tool.spec, call.arguments, context))
         if not (opened.kind.built_in or result.is_error) and call.operation.shows_health:
             call.hub.health.succeeded(call.tool.source)

@@ -1,6 +1,16 @@
 """The types that kinds, steps and the rest of Toolhub share. Other packages build on these."""
 
-from toolhub.contracts.calls import INPUT_CAPABILITIES, CallContext, Delegate, Host, Principal, Result, Root, ToolCard
+from toolhub.contracts.calls import (
+    INPUT_CAPABILITIES,
+    CallContext,
+    Delegate,
+    Host,
+    Preview,
+    Principal,
+    Result,
+    Root,
+    ToolCard,
+)
 from toolhub.contracts.config import Config, ConfigT, Mark, Sharing, ToolUse
 from toolhub.contracts.kinds import ALL_TENANTS, Kind, Placement, SourceEvents, Token
 from toolhub.contracts.steps import CallInfo, Step
@@ -21,6 +31,7 @@ __all__ = [
     "Mark",
     "OverBudget",
     "Placement",
+    "Preview",
     "Principal",
     "ProtocolError",
     "Result",

@@ -48,6 +48,17 @@ class Result:
         return replace(self, content=[block for block in self.content if NOTE not in (block.get("_meta") or ())])
 
 
+@dataclass(frozen=True)
+class Preview:
+    """What a call would change, for whoever approves it."""
+
+    #: Lines from the first that begins with `@@` are shown as a unified diff.
+    text: str
+    #: This identifies the state that the text describes. The approved call gets it as `CallContext.approved_state`,
+    #: and must change nothing unless that state still holds.
+    state: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Principal:
     """Who is calling, and how their key narrows what the tenant was granted."""
@@ -169,6 +180,10 @@ class CallContext:
     host: Host
     toolhub: Delegate
     stopped: bool = False
+    #: For an approved call, this is the `state` of the Preview that its approver saw.
+    approved_state: str = ""
+    #: The kind sets this while it runs a tool only as far as its Preview.
+    previewing: bool = False
 
     async def in_thread(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Run blocking work off the event loop. Long work calls `checkpoint` now and then."""

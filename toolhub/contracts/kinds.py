@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Protocol
 
-from toolhub.contracts.calls import CallContext, Result
+from toolhub.contracts.calls import CallContext, Preview, Result
 from toolhub.contracts.config import Config, ConfigT
 from toolhub.contracts.tools import JsonObject, ToolError, ToolSpec
 
@@ -95,8 +95,11 @@ class Kind(ABC, Generic[ConfigT]):
         """For a tool marked `slow`, return False to run this call in the request and not as a job."""
         return True
 
-    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
-        """Return what a call would change, for whoever approves it. Raises ToolError for one that would fail."""
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Preview | str:
+        """Return what a call would change, for whoever approves it. Raises ToolError for one that would fail.
+
+        A plain text is asked for again just before the approved call, which runs only if it is the same.
+        """
         return ""
 
     async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:

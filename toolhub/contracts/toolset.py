@@ -8,7 +8,7 @@ from pydantic import ConfigDict, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from toolhub.contracts.calls import CallContext, Result
+from toolhub.contracts.calls import CallContext, Preview, Result
 from toolhub.contracts.config import Config
 from toolhub.contracts.kinds import Kind
 from toolhub.contracts.tools import JsonObject, ToolSpec
@@ -85,7 +85,7 @@ class BuiltIn(Kind[Config]):
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result | str:
         return await self.toolset.functions[tool.name](context, **arguments)
 
-    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> str:
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Preview | str:
         if "dry_run" not in tool.input_schema.get("properties", ()):
             return ""
         answer = await self.run(tool, arguments | {"dry_run": True}, context)

@@ -25,6 +25,7 @@ class Outcome(models.TextChoices):
     FAILED = "failed", "Internal error"
     CANCELLED = "cancelled"
     STARTED = "started", "Started; no outcome yet"
+    WAITING = "waiting", "Waiting for approval"
     INVALID = "invalid", "Refused: malformed"
     DENIED = "denied", "Refused: not allowed"
     LIMITED = "limited", "Refused: over a limit"

@@ -56,6 +56,9 @@ class Job(models.Model):
     answers = JsonText(default=dict)
     #: What the call would change, for its approver. It is erased with the arguments.
     preview = models.TextField(blank=True)
+    #: These identify the state that the preview describes, and the grant's terms when approval was asked for.
+    preview_state = models.TextField(blank=True, default="", db_default="")
+    terms = models.TextField(blank=True, default="", db_default="")
     approved_by = models.TextField(blank=True)
     result = JsonText(null=True, blank=True)
     #: The stored result's size. It is null until the job ends.

@@ -70,8 +70,8 @@ UNFOLD = {
     "SITE_ICON": f"{STATIC_URL}toolhub/icon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}toolhub/icon.svg"}],
     "COLORS": {"primary": _shades},
-    "STYLES": [f"{STATIC_URL}toolhub/admin.css"],
-    "SCRIPTS": [f"{STATIC_URL}toolhub/admin.js"],
+    "STYLES": [f"{STATIC_URL}toolhub/admin.css", f"{STATIC_URL}toolhub/activity.css"],
+    "SCRIPTS": [f"{STATIC_URL}toolhub/admin.js", f"{STATIC_URL}toolhub/activity.js"],
 }
 
 LOGIN_URL = "admin:login"

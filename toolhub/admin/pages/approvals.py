@@ -5,15 +5,25 @@ from collections.abc import Iterator
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.models import Job
+from toolhub.services.inputs.parsing import parse
 from toolhub.services.tenants.approvals import Decision, decide, waiting_jobs
 from toolhub.web.forms import InputForm
-from toolhub.web.parts import block, card, code, columns, facts, link, table, when
+from toolhub.web.parts import block, card, code, facts, link, table, when
 from toolhub.web.sites import Nav
 from toolhub.wording import counted
+
+_AS_SHOWN = "If this no longer holds when the call is about to run, it changes nothing."
+_LINE_MARKUP = {
+    "+": '<ins class="good">{}</ins>',
+    "-": '<del class="danger">{}</del>',
+    "@": '<span class="th-quiet">{}</span>',
+}
 
 
 @page("approvals/", nav=Nav("Approvals", "how_to_reg", "Activity"))
@@ -36,25 +46,36 @@ def approval(request: AdminRequest, job: Job) -> HttpResponse:
     if job.state != Job.State.WAITING and not request.is_post:
         return redirect(url("job", job))
     about = {"Tool": code(job.tool), "Caller": job.caller, "Asked": when(job.created_at), "Expires": when(job.deadline)}
+    arguments = block(_in_plain_sight(json.dumps(job.arguments, indent=2, ensure_ascii=False)))
+    decision = request.fragment("toolhub/decision.html", fields=refusal.fields(), approve=url("approve", job))
     return request.show(
         f"Approve {job.tool}?",
-        card("Arguments", block(_in_plain_sight(json.dumps(job.arguments, indent=2, ensure_ascii=False)))),
-        job.preview and card("What it would change", block(_in_plain_sight(job.preview))),
-        columns(card("Call", facts(about)), refusal.card("Refuse", title="Refuse")),
-        actions=[request.post_button("Approve", url("approve", job), style="primary", symbol="check")],
+        card("", facts(about)),
+        job.preview and card("What it would change", _diff(job.preview), about=_AS_SHOWN),
+        card("Arguments", arguments),
+        card("Decision", decision),
     )
 
 
 @page("approvals/<str:job>/approve/", post_only=True)
 def approve(request: AdminRequest, job: Job) -> HttpResponse:
-    decide(request.actor, job, Decision(), approve=True)
-    return request.succeed("Approved. The call runs now.", url("job", job))
+    decide(request.actor, job, parse(Decision, InputForm(Decision, request).data), approve=True)
+    return request.succeed("Approved the call.", url("job", job))
 
 
 @dashboard_check
 def waiting_calls(request: AdminRequest) -> Iterator[Notice]:
     if number := waiting_jobs(request.actor).count():
         yield Notice(f"Waiting for approval: {counted(number, 'call')}.", url("approvals"))
+
+
+def _diff(preview: str) -> SafeString:
+    """Show a preview, with added lines in green and removed ones in red from its first hunk on."""
+    lines, in_diff = [], False
+    for line in _in_plain_sight(preview).split("\n"):
+        in_diff = in_diff or line.startswith("@@")
+        lines.append(format_html(_LINE_MARKUP.get(line[:1] if in_diff else "", "<span>{}</span>"), line))
+    return format_html('<div class="th-block th-diff"><pre>{}</pre></div>', SafeString("".join(lines)))
 
 
 def _in_plain_sight(text: str) -> str:

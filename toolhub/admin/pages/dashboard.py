@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.http import HttpResponse
 
-from toolhub.admin.charts import period_choices, usage_panel
+from toolhub.admin.charts import period_choices, start_of, usage_panel
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import DASHBOARD_CHECKS, Notice, dashboard_check, page, url
 from toolhub.services.installation.disk_space import disks
@@ -39,5 +39,5 @@ def failing_tools(request: AdminRequest) -> Iterator[Notice]:
     tools = usage(request.actor, UsageQuery(by="tool", days=2, limit=500))
     failing = [each for each in tools if each.errors >= max(_FAILING_AT_LEAST, each.calls * _FAILING_SHARE)]
     for each in failing[:3]:
-        text = f"{each.group} failed {each.errors:,} of its {each.calls:,} calls since yesterday."
-        yield Notice(text, url("calls", tool=each.group), "danger")
+        text = f"{each.group} failed {each.errors:,} of its {each.calls:,} calls since yesterday began (UTC)."
+        yield Notice(text, url("calls", tool=each.group, outcome="any_error", since=start_of(2)), "danger")

@@ -2,36 +2,35 @@
 
 import csv
 import io
-import json
 from collections.abc import AsyncIterator
 
 from asgiref.sync import sync_to_async
 from django.db import connection
 from django.db.models import QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator, capfirst
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
-from toolhub.models import Call, Change, ChangeOrigin
-from toolhub.runtime.log.usage import REFUSALS
+from toolhub.models import Call, Change, ChangeOrigin, Outcome
 from toolhub.services.inputs.fields import Label
-from toolhub.services.inputs.parsing import Input, parse
+from toolhub.services.inputs.parsing import Input
 from toolhub.services.reports.call_log import CallFilter, find_calls
+from toolhub.services.reports.changes import in_words, is_before_and_after, summary_of
+from toolhub.services.tenants.approvals import waiting_jobs
+from toolhub.web import call_log
 from toolhub.web.forms import Form, InputForm
 from toolhub.web.parts import (
     badge,
-    block,
     button,
     card,
     code,
     facts,
     join,
     link,
-    milliseconds,
-    outcome,
     quiet,
     table,
     when,
@@ -53,37 +52,37 @@ class _ChangeFilter(Input):
 def calls(request: AdminRequest) -> HttpResponse:
     form = InputForm(CallFilter, request, query=True)
     matching = form.submit(lambda wanted: find_calls(request.actor, wanted))
-    listed = _table(request, matching.result if matching else Call.objects.none())
+    if not matching:
+        return request.show("Calls", call_log.filters(request, form))
     export = button("Export CSV", url("export_calls") + request.with_query(before=""), symbol="download")
-    return request.show("Calls", _filters(form), listed, actions=[export])
+    return request.show("Calls", call_log.filters(request, form), _table(request, matching.result), actions=[export])
 
 
 @page("toolhub/call/<int:call>/change/")
 def call(request: AdminRequest, call: Call) -> HttpResponse:
-    about = {
-        "Time": f"{call.at:%Y-%m-%d %H:%M:%S} UTC",
+    more = {
         "Tenant": _tenant(call),
         "Caller": link(call.caller, url("key", call.key_id)) if call.key_id else call.caller,
-        "Tool": call.tool and code(call.tool),
-        "Outcome": join([outcome(call), quiet(call.get_outcome_display()) if call.outcome != "ok" else ""]),
-        "Took": call.outcome not in REFUSALS and milliseconds(call.duration_ms),
         "Made by": call.parent_id and link(f"call {call.parent_id}", url("call", call.parent_id)),
     }
     inner = request.rows(Call).filter(parent_id=call.pk)
+    waiting = call.outcome == Outcome.WAITING and waiting_jobs(request.actor).filter(call_id=call.pk).first()
     return request.show(
         f"Call {call.pk}",
-        card("", facts(about)),
-        call.message and card("Message", block(call.message)),
-        call.arguments and card("Arguments", block(call.arguments), about="Cut short, and with likely secrets masked."),
+        *call_log.details(call, more),
         inner.exists() and _table(request, inner, "Calls that it made"),
+        actions=[waiting and button("Decide", url("approval", waiting), style="primary")],
     )
 
 
 @page("toolhub/call/export/")
-def export_calls(request: AdminRequest) -> StreamingHttpResponse:
-    matching = find_calls(request.actor, parse(CallFilter, InputForm(CallFilter, request, query=True).data))
+def export_calls(request: AdminRequest) -> HttpResponseBase:
+    form = InputForm(CallFilter, request, query=True)
+    matching = form.submit(lambda wanted: find_calls(request.actor, wanted))
+    if not matching:
+        return request.show("Export calls", call_log.filters(request, form), status=400)
     headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
-    return StreamingHttpResponse(_csv(matching), content_type="text/csv; charset=utf-8", headers=headers)
+    return StreamingHttpResponse(_csv(matching.result), content_type="text/csv; charset=utf-8", headers=headers)
 
 
 @page("toolhub/change/", nav=Nav("History", "history", "Activity"), order=90)
@@ -96,9 +95,12 @@ def changes(request: AdminRequest) -> HttpResponse:
 
     form = InputForm(_ChangeFilter, request, query=True)
     matching = form.submit(find)
-    found, pager = request.paged_by_id((matching.result if matching else Change.objects.none()).defer("details"))
+    if not matching:
+        return request.show("History", _filters(form))
+    found, pager = request.paged_by_id(matching.result)
     rows = [
-        [link(each, url("change", each)), each.actor, badge(each.get_origin_display()), when(each.at)] for each in found
+        [link(summary_of(each), url("change", each)), each.actor, badge(each.get_origin_display()), when(each.at)]
+        for each in found
     ]
     listed = table(["What", "Who", "Origin", "When"], rows, empty="No changes match.")
     return request.show("History", _filters(form), listed, pager)
@@ -107,31 +109,32 @@ def changes(request: AdminRequest) -> HttpResponse:
 @page("toolhub/change/<int:change>/change/")
 def change(request: AdminRequest, change: Change) -> HttpResponse:
     about = {"Time": f"{change.at:%Y-%m-%d %H:%M:%S} UTC", "Who": change.actor, "Origin": change.get_origin_display()}
-    details = facts(
-        {name: code(json.dumps(value, ensure_ascii=False)) for name, value in request.actor.details_of(change).items()}
-    )
-    explained = change.details and card("Details", details, about="A setting shows its value before and after.")
-    return request.show(capfirst(str(change)), card("", facts(about)), explained)
+    settings = []
+    for name, value in request.actor.details_of(change).items():
+        label = capfirst(name.replace("_", " "))
+        if is_before_and_after(name, value):
+            settings.append([label, in_words(value[0]), in_words(value[1])])
+        else:
+            about[label] = in_words(value)
+    changed = settings and table(["Setting", "Before", "After"], settings)
+    return request.show(capfirst(summary_of(change)), card("", facts(about)), changed)
 
 
 def _table(request: AdminRequest, calls: QuerySet[Call], title: str = "") -> SafeString:
     found, pager = request.paged_by_id(calls.prefetch_related("tenant"))
     rows = [
         [
-            link(format_html("<time>{}</time>", f"{each.at:%b %d, %H:%M:%S}"), url("call", each)),
+            call_log.time_link(each, url("call", each)),
             _tenant(each),
             Truncator(each.caller).chars(30),
             code(each.tool),
-            outcome(each),
-            quiet(Truncator(each.message[:200]).chars(32)),
-            each.outcome not in REFUSALS and milliseconds(each.duration_ms),
+            call_log.outcome_and_reason(each, url("call", each)),
+            call_log.took(each),
         ]
         for each in found
     ]
-    listed = table(
-        ["Time (UTC)", "Tenant", "Caller", "Tool", "Outcome", "", ">Took"], rows, title=title, empty="No calls match."
-    )
-    return join([listed, pager])
+    headings = ["Time (UTC)", "Tenant", "Caller", "Tool", "Outcome", ">Took"]
+    return join([table(headings, rows, title=title, empty="No calls match."), pager])
 
 
 def _filters(form: Form) -> SafeString:

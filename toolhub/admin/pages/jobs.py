@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 
 from django.conf import settings
+from django.db.models import Q
 from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.html import format_html
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.calls.jobs import workers
-from toolhub.models import Job
+from toolhub.models import Call, Job
+from toolhub.services.inputs.parsing import Input, parse
 from toolhub.services.tenants import jobs as service
 from toolhub.web import parts
+from toolhub.web.call_log import ARGUMENTS_NOTE
 from toolhub.web.parts import Tone, badge, card, code, columns, facts, link, table, when
 from toolhub.web.sites import Nav
 from toolhub.wording import counted
@@ -20,20 +25,25 @@ _TONES: dict[str, Tone] = {
     "running": "info",
     "done": "good",
     "failed": "danger",
+    "refused": "warning",
     "cancelled": "warning",
 }
 
 
+class _JobFilter(Input):
+    state: service.Status | None = None
+
+
 @page("toolhub/job/", nav=Nav("Jobs", "schedule", "Activity"))
 def jobs(request: AdminRequest) -> HttpResponse:
-    state = request.param("state") if request.param("state") in Job.State.values else ""
-    found = request.rows(Job).select_related("tenant").defer("arguments", "preview", "result")
-    shown, pager = request.paged(found.filter(state=state) if state else found)
+    state = parse(_JobFilter, {"state": request.param("state") or None}).state or ""
+    found = service.with_status(request.rows(Job)).select_related("tenant").defer("arguments", "preview", "result")
+    shown, pager = request.paged(found.filter(Q(status=state)) if state else found)
     rows = [
         [link(code(each), url("job", each)), each.tenant, each.caller, each.tool, _state(each), when(each.created_at)]
         for each in shown
     ]
-    states = [(label, f"?state={value}", value == state) for value, label in [("", "All"), *Job.State.choices]]
+    states = [(label, f"?state={value}", value == state) for value, label in [("", "All"), *service.Status.choices]]
     return request.show(
         "Jobs",
         columns(_queues(request), request.actor.platform and _workers(request)),
@@ -45,9 +55,11 @@ def jobs(request: AdminRequest) -> HttpResponse:
 
 @page("toolhub/job/<str:job>/change/")
 def job(request: AdminRequest, job: Job) -> HttpResponse:
+    # The state and the log's row must be read together, since the job may end between two reads.
+    job = get_object_or_404(service.with_status(Job.objects.defer("arguments", "preview", "result")), pk=job.pk)
+    call = request.rows(Call).filter(pk=job.call_id).first()
     about = {
         "State": _state(job),
-        "Progress": not job.finished and job.progress,
         "Tool": code(job.tool),
         "Caller": job.caller,
         "Approved by": job.approved_by,
@@ -55,17 +67,23 @@ def job(request: AdminRequest, job: Job) -> HttpResponse:
         "Attempts": job.attempts,
         "Made": when(job.created_at),
         "Started": when(job.started_at, "not yet"),
-        "SignInEnded": job.ended_at and when(job.ended_at),
+        "Ended": job.ended_at and when(job.ended_at),
         "Deadline": not job.finished and when(job.deadline),
     }
     actions = [
         job.state == Job.State.WAITING and parts.button("Decide", url("approval", job), style="primary"),
-        parts.button("Its call", url("call", job.call_id)),
+        call and parts.button("Its call", url("call", job.call_id)),
         not job.finished
         and request.post_button("Cancel", url("cancel_job", job), confirm="Stop this job?", style="danger"),
     ]
-    reason = service.why_unanswered(job)
-    return request.show(str(job), reason and parts.note(reason, "warning"), card("Job", facts(about)), actions=actions)
+    if job.finished:
+        status = service.status_of(job)
+        account = call and call.message and status != status.DONE and parts.note(call.message, _TONES[status])
+    else:
+        markup = '<div class="th-note info" role="status" data-job-state="{}">{}</div>'
+        account = format_html(markup, job.state, service.activity_of(job))
+    arguments = call and call.arguments and card("Arguments", parts.block(call.arguments), about=ARGUMENTS_NOTE)
+    return request.show(str(job), account, card("Job", facts(about)), arguments, actions=actions)
 
 
 @page("toolhub/job/<str:job>/cancel/", post_only=True)
@@ -82,7 +100,8 @@ def missing_workers(request: AdminRequest) -> Iterator[Notice]:
 
 
 def _state(job: Job) -> str:
-    return badge(job.get_state_display(), _TONES.get(job.state, ""))
+    status = service.status_of(job)
+    return badge(status.label, _TONES.get(status, ""))
 
 
 def _queues(request: AdminRequest) -> str:

@@ -21,7 +21,7 @@ class ApprovalOut(Output):
     arguments: JsonObject
     """Exactly as they will run, without the grant's fixed ones."""
     preview: str
-    """What the call would change, where the tool can tell: for an edit, the diff."""
+    """What the call would change, such as a diff, where the tool can tell. It runs only while that holds."""
     created_at: datetime
     deadline: datetime
     """When it expires undecided."""

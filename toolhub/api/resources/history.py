@@ -11,6 +11,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.inputs.fields import Label
 from toolhub.services.inputs.parsing import Input
 from toolhub.services.reports.call_log import CallFilter, find_calls
+from toolhub.services.reports.changes import summary_of
 from toolhub.services.reports.usage import UsageQuery, UsageRow, usage
 from toolhub.services.tenants import trials
 
@@ -65,6 +66,8 @@ class ChangeOut(Output):
     tenant: str | None
     action: str
     subject: str
+    summary: str
+    """The change in words, such as "suspended tenant acme"."""
     details: JsonObject
     """`{field: [before, after]}`, or lists of names."""
 
@@ -118,5 +121,9 @@ def _call(call: Call) -> CallOut:
 def _change(actor: Actor, change: Change) -> ChangeOut:
     details = actor.details_of(change)
     return ChangeOut.of(
-        change, tenant=change.tenant and change.tenant.slug, door=ChangeOrigin(change.origin), details=details
+        change,
+        tenant=change.tenant and change.tenant.slug,
+        door=ChangeOrigin(change.origin),
+        details=details,
+        summary=summary_of(change),
     )

@@ -19,6 +19,8 @@ class JobOut(Output):
     call_id: int
     """Its row in the call log, which says how it ended. A result is for the job's caller alone."""
     state: Job.State
+    status: jobs.Status
+    """Like `state`, but `done` only for a success: a tool's error is `failed`, and an admin's refusal `refused`."""
     progress: str
     attempts: int
     approved_by: str
@@ -32,6 +34,7 @@ class JobFilter(Paging):
     tenant: Label = ""
     """A tenant's slug."""
     state: Job.State | None = None
+    status: jobs.Status | None = None
 
 
 class Queues(Output):
@@ -42,13 +45,13 @@ class Workers(Output):
     results: list[jobs.WorkerLoad]
 
 
-_JOBS = Job.objects.select_related("tenant").defer("arguments", "preview", "result")
+_JOBS = jobs.with_status(Job.objects.select_related("tenant").defer("arguments", "preview", "result"))
 
 
 @operation("GET", "jobs/")
 def list_jobs(actor: Actor, query: JobFilter) -> ListPage[JobOut]:
     """List slow calls that are unfinished or ended within a day, newest first."""
-    rows = filtered(_JOBS, query, tenant="tenant__slug", state="state")
+    rows = filtered(_JOBS, query, tenant="tenant__slug", state="state", status="status")
     return page(actor, rows, query, shown_job, newest_first=True, by="call_id")
 
 
@@ -78,4 +81,4 @@ def list_workers(actor: Actor) -> Workers:
 
 
 def shown_job(job: Job) -> JobOut:
-    return JobOut.of(job, tenant=job.tenant.slug, state=Job.State(job.state))
+    return JobOut.of(job, tenant=job.tenant.slug, state=Job.State(job.state), status=jobs.status_of(job))

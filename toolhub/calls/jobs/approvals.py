@@ -1,27 +1,29 @@
 """Holds a call as a waiting job until an admin decides, and tells the approvers."""
 
+import hashlib
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from django.db import Error as DatabaseError
 
 from toolhub.calls.call import Call
 from toolhub.calls.jobs import own, queue, rows, submitting, waiting
-from toolhub.contracts import Result
+from toolhub.contracts import Preview, Result
 from toolhub.models import Job, Outcome
 from toolhub.runtime.errors import Unavailable
+from toolhub.runtime.snapshots import GrantedTool
 
 
-async def hold_for_approval(call: Call, preview: str) -> Result:
+async def hold_for_approval(call: Call, preview: Preview) -> Result:
     hub, tenant, entry = call.hub, call.caller.tenant, call.entry
     # The approver sees the arguments as they will run, except the fixed ones, which only platform admins may see.
     arguments = call.tool.rules.fixed.removed_from(call.arguments)
     job = submitting.new_job(call, arguments)
     # An approval is for one run, so the job is never treated as safe to repeat.
     job.state, job.read_only = Job.State.WAITING, False
-    # PostgreSQL cannot store a NUL character.
-    job.preview = preview.replace("\0", "\\x00")
-    entry.message = "Waiting for approval."
+    job.preview, job.preview_state, job.terms = preview.text, preview.state, digest_of_terms(call.tool)
+    entry.outcome, entry.message = Outcome.WAITING.value, "Waiting for approval."
     notices = []
     if tenant.notice_tool:
         message = f"{call.caller.principal.name} of {tenant.name} wants to call {call.tool.path}."
@@ -37,6 +39,12 @@ async def hold_for_approval(call: Call, preview: str) -> Result:
     for notice, _ in notices if hub.bus.healthy else ():
         await queue.send(hub, notice.pk)
     return waiting.pending_result(job.pk, waiting.status_of(job))
+
+
+def digest_of_terms(tool: GrantedTool) -> str:
+    """Identify all that decides what a call's arguments do: the source's settings, the tool, and what is fixed."""
+    terms = (tool.source.id, tool.source.revision, tool.spec, tool.fixed_arguments)
+    return hashlib.sha256(msgspec.json.encode(terms, order="sorted")).hexdigest()
 
 
 def notice_arguments(template: Any, message: str, link: str) -> Any:

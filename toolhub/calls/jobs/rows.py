@@ -18,7 +18,7 @@ from django.db.models.functions import Now
 
 from toolhub.calls.jobs import retention
 from toolhub.contracts import JsonObject, Principal, Result
-from toolhub.models import Job, Outcome
+from toolhub.models import Call, Job, Outcome
 from toolhub.runtime.errors import Refusal
 from toolhub.runtime.log import excerpts, storing
 from toolhub.runtime.log.entries import LogEntry
@@ -97,6 +97,9 @@ def _twin_of(job: Job) -> Job | None:
     """Find an identical call by the same caller that also waits for approval or, for other jobs, is unfinished."""
     states = [State.WAITING] if job.state == State.WAITING else Job.UNFINISHED
     alike = Job.objects.filter(state__in=states, tenant=job.tenant_id, tool=job.tool, arguments=job.arguments)
+    # A call that was shown in another state could never run, so a new one does not join it.
+    alike = alike.filter(preview_state=job.preview_state, terms=job.terms)
+    alike = alike if job.preview_state else alike.filter(preview=job.preview)
     return next(
         (each for each in alike.only("state", "principal") if each.principal["id"] == job.principal["id"]), None
     )
@@ -109,7 +112,11 @@ def _undecided(job: Job) -> QuerySet[Job]:
 def approve(job: Job, by: str) -> bool:
     """Decide on a waiting job. Return False if it no longer waits."""
     times = {"deadline": _run_deadline(), "deadline_set_at": Now(), "seen_at": Now() - _LONG_AGO}
-    return bool(_undecided(job).update(state=State.QUEUED, approved_by=by, **times))
+    with transaction.atomic():
+        if not _undecided(job).update(state=State.QUEUED, approved_by=by, **times):
+            return False
+        Call.objects.filter(pk=job.call_id).update(outcome=Outcome.STARTED, message=f"Approved by {by}.")
+    return True
 
 
 def refuse(job: Job, reason: str) -> bool:
@@ -150,7 +157,7 @@ def claim(job_id: str, worker: str) -> Job | None:
             f"AND (SELECT COUNT(*) {_OF_TENANT} ('running')) < %s",
             [worker, job_id, job.attempts, job.tenant_id, settings.TOOLHUB_TENANT_JOBS],
         )
-        job.attempts += 1
+        job.attempts, job.started_at = job.attempts + 1, datetime.now(UTC)
         return job if cursor.rowcount else None
 
 
@@ -200,8 +207,9 @@ def end(job: Job, row: QuerySet[Job], state: str, result: Result, outcome: str) 
         entry = LogEntry(
             began, job.tenant_id, job.principal["key_id"], job.caller, job.tool, "", outcome, id=job.call_id
         )
-        # The clock may have been set back meanwhile.
-        entry.duration_ms = max(0, time.time() - began) * 1000
+        # The wait for an admin is not the tool's time. The clock may have been set back meanwhile.
+        timed_from = job.started_at.timestamp() if job.approved_by and job.started_at else began
+        entry.duration_ms = max(0, time.time() - timed_from) * 1000
         approval = f"Approved by {job.approved_by}. " if job.approved_by else ""
         entry.message = (approval + problem).strip()
         storing.store((), [entry], ())

@@ -1,14 +1,19 @@
 """The built-in source `files`: tools and resources on a tenant's roots."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from toolhub.contracts import CallContext, JsonObject, ToolError, ToolSpec
+from toolhub.contracts import CallContext, JsonObject, Preview, ToolError, ToolSpec
 from toolhub.contracts.toolset import BuiltIn
 from toolhub.kinds.files import resources, search
 from toolhub.kinds.files.index import upkeep
+from toolhub.kinds.files.reviews import Previewed
 from toolhub.kinds.files.roots import root_named
 from toolhub.kinds.files.threads import Lane, run_read
 from toolhub.kinds.files.tools import tools
+
+#: These tools call `Review.confirm` before they change anything, so it is safe to run them for a preview.
+_REVIEWED = frozenset({"write_file", "edit_file", "make_folder", "move_file", "copy_file", "delete_file"})
 
 
 class Files(BuiltIn):
@@ -21,6 +26,14 @@ class Files(BuiltIn):
         if estimate.wants_build:
             await upkeep.ask_for_build(context, root)
         return not estimate.quick
+
+    async def preview(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Preview | str:
+        if tool.name in _REVIEWED:
+            try:
+                await self.run(tool, arguments, replace(context, previewing=True))
+            except Previewed as stopped:
+                return stopped.preview
+        return ""
 
     async def run_maintenance(self, name: str, arguments: JsonObject, context: CallContext) -> str:
         return await upkeep.build_in_child(context, root_named(context, arguments["root"]))

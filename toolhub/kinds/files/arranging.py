@@ -9,6 +9,7 @@ from toolhub.contracts import ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
 from toolhub.guards.sandbox.walking import Run, Walk
+from toolhub.kinds.files import reviews
 from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.storing import Store
 from toolhub.kinds.files.versions import KEEP_DAYS, require_keepable
@@ -24,7 +25,10 @@ MAX_BYTES = 1_000_000_000
 
 
 def make_folder(store: Store, path: str) -> str:
-    with locate(store.root, path, making="folder") as place, store.quota_held(), store.parents_made(place):
+    with locate(store.root, path, making="folder") as place, contextlib.ExitStack() as held:
+        store.review.confirm(lambda: f"make the folder {shown(place.path)}.", place, contents_matter=False)
+        held.enter_context(store.quota_held())
+        held.enter_context(store.parents_made(place))
         place.refresh()
         if not place.status:
             with store.counting(Space.of_folders(1)):
@@ -44,6 +48,7 @@ def move(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
         if old.is_folder:
             for _, prefix, names in _everything_in(checkpoint, old):
                 _require_allowed(new, new.prefix + prefix.removeprefix(old.prefix), names)
+        store.review.confirm(lambda: reviews.of_transfer("move", old, new), old, new)
         if new.status:
             store.versions.keep(new.parent, {new.name: new.path}, "overwritten")
         try:
@@ -64,6 +69,7 @@ def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
     with _ends(store, source, destination, follow=True) as (old, new):
         if old.is_folder:
             _require_free(old, new, overwrite)
+            store.review.confirm(lambda: reviews.of_transfer("copy", old, new), old, new)
             # The lock comes first, so that no tool makes a file larger after it has been counted.
             with store.quota_held():
                 count = _copy_folder(checkpoint, store, old, new)
@@ -71,6 +77,7 @@ def copy(checkpoint: Checkpoint, store: Store, source: str, destination: str, ov
         with store.holding(new):
             _require_free(old, new, overwrite)
             fd, status = old.open_file(), old.existing()
+            store.review.confirm(lambda: reviews.of_transfer("copy", old, new), old, new)
             store.put(new, drafts.pieces_of(fd, status.st_size), status.st_size, mode=status.st_mode & 0o777)
         return f"Copied {shown(old.path)} to {shown(new.path)}."
 
@@ -84,6 +91,8 @@ def delete(checkpoint: Checkpoint, store: Store, path: str, recursive: bool) -> 
         inventory = _inventory(checkpoint, place) if place.is_folder else {}
         if (count := sum(map(len, inventory.values()))) and not recursive:
             raise ToolError(f"{quoted(path)} holds {counted(count, 'item')}. Set recursive to delete them too.")
+        paths = [prefix + name for prefix, entries in inventory.items() for name in entries]
+        store.review.confirm(lambda: reviews.of_delete(place, paths), place, inside=inventory)
         for prefix, entries in reversed(inventory.items()):
             checkpoint()
             with _folder_at(store, prefix) as folder:
@@ -216,6 +225,17 @@ def _remove(store: Store, folder: int, prefix: str, entries: Mapping[str, os.sta
                 os.rmdir(name, dir_fd=folder)
         if paths := {name: prefix + name for name in entries if name[-1] != "/"}:
             with drafts.locked(folder):
+                if store.review.approved_state:
+                    _require_unchanged(folder, paths, entries)
                 store.versions.keep(folder, paths, "deleted", synced=synced)
                 for name in paths:
                     os.unlink(name, dir_fd=folder)
+
+
+def _require_unchanged(folder: int, paths: Mapping[str, str], entries: Mapping[str, os.stat_result]) -> None:
+    """A deletion locks one folder at a time, so an approved one checks each file again under that lock."""
+    for name, path in paths.items():
+        now, then = os.stat(name, dir_fd=folder, follow_symlinks=False), entries[name]
+        # The time of change is no guide here, since deleting another link to the file moves it.
+        if (now.st_ino, now.st_size, now.st_mtime_ns) != (then.st_ino, then.st_size, then.st_mtime_ns):
+            raise ToolError(f"{quoted(shown(path))} changed just now, so the deletion stopped before it.")

@@ -11,7 +11,7 @@ from toolhub.contracts import CallContext, ToolError
 from toolhub.formats.encodings import NotText, spellings
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate, shown
-from toolhub.kinds.files import diffs, documents
+from toolhub.kinds.files import diffs, documents, reviews
 from toolhub.kinds.files.contents import Contents, Style, with_lf
 from toolhub.kinds.files.replies import BoundedReply
 from toolhub.kinds.files.storing import Store
@@ -35,6 +35,7 @@ def write(store: Store, path: str, content: str) -> str:
             style = dataclasses.replace(style, line_end=None)
         mark = style.encoding.byte_order_mark
         data = mark + style.encode(content.removeprefix("\ufeff") if mark else content)
+        store.review.confirm(lambda: reviews.of_write(place, data), place)
         store.put(place, [data], len(data))
         done = f"{'Replaced' if existed else 'Created'} {shown(place.path)} ({counted(len(data), 'byte')})."
         return _with_doubt(done, style)
@@ -45,6 +46,7 @@ def append(store: Store, path: str, content: str) -> str:
         _refuse_document(place)
         style = _style_of(place) if place.status else Style()
         data = style.encode(content)
+        store.review.confirm(lambda: reviews.of_append(place, content), place, contents_matter=False)
         old = drafts.pieces_of(place.open_file(), place.status.st_size) if place.status else ()
         size = place.status.st_size if place.status else 0
         store.put(place, itertools.chain(old, [data]), size + len(data), action=None)
@@ -62,6 +64,7 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
             if len(original := os.pread(fd, size, 0)) < size:
                 raise drafts.changed_meanwhile(place)
             contents, diff, count, whole = Contents(original), BoundedReply(_DIFF_CHARACTERS), 0, True
+            whole_diff: list[str] = []
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
                 old, new = _as_spelled(each["old_text"], contents.text), each["new_text"]
@@ -71,10 +74,14 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
                         raise ToolError(f"The file would grow past {2 * MAX_EDITED_BYTES:,} bytes.")
                     hunks = diffs.hunks(contents.text, starts[:_SHOWN_REPLACEMENTS], len(old), _utf8(new))
                     whole = whole and all(map(diff.add, hunks)) and len(starts) <= _SHOWN_REPLACEMENTS
+                    if store.review.previewing:
+                        whole_diff += diffs.hunks(contents.text, starts, len(old), _utf8(new), whole=True)
                     contents.replace(starts, len(old), new)
                 except ToolError as error:
                     raise ToolError(f"Edit {number} of {len(edits)} failed, so nothing was written. {error}") from None
                 count += len(starts)
+            if not dry_run:
+                store.review.confirm(lambda: reviews.of_edit(place, count, whole_diff), place)
             if (data := contents.data()) != original and not dry_run:
                 store.put(place, [data], len(data), "edited")
         done = "Dry run, nothing written: would make" if dry_run else "Made"

@@ -1,6 +1,7 @@
 """Finds the root that a call names."""
 
 from toolhub.contracts import CallContext, Root, ToolError
+from toolhub.kinds.files.reviews import Review
 from toolhub.kinds.files.storing import Store
 from toolhub.wording import quoted
 
@@ -21,4 +22,4 @@ def store_named(context: CallContext, name: str | None) -> Store:
         others = ", ".join(each.name for each in context.roots if each.writable)
         advice = f"Give root as one of: {others}." if others else "Only an admin can make it writable."
         raise ToolError(f"The root '{root.name}' is read-only. {advice}")
-    return Store(context.principal.tenant_id, root)
+    return Store(context.principal.tenant_id, root, Review(context.previewing, context.approved_state))

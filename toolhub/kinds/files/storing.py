@@ -9,6 +9,7 @@ from toolhub.contracts import Root, ToolError
 from toolhub.guards.sandbox import drafts
 from toolhub.guards.sandbox.paths import Place, locate
 from toolhub.kinds.files import quota
+from toolhub.kinds.files.reviews import Review
 from toolhub.kinds.files.space import Space
 from toolhub.kinds.files.versions import Versions
 from toolhub.wording import quoted
@@ -17,8 +18,9 @@ from toolhub.wording import quoted
 class Store:
     """Changes one root's files. The caller must already have checked that this is allowed."""
 
-    def __init__(self, tenant_id: int, root: Root) -> None:
+    def __init__(self, tenant_id: int, root: Root, review: Review | None = None) -> None:
         self.root = root
+        self.review = review or Review()
         self.versions = Versions(tenant_id, root.id, root.quota_bytes)
 
     @contextlib.contextmanager
@@ -33,8 +35,11 @@ class Store:
     def holding(self, *places: Place) -> Iterator[None]:
         """Lock the places' folders, making those that are missing, and look at the places afresh.
 
-        If the block fails, the folders that were made for it go again.
+        If the block fails, the folders that were made for it go again. A preview makes and locks nothing.
         """
+        if self.review.previewing:
+            yield
+            return
         with self.quota_held(), contextlib.ExitStack() as held:
             for place in places:
                 held.enter_context(self.parents_made(place))

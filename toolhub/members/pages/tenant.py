@@ -1,4 +1,4 @@
-"""A member's tenants: how to connect, their connected hosts and keys, and their recent calls."""
+"""A member's tenants: how to connect, and their connected hosts and keys."""
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 from toolhub.contracts import Principal
 from toolhub.members.requests import MemberRequest
 from toolhub.members.site import page, url
-from toolhub.models import ApiKey, Call, Tenant
+from toolhub.models import ApiKey, Tenant
 from toolhub.runtime.access import Caller
 from toolhub.runtime.snapshots import GrantedTool
 from toolhub.services.inputs.tenants import NewKey
@@ -17,7 +17,7 @@ from toolhub.services.tenants import keys as service
 from toolhub.services.tenants.snippets import Snippet, sign_in_snippets, snippets
 from toolhub.services.tenants.trials import cached_snapshot
 from toolhub.web.forms import InputForm
-from toolhub.web.parts import badge, block, card, code, join, link, note, outcome, quiet, shown_once, table, when
+from toolhub.web.parts import badge, block, card, code, join, link, note, quiet, shown_once, table, when
 
 _DESCRIPTION_LENGTH = 110
 
@@ -103,25 +103,6 @@ def revoke(request: MemberRequest, tenant: Tenant, key_id: int) -> HttpResponse:
     if hasattr(key, "consent"):
         return request.succeed(f"Disconnected {key.name}.", url("hosts", tenant.slug))
     return request.succeed(f"Revoked {key}.", url("keys", tenant.slug))
-
-
-@page("t/<tenant>/calls/", tab="Calls", order=90)
-def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
-    names: dict[int | None, str] = dict(_own_keys(request, tenant).values_list("pk", "name"))
-    found, pager = request.paged_by_id(Call.objects.filter(tenant=tenant, key__in=list(names)))
-    # Messages are left out, because those of refusals and failures are worded for admins.
-    rows = [
-        [
-            when(each.at),
-            code(each.tool),
-            outcome(each),
-            code(Truncator(each.arguments).chars(45)),
-            Truncator(names[each.key_id]).chars(20),
-        ]
-        for each in found
-    ]
-    listed = table(["When", "Tool", "Outcome", "Arguments", "From"], rows, empty="You have made no calls here.")
-    return request.show("Calls", listed, pager)
 
 
 def usable_tools(tenant: Tenant) -> list[GrantedTool]:

@@ -11,7 +11,8 @@ from toolhub.guards.secrets.masking import MASK, Redactor, is_secret_name, mask_
 
 MAX_VALUE = 200
 MAX_ARGUMENTS = 1000
-MAX_MESSAGE = 500
+#: This holds the whole of a service's error, which the HTTP kinds cut at 2,000 characters.
+MAX_MESSAGE = 2500
 _MAX_ITEMS = 20
 _MAX_DEPTH = 3
 _LONGEST_SECRET = 5000

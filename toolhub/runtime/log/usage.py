@@ -16,7 +16,8 @@ from toolhub.runtime.log.entries import LogEntry
 
 ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})
 REFUSALS = frozenset(each.value for each in Outcome if each.label.startswith("Refused"))
-_STARTED, _HOUR, _DAY, _ALL = Outcome.STARTED.value, Usage.Span.HOUR.value, Usage.Span.DAY.value, Usage.ALL_TENANTS
+UNFINISHED = frozenset({Outcome.STARTED.value, Outcome.WAITING.value})
+_HOUR, _DAY, _ALL = Usage.Span.HOUR.value, Usage.Span.DAY.value, Usage.ALL_TENANTS
 _TABLE = Usage._meta.db_table
 _SUMS = ("calls", "errors", "refused", "total_ms")
 
@@ -28,7 +29,7 @@ def add_up(entries: Iterable[LogEntry]) -> list[tuple[LogEntry, int]]:
     for entry in entries:
         # Read these once, since the event loop goes on changing entries meanwhile.
         outcome, count = entry.outcome, entry.count
-        if count > entry.counted and outcome != _STARTED:
+        if count > entry.counted and outcome not in UNFINISHED:
             amount = count - entry.counted if outcome in REFUSALS else entry.duration_ms
             groups[entry.at // _HOUR, entry.tenant_id, entry.tool, outcome].append(amount)
             counted.append((entry, count))

@@ -2,18 +2,32 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import cast
 
 from asgiref.sync import async_to_sync
-from django.db.models import Count, Min, Q
+from django.db.models import Case, Count, Min, OuterRef, Q, QuerySet, Subquery, TextChoices, TextField, Value, When
 
 from toolhub.calls.jobs import queue, rows, workers
 from toolhub.calls.jobs.waiting import job_topic
-from toolhub.contracts import Result
-from toolhub.models import Job
+from toolhub.models import Call, Job
 from toolhub.runtime.hub import Hub
+from toolhub.runtime.log.usage import ERRORS, REFUSALS
 from toolhub.services.actors import Actor
 from toolhub.services.changes import changing
 from toolhub.services.errors import Conflict
+from toolhub.wording import counted
+
+
+class Status(TextChoices):
+    """A job's state as an admin needs it, in which only a success is `done`."""
+
+    WAITING = "waiting", "Waiting for approval"
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,34 @@ def announce(job: Job, *, queued: bool = False) -> None:
     async_to_sync(wake)()
 
 
-def why_unanswered(job: Job) -> str:
-    """Return Toolhub's own message for a failed or cancelled job. A tool's result or error is only for its caller."""
-    unanswered = job.state in (Job.State.FAILED, Job.State.CANCELLED) and not job.result["error"]
-    return Result(**job.result).text if unanswered else ""
+def with_status(jobs: QuerySet[Job]) -> QuerySet[Job]:
+    """Add each job's `status`. The state `done` covers a tool's error and a refusal, which the log tells apart."""
+    outcome = Subquery(Call.objects.filter(pk=OuterRef("call_id")).values("outcome"))
+    status = Case(
+        When(state=Job.State.DONE, approved_by="", attempts=0, then=Value(Status.REFUSED.value)),
+        When(state=Job.State.DONE, outcome__in=ERRORS | REFUSALS, then=Value(Status.FAILED.value)),
+        default="state",
+        output_field=TextField(),
+    )
+    return cast(QuerySet[Job], jobs.alias(outcome=outcome).annotate(status=status))
+
+
+def status_of(job: Job) -> Status:
+    """Return the status of a job that was read through `with_status`."""
+    return Status(vars(job)["status"])
+
+
+def activity_of(job: Job) -> str:
+    """Say what an unfinished job is doing."""
+    if job.state == Job.State.WAITING:
+        return "It waits for an admin to approve or refuse it, and has not run."
+    if job.state == Job.State.RUNNING:
+        if job.questions:
+            return "It has asked its caller a question, and waits for the answer."
+        return f"It is running. {job.progress or 'The tool has reported no progress.'}"
+    if not workers.alive().exists():
+        return "It is queued, but no worker is running. An admin must start one: toolhub worker"
+    earlier = Job.objects.filter(
+        tenant=job.tenant_id, state__in=(Job.State.QUEUED, Job.State.RUNNING), created_at__lt=job.created_at
+    ).count()
+    return f"It is queued behind {counted(earlier, 'job')} of its tenant." if earlier else "It waits for a free worker."

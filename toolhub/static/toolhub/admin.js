@@ -110,8 +110,17 @@
   });
 
   function draw(canvas) {
-    const { type, times, hourly, series, unit } = JSON.parse(canvas.dataset.chart);
-    const format = hourly ? { weekday: "short", hour: "numeric" } : { month: "short", day: "numeric", timeZone: "UTC" };
+    const { type, times, hourly, series, unit, log } = JSON.parse(canvas.dataset.chart);
+    const hours = { weekday: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+    const format = { ...(hourly ? hours : { month: "short", day: "numeric" }), timeZone: "UTC" };
+    const openCalls = (_, [point]) => {
+      if (!point) return;
+      const address = new URL(log, location.href);
+      const start = Date.parse(times[point.index]);
+      address.searchParams.set("since", new Date(start).toISOString().slice(0, 16));
+      address.searchParams.set("until", new Date(start + (hourly ? 1 : 24) * 3600_000).toISOString().slice(0, 16));
+      location.assign(address);
+    };
     const text = { color: "#8b93a1", font: { family: "Inter, sans-serif", size: 11 } };
     const stacked = type === "bar";
     new Chart(canvas, {
@@ -125,6 +134,7 @@
       },
       options: {
         animation: false,
+        onClick: openCalls,
         maintainAspectRatio: false,
         interaction: { mode: "index", intersect: false },
         plugins: { legend: { display: stacked, position: "bottom", labels: { ...text, boxWidth: 8, boxHeight: 8 } } },
