@@ -44,8 +44,6 @@ class Case:
     memory_mb: int = 250
     #: How far the installation's folder may grow, apart from the call log. None is no limit.
     disk_mb: int | None = None
-    #: Whether a refusal to save the source is as good as serving it.
-    may_be_refused: bool = False
 
 
 def image(root: Path) -> None:
@@ -123,9 +121,9 @@ def _operator(name: str) -> dict:
     return {"type": "object", "properties": {"arg": _ref("e"), "op": {"const": name}}, "required": ["op", "arg"]}
 
 
-UNION = {"e": {"oneOf": [*map(_operator, ["not", "abs", "neg", "upper", "lower", "trim"]), {"type": "string"}]}}
+UNION = {"e": {"oneOf": [*map(_operator, ["not", "abs", "neg", "upper", "lower", "trim"]), {"const": "x"}]}}
 NESTED = json.loads('{"op": "not", "arg": ' * 6 + "1" + "}" * 6)
-CHAIN = {"e": _ref(0), "24": {"type": "string"}} | {str(n): {"anyOf": [_ref(n + 1)] * 2} for n in range(24)}
+CHAIN = {"e": _ref(0), "24": {"const": "x"}} | {str(n): {"anyOf": [_ref(n + 1)] * 2} for n in range(24)}
 UNIQUE = {"e": {"type": "array", "uniqueItems": True}}
 LOOK_AHEAD = {"e": {"type": "string", "pattern": r"(?=.*\d)\w"}}
 DOUBLING = "length(" + "to_string([" * 25 + "@" + "])" * 25 + ")"
@@ -180,12 +178,12 @@ def copy_folders() -> list:
 
 
 CASES = {
-    "schema-union": Case(send(call("act", e=NESTED), FAILED), taking(UNION), may_be_refused=True),
-    "schema-chain": Case(send(call("act", e=1), FAILED), taking(CHAIN), may_be_refused=True),
+    "schema-union": Case(send(call("act", e=NESTED), FAILED), taking(UNION)),
+    "schema-chain": Case(send(call("act", e=1), FAILED), taking(CHAIN)),
     "schema-unique": Case(send(call("act", e=[{"a": n} for n in range(50_000)]), EITHER), taking(UNIQUE)),
     "schema-look-ahead": Case(send(call("act", e="a" * 1_000_000), FAILED), taking(LOOK_AHEAD)),
     "select-large": Case(send(call("act"), EITHER), web(path="/items", select="items[].{a: id}")),
-    "select": Case(send(call("act"), EITHER), web(select=DOUBLING), may_be_refused=True),
+    "select": Case(send(call("act"), EITHER), web(select=DOUBLING)),
     "costly-batch": Case(send([COSTLY] * 100, EITHER)),
     "costly-connections": Case(send(COSTLY, EITHER, connections=100)),
     "costly-pipelined": Case(send(COSTLY, EITHER, pipelined=100)),

@@ -148,7 +148,7 @@ def run(case: Case, stage: Stage, seconds: float, *, processor_time: bool) -> tu
     try:
         stage.prepare(case)
     except subprocess.CalledProcessError:
-        return "refused when saved", [] if case.may_be_refused else ["set-up"]
+        return "refused when saved", ["set-up"]
     with stage.toolhub.serving(ALL_CORES) as server:
         target = Target(server.port, "/t/other/mcp", stage.tokens["other"])
         clock = processor_clock(server.process.pid) if processor_time else time.perf_counter
