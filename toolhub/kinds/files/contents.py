@@ -88,10 +88,10 @@ class Contents:
     def replace(self, starts: list[int], length: int, new: str) -> None:
         """Put new text in place of each of several stretches, which are in order and do not overlap."""
         edges = self._exact_offsets([edge for start in starts for edge in (start, start + length)])
-        exact, encoded = memoryview(self._exact), self.style.encode(new)
+        exact, encoded = self._exact, self.style.encode(new)
         stretches = [exact[start:end] for start, end in itertools.pairwise([0, *edges, len(exact)])]
         if (spelled := self._spelled) is not None:
-            cuts = list(itertools.accumulate((len(self._encoded(bytes(each))) for each in stretches), initial=0))
+            cuts = list(itertools.accumulate((len(self._encoded(each)) for each in stretches), initial=0))
             self._spelled = encoded.join(spelled[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
         del self.text
         self._exact = self.style.with_line_ends(new).encode().join(stretches[::2])
