@@ -151,3 +151,11 @@ def test_opendocument_files_read_like_office_files():
         "</table:table>"
     )
     assert read(opendocument("spreadsheet", sheet)) == ["| 7.5% |", "hidden columns (S); hidden rows (S)"]
+
+
+def test_formulas_that_show_nothing_shift_no_other_cell():
+    blank = '<c t="str"><f>""</f><v/></c>'
+    rows = [blank, f"<c><v>1</v></c>{blank}", blank, blank * 2, f"<c><v>2</v></c>{blank}", blank]
+    data = xlsx({"A": "".join(f"<row>{each}</row>" for each in rows), "B": "<row><c><v>3</v></c></row>"})
+    assert read(data) == ["[Sheet A]", "| 1 |  |", "| 2 |  |", "[Sheet B]", "| 3 |"]
+    assert read(xlsx({"Empty": ""})) == ["[Sheet Empty]"]

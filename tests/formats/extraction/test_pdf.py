@@ -10,7 +10,7 @@ def lines_of(content, **options):
 def test_a_value_keeps_its_column_however_the_table_is_drawn():
     header = [(72, 700, "Item"), (200, 700, "Expected"), (330, 700, "Actual")]
     cells = [*header, (72, 680, "A"), (200, 680, "5"), (72, 660, "B"), (400, 660, "7")]
-    table = ["| Item | Expected | Actual |", "| --- | --- | --- |", "| A | 5 |  |", "| B |  | 7 |"]
+    table = ["| Item | Expected | Actual |", "| --- | --- | --- |", "| A | 5", "| B |  | 7"]
     assert lines_of(words(*cells)) == table
     assert lines_of(words(*sorted(cells, key=lambda cell: cell[0]))) == table
     assert lines_of(f"0 1 -1 0 750 0 cm {words(*cells)}") == table

@@ -22,6 +22,7 @@ _PROSE_WORDS = 6
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 #: Chinese and Japanese have no spaces, but PDFium puts them between characters that are drawn singly.
 _UNSPACED = re.compile("[\u3001-\u30ff\u3400-\u9fff\uff01-\uffef]")
+_ROW_END = re.compile(r" \|(  \|)*$")
 _LIST_MARK = re.compile(r"[^\w\s#%$€£]|\(?\w{1,2}[.)]|\d+(\.\d+)+\.|\.\d|\[\d+]")
 
 
@@ -79,7 +80,7 @@ def laid_out(words: list[Word], notes: list[Word], strokes: list[Box]) -> Iterat
         if sum(len(cells) > 1 for _, cells in block) > 1:
             grid = _grid([cells for _, cells in block])
             columns = [list(filter(None, column)) for column in zip(*grid, strict=True)]
-            yield from itertools.chain(*columns) if _are_prose(columns) else notation.table(grid)
+            yield from itertools.chain(*columns) if _are_prose(columns) else _table(grid)
             yield ""
             continue
         for line, cells in block:
@@ -236,7 +237,7 @@ def _continues(block: list[_Row], coming: list[_Row]) -> bool:
 def _grid(rows: list[list[_Cell]]) -> list[list[str]]:
     """Put cells in columns. The fullest rows decide where those are, since the others may have cells that span two."""
     columns: list[_Cell] = []
-    for cell in itertools.chain.from_iterable(sorted(rows, key=len, reverse=True)):
+    for cell in (cell for cells in sorted(rows, key=len, reverse=True) for cell in cells):
         match [column for column in columns if _gap(column, cell) < 0]:
             case []:
                 bisect.insort(columns, _Cell("", cell.left, cell.right), key=lambda column: column.left)
@@ -254,6 +255,12 @@ def _grid(rows: list[list[_Cell]]) -> list[list[str]]:
             for texts in grid:
                 texts[index] += texts.pop(index + 1)
     return grid
+
+
+def _table(grid: list[list[str]]) -> Iterator[str]:
+    """Yield a table whose rows end at their last value, as Markdown allows, since forms have many empty columns."""
+    header, rule, *rows = notation.table(grid)
+    yield from (header, rule, *(_ROW_END.sub("", row) for row in rows))
 
 
 def _are_prose(columns: list[list[str]]) -> bool:

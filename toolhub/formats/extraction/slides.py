@@ -23,8 +23,8 @@ def prepare(package: Package, omissions: Omissions) -> None:
             omissions.add("damaged slides", number)
             continue
         slide = package.tree(part)
-        for each in [part, *package.related(part, "notesSlide")]:
-            _spell_runs(package.tree(each))
+        for with_text in [part, *package.related(part, "notesSlide")]:
+            _spell_runs(package.tree(with_text))
         _show_as_displayed(slide, omissions)
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
             shapes.insert(0, _shape(f"[Slide {number}{', hidden' * (slide.get('show') in ('0', 'false'))}]"))

@@ -9,6 +9,11 @@ from toolhub.formats.extraction.package import Element, Package, attribute, is_o
 _SHIFTS = {"superscript": 1, "subscript": -1}
 #: Text that is moved off the line by hand is a superscript or subscript if it is this short, and is otherwise layout.
 _MAX_MOVED_CHARACTERS = 3
+#: anydoc limits the number of elements in a part, and in a long document most are these, which it does not read.
+_DECORATION = tuple(
+    f"{{*}}{name}"
+    for name in ("rFonts", "sz", "szCs", "lang", "color", "spacing", "ind", "shd", "proofErr", "tcBorders")
+)
 _Properties = dict[str, Element]
 
 
@@ -18,6 +23,7 @@ def prepare(package: Package, omissions: Omissions) -> None:
     for part in [main, *package.related(main, "footnotes", "endnotes", "comments", "header", "footer")]:
         _spell_runs(package.tree(part), styles, omissions)
         _spell_controls(package.tree(part), omissions)
+        etree.strip_elements(package.tree(part), *_DECORATION)
     comments = {
         attribute(each, "id"): notation.comment(attribute(each, "author"), paragraphs_text(each))
         for part in package.related(main, "comments")

@@ -41,8 +41,6 @@ _WORKBOOK = f"""<workbook xmlns="{_MAIN}" xmlns:r="{_RELATIONS}"><workbookPr dat
 <sheets><sheet name="batch" sheetId="1" r:id="batch"/></sheets></workbook>"""
 _LINK = f"""<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">
 <Relationship Id="batch" Type="{_RELATIONS}/{{}}" Target="{{}}"/></Relationships>"""
-#: anydoc trims empty rows at either end, so a batch stands between two of these.
-_EDGE = b'<row><c t="b"><v>1</v></c></row>'
 
 
 @dataclass(slots=True)
@@ -109,7 +107,9 @@ class _Reader:
             element.clear()
 
     def read_batch(self) -> None:
-        rows = b"".join([_EDGE, *(xml for _, xml in self._batch), _EDGE])
+        # anydoc trims empty rows and columns at the edges, so the batch stands between two full rows.
+        edge = b"<row>%s</row>" % (b"<c><v>1</v></c>" * self._batch_width)
+        rows = b"".join([edge, *(xml for _, xml in self._batch), edge])
         sheet = b'<worksheet xmlns="%s"><sheetData>%s</sheetData></worksheet>' % (_MAIN.encode(), rows)
         markdown = anydoc.to_markdown_bytes(zipped(self._parts | {"xl/batch.xml": sheet}), "xlsx")
         # The table begins with a header, a rule and perhaps the first edge, so its rows are counted from the end.
