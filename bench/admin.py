@@ -20,7 +20,6 @@ import django
 import httpx2
 
 from bench.servers import TOOLHUB, serving
-from toolhub.services.inputs.tenants import NewKey
 
 TARGET_MS = 200
 RUNS = 3
@@ -110,6 +109,7 @@ def time_requests(wanted: Callable[[str], object]) -> None:
     from django.test.utils import CaptureQueriesContext
 
     from toolhub.services.actors import SYSTEM
+    from toolhub.services.inputs.tenants import NewKey
     from toolhub.services.tenants.keys import create_key
 
     medians = []
