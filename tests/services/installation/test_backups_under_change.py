@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -113,6 +114,11 @@ def open_files(pid):
     return []
 
 
+def keeps_open(process, folder):
+    """Whether the process waits at a folder. One that only lists it has closed it again before the last look."""
+    return all(time.sleep(0.02) or str(folder) in open_files(process.popen.pid) for _ in range(10))
+
+
 def test_roots_agree_with_the_database_and_one_root_holds_up_no_other(fresh, home, tmp_path):
     other = host_of(fresh, fresh.serve(), "other")
     with backup_held_at(fresh, home / "roots/1/1", tmp_path / "backup.tar.gz") as backup:
@@ -129,6 +135,28 @@ def test_roots_agree_with_the_database_and_one_root_holds_up_no_other(fresh, hom
     assert (second / "roots/2/2/note").read_text() == "kept"
     assert sorted(os.listdir(second / "roots")) == ["1", "2"]
     assert not list(second.glob("versions/*/*/*-removed*"))
+
+
+def test_a_folder_copy_that_is_a_roots_first_change_is_backed_up_whole(fresh, home, tmp_path):
+    root, versions = home / "roots/1/1", home / "versions/1/1"
+    assert not versions.exists()
+    with contextlib.ExitStack() as held:
+        fcntl.flock(root_lock := os.open(root, os.O_RDONLY), fcntl.LOCK_EX)
+        held.callback(os.close, root_lock)
+        backup = fresh.start("backup", tmp_path / "backup.tar.gz")
+        # A backup that waits for the root's lock has already looked for the versions' folder.
+        eventually(lambda: keeps_open(backup, root), seconds=60)
+        # A copy makes that folder, and holds only its lock.
+        versions.mkdir(parents=True)
+        fcntl.flock(quota_lock := os.open(versions, os.O_RDONLY), fcntl.LOCK_EX)
+        held.callback(os.close, quota_lock)
+        (root / "copy").mkdir()
+        (root / "copy/first").touch()
+        fcntl.flock(root_lock, fcntl.LOCK_UN)
+        eventually(lambda: backup.popen.poll() is not None or keeps_open(backup, versions), seconds=60)
+        (root / "copy/second").touch()
+    assert backup.popen.wait(60) == 0
+    assert {"roots/1/1/copy/first", "roots/1/1/copy/second"} <= files_in(tmp_path / "backup.tar.gz").keys()
 
 
 def test_a_backup_that_is_stopped_leaves_nothing(fresh, home, tmp_path):

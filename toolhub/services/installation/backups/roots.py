@@ -72,6 +72,9 @@ class _Root:
             self._add_files(scan)
             scan.on_folder = lambda fd: None
             self._add_versions(scan)
+            # A root's first writer makes that folder, and may be halfway through copying a folder under its lock.
+            if versions is None and (self._home / self._versions).exists():
+                raise _Busy
             if scan.torn or (locks.unlocked and not locks.unchanged(self._add_files(Scan(None)).entries)):
                 raise _Busy
         if scan.unreadable:
