@@ -123,8 +123,8 @@ def test_lines_do_not_depend_on_how_the_input_is_cut(sent, size):
 
 def test_costly_work_runs_in_a_compute_process(fresh, notes):
     with LineHost(fresh.environment, "--root", notes) as host:
-        assert text(host.ask(call("calculate", expression="+".join(["7^.3"] * 200)))).startswith("358.55")
         assert "paths" in text(host.ask(call("read_files", paths=[[number] for number in range(50_000)])))
+        assert text(host.ask(call("calculate", expression="+".join(["7^.3"] * 200)))).startswith("358.55")
         children = [each.read_text() for each in Path(f"/proc/{host.pid}/task").glob("*/children")]
         [child] = " ".join(children).split()
         assert "compute.worker" in Path(f"/proc/{child}/cmdline").read_text()

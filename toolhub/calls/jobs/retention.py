@@ -14,6 +14,8 @@ from toolhub.contracts import Result
 from toolhub.models import Job, Outcome, SandboxRoot
 from toolhub.runtime.errors import Refusal
 
+#: No finished job is kept for longer.
+KEEP_JOBS = timedelta(days=1)
 #: A tenant's allowance is this many times the quotas of its roots, within these bounds.
 TIMES_QUOTA, MIN_BYTES, MAX_BYTES = 5, 10_000_000, 100_000_000
 #: A tenant keeps this many results that are not yet collected, and as many that are.

@@ -14,6 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from toolhub.calls.jobs import workers
+from toolhub.calls.jobs.retention import KEEP_JOBS
 from toolhub.kinds.files import versions
 from toolhub.models import Call, Credential, Job, QuotaUse, SandboxRoot, Source, Tenant, Usage
 from toolhub.runtime.database import DatabaseExecutor
@@ -24,7 +25,6 @@ from toolhub.services.tenants.indexes import tend_indexes
 from toolhub.services.tenants.tenants import purge_deleted_tenants
 
 EVERY_SECONDS = 600
-KEEP_JOBS = timedelta(days=1)
 #: A step deletes this many rows in one transaction. A job's row may hold a large result.
 _ROWS_IN_A_STEP, _JOBS_IN_A_STEP = 5000, 200
 #: SQLite's writers wait by polling, at intervals that grow with the wait from 25 ms to 100 ms. The pause after a step

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from toolhub.calls.jobs import waiting
+from toolhub.calls.jobs.retention import KEEP_JOBS
 from toolhub.contracts import JsonObject, Result, ToolError
 from toolhub.contracts.protocol import (
     INTERNAL_ERROR,
@@ -12,7 +13,6 @@ from toolhub.contracts.protocol import (
 )
 from toolhub.contracts.wire_format import on_the_wire
 from toolhub.models import Job
-from toolhub.services.installation.housekeeping import KEEP_JOBS
 from toolhub.transport.methods.table import handles
 from toolhub.transport.protocol.messages import RETIRED_CODES, TASKS_EXTENSION, Request, RpcError
 from toolhub.transport.protocol.params import Task
