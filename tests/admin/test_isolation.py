@@ -184,7 +184,7 @@ def test_a_tenants_admin_finds_nothing_of_another_in_the_admin(sides):
     own, other = sides
     before, client = state_of(other), Client()
     client.force_login(own[User])
-    body = dict.fromkeys(["tools", "was_on", "follow", "shown", "tenant"], OTHER.id) | {"role": "member"}
+    body = dict.fromkeys(["tools", "was_on", "follow", "was_followed", "tenant"], OTHER.id) | {"role": "member"}
     found, own_pages = walk(client, "/admin/", ["post"], [body], own)
     assert found == []
     assert state_of(other) == before

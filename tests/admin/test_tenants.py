@@ -60,9 +60,9 @@ def test_a_page_left_open_does_not_undo_another_admins_switch(admin, platform, m
 def test_a_sources_later_tools_are_offered_only_while_asked_for(admin, make_source, make_tenant):
     source, tenant = make_source(tools={"wanted": {}, "unwanted": {}}), make_tenant(tools=[])
     address = f"/admin/toolhub/tenant/{tenant.pk}/tools/"
-    admin.post(address, {"tools": ids("wanted"), "shown": source.pk, "follow": source.pk})
+    admin.post(address, {"tools": ids("wanted"), "follow": source.pk})
     make_source(tools={"wanted": {}, "unwanted": {}, "later": {}})
-    admin.post(address, {"shown": source.pk})
+    admin.post(address, {"was_followed": source.pk})
     make_source(tools={"wanted": {}, "unwanted": {}, "later": {}, "latest": {}})
     assert dict(tenant.grants.values_list("tool__name", "enabled")) == {
         "wanted": True,

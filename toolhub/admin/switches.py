@@ -10,14 +10,18 @@ from django.utils.safestring import SafeString
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import url
 from toolhub.models import Grant, Source, Tenant, Tool
+from toolhub.runtime.access import Caller
 from toolhub.services.changes import changing
 from toolhub.services.sources.ownership import managed_ids
 from toolhub.services.tenants import grants
+from toolhub.services.tenants.trials import cached_snapshot, principal_of
 from toolhub.web.parts import badge
 
-#: With more tools than this, or for a new tenant, the groups start closed.
+#: With more tools on than this, the groups start closed. So does any group that has none on.
 _OPEN_UP_TO = 60
 _READ_ONLY, _HELD, _OFFERED = badge("read-only"), badge("held", "warning"), badge("offered", "info")
+_FIXED, _APPROVAL = badge("fixed arguments", "info"), badge("needs approval", "warning")
+_SEARCHED = badge("found by search")
 
 _ON_FOR_A_NEW_TENANT = ("basics", "files")
 
@@ -27,7 +31,7 @@ def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
     granted = request.rows(Grant).filter(tenant=tenant) if tenant else Grant.objects.none()
     terms = {each[0]: each[1:] for each in granted.values_list("tool", "pk", "enabled", "name")}
     sources = _grantable_from(request, tenant)
-    columns = ("pk", "source", "source__name", "public_name", "state", "read_only")
+    columns = ("pk", "source", "source__name", "name", "public_name", "state", "read_only")
     tools = list(_choosable(request, tenant, sources).values_list(*columns, Left("description", 160)))
     was_on = {tool for tool, (_, enabled, _) in terms.items() if enabled}
     if request.is_post:
@@ -37,24 +41,36 @@ def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
 
     # The markup is built here because a template takes too long over thousands of rows.
     grant_url = url("grant", 0).replace("/0/", "/{}/")
+    remarks = _remarks(request, tenant) if tenant else {}
+    in_use = {source_id for pk, source_id, *_ in tools if pk in was_on}
     rows = defaultdict(list)
-    for pk, source_id, source, name, state, read_only, description in tools:
+    for pk, source_id, source, own_name, name, state, read_only, description in tools:
         grant, enabled, renamed = terms.get(pk, (None, True, ""))
-        marks = _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and request.actor.platform)
+        marks, why_not = remarks.get(pk, ("", ""))
+        marks += _HELD * (state == Tool.State.HELD.value) + _OFFERED * (not enabled and request.actor.platform)
         link = f'<a class="th-link" href="{grant_url.format(grant)}">Terms</a>' if grant else ""
+        # A search finds a tool by any of its names, which are all in the row's text.
+        others = (
+            f"<small>was {escape(name)}</small>" * bool(renamed) + f"<i hidden>{escape(f'{source}/{own_name}')}</i>"
+        )
+        classes = " off" * (source_id in in_use and pk not in was_on) + " explained" * bool(why_not)
         rows[source_id, source].append(
-            f'<div class="th-tool"><label><input type="checkbox" class="th-switch" name="tools" value="{pk}"'
-            f"{' checked' * (pk in on)}><code>{escape(renamed or name)}</code> <span>{escape(description)}</span>"
-            f"</label>{marks}{_READ_ONLY * read_only}{link}</div>"
+            f'<div class="th-tool{classes}"><label><input type="checkbox" class="th-switch" name="tools" value="{pk}"'
+            f"{' checked' * (pk in on)}><code>{escape(renamed or name)}</code> {others} "
+            f"<span>{escape(description)}</span></label>{marks}{_READ_ONLY * read_only}{link}"
+            f"{why_not and f'<p>Not listed. {escape(why_not)}</p>'}</div>"
         )
     followed = set(tenant.follows.values_list("pk", flat=True)) if tenant else set()
     ticked = request.posted_ids("follow") if request.is_post else followed
+    if request.is_post:
+        followed = request.posted_ids("was_followed")
     groups = [
         {
             "id": pk,
             "name": name,
             "rows": SafeString("".join(markup)),
             "followed": pk in ticked,
+            "opened": pk in in_use,
             "may_follow": pk in sources,
         }
         for (pk, name), markup in rows.items()
@@ -63,7 +79,9 @@ def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
         "toolhub/switches.html",
         size_url=tenant and url("tool_list_size", tenant),
         groups=groups,
-        opened=tenant and len(tools) <= _OPEN_UP_TO,
+        opened=len(was_on) <= _OPEN_UP_TO,
+        hides=bool(in_use),
+        was_followed=" ".join(map(str, followed)),
         was_on=" ".join(map(str, was_on)),
     )
 
@@ -79,14 +97,30 @@ def apply_switches(request: AdminRequest, tenant: Tenant) -> None:
         grants.switch_tools(actor, tenant, switched_on, enabled=True)
 
         sources = Source.objects.filter(pk__in=source_ids).defer("config")
-        followed, wanted = set(tenant.follows.values_list("pk", flat=True)), request.posted_ids("follow")
-        for source in sources.filter(pk__in=(followed - wanted) & request.posted_ids("shown")):
+        followed, wanted = request.posted_ids("was_followed"), request.posted_ids("follow")
+        for source in sources.filter(pk__in=followed - wanted):
             grants.unfollow(actor, tenant, source)
         begun = list(sources.filter(pk__in=wanted - followed))
+        # Following a source grants all its tools, so those that it adds are switched off again.
+        left_off = set(
+            Tool.objects.filter(source__in=begun).exclude(grants__tenant=tenant).values_list("pk", flat=True)
+        )
         grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
-        # Following a source grants all its tools, those left off included.
-        left_off = set(Tool.objects.filter(source__in=begun).values_list("pk", flat=True))
         grants.switch_tools(actor, tenant, ((was_on | left_off) - on) & choosable, enabled=False)
+
+
+def _remarks(request: AdminRequest, tenant: Tenant) -> dict[int, tuple[str, str]]:
+    """Return, by tool id, the badges for a grant's terms, and why hosts do not get a tool that is switched on."""
+    if (snapshot := cached_snapshot(tenant)) is None:
+        return {}
+    caller = Caller(principal_of(request.actor, tenant), snapshot)
+    remarks = {}
+    for tool in snapshot.tools.values():
+        why_not = caller.why_not(tool) if tool.enabled else ""
+        searched = why_not is None and caller.searches and tool.spec.role == "tool" and not tool.pinned
+        marks = _FIXED * bool(tool.fixed_arguments) + _APPROVAL * tool.approval + _SEARCHED * searched
+        remarks[tool.tool_id] = (marks, why_not or "")
+    return remarks
 
 
 def _grantable_from(request: AdminRequest, tenant: Tenant | None) -> set[int]:
@@ -96,5 +130,11 @@ def _grantable_from(request: AdminRequest, tenant: Tenant | None) -> set[int]:
 
 
 def _choosable(request: AdminRequest, tenant: Tenant | None, source_ids: set[int]) -> QuerySet[Tool]:
-    tools = request.rows(Tool).exclude(definition=None).exclude(state=Tool.State.GONE)
-    return tools.filter(Q(source__in=source_ids) | Q(pk__in=Grant.objects.filter(tenant=tenant).values("tool")))
+    """A tool that has left its source is shown only while it is on, to explain why hosts lack it."""
+    granted = Grant.objects.filter(tenant=tenant)
+    present = ~Q(state=Tool.State.GONE) & (Q(source__in=source_ids) | Q(pk__in=granted.values("tool")))
+    return (
+        request.rows(Tool)
+        .exclude(definition=None)
+        .filter(present | Q(pk__in=granted.filter(enabled=True).values("tool")))
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -30,6 +30,8 @@ class Mark(Enum):
     HOST_PATH = auto()
     #: The field holds several lines of text, so its form has a larger box.
     LONG_TEXT = auto()
+    #: The field lists the tools to keep, or is empty for all. Its form lets the admin tick them.
+    TOOL_CHOICE = auto()
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Config(BaseModel):
     """A source's settings. They drive its form, its REST schema, its manifest entry and its docs."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    #: A form shows these fields first, each with an example, and folds the other optional ones. Empty, it folds none.
+    main_fields: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def marked(cls, *marks: Mark) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from email.header import Header
 from email.message import EmailMessage
 from email.utils import formataddr, formatdate, make_msgid
-from typing import Annotated, Literal, TypeGuard
+from typing import Annotated, ClassVar, Literal, TypeGuard
 
 import aiosmtplib
 from pydantic import AfterValidator, Field
@@ -93,7 +93,14 @@ class _Mail(Config):
 
 
 class EmailConfig(OutboundConfig, _Mail):
-    pass
+    main_fields: ClassVar = {
+        "host": "smtp.example.com",
+        "port": "",
+        "username": "",
+        "password": "",
+        "sender": "Toolhub <tools@example.com>",
+        "allowed_recipients": "example.com",
+    }
 
 
 class Email(Kind[EmailConfig]):

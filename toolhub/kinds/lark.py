@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 from pydantic import StringConstraints
@@ -59,7 +59,7 @@ class _App(Config):
 
 
 class LarkConfig(HttpConfig, _App):
-    pass
+    main_fields: ClassVar = {"app_id": "cli_a1b2c3d4", "app_secret": "", "base_url": ""}
 
 
 class _Answer(msgspec.Struct):

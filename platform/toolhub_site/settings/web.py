@@ -70,8 +70,8 @@ UNFOLD = {
     "SITE_ICON": f"{STATIC_URL}toolhub/icon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}toolhub/icon.svg"}],
     "COLORS": {"primary": _shades},
-    "STYLES": [f"{STATIC_URL}toolhub/admin.css", f"{STATIC_URL}toolhub/activity.css"],
-    "SCRIPTS": [f"{STATIC_URL}toolhub/admin.js", f"{STATIC_URL}toolhub/activity.js"],
+    "STYLES": [f"{STATIC_URL}toolhub/{name}.css" for name in ("admin", "activity", "forms")],
+    "SCRIPTS": [f"{STATIC_URL}toolhub/{name}.js" for name in ("admin", "activity", "forms")],
 }
 
 LOGIN_URL = "admin:login"

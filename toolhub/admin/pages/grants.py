@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from django.db.models import Count, Q
 from django.http import HttpResponse
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from toolhub.admin.requests import AdminRequest
@@ -13,20 +14,25 @@ from toolhub.contracts import JsonObject
 from toolhub.models import Grant, Tenant, Tool
 from toolhub.runtime.access import encode_list
 from toolhub.schemas.declarations import published_schema
+from toolhub.schemas.fixed_arguments import Place, dotted, lost_places, places_of, split
 from toolhub.services.inputs.parsing import parse
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.tenants import grants as service
 from toolhub.services.tenants.trials import caller_of
 from toolhub.web.forms import Form, InputForm, post_form
-from toolhub.web.parts import badge, button, card, code, facts, join, link, quiet, search, table
+from toolhub.web.parts import badge, button, card, code, facts, join, link, note, quiet, search, table
 from toolhub.web.sites import Nav
-from toolhub.wording import counted
+from toolhub.wording import counted, some_of
 
 #: This is a rule of thumb, since each model counts tokens in its own way.
 _BYTES_IN_A_TOKEN = 4
 _LARGE_LIST_TOKENS = 10_000
 _LARGE_LIST_TOOLS = 60
 _TENANTS_IN_A_PAGE, _COLUMNS = 25, 25
+_CLOSED = (
+    "The tool is closed to this tenant, because it no longer has the fixed argument {}. "
+    "A platform admin must fix the argument that took its place, or drop it."
+)
 _HINT = "Tools that are on, by source. Choose a source to see its tools."
 
 
@@ -66,6 +72,7 @@ def withdraw_off(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 @page("toolhub/grant/<int:grant>/change/")
 def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
     spec, actor, back = grant.tool.spec, request.actor, url("tenant_tools", grant.tenant)
+    lost = lost_places(spec.input_schema, grant.fixed_arguments)
     allowed = None if actor.platform else ["enabled"]
     form = InputForm(GrantTerms, request, GrantTerms.values_of(grant), only=allowed, without=["fixed_arguments"])
     trial = url("try_tool", grant.tenant, tool=grant.name or grant.tool.public_name)
@@ -76,11 +83,19 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
             "fixed_arguments",
             Form(schema, request, grant.fixed_arguments, prefix="fixed", arguments=True, empty_text=True),
         )
-        saved = form.submit_data(
-            lambda data: service.update_grant(actor, grant, parse(GrantTerms, data | {"fixed_arguments": fixed.data}))
-        )
+
+        def save(data: JsonObject) -> Grant:
+            arguments = _without_given_up(request, grant, fixed.data)
+            return service.update_grant(actor, grant, parse(GrantTerms, data | {"fixed_arguments": arguments}))
+
+        saved = form.submit_data(save)
         about = "Every call gets these, and the model neither sees nor overrides them. Leave the others empty."
-        more = card("Fixed arguments", fixed.fields() or quiet("The tool names no arguments."), about=about)
+        more = card(
+            "Fixed arguments",
+            *(_lost_tick(request, each) for each in lost),
+            fixed.fields() or quiet("The tool names no arguments."),
+            about=about,
+        )
         question = "Withdraw the tool from this tenant? Its terms are lost."
         actions.append(request.post_button("Withdraw", url("withdraw", grant), confirm=question, style="danger"))
     else:
@@ -89,13 +104,34 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
         terms = {"Name": grant.name, "Rate limit": grant.rate_limit, "Fixed arguments": fixed_names}
         more = card("Set by the platform", facts(terms)) if any(terms.values()) else SafeString()
     if saved:
-        return request.succeed(f"Saved the terms of {grant}.", back)
+        closed = " It stays closed until its fixed arguments fit." * bool(
+            lost_places(spec.input_schema, grant.fixed_arguments)
+        )
+        return request.succeed(f"Saved the terms of {grant}.{closed}", back)
     description = spec.description if actor.platform else grant.description or spec.description
     return request.show(
         str(grant),
+        lost and note(_CLOSED.format(some_of([dotted(each) for each in lost])), "danger"),
         post_form(request, card("Terms", form.fields(), about=description), more, submit="Save"),
         actions=actions,
     )
+
+
+def _lost_tick(request: AdminRequest, place: Place) -> SafeString:
+    return format_html(
+        '<label class="th-check"><input type="checkbox" name="drop" value="{0}"{1}> '
+        "Drop <code>{0}</code>, even if no other argument is fixed in its place</label>",
+        dotted(place),
+        " checked" * (dotted(place) in request.http.POST.getlist("drop")),
+    )
+
+
+def _without_given_up(request: AdminRequest, grant: Grant, typed: JsonObject) -> JsonObject:
+    """Drop the lost arguments that the admin ticked, and the others too once as many new ones are fixed."""
+    lost = lost_places(grant.tool.spec.input_schema, grant.fixed_arguments)
+    ticked = [each for each in lost if dotted(each) in request.http.POST.getlist("drop")]
+    added = set(places_of(typed)).difference(places_of(grant.fixed_arguments))
+    return split(typed, lost if len(added) + len(ticked) >= len(lost) else ticked)[0]
 
 
 @page("toolhub/grant/<int:grant>/delete/", post_only=True)

@@ -1,8 +1,9 @@
 """The form of a source, made from its kind's config."""
 
+import hashlib
 import inspect
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import messages
 from django.http import Http404, HttpResponse
@@ -11,29 +12,30 @@ from django.utils.text import capfirst
 
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
-from toolhub.contracts import JsonObject, Kind
+from toolhub.contracts import JsonObject, Kind, Mark, ToolSpec
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services.inputs.fields import Name
 from toolhub.services.inputs.sources import SourceInput, SourceSettings
 from toolhub.services.sources import sources as service
-from toolhub.services.sources.drafts import check_connection, draft_source
+from toolhub.services.sources.drafts import SourceDraft, check_connection, draft_source, load_tools
 from toolhub.services.sources.ownership import require_manager
+from toolhub.services.sources.stored_secrets import with_kept_secrets
 from toolhub.web.forms import Form, InputForm, post_form
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, note
 from toolhub.wording import some_of
 
 _MAX_REMARKS = 10
-#: This stands in the form for a stored secret. The form never reads the real value.
+#: This and a digest of its ciphertext stand in the form for a stored secret. The form never reads the real value.
 _STORED = "\0"
 _SECRETS = {
     "properties": {
         "secrets": {
             "type": "object",
             "additionalProperties": {"type": "string", "writeOnly": True},
-            "description": "Credentials typed above are stored encrypted, and show as `${NAME}` from then on. "
-            "You can also write `${NAME}` yourself, and give its value here. No value is ever shown again. "
+            "description": "Passwords and values ticked as secret are stored encrypted, and never shown again: "
+            "`${NAME}` stands in their place. You can also write `${NAME}` yourself, and give its value here. "
             "Write `${tenant.NAME}` or `${member.NAME}` for a secret that each tenant or member brings.",
         }
     }
@@ -41,6 +43,8 @@ _SECRETS = {
 
 
 class _NewSource(SourceSettings):
+    main_fields: ClassVar = {"name": "billing"}
+
     name: Name
     """Its tools are granted as `name/tool`. It cannot change."""
 
@@ -95,6 +99,10 @@ def _summary(kind: type[Kind[Any]]) -> str:
     return capfirst(re.sub(r"^The kind \S+: |`", "", text.strip().partition("\n")[0]))
 
 
+def _about(tool: ToolSpec) -> str:
+    return f"{', '.join(tool.tags)} · {tool.description[:160]}"
+
+
 def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: Source | None) -> HttpResponse:
     if kind_name not in kind_names() or get_kind(kind_name).built_in:
         raise Http404
@@ -103,16 +111,18 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
     form = InputForm(SourceSettings if source else _NewSource, request, before, without=["kind"])
     schema = schema_of(kind.config_type, settable(kind.config_type, actor))
     config = form.include("", Form(schema, request, source.config if source else None, prefix="config"))
-    names = request.rows(Secret).filter(source=source).values_list("name", flat=True) if source else ()
-    secrets = form.include("secrets", Form(_SECRETS, request, {"secrets": dict.fromkeys(names, _STORED)}))
+    rows = request.rows(Secret).filter(source=source).values_list("name", "ciphertext") if source else ()
+    stored = {name: _STORED + hashlib.sha256(ciphertext.encode()).hexdigest() for name, ciphertext in rows}
+    secrets = form.include("secrets", Form(_SECRETS, request, {"secrets": stored}))
 
     def given() -> dict[str, str]:
-        return {name: value for name, value in secrets.data.get("secrets", {}).items() if value != _STORED}
+        values = secrets.data.get("secrets", {})
+        return {name: value for name, value in values.items() if not value.startswith(_STORED)}
 
-    def test(data: JsonObject) -> str:
+    def draft(data: JsonObject) -> SourceDraft:
         name = source.name if source else data.pop("name", "")
-        whole = config.data | data | {"kind": kind_name}
-        return check_connection(draft_source(actor, SourceInput.of_entry(name, whole, given()), tenant))
+        typed = SourceInput.of_entry(name, config.data | data | {"kind": kind_name}, given())
+        return draft_source(actor, with_kept_secrets(source, typed) if source else typed, tenant)
 
     def save(data: JsonObject) -> service.SavedSource:
         if source:
@@ -123,8 +133,14 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
         return service.create_source(actor, new, tenant)
 
     verdict = None
+    choices = [each for each in config.root.children if each.key in kind.config_type.marked(Mark.TOOL_CHOICE)]
     if "test" in request.http.POST:
-        verdict = form.submit_data(test)
+        verdict = form.submit_data(lambda data: check_connection(draft(data)))
+    elif "list" in request.http.POST:
+        unchosen: JsonObject = {str(each.key): [] for each in choices}
+        listed = form.submit_data(lambda data: load_tools(draft(data | unchosen)))
+        for choice in choices:
+            choice.options |= {tool.name: _about(tool) for tool in (listed.result if listed else ())}
     elif saved := form.submit_data(save):
         return _loaded(request, saved.result, f"Saved the source {saved.result.source}.")
     parts = [
@@ -134,7 +150,8 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
         verdict and note(verdict.result, "good"),
     ]
     tester = format_html('<button class="th-button" name="test" value="1">{}</button>', "Test connection")
-    whole = post_form(request, *parts, submit="Save", more=[tester], in_place=True)
+    lister = choices and format_html('<button name="list" value="1" hidden>{}</button>', "List them all")
+    whole = post_form(request, *parts, submit="Save", more=[tester, lister], in_place=True)
     if source is None:
         return request.show(f"New source: {kind.title}", whole)
     question = f"Remove {source}? Its tools, their grants and its secrets go with it."

@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
+from toolhub.admin.pages.source_health import health_badge
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.contracts import JsonObject
@@ -31,7 +32,8 @@ def sources(request: AdminRequest) -> HttpResponse:
     text = request.param("q")
     found = request.rows(Source).filter(Q(name__icontains=text) | Q(kind=text), tenant__deleted_at=None)
     new = button("New source", url("add_source"), style="primary", symbol="add")
-    return request.show("Sources", search(text, "Find by name or kind"), _table(request, found), actions=[new])
+    about = quiet("A source is where tools come from: an API, a database, or an MCP server.")
+    return request.show("Sources", about, search(text, "Find by name or kind"), _table(request, found), actions=[new])
 
 
 @page("toolhub/tenant/<int:tenant>/sources/", tab="Sources", order=27)
@@ -67,7 +69,7 @@ def source(request: AdminRequest, source: Source) -> HttpResponse:
         not source.enabled and note("The source is disabled, so its tools are offered to nobody.", "warning"),
         _next_step(request, source),
         _held(request, source, tools.filter(state=Tool.State.HELD)),
-        search(text, "Find a tool", quiet(join([f"A source of the kind {source.kind}", loaded]))),
+        search(text, "Find a tool", health_badge(source), quiet(join([f"A source of the kind {source.kind}", loaded]))),
         table(["Tool", "Description", "State", "Effect", ">Tenants"], rows, empty="No tools here."),
         pager,
         actions=[confirm, reload],
@@ -127,8 +129,7 @@ def _table(request: AdminRequest, sources: QuerySet[Source]) -> SafeString:
             each.kind,
             each.tenant.slug if each.tenant else quiet("platform"),
             row(
-                badge("enabled", "good") if each.enabled else badge("disabled"),
-                each.problem and badge("failing", "danger"),
+                health_badge(each) or badge("enabled" if each.enabled else "disabled"),
                 (held := counts.get((each.pk, "held"))) and badge(f"{held:,} held", "warning"),
             ),
             when(each.loaded_at),

@@ -1,7 +1,7 @@
 """The kind `elasticsearch`: one tool that sends a request to an Elasticsearch or OpenSearch cluster."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import msgspec
 from pydantic import Field, StringConstraints, model_validator
@@ -31,6 +31,14 @@ class _Cluster(Config):
 
 
 class ElasticsearchConfig(ServiceConfig, _Cluster):
+    main_fields: ClassVar = {
+        "url": "https://search.example.com:9200",
+        "api_key": "",
+        "username": "",
+        "password": "",
+        "read_only": "",
+    }
+
     max_reply_bytes: Annotated[int, Field(ge=1, le=100_000_000)] = 1_000_000
     """The largest reply that is read, after decompression."""
 

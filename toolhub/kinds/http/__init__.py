@@ -1,7 +1,7 @@
 """The kind `http`: tools that an admin describes, each one request to a service."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import msgspec
 from pydantic import Field, model_validator
@@ -40,6 +40,13 @@ class HttpArgument(Config):
 
 
 class HttpTool(Config):
+    main_fields: ClassVar = {
+        "method": "",
+        "path": "/invoices/{id}",
+        "description": "Reads one invoice by its id.",
+        "input_schema": "",
+    }
+
     description: str = ""
     """Tells the model what the tool does and when to use it."""
     method: routes.AnyCaseMethod = "GET"
@@ -124,7 +131,11 @@ class _Tools(Config):
 
 
 class HttpSourceConfig(RoutedConfig, _Tools):
-    pass
+    main_fields: ClassVar = {
+        "base_url": "https://api.example.com/v1",
+        "headers": "Authorization: Bearer your-token",
+        "tools": "get_invoice",
+    }
 
 
 class Http(RoutedKind[HttpSourceConfig]):

@@ -1,6 +1,6 @@
 """The settings of a hosted MCP server."""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,15 @@ from toolhub.guards.outbound.settings import Certificates, Headers, OptionalUrl
 
 
 class McpConfig(SignInConfig, ChildConfig):
+    main_fields: ClassVar = {
+        "url": "https://mcp.example.com/mcp",
+        "headers": "Authorization: Bearer your-token",
+        "oauth": "",
+        "command": "npx",
+        "args": "@playwright/mcp",
+        "env": "API_TOKEN: your-token",
+    }
+
     url: OptionalUrl = ""
     """The address of a running server, on Streamable HTTP or SSE. Give this or a command."""
     headers: Headers = {}

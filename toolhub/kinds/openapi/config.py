@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, model_validator
 
@@ -37,6 +37,8 @@ class _Document(Config):
     """Or the document itself, as JSON or YAML."""
     base_url: OptionalUrl = ""
     """The service's address, with any base path. By default, the document's first server."""
+    operations: Annotated[list[str], Mark.TOOL_CHOICE] = []
+    """Import only the operations of these names. With none chosen, all are imported."""
     tags: list[str] = []
     """Import only operations that have one of these tags. Test the connection to see them."""
     methods: list[AnyCaseMethod] = []
@@ -48,10 +50,18 @@ class _Document(Config):
 
 
 class OpenApiConfig(RoutedConfig, _Document):
+    main_fields: ClassVar = {
+        "document": "https://api.example.com/openapi.json",
+        "document_text": "",
+        "base_url": "https://api.example.com/v1",
+        "headers": "Authorization: Bearer your-token",
+        "operations": "",
+    }
+
     @model_validator(mode="after")
     def _one_document(self) -> Self:
         if bool(self.document) == bool(self.document_text):
-            raise ValueError("Give either document or document_text")
+            raise ValueError("Give either 'document' or 'document_text'")
         return self
 
     @property

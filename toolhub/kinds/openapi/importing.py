@@ -51,7 +51,12 @@ def _import(document: JsonObject, config: OpenApiConfig) -> tuple[list[ToolSpec]
     _refuse_unknown("tag", config.tags, {tag for each in operations.values() for tag in each.tags})
     filled = _filled_by_source(config)
     tools, arguments = [], 0
+    chosen = set(config.operations)
+    # An operation that leaves the document must not keep the others from loading.
+    notes += [f"The document has no operation {quoted(name)}." for name in config.operations if name not in operations]
     for name, operation in operations.items():
+        if chosen and name not in chosen:
+            continue
         if (config.methods and operation.method not in config.methods) or (
             config.tags and set(config.tags).isdisjoint(operation.tags)
         ):

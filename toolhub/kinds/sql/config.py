@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -32,6 +32,12 @@ def _whole_path(path: str) -> str:
 
 
 class NamedStatement(Config):
+    main_fields: ClassVar = {
+        "description": "Lists a customer's orders.",
+        "statement": "SELECT id, total FROM orders WHERE customer = :customer",
+        "read_only": "",
+    }
+
     description: Annotated[str, Field(min_length=1)]
     """What the tool does, for the model."""
     statement: Annotated[str, Field(max_length=statements.MAX_LENGTH), Mark.LONG_TEXT]
@@ -88,6 +94,15 @@ class _Database(Config):
 
 
 class SqlConfig(OutboundConfig, _Database):
+    main_fields: ClassVar = {
+        "url": "postgres://reader@db.example.com/shop",
+        "password": "",
+        "path": "/srv/shop.sqlite3",
+        "describe": "",
+        "free_query": "",
+        "tools": "list_orders",
+    }
+
     @property
     def dialect(self) -> Dialect:
         return locate(self.url).dialect if self.url else "sqlite"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -17,11 +17,29 @@ from toolhub.services.errors import Invalid, Problem
 from toolhub.wording import did_you_mean
 
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
+_PLAIN_WORDS = {
+    "too_short": "Give at least {min_length} entries.",
+    "too_long": "Give at most {max_length} entries.",
+    "string_too_short": "Write at least {min_length} characters.",
+    "string_too_long": "Write at most {max_length} characters.",
+    "string_pattern_mismatch": "This is not written in a form that the field takes. See its description.",
+    "string_type": "Give a text.",
+    "greater_than": "Give a number above {gt}.",
+    "greater_than_equal": "Give {ge} or more.",
+    "less_than": "Give a number below {lt}.",
+    "less_than_equal": "Give {le} or less.",
+    "literal_error": "Choose {expected}.",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "Give a whole number."),
+    **dict.fromkeys(("float_type", "float_parsing"), "Give a number."),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "Give true or false."),
+}
 
 
 class Input(BaseModel):
     # A process uses few of these, so each is built at its first use.
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    #: A form shows these fields first, each with an example, and folds the other optional ones. Empty, it folds none.
+    main_fields: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def values_of(cls, row: object) -> dict[str, Any]:
@@ -76,6 +94,16 @@ def _problem(model: type[BaseModel], error: ErrorDetails, also_known: tuple[str,
             return Problem(path, "Give a list, such as [a, b].")
         case "value_error":
             return Problem(path, str(error["ctx"]["error"]))
+        case "too_short" | "string_too_short" if error["ctx"]["min_length"] == 1:
+            return Problem(path, "Add at least one." if error["type"] == "too_short" else "This cannot be empty.")
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] == r"\S":
+            return Problem(path, "This cannot be empty.")
+        case known_type if known_type in _PLAIN_WORDS:
+            limits = {
+                name: f"{each:,.12g}" if type(each) in (int, float) else each
+                for name, each in error.get("ctx", {}).items()
+            }
+            return Problem(path, _PLAIN_WORDS[known_type].format_map(limits))
     return Problem(path, error["msg"].rstrip(".") + ".")
 
 

@@ -1,7 +1,7 @@
 """The inputs for roots."""
 
 import re
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
@@ -32,6 +32,8 @@ ByteCount = Annotated[int, Field(ge=1, le=2**53), NO_SWITCH]
 
 
 class RootSettings(Input):
+    main_fields: ClassVar = {"name": "docs", "path": "/srv/docs", "writable": "", "quota_bytes": "5 GB"}
+
     path: Text = ""
     """A folder on the server. Leave it out for a folder that Toolhub makes and keeps."""
     writable: bool = False

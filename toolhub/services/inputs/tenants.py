@@ -1,6 +1,6 @@
 """The inputs for tenants, grants and keys."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import (
     AwareDatetime,
@@ -25,6 +25,15 @@ from toolhub.services.inputs.roots import RootSettings
 
 
 class TenantSettings(Input):
+    main_fields: ClassVar = {
+        "name": "Data team",
+        "instructions": "Amounts are in euros.",
+        "rate_limit": "",
+        "daily_quota": "10000",
+        "approval": "billing/refund",
+        "suspended": "",
+    }
+
     name: Label = ""
     """Shown to people. The slug, if left out."""
     instructions: Text = ""
@@ -55,6 +64,8 @@ class NewTenant(TenantSettings):
 
 
 class GrantTerms(Input):
+    main_fields: ClassVar = {"enabled": "", "approval": "", "name": "find_customer", "rate_limit": "10/minute"}
+
     enabled: bool = True
     """Whether the tenant's keys may use the tool."""
     name: ToolName = ""

@@ -8,7 +8,7 @@ from django.utils import timezone
 from toolhub.contracts import PROMPT, JsonObject, ToolSpec
 from toolhub.contracts.tools import MAX_TOOL_NAME
 from toolhub.kinds import get_kind
-from toolhub.models import Source, Tenant, Tool
+from toolhub.models import Grant, Source, Tenant, Tool
 from toolhub.runtime import health
 from toolhub.runtime.own_tools import RESERVED_NAMES
 from toolhub.schemas.declarations import protocol_name, public_name
@@ -16,6 +16,7 @@ from toolhub.services.actors import Actor
 from toolhub.services.changes import Changing, assign, changing
 from toolhub.services.sources.ownership import require_manager
 from toolhub.services.tenants.grants import refuse_name_clashes, store_grants
+from toolhub.services.tenants.renames import Rename, warn_of_renames
 
 
 def definition_of(spec: ToolSpec) -> JsonObject:
@@ -91,12 +92,17 @@ def confirm_read_only(actor: Actor, source: Source, tool_ids: Collection[int], *
             change.record(action, f"read-only tools of {source}", source.tenant, {"tools": names})
 
 
-def rename_tools(source: Source) -> None:
+def rename_tools(change: Changing, source: Source) -> None:
     """Give the tools the source's present prefix."""
     tools = list(source.tools.all())
+    old = {tool.pk: tool.public_name for tool in tools}
     _name_tools(source, tools, set())
+    names = {tool.pk: (f"{source}/{tool.name}", old[tool.pk], tool.public_name) for tool in tools}
+    unnamed = Grant.objects.filter(tool__source=source, name="").values_list("tenant", "tool")
+    warn_of_renames(change, (Rename(tenant_id, *names[tool_id]) for tenant_id, tool_id in unnamed))
     Tool.objects.bulk_update(tools, ["public_name", "alias"], batch_size=500)
-    refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source))
+    # The same change may yet load the tools again, and drop one whose name would clash.
+    change.check_last(lambda: refuse_name_clashes(Tenant.objects.filter(grants__tool__source=source)))
 
 
 def _name_tools(source: Source, tools: Sequence[Tool], taken: set[str]) -> None:

@@ -20,6 +20,7 @@ from toolhub.services.sources.ownership import require_manager
 from toolhub.services.sources.stored_secrets import with_kept_secrets
 from toolhub.services.tenants import tool_references
 from toolhub.services.tenants.selection import sources_for
+from toolhub.wording import counted
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
             type(draft.config), old_config, source.config, secrets
         )
         if moved:
+            warn_of_ended_credentials(change, source)
             revoke_on_commit(source.credentials.all())
             if ended := source.credentials.all().delete()[0]:
                 details["credentials removed"] = [ended]
@@ -97,13 +99,25 @@ def save_source(actor: Actor, draft: SourceDraft, tools: Sequence[ToolSpec] | No
         if details:
             change.record("created" if created else "changed", f"source {source}", source.tenant, details)
             change.touch_users_of(source)
+        if "prefix" in details and not created:
+            catalogue.rename_tools(change, source)
         if tools is not None and not draft.awaits_sign_in:
             catalogue.store_tools(change, source, tools, hold=draft.config.holds_changes())
             if uses := list(draft.config.tools_used()):
                 change.check_last(lambda: tool_references.check_uses(actor, draft.tenant, uses))
-        if "prefix" in details and not created:
-            catalogue.rename_tools(source)
     return source
+
+
+def warn_of_ended_credentials(change: Changing, source: Source) -> None:
+    held = source.credentials.all()
+    members, tenants = held.exclude(membership=None).count(), held.filter(membership=None).exclude(tenant=None).count()
+    holders = [counted(members, "member")] * bool(members) + [counted(tenants, "tenant")] * bool(tenants)
+    holders += ["the source itself"] * held.filter(tenant=None).exists()
+    if holders:
+        change.warn_of_loss(
+            f"The credentials of {' and '.join(holders)} for {source} are removed, because they could now go somewhere "
+            "else. Each must be entered again."
+        )
 
 
 def delete_source(actor: Actor, source: Source) -> None:

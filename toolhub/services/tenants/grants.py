@@ -19,6 +19,7 @@ from toolhub.services.changes import assign, changing
 from toolhub.services.errors import Conflict, Invalid, at
 from toolhub.services.inputs.tenants import GrantTerms
 from toolhub.services.sources.ownership import require_manager
+from toolhub.services.tenants.renames import Rename, warn_of_renames
 from toolhub.services.tenants.selection import Selection, ToolFinder, grantable, sources_for
 from toolhub.wording import did_you_mean, quoted
 
@@ -143,6 +144,9 @@ def _set_terms(actor: Actor, grant: Grant, changes: GrantTerms) -> None:
         details = assign(grant, terms)
         for field in sorted(details.keys() - {"enabled"}):
             actor.require_platform("change the terms of a grant", field)
+        if "name" in details:
+            old, new = (name or grant.tool.public_name for name in details["name"])
+            warn_of_renames(change, [Rename(grant.tenant_id, str(grant), old, new)])
         if "fixed_arguments" in details:
             # The tenant's admin reads this history, and is not told the values.
             details["fixed_arguments"] = [sorted(each) for each in details["fixed_arguments"]]

@@ -67,6 +67,7 @@
         fresh.querySelector(`[name="${CSS.escape(input.name)}"]`)?.replaceWith(input);
       }
       fresh.querySelector("[role=alert], .th-note.good")?.scrollIntoView({ block: "center" });
+      document.dispatchEvent(new Event("toolhub:answered"));
     } catch (error) {
       alert(`The form did not go through. ${error.message}`);
     } finally {
@@ -86,7 +87,7 @@
     }
   }
   on("change", ".th-source input", (input) => {
-    if (input.matches("[data-all], [name=follow]:checked")) {
+    if (input.matches("[data-all]")) {
       for (const each of switches(input.closest(".th-source"))) each.checked = input.checked;
     }
     recount();

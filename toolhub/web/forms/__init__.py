@@ -15,6 +15,7 @@ from toolhub.services.changes import provided
 from toolhub.services.errors import FieldPath, NotFound, Problem, ServiceError, Unconfirmed
 from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms.fields import ABSENT, Field, as_text
+from toolhub.web.forms.labels import with_labels
 from toolhub.web.forms.markup import markup
 from toolhub.web.forms.merging import Baseline, Clash, clashes, merge
 from toolhub.web.forms.reading import Reader
@@ -132,11 +133,14 @@ class Form:
         elif path and "" in self._parts and any(each.key == path[0] for each in self._parts[""].root.children):
             field = self._parts[""].root
         field, rest = _nearest(field, tuple(path))
-        field.errors.append(str(Problem(rest, problem.message)))
+        roots = [each.root for each in (self, *self._parts.values())]
+        message, named = with_labels(problem.message, field, *roots)
+        # A problem of the whole form is shown at the field that it speaks of.
+        (named if named and not problem.path else field).errors.append(str(Problem(rest, message)))
 
     def fields(self) -> SafeString:
         """Return the fields alone, for a page that writes its own `form`."""
-        return join([*(note(each, "danger") for each in self.root.errors), *map(markup, self.root.children)])
+        return join([*(note(each, "danger") for each in self.root.errors), markup(self.root)])
 
     def card(self, submit: str, *more: object, title: str = "", about: str = "") -> SafeString:
         return card(title, post_form(self._request, self.fields(), submit=submit, more=more), about=about)

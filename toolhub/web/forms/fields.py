@@ -15,11 +15,25 @@ from django.http import QueryDict
 from toolhub.formats.encodings import NotText
 from toolhub.formats.text import decode_text
 from toolhub.schemas.shapes import Shape
+from toolhub.web.forms.sizes import read_size, unit_of
 
 ABSENT: Any = object()
 MAX_UPLOAD_BYTES = 20_000_000
 Widget = Literal[
-    "text", "lines", "upload", "secret", "number", "time", "json", "switch", "select", "group", "list", "map"
+    "text",
+    "lines",
+    "upload",
+    "secret",
+    "number",
+    "size",
+    "time",
+    "json",
+    "switch",
+    "select",
+    "ticks",
+    "group",
+    "list",
+    "map",
 ]
 
 
@@ -40,6 +54,14 @@ class Field:
     #: Whether the "Send empty text" box is ticked. None means that there is no box, and empty text leaves the value
     #: out.
     empty: bool | None = None
+    #: Whether the "Secret" box is ticked. None means that there is no box.
+    secret: bool | None = None
+    #: True when an unticked "Secret" box is somebody's choice, and does not merely describe the stored value.
+    secret_chosen: bool = False
+    #: A folded field is shown under "More settings", which opens when one of them is `edited` or has an error.
+    folded: bool = False
+    edited: bool = False
+    #: A select's values by their texts, or the descriptions of a list of ticks by their values.
     options: dict[str, Any] = field(default_factory=dict)
     children: list["Field"] = field(default_factory=list)
     #: A script copies `blank` to add a row to a list or map. `slot` identifies a row among its siblings.
@@ -100,6 +122,8 @@ def as_value(text: str, field: Field, types: frozenset[str]) -> Any:
             except (ValueError, OverflowError):
                 pass
             raise ValueError("Write a number, such as 30.")
+        case "size":
+            return read_size(text, unit_of(field.key))
         case "time":
             try:
                 moment = datetime.fromisoformat(text)

@@ -5,25 +5,47 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from toolhub.web.forms.fields import Field
+from toolhub.guards.secrets.plain_values import PLAIN_VALUE, SECRET_NAME
+from toolhub.web.forms.fields import ABSENT, Field
+from toolhub.wording import some_of
 
-_INPUT_TYPES = {"text": "text", "number": "text", "secret": "password", "time": "datetime-local"}
-_KEY_LABEL = 'placeholder="Name" aria-label="Name"'
+_INPUT_TYPES = {"text": "text", "number": "text", "size": "text", "secret": "password", "time": "datetime-local"}
+_SECRET_RULE = f' data-plain-value="{escape(PLAIN_VALUE)}" data-secret-name="{escape(SECRET_NAME)}"'
+_TICK_TOOLS = (
+    '<div class="th-row" data-listed>'
+    '<input class="th-input th-search" type="search" placeholder="Find" aria-label="Find in the list" data-find-ticks>'
+    '<button type="button" class="th-button small" data-tick-all="on">Tick all</button>'
+    '<button type="button" class="th-button small" data-tick-all="off">Untick all</button></div>'
+)
 _REMOVE = '<button type="button" class="th-button small" data-remove-row>Remove</button>'
 
 
-def markup(field: Field) -> SafeString:
-    return SafeString(_labelled(field))
+def markup(group: Field) -> SafeString:
+    """Write a group's fields, with the folded ones last."""
+    shown = "".join(_labelled(each) for each in group.children if not each.folded)
+    folded = [each for each in group.children if each.folded]
+    rest = "".join(map(_labelled, folded))
+    if shown and len(folded) > 1:
+        opened = " open" * any(each.edited or each.has_errors for each in folded)
+        labels = escape(some_of([each.label for each in folded], 4))
+        summary = f'<summary>More settings <span class="th-quiet">{labels}</span></summary>'
+        rest = f'<details class="th-fold"{opened}>{summary}<div class="th-fields">{rest}</div></details>'
+    return SafeString(shown + rest)
 
 
 def _labelled(field: Field) -> str:
     label = escape(field.label) + " (UTC)" * (field.widget == "time")
     label += '<span class="th-required" title="Required">*</span>' * field.required
-    about = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(field.help))
+    about = re.sub(
+        r"`([^`]+)`",
+        r"<code>\1</code>",
+        escape(field.help.replace(", in bytes", "") if field.widget == "size" else field.help),
+    )
     about = about and f'<p class="th-help">{about}</p>'
-    if field.widget in ("group", "list", "map"):
-        legend = f"<legend>{label}</legend>"
-        return f'<fieldset class="th-field {field.widget}">{legend}{about}{_errors(field)}{_control(field)}</fieldset>'
+    if field.widget in ("group", "list", "map", "ticks"):
+        rule = _SECRET_RULE if field.blank and field.blank.secret else ""
+        start = f'<fieldset class="th-field {field.widget}"{rule}><legend>{label}</legend>'
+        return f"{start}{about}{_errors(field)}{_control(field)}</fieldset>"
     label = f'<label for="id_{escape(field.name)}">{label}</label>'
     if field.widget == "switch":
         return f'<div class="th-field switch">{_control(field)}<div>{label}{about}{_errors(field)}</div></div>'
@@ -41,7 +63,9 @@ def _control(field: Field) -> str:
     hint = f'placeholder="{"Stored. Leave empty to keep it." if field.kept else escape(field.placeholder)}"'
     match field.widget:
         case "group":
-            return f'<div class="th-fields">{"".join(map(_labelled, field.children))}</div>'
+            return f'<div class="th-fields">{markup(field)}</div>'
+        case "ticks":
+            return _ticks(field)
         case "list" | "map":
             assert field.blank is not None
             rows = "".join(_row(field, each) for each in field.children)
@@ -72,13 +96,41 @@ def _control(field: Field) -> str:
     return control
 
 
+def _ticks(field: Field) -> str:
+    name, ticked = escape(field.name), set(() if field.value in (ABSENT, None) else field.value)
+    rows = "".join(
+        f'<label><input type="checkbox" name="{name}" value="{escape(each)}"{" checked" * (each in ticked)}>'
+        f"<code>{escape(each)}</code> <span>{escape(about)}</span></label>"
+        for each, about in field.options.items()
+    )
+    # Enter presses a form's first submit button, which must stay Save.
+    lister = '<button type="button" class="th-button small" data-press="list">List them all</button>'
+    listed = any(field.options.values())
+    return _TICK_TOOLS * listed + (rows and f'<div class="th-ticks">{rows}</div>') + lister * (not listed)
+
+
+def _secret_tick(row: Field) -> str:
+    if row.secret is None:
+        return ""
+    name = escape(row.name)
+    chosen = f'<input type="hidden" name="{name}:chosen" value="{"1" * row.secret_chosen}">'
+    box = f'<input type="checkbox" name="{name}:secret"{" checked" * row.secret}>'
+    return f'<label class="th-check">{box} Secret</label>{chosen}'
+
+
 def _row(parent: Field, row: Field) -> str:
+    # A map's example is a name, with any value after a colon.
+    key_hint, _, example = (
+        parent.placeholder.partition(": ") if parent.widget == "map" else ("", "", parent.placeholder)
+    )
+    row.placeholder = row.placeholder or example
     start = f'<input type="hidden" name="{escape(parent.name)}" value="{escape(row.slot)}">'
     key = escape(str(row.key))
     if parent.widget == "map":
-        start += f'<input class="th-input key" name="{escape(row.name)}:key" value="{key}" {_KEY_LABEL}>'
+        hint = f'placeholder="{escape(key_hint or "Name")}" aria-label="Name"'
+        start += f'<input class="th-input key" name="{escape(row.name)}:key" value="{key}" {hint}>'
     if row.widget not in ("group", "list", "map"):
-        return f'<div class="th-entry">{start}{_control(row)}{_REMOVE}{_errors(row)}</div>'
+        return f'<div class="th-entry">{start}{_control(row)}{_secret_tick(row)}{_REMOVE}{_errors(row)}</div>'
     opened = " open" * (row is parent.blank or row.has_errors or len(parent.children) < 2)
     details = f"<details{opened}><summary>Details</summary>{_control(row)}</details>"
     return f'<div class="th-entry nested">{start}{_REMOVE}{_errors(row)}{details}</div>'

@@ -20,16 +20,15 @@ from toolhub.web.forms.fields import (
     type_of,
     uploaded_text,
 )
-from toolhub.web.forms.schemas import LONG_TEXT
+from toolhub.web.forms.labels import label_of
+from toolhub.web.forms.schemas import LONG_TEXT, MAIN_FIELDS, SECRET_VALUES, TICKS
+from toolhub.web.forms.secret_ticks import read_tick, without_choice
+from toolhub.web.forms.sizes import size_text, unit_of
 
 #: A longer text stays on the server until it is replaced.
 MAX_SHOWN = 100_000
 #: Past these, a part of a schema is one box of JSON, so that a schema that holds itself has a form of bounded size.
 MAX_DEPTH, MAX_FIELDS = 7, 3000
-_SPELLINGS = {
-    word.lower(): word
-    for word in ("URL", "ID", "SQL", "SMTP", "TLS", "API", "HTTP", "CA", "MB", "JSON", "MCP", "HTML", "OAuth")
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Reader:
     posted: QueryDict | None
     files: Mapping[str, Any]
     arguments: bool
-    #: Whether a text that may be left out has a box to say that it is empty instead.
+    #: Whether the arguments are fixed ones. None is required then, and any text has a box to say that it is empty.
     empty_text: bool = False
     depth: int = 0
     room: int = MAX_FIELDS
@@ -56,10 +55,12 @@ class Reader:
             # A model may take a short form that its schema leaves out, such as a word for a whole object.
             types = ANY_TYPE - {"null"}
         nests = self.depth < MAX_DEPTH
-        if types == {"object"} and nests and 0 < len(shape.properties) <= self.room:
+        if keywords.get(TICKS) and not self.arguments:
+            self._ticks(field, before)
+        elif types == {"object"} and nests and 0 < len(shape.properties) <= self.room:
             self._group(field, shape, before)
         elif types == {"object"} and nests and not shape.properties and _is_definite(shape.other_properties):
-            self._rows(field, "map", shape.other_properties, before, default)
+            self._rows(field, "map", shape.other_properties, before, default, SECRET_VALUES in keywords)
         elif types == {"array"} and nests and _is_definite(shape.items):
             self._rows(field, "list", shape.items, before, default)
         else:
@@ -78,7 +79,7 @@ class Reader:
         if field.options:
             return "select"
         if types and types <= {"integer", "number"}:
-            return "number"
+            return "size" if unit_of(field.key) and not self.arguments else "number"
         if types != {"string"}:
             return "json"
         if keywords.get("writeOnly"):
@@ -97,23 +98,39 @@ class Reader:
         stored = before if isinstance(before, dict) else {}
         definitions = [part for part in shape.parts if "properties" in part]
         inner = replace(self, depth=self.depth + 1, room=self.room // (len(shape.properties) or 1))
-        for key, each in shape.properties.items():
+        main = {} if self.arguments else next((part[MAIN_FIELDS] for part in definitions if MAIN_FIELDS in part), {})
+        for key in dict.fromkeys([*(key for key in main if key in shape.properties), *shape.properties]):
+            each, old = shape.properties[key], stored.get(key, ABSENT)
             child = Field(
                 ".".join(filter(None, [field.name, quote(key, safe="").replace(".", "%2E") or "%"])),
                 key,
-                label=key if self.arguments else _label(key),
+                label=key if self.arguments else label_of(key),
                 help=next((str(part["description"]) for part in each.parts if "description" in part), ""),
-                required=all(key in part.get("required", ()) for part in definitions),
+                required=not self.empty_text and all(key in part.get("required", ()) for part in definitions),
+                placeholder=f"e.g. {main[key]}" if main.get(key) else "",
             )
-            field.children.append(inner.fill(child, each, stored.get(key, ABSENT)))
+            # A setting that is in use is never hidden.
+            unused = old in (ABSENT, None, *(part["default"] for part in each.parts if "default" in part))
+            child.folded = bool(main) and key not in main and unused and not child.required
+            field.children.append(inner.fill(child, each, old))
+            child.edited = child.value != old
         # What the form has no field for stays as it is, and stored keys keep their order.
         merged = stored | {each.key: each.value for each in field.children}
         value = {key: each for key, each in merged.items() if each is not ABSENT}
         if value or field.required or before == {}:
-            empty = [c.key for c in field.children if self.arguments and c.required and c.widget == "lines"]
-            field.value = value | {key: "" for key in empty if key not in value}
+            field.value = value
+            for each in field.children if self.arguments and self.posted is not None else ():
+                if each.required and each.value is ABSENT and not each.errors:
+                    each.errors.append("This field is required.")
 
-    def _rows(self, field: Field, widget: Widget, shape: Any, before: Any, default: Any) -> None:
+    def _ticks(self, field: Field, before: Any) -> None:
+        field.widget = "ticks"
+        stored = before if isinstance(before, list) else []
+        ticked = stored if self.posted is None else list(dict.fromkeys(self.posted.getlist(field.name)))
+        field.options = dict.fromkeys([*stored, *ticked], "")
+        field.value = before if set(ticked) == set(stored) else ticked or ABSENT
+
+    def _rows(self, field: Field, widget: Widget, shape: Any, before: Any, default: Any, secrets: bool = False) -> None:
         field.widget = widget
         shown = default if before is ABSENT and not self.arguments else before
         pairs = shown.items() if isinstance(shown, dict) else enumerate(shown) if isinstance(shown, list) else ()
@@ -127,7 +144,13 @@ class Reader:
                 key = len(rows)
             elif self.posted is not None:
                 key = self.posted.get(f"{name}:key", "").strip()
-            row = inner.fill(Field(name, key, slot=slot, required=widget == "map" and key != ""), shape, value)
+            row = inner.fill(
+                Field(name, key, slot=slot, required=widget == "map" and key != ""),
+                shape,
+                without_choice(value) if secrets else value,
+            )
+            if secrets:
+                read_tick(row, value, self.posted)
             if widget == "map":
                 _check_entry(row, rows)
             if row.value is not ABSENT:
@@ -135,6 +158,8 @@ class Reader:
             field.children.append(row)
         slot = f"__{self.depth}__"
         field.blank = replace(inner, posted=None).fill(Field(f"{field.name}.{slot}", "", slot=slot), shape, ABSENT)
+        if secrets:
+            read_tick(field.blank, ABSENT, None)
         value = rows if widget == "map" else list(rows.values())
         # Leaving the value out would bring back the default, even when every row of it was removed.
         left_out = default if default not in (ABSENT, None) and not self.arguments else type(value)()
@@ -148,13 +173,14 @@ class Reader:
         elif field.widget == "select":
             field.options = {"": ABSENT, **field.options}
         if default not in (ABSENT, None, "", [], {}):
-            field.placeholder = as_text(default, field.widget)
-        shown = as_text(default if preset and before is ABSENT else before, field.widget)
+            field.placeholder = _text_of(default, field)
+        shown = _text_of(default if preset and before is ABSENT else before, field)
         if field.widget == "select":
             field.options.setdefault(shown, before)
         field.kept = bool(shown) and (field.widget == "secret" or len(shown) > MAX_SHOWN)
         field.text, field.value = "" if field.kept else shown, before
-        if self.empty_text and field.widget == "lines" and not field.required:
+        # A call may leave out an optional text, so only a required one needs the box. A grant may fix any as empty.
+        if field.widget == "lines" and self.arguments and (self.empty_text or (field.required and not field.slot)):
             field.empty = before == "" if self.posted is None else f"{field.name}:empty" in self.posted
         if self.posted is None:
             return
@@ -169,6 +195,11 @@ class Reader:
                 field.value = "" if field.empty else ABSENT
         except ValueError as error:
             field.errors.append(str(error))
+
+
+def _text_of(value: Any, field: Field) -> str:
+    is_size = field.widget == "size" and type(value) is int
+    return size_text(value, unit_of(field.key)) if is_size else as_text(value, field.widget)
 
 
 def _is_definite(shape: Shape | None) -> bool:
@@ -194,10 +225,3 @@ def _options(shape: Shape, types: frozenset[str]) -> dict[str, Any]:
     listed = [part.get("enum", [part.get("const")]) for part in shape.parts if "enum" in part or "const" in part]
     is_open = any(part.get("type", "null") != "null" and not part.keys() & {"enum", "const"} for part in shape.parts)
     return {} if is_open else {as_text(each, "select"): each for some in listed for each in some if each is not None}
-
-
-def _label(key: str) -> str:
-    if key.isupper():
-        return key
-    text = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
-    return text[:1].upper() + text[1:]

@@ -6,12 +6,19 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from toolhub.contracts import JsonObject, Mark
+from toolhub.contracts import Config, JsonObject, Mark
+from toolhub.guards.secrets.references import named_value_fields
 from toolhub.services.actors import Actor
 
 #: Text of several lines, which may come from a file.
 LONG_TEXT = "x-long-text"
-_KEYWORDS = {Mark.SECRET: "writeOnly", Mark.LONG_TEXT: LONG_TEXT}
+#: A list of names that are ticked.
+TICKS = "x-ticks"
+#: A map in which each value may be a secret.
+SECRET_VALUES = "x-secret-values"
+#: An object's `main_fields`.
+MAIN_FIELDS = "x-main-fields"
+_KEYWORDS = {Mark.TOOL_CHOICE: TICKS, Mark.SECRET: "writeOnly", Mark.LONG_TEXT: LONG_TEXT}
 
 
 def settable(model: type[BaseModel], actor: Actor) -> list[str]:
@@ -32,7 +39,11 @@ def schema_of(model: type[BaseModel], names: Iterable[str]) -> JsonObject:
 def _marked_schema(model: type[BaseModel]) -> JsonObject:
     schema = model.model_json_schema()
     for each in _models_in(model, set()):
-        properties = (schema if each is model else schema["$defs"].get(each.__name__, {})).get("properties", {})
+        own = schema if each is model else schema["$defs"].get(each.__name__, {})
+        own[MAIN_FIELDS] = getattr(each, "main_fields", {})
+        properties = own.get("properties", {})
+        for name in named_value_fields(each) if issubclass(each, Config) else ():
+            properties.get(name, {})[SECRET_VALUES] = True
         for name, info in each.model_fields.items():
             marks = {keyword: True for mark, keyword in _KEYWORDS.items() if mark in info.metadata}
             properties.get(info.alias or name, {}).update(marks)

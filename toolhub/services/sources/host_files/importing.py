@@ -6,18 +6,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from django.db import transaction
+
 from toolhub.contracts import JsonObject
+from toolhub.guards.secrets import encryption
 from toolhub.guards.secrets.masking import Redactor
 from toolhub.kinds import BUILT_IN
 from toolhub.models import Source, Tenant
 from toolhub.services.actors import Actor
+from toolhub.services.changes import asking_first, changing
+from toolhub.services.credentials.credential_rules import ends_credentials
 from toolhub.services.errors import Invalid, ServiceError
 from toolhub.services.inputs.sources import SourceInput
 from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources.host_files import entries, paths, reading
 from toolhub.services.sources.host_files.variables import ImportContext
-from toolhub.wording import did_you_mean, quoted
+from toolhub.wording import did_you_mean, quoted, some_of
 
 LOADED_AT_ONCE = 4
 
@@ -80,9 +85,34 @@ def import_servers(
             outcome.secrets = list(draft.secrets)
             outcome.notes = list(map(Redactor(draft.secrets.values()).text, entry.notes))
             drafts.append((outcome, draft))
+    if replace:
+        _warn_of_replacing(actor, drafts, dry_run=dry_run)
     if not dry_run:
-        _load_and_save(actor, drafts)
+        # Everything was asked at once above, before any program was started.
+        with asking_first(lambda loss: True):
+            _load_and_save(actor, drafts)
     return outcomes
+
+
+def _warn_of_replacing(actor: Actor, drafts: list[tuple[Outcome, SourceDraft]], *, dry_run: bool) -> None:
+    with changing(actor) as change:
+        for outcome, draft in drafts:
+            if not (source := Source.objects.filter(name=draft.name, tenant=draft.tenant).first()):
+                continue
+            earlier = len(change.losses)
+            old = SourceInput.of_source(source).settings.model_dump(exclude_defaults=True) | source.config
+            secrets = dict(source.secrets.values_list("name", "ciphertext"))
+            changed = [
+                name for name, value in draft.secrets.items() if not encryption.holds(secrets.get(name, ""), value)
+            ]
+            lost = [name for name, value in old.items() if outcome.entry.get(name) != value]
+            if lost := lost + [f"the secret {name}" for name in changed if name in secrets]:
+                change.warn_of_loss(f"The source {source} is replaced, and loses what is set for: {some_of(lost, 30)}.")
+            if ends_credentials(type(draft.config), source.config, draft.stored_config, changed):
+                sources.warn_of_ended_credentials(change, source)
+            outcome.notes += change.losses[earlier:]
+        if dry_run:
+            transaction.set_rollback(True)
 
 
 def _source_names(servers: JsonObject) -> dict[str, str]:
