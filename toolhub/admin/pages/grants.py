@@ -120,7 +120,7 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
 def _lost_tick(request: AdminRequest, place: Place) -> SafeString:
     return format_html(
         '<label class="th-check"><input type="checkbox" name="drop" value="{0}"{1}> '
-        "Drop <code>{0}</code>, even if no other argument is fixed in its place</label>",
+        "<span>Drop <code>{0}</code>, even if no other argument is fixed in its place</span></label>",
         dotted(place),
         " checked" * (dotted(place) in request.http.POST.getlist("drop")),
     )

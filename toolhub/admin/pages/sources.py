@@ -32,8 +32,7 @@ def sources(request: AdminRequest) -> HttpResponse:
     text = request.param("q")
     found = request.rows(Source).filter(Q(name__icontains=text) | Q(kind=text), tenant__deleted_at=None)
     new = button("New source", url("add_source"), style="primary", symbol="add")
-    about = quiet("A source is where tools come from: an API, a database, or an MCP server.")
-    return request.show("Sources", about, search(text, "Find by name or kind"), _table(request, found), actions=[new])
+    return request.show("Sources", search(text, "Find by name or kind"), _table(request, found), actions=[new])
 
 
 @page("toolhub/tenant/<int:tenant>/sources/", tab="Sources", order=27)
