@@ -22,6 +22,7 @@ from toolhub.services.sources import sources
 from toolhub.services.sources.drafts import SourceDraft, draft_source, load_tools
 from toolhub.services.sources.host_files import entries, paths, reading
 from toolhub.services.sources.host_files.variables import ImportContext
+from toolhub.services.sources.ownership import manages
 from toolhub.wording import did_you_mean, quoted, some_of
 
 LOADED_AT_ONCE = 4
@@ -97,7 +98,8 @@ def import_servers(
 def _warn_of_replacing(actor: Actor, drafts: list[tuple[Outcome, SourceDraft]], *, dry_run: bool) -> None:
     with changing(actor) as change:
         for outcome, draft in drafts:
-            if not (source := Source.objects.filter(name=draft.name, tenant=draft.tenant).first()):
+            source = Source.objects.filter(name=draft.name, tenant=draft.tenant).first()
+            if source is None or not manages(actor, source):
                 continue
             earlier = len(change.losses)
             old = SourceInput.of_source(source).settings.model_dump(exclude_defaults=True) | source.config
