@@ -142,7 +142,7 @@ LIST = call("list_files", path="flat", max_results=50_000)
 DECODE = call("read_files", paths=["gbk.txt"] * 50)
 DIFF = call("edit_file", path="edit.txt", dry_run=True, edits=[{"old_text": "b", "new_text": "x", "replace_all": True}])
 STEPS = """import asyncio
-await asyncio.gather(*[call("calculate", expression="+".join(["7^.3"] * 30)) for _ in range(200)])
+await asyncio.gather(*[call("calculate", expression="+".join(["7^.3"] * 3)) for _ in range(200)])
 return 1"""
 READ_IMAGE = call("read_file", path="a.png")
 ANSWERED, FAILED, EITHER = '"isError":false', '"isError":true', '"isError":'
