@@ -30,6 +30,8 @@ PEER = Path(__file__).with_name("peers") / "flooding_server.py"
 PEER_URL = "http://peer.invalid"
 #: And this stands for the tenant's root.
 ROOT = "/root.invalid"
+#: The memory of a case in which a compute process may use up its budget of 512 MiB.
+CHILD_MB = 600
 
 
 @dataclass(frozen=True)
@@ -178,12 +180,12 @@ def copy_folders() -> list:
 
 
 CASES = {
-    "schema-union": Case(send(call("act", e=NESTED), FAILED), taking(UNION)),
+    "schema-union": Case(send(call("act", e=NESTED), FAILED), taking(UNION), memory_mb=CHILD_MB),
     "schema-chain": Case(send(call("act", e=1), FAILED), taking(CHAIN)),
     "schema-unique": Case(send(call("act", e=[{"a": n} for n in range(50_000)]), EITHER), taking(UNIQUE)),
     "schema-look-ahead": Case(send(call("act", e="a" * 1_000_000), FAILED), taking(LOOK_AHEAD)),
-    "select-large": Case(send(call("act"), EITHER), web(path="/items", select="items[].{a: id}")),
-    "select": Case(send(call("act"), EITHER), web(select=DOUBLING)),
+    "select-large": Case(send(call("act"), EITHER), web(path="/items", select="items[].{a: id}"), memory_mb=CHILD_MB),
+    "select": Case(send(call("act"), EITHER), web(select=DOUBLING), memory_mb=CHILD_MB),
     "costly-batch": Case(send([COSTLY] * 100, EITHER)),
     "costly-connections": Case(send(COSTLY, EITHER, connections=100)),
     "costly-pipelined": Case(send(COSTLY, EITHER, pipelined=100)),
