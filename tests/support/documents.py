@@ -17,6 +17,12 @@ def zipped(parts):
     return file.getvalue()
 
 
+def rewritten(data, old, new):
+    """Return a package with a text replaced in all of its parts."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return zipped({name: archive.read(name).decode().replace(old, new) for name in archive.namelist()})
+
+
 def _links(targets):
     """Each target is a relationship's type and a part, whose name is also the relationship's id."""
     links = "".join(f'<Relationship Id="{to}" Type="{_RELATIONS}/{kind}" Target="{to}.xml"/>' for kind, to in targets)
@@ -67,7 +73,7 @@ def xlsx(sheets, formats=(), strings="", hidden=(), columns="", comments=""):
     return zipped(parts)
 
 
-def pptx(*slides, hidden=()):
+def pptx(*slides, hidden=(), comments=""):
     """Each slide is the runs of its one paragraph."""
     names = (
         f'xmlns:p="{_OPEN_XML}/presentationml/2006/main" xmlns:a="{_OPEN_XML}/drawingml/2006/main" '
@@ -80,6 +86,8 @@ def pptx(*slides, hidden=()):
         "ppt/_rels/presentation.xml.rels": _links(("slide", f"slide{number}") for number in numbers),
         "ppt/presentation.xml": f"<p:presentation {names}><p:sldIdLst>{entries}</p:sldIdLst></p:presentation>",
     }
+    parts["ppt/comments.xml"] = f"<p:cmLst {names}>{comments}</p:cmLst>"
+    parts["ppt/_rels/slide1.xml.rels"] = _links([("comments", "comments")])
     for number, runs in enumerate(slides, 1):
         shapes = f"<p:cSld><p:spTree><p:sp><p:txBody><a:p>{runs}</a:p></p:txBody></p:sp></p:spTree></p:cSld>"
         parts[f"ppt/slide{number}.xml"] = f'<p:sld {names} show="{int(number not in hidden)}">{shapes}</p:sld>'

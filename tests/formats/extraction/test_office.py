@@ -1,4 +1,4 @@
-from tests.support.documents import docx, opendocument, paragraph, pptx, run, xlsx
+from tests.support.documents import docx, opendocument, paragraph, pptx, rewritten, run, xlsx
 from toolhub.formats.extraction import workbooks
 from toolhub.formats.extraction.office import read_lines
 from toolhub.formats.extraction.omissions import Omissions
@@ -125,10 +125,14 @@ def test_stray_cells_and_many_batches_leave_every_value_in_its_place(monkeypatch
     assert read(data) == ["[Sheet S]", "| 1 |", "[Sheet Empty]", "the cells after the first 1 (S)"]
 
 
-def test_slides_are_numbered():
+def test_slides_are_numbered_and_show_what_an_editor_shows():
     raised = '<a:r><a:t>10</a:t></a:r><a:r><a:rPr baseline="30000"/><a:t>6</a:t></a:r>'
     data = pptx(raised, "<a:r><a:t>Spare</a:t></a:r>", hidden=[2])
     assert read(data) == ["[Slide 1]", "10⁶", "[Slide 2, hidden]", "Spare"]
+    unseen = rewritten(pptx(raised), "<p:sp>", '<p:sp><p:nvSpPr><p:cNvPr hidden="1"/></p:nvSpPr>')
+    assert read(unseen) == ["[Slide 1]", "hidden shapes"]
+    commented = pptx(raised, comments='<p:cm authorId="0"><p:text>Check</p:text></p:cm>')
+    assert read(commented) == ["[Slide 1]", "10⁶", "[Comment: Check]"]
 
 
 def test_opendocument_files_read_like_office_files():
@@ -159,3 +163,9 @@ def test_formulas_that_show_nothing_shift_no_other_cell():
     data = xlsx({"A": "".join(f"<row>{each}</row>" for each in rows), "B": "<row><c><v>3</v></c></row>"})
     assert read(data) == ["[Sheet A]", "| 1 |  |", "| 2 |  |", "[Sheet B]", "| 3 |"]
     assert read(xlsx({"Empty": ""})) == ["[Sheet Empty]"]
+
+
+def test_a_strict_workbook_reads_like_any_other():
+    data = xlsx({"S": '<row><c s="1"><v>0.5</v></c><c t="s"><v>0</v></c></row>'}, ["0%"], "<si><t>half</t></si>")
+    strict = rewritten(data, "schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml")
+    assert read(strict) == ["[Sheet S]", "| 50% | half |"]

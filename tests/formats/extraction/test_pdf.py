@@ -64,3 +64,9 @@ def test_a_scan_with_a_typed_stamp_is_named():
     lines = list(read_lines(pdf(PICTURE + words((72, 20, "Received")), ""), omissions := Omissions()))
     assert "page_image=1" in lines[2]
     assert omissions.phrase() == "pictures on pages (1); pages without text (2)"
+
+
+def test_a_drawn_chart_is_named_and_a_ruled_table_is_not():
+    chart = "72 300 m " + "".join(f"{72 + 50 * step} {300 + step * step * 8} l " for step in range(1, 7)) + "S "
+    assert "has pictures" in lines_of(chart + words((72, 700, "Sales")))[-1]
+    assert lines_of("72 300 400 100 re 72 400 400 100 re S " + words((72, 700, "Sales"))) == ["Sales"]

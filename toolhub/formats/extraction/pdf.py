@@ -19,6 +19,9 @@ from toolhub.wording import counted
 _LEAST_PICTURE = 0.02
 #: A drawn line that is thinner than this, in points, may strike text out.
 _THICKEST_STROKE = 3
+_RECTANGLE_SEGMENTS = 5
+#: A slant of up to this many points is taken for the rounded corner of a box.
+_CORNER = 6
 _LEAST_WIDTH = 0.01
 _TICK_BOXES = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _NOT_COMMENTS = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
@@ -92,7 +95,8 @@ def _graphics(page: Any) -> tuple[float, list[Box]]:
     for index in range(raw.FPDFPage_CountObjects(page)):
         outer, has_picture = raw.FPDFPage_GetObject(page.raw, index), False
         for kind, drawn in _objects_in(outer):
-            has_picture |= kind == raw.FPDF_PAGEOBJ_IMAGE
+            is_drawing = kind == raw.FPDF_PAGEOBJ_PATH and _is_drawing(drawn)
+            has_picture |= is_drawing or kind == raw.FPDF_PAGEOBJ_IMAGE
             raw.FPDFPageObj_GetBounds(drawn, *sides)
             width, height = sides[2].value - sides[0].value, sides[3].value - sides[1].value
             if kind == raw.FPDF_PAGEOBJ_TEXT and width < _LEAST_WIDTH:
@@ -102,6 +106,20 @@ def _graphics(page: Any) -> tuple[float, list[Box]]:
         if has_picture and raw.FPDFPageObj_GetBounds(outer, *sides):
             area += (sides[2].value - sides[0].value) * (sides[3].value - sides[1].value)
     return area, strokes
+
+
+def _is_drawing(path: Any) -> bool:
+    """Tell whether a path has a slanted or curved stretch early on, as charts do and the rules of tables do not."""
+    if (count := raw.FPDFPath_CountSegments(path)) <= _RECTANGLE_SEGMENTS:
+        return False
+    x, y, before = ctypes.c_float(), ctypes.c_float(), (0.0, 0.0)
+    for index in range(min(count, 2 * _RECTANGLE_SEGMENTS)):
+        raw.FPDFPathSegment_GetPoint(segment := raw.FPDFPath_GetPathSegment(path, index), x, y)
+        is_move = raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_MOVETO
+        if not is_move and min(abs(x.value - before[0]), abs(y.value - before[1])) > _CORNER:
+            return True
+        before = x.value, y.value
+    return False
 
 
 def _objects_in(drawn: Any) -> Iterator[tuple[int, Any]]:
