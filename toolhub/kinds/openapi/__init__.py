@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import msgspec
 
 from toolhub.contracts import OverBudget, Placement, ToolError, ToolSpec
-from toolhub.guards.compute.pool import TemporaryPool
 from toolhub.kinds.http.calling import RoutedKind
 from toolhub.kinds.openapi.config import OpenApiConfig
 
@@ -27,15 +26,14 @@ class OpenApi(RoutedKind[OpenApiConfig]):
 
     async def list_tools(self) -> Sequence[ToolSpec]:
         # A process that only serves calls never needs the parser.
-        from toolhub.kinds.openapi.gathering import gather
+        from toolhub.kinds.openapi.gathering import ImportProcess, gather
         from toolhub.kinds.openapi.importing import import_encoded
 
         # Parsing a document and compiling its patterns hold the GIL. Sources are also loaded where no hub runs.
-        with contextlib.closing(TemporaryPool(_IMPORT_MEMORY_BYTES)) as pool:
+        with contextlib.closing(ImportProcess(_IMPORT_MEMORY_BYTES, MAX_SECONDS)) as process:
             try:
-                document, files = await gather(self.config, pool, MAX_SECONDS)
-                settings = pickle.dumps(self.config)
-                encoded, self.notes = await pool.run(import_encoded, document, files, settings, seconds=MAX_SECONDS)
+                document, files = await gather(self.config, process)
+                encoded, self.notes = await process.run(import_encoded, document, files, pickle.dumps(self.config))
             except OverBudget:
                 raise ToolError(
                     "The document takes too long or too much memory to import. Pick fewer operations, by tags."

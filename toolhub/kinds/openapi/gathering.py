@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from yarl import URL
 
 from toolhub.contracts import ToolError
-from toolhub.guards.compute.pool import ComputePool
+from toolhub.guards.compute.pool import TemporaryPool
 from toolhub.guards.outbound.client import Origin
 from toolhub.guards.outbound.service import Service
 from toolhub.guards.outbound.settings import OutboundConfig, ServiceConfig
@@ -18,30 +20,51 @@ from toolhub.wording import quoted
 MAX_FILES = 5000
 _AT_ONCE = 8
 _BUNDLE = "Bundle it into one file."
+_T = TypeVar("_T")
 
 
-async def gather(config: OpenApiConfig, pool: ComputePool, seconds: float) -> tuple[bytes, dict[str, Linked]]:
-    """Return the parsed document and its other files. Parsing may take `seconds`, and so may those files in all."""
+class ImportProcess:
+    """The compute process of one import. Once closed, it starts again when it is next needed."""
+
+    def __init__(self, memory_bytes: int, seconds: float) -> None:
+        self._memory_bytes, self.seconds = memory_bytes, seconds
+        self._pool: TemporaryPool | None = None
+
+    async def run(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        self._pool = self._pool or TemporaryPool(self._memory_bytes)
+        return await self._pool.run(function, *arguments, seconds=self.seconds)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._pool = None
+
+
+async def gather(config: OpenApiConfig, process: ImportProcess) -> tuple[bytes, dict[str, Linked]]:
+    """Return the parsed document and its other files. Those may take as long in all as one step of the process."""
     home = config.document if config.document_is_url else Path(config.document).name
     content = config.document_text.encode()
     if config.document:
         content = await (_download(config) if config.document_is_url else asyncio.to_thread(_read, config.document))
-    document, wanted = await pool.run(link_document, content, home, seconds=seconds)
+    document, wanted = await process.run(link_document, content, home)
     files: dict[str, Linked] = {}
     if not wanted:
         return document, files
     try:
         with contextlib.closing(_Reader(config, MAX_DOCUMENT_BYTES - len(content))) as reader:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(process.seconds):
                 while names := sorted(set(wanted) - files.keys()):
                     if len(files) + len(names) > MAX_FILES:
                         raise ToolError(f"The document refers to more than {MAX_FILES:,} files. {_BUNDLE}")
+                    if config.document_is_url:
+                        # Such processes are few, so none is held while a server answers.
+                        process.close()
                     read = await reader.read_all(names)
                     contents = {name: each for name, each in read.items() if isinstance(each, bytes)}
-                    linked, wanted = await pool.run(link_files, contents, home, seconds=seconds)
+                    linked, wanted = await process.run(link_files, contents, home)
                     files |= read | linked
     except TimeoutError:
-        raise ToolError(f"The document's other files take more than {seconds:g} seconds to read. {_BUNDLE}") from None
+        raise ToolError(f"The document's other files take too long to read. {_BUNDLE}") from None
     return document, files
 
 
