@@ -18,7 +18,8 @@ def test_a_job_checks_costly_arguments_and_selects_within_a_budget(web, make_sou
         "doubling": {"path": "/", "select": "length(" + "to_string([" * 40 + "@" + "])" * 40 + ")"},
     }
     make_source("api", kind="http", base_url=web.url, allow_private_network=True, tools=tools)
-    tenant = make_tenant(tools=["api/*"], grants={f"api/{name}": {"slow": True} for name in tools})
+    tenant = make_tenant(tools=["api/*"])
+    tenant.grants.update(slow=True)
     host = connect(tenant)
     assert "takes too much time or memory" in host.error("doubling")
     assert host.call("large", v=[{"a": number} for number in range(5000)]) == "[49998,49999]"
