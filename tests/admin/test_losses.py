@@ -31,7 +31,7 @@ def test_a_button_asks_before_the_last_admin_steps_down_and_again_if_more_is_at_
     client, membership = log_in(tenant), tenant.memberships.get()
     address = url("set_role", membership)
     asked = client.post(address, {"role": "member"}).text
-    assert "is the last admin of" in asked
+    assert "loses its last admin" in asked
 
     made = keys.create_key(Actor.of_user(membership.user), tenant, NewKey(name="ci"), provisioning=True).key
     keys.create_key(Actor.of_key(made), tenant, NewKey(name="made by ci"), provisioning=True)

@@ -13,7 +13,7 @@ def warn_if_last_admin(change: Changing, leaving: Membership) -> None:
     admins = leaving.tenant.memberships.filter(role=Membership.Role.ADMIN, user__is_active=True)
     if list(admins[:2]) == [leaving]:
         change.warn_of_loss(
-            f"{leaving.user} is the last admin of {leaving.tenant}. Only a platform admin could then manage it, "
+            f"{leaving.tenant.name} loses its last admin, {leaving.user}. Only a platform admin can then manage it, "
             "or make someone its admin again."
         )
 
