@@ -1,17 +1,18 @@
 """Notes when a key was rotated and who made a provisioning key, and fills both in from the history."""
 
 import re
+from typing import Any
 
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
 
-def fill_in_from_history(apps, schema_editor):
+def fill_in_from_history(apps: Any, schema_editor: object) -> None:
     changes, keys = (apps.get_model("toolhub", name).objects for name in ("Change", "ApiKey"))
     users = apps.get_model(settings.AUTH_USER_MODEL).objects
 
-    def key_of(change):
+    def key_of(change: Any) -> Any:
         hint = re.match(r".*\((th._\w{4})…\) of ", change.subject)
         return keys.filter(tenant=change.tenant_id, hint=hint[1]) if hint else keys.none()
 

@@ -9,13 +9,12 @@ import functools
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
 import msgspec
 from asgiref.sync import sync_to_async
 from django.contrib import messages
-from django.contrib.messages import Message
 from django.core.files.uploadedfile import UploadedFile
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
@@ -44,7 +43,7 @@ class _Response(msgspec.Struct):
     session_key: str | None
 
 
-def uninterrupted(view: Callable[..., HttpResponseBase]) -> Callable[..., Awaitable[HttpResponseBase]]:
+def uninterrupted(view: Callable[..., HttpResponseBase]) -> Callable[..., Coroutine[Any, Any, HttpResponseBase]]:
     """Let a POST run to its end when its browser hangs up, as it does at a second click or a reload."""
 
     @functools.wraps(view)
@@ -123,7 +122,7 @@ def _replay(http: HttpRequest, recorded: bytes | None) -> HttpResponse:
 
 def _queue_messages(http: HttpRequest, more: list[tuple[int, str]]) -> list[tuple[int, str]]:
     """Add to the messages for the next page, and return them all. Reading them uses them up, so they are put back."""
-    waiting = [(each.level, str(each.message)) for each in cast("list[Message]", messages.get_messages(http))]
+    waiting = [(each.level, str(each.message)) for each in messages.get_messages(http)]
     notices = list(dict.fromkeys([*waiting, *more]))
     for level, text in notices:
         messages.add_message(http, level, text)

@@ -47,7 +47,7 @@ def set_role(actor: Actor, membership: Membership, wanted: RoleChange) -> None:
     actor.require_tenant(membership.tenant)
     with changing(actor) as change:
         _reread(membership)
-        if membership.role == Membership.Role.ADMIN != wanted.role:
+        if (membership.role, wanted.role) == ("admin", "member"):
             _warn_of_leaving(change, membership)
         if details := assign(membership, {"role": wanted.role}):
             change.record("changed", _subject(membership), membership.tenant, details)
