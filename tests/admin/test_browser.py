@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.clients import Endpoint
 from tests.support.processes import eventually, program
-from toolhub.models import Source
+from toolhub.models import Job, Source
 from toolhub.services.inputs.people import NewAccount
 from toolhub.services.people import accounts
 
@@ -135,3 +135,18 @@ def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
     source = Source.objects.get(name="billing")
     assert source.config["tools"] == {"first": {"path": "/invoices"}}
     assert source.secrets.get().name == "TOKEN"
+
+
+def test_a_jobs_page_follows_the_job_by_itself(browse, make_tenant, connect):
+    connect(make_tenant(approval=["basics/ping"])).call("ping")
+    job = Job.objects.select_related("tenant").get()
+
+    def steps(page):
+        page.goto(f"/admin/toolhub/job/{job}/change/")
+        expect(page.locator("[data-job-state]")).to_contain_text("waits for an admin")
+        other_tab = page.context.browser.new_page(storage_state=page.context.storage_state())
+        other_tab.goto(page.url.replace(f"toolhub/job/{job}/change", f"approvals/{job}"))
+        other_tab.get_by_role("button", name="Approve").click()
+        expect(page.locator(".th-badge.good")).to_have_text("Done")
+
+    browse(steps)

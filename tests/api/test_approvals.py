@@ -127,6 +127,9 @@ def test_an_approver_sees_every_change_in_red_and_green(guarded, api, admin_clie
     assert page.count('<ins class="good">') == page.count('<del class="danger">') == 62
     assert re.search(r">Refuse</button>\s*<button [^>]*>Approve<", page)
 
+    everywhere = [{"old_text": "y" * 50, "new_text": "z", "replace_all": True}]
+    assert "too large for an admin to see whole" in guarded.error("edit_file", path="a.txt", edits=everywhere)
+
 
 def test_a_call_does_not_run_on_other_terms_than_it_waited_on(make_source, make_tenant, connect, platform, api):
     with WebService() as web:

@@ -51,6 +51,10 @@ def _windows(text: bytes, starts: list[int], length: int) -> Iterator[tuple[int,
     """Yield stretches of whole lines around the replacements, joined where they touch."""
     begin, end, inside = 0, 0, list[int]()
     for start in starts:
+        # Finding a long line's ends again for each match in it would take quadratic time.
+        if inside and text.find(b"\n", inside[-1], start + length) < 0:
+            inside.append(start)
+            continue
         low, high = _lines_around(text, start, start + length)
         if inside and low > end:
             yield begin, end, inside

@@ -64,7 +64,7 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
             if len(original := os.pread(fd, size, 0)) < size:
                 raise drafts.changed_meanwhile(place)
             contents, diff, count, whole = Contents(original), BoundedReply(_DIFF_CHARACTERS), 0, True
-            whole_diff: list[str] = []
+            for_approver = BoundedReply(reviews.MAX_PREVIEW)
             for number, each in enumerate(edits, 1):
                 context.checkpoint()
                 old, new = _as_spelled(each["old_text"], contents.text), each["new_text"]
@@ -75,13 +75,14 @@ def edit(context: CallContext, store: Store, path: str, edits: Sequence[Mapping[
                     hunks = diffs.hunks(contents.text, starts[:_SHOWN_REPLACEMENTS], len(old), _utf8(new))
                     whole = whole and all(map(diff.add, hunks)) and len(starts) <= _SHOWN_REPLACEMENTS
                     if store.review.previewing:
-                        whole_diff += diffs.hunks(contents.text, starts, len(old), _utf8(new), whole=True)
+                        every_hunk = diffs.hunks(contents.text, starts, len(old), _utf8(new), whole=True)
+                        reviews.add_whole(for_approver, every_hunk)
                     contents.replace(starts, len(old), new)
                 except ToolError as error:
                     raise ToolError(f"Edit {number} of {len(edits)} failed, so nothing was written. {error}") from None
                 count += len(starts)
             if not dry_run:
-                store.review.confirm(lambda: reviews.of_edit(place, count, whole_diff), place)
+                store.review.confirm(lambda: reviews.of_edit(place, count, for_approver), place)
             if (data := contents.data()) != original and not dry_run:
                 store.put(place, [data], len(data), "edited")
         done = "Dry run, nothing written: would make" if dry_run else "Made"

@@ -71,12 +71,14 @@ def version_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def of_edit(place: Place, count: int, diff: Iterable[str]) -> str:
-    """Describe an edit. Its arguments do not say where it matches, so its diff is never cut."""
-    lines = BoundedReply(MAX_PREVIEW)
-    if not all(map(lines.add, diff)):
+def add_whole(diff: BoundedReply, lines: Iterable[str]) -> None:
+    """Add to the diff of an edit. Its arguments do not say where it matches, so that diff is never cut."""
+    if not all(map(diff.add, lines)):
         raise ToolError("The edit needs approval, and is too large for an admin to see whole. Make it in parts.")
-    return f"make {counted(count, 'replacement')} in {shown(place.path)}.\n{lines.text()}"
+
+
+def of_edit(place: Place, count: int, diff: BoundedReply) -> str:
+    return f"make {counted(count, 'replacement')} in {shown(place.path)}.\n{diff.text()}"
 
 
 def of_write(place: Place, data: bytes) -> str:
