@@ -73,9 +73,13 @@ def test_two_tabs_on_a_source_and_on_terms_lose_nothing(admin, make_source, make
 def test_an_error_opens_its_fold_and_speaks_of_labels(admin):
     assert '<details class="th-fold">' in admin.get(ADD + "http").text
     with WebService() as service:
-        refused = admin.post(
-            ADD + "http", {"name": "api", "config.base_url": service.url, "config.oauth_client_id": "a"}
+        form = {"name": "api", "config.base_url": service.url}
+        private = admin.post(
+            ADD + "http",
+            form | {"test": "1", "config.tools": "n", "config.tools.n:key": "get", "config.tools.n.path": "/"},
         )
+    assert "“Allow private network”" in errors_in(private)[0]
+    refused = admin.post(ADD + "http", form | {"config.oauth_client_id": "a"})
     assert errors_in(refused) == ["OAuth needs all of “OAuth token URL”, “OAuth client ID” and “OAuth client secret”"]
     assert re.search(r'<details class="th-fold" open>((?!</details>).)*th-error', refused.text, re.DOTALL)
     mail = {"name": "mail", "config.host": "mail.test", "config.sender": "a@mail.test", "config.timeout_seconds": "0"}

@@ -132,7 +132,7 @@ def _without_unused_definitions(schema: JsonObject) -> JsonObject:
     waiting = [dict(kept)]
     while waiting:
         for reference in re.findall(r'"\$ref":"(#/[^"]*)"', msgspec.json.encode(waiting.pop()).decode()):
-            _, section, name, *_ = *reference.split("/"), ""
+            section, name = f"{reference}/".split("/")[1:3]
             if name not in schema.get(section, {}):
                 # The name is escaped in some way, so it is safer to keep them all.
                 return schema

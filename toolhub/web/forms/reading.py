@@ -98,7 +98,8 @@ class Reader:
         stored = before if isinstance(before, dict) else {}
         definitions = [part for part in shape.parts if "properties" in part]
         inner = replace(self, depth=self.depth + 1, room=self.room // (len(shape.properties) or 1))
-        main = {} if self.arguments else next((part[MAIN_FIELDS] for part in definitions if MAIN_FIELDS in part), {})
+        marked = (part[MAIN_FIELDS] for part in definitions if MAIN_FIELDS in part and not self.arguments)
+        main: JsonObject = next(marked, {})
         for key in dict.fromkeys([*(key for key in main if key in shape.properties), *shape.properties]):
             each, old = shape.properties[key], stored.get(key, ABSENT)
             child = Field(
@@ -119,9 +120,9 @@ class Reader:
         value = {key: each for key, each in merged.items() if each is not ABSENT}
         if value or field.required or before == {}:
             field.value = value
-            for each in field.children if self.arguments and self.posted is not None else ():
-                if each.required and each.value is ABSENT and not each.errors:
-                    each.errors.append("This field is required.")
+            for child in field.children if self.arguments and self.posted is not None else ():
+                if child.required and child.value is ABSENT and not child.errors:
+                    child.errors.append("This field is required.")
 
     def _ticks(self, field: Field, before: Any) -> None:
         field.widget = "ticks"
