@@ -16,7 +16,7 @@ print(f"started with {os.environ.get('API_TOKEN')}", file=sys.stderr, flush=True
 
 @server.tool(result="object", marks={"annotations": {"readOnlyHint": True}})
 async def answer(call, result):
-    """Return a && <b>result</b> as given."""
+    """Answers a && <b>result</b> as given."""
     return result
 
 
