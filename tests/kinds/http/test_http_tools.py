@@ -174,7 +174,7 @@ def test_binary_data_that_holds_a_secret_is_withheld(web, api, content_type):
 
 
 def test_paging_totals_and_location_reach_the_model_and_nothing_private_does(
-    web, api, make_source, make_tenant, connect
+    web, api, make_source, make_tenant, connect, installation
 ):
     host = api({"query": {"api_key": SECRET}})
     private = {"set_cookie": "a=1", "x_session_cursor": "s", "x_total_time": "3", "server": "nginx"}
@@ -187,6 +187,8 @@ def test_paging_totals_and_location_reach_the_model_and_nothing_private_does(
         "X-Total-Count: 42",
         "Location: /things/1",
     ]
+    printed = installation.run("call", "--url", host.url, "--key", host.token, "tool")
+    assert (printed.stdout, printed.stderr) == ("[1]\n", f"{note['text']}\n")
     script = {"description": "Counts.", "code": "return len(await call('api/tool'))"}
     make_source("own", kind="script", tools={"run": script})
     assert connect(make_tenant(tools=["api/*", "own/*"])).call("run") == "3"
