@@ -74,7 +74,7 @@ class Connection:
         self._replies = 0
         while self._replies < count and (data := await self.reader.read(2**18)):
             self._parser.feed_data(data)
-            start, end = start or data[:2000], (end + data[-2000:])[-2000:]
+            start, end = (start + data[:2000])[:2000], (end + data[-2000:])[-2000:]
         if not re.search(expected.encode(), start + end):
             raise RuntimeError(f"Expected {expected!r}, and got {start[:500]!r} ... {end[-200:]!r}")
         return start

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+MESSAGES = 10_000
 ZEROS = gzip.compress(bytes(7_900_000))
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("flood", "large")]
 
@@ -26,8 +27,10 @@ def answer(message: dict, write: Callable[[bytes], object], framed: Callable[[st
         case "tools/call", "flood", {"text": text, **options}:
             line = framed(text.replace("TOKEN", json.dumps(params.get("_meta", {}).get("progressToken"))))
             block, ends = line * (2**16 // len(line) + 1), time.monotonic() + 1
-            while time.monotonic() < ends:
-                (sys.stderr.buffer.write if options.get("stderr") else write)(block)
+            while options.get("stderr") and time.monotonic() < ends:
+                sys.stderr.buffer.write(block)
+            # Toolhub reads messages far more slowly than they are written, so their number ends the flood.
+            write(b"" if options.get("stderr") else line * MESSAGES)
             reply["result"] = {"content": [{"type": "text", "text": "flooded"}]}
         case "tools/call", "large", {"item": item, "count": count}:
             value = item * count if isinstance(item, str) else [item] * count
