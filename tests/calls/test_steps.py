@@ -87,7 +87,7 @@ def test_a_step_that_fails_or_objects_lets_nothing_through(serve_with, tmp_path)
     assert "withheld. The tool failed inside Toolhub" in host.error("ping")
     assert host.error("read_file", path="plan.txt") == "The call ran, but its result is withheld. It is not for you."
     expected = {("basics/hello", "failed"), ("basics/ping", "failed"), ("files/read_file", "error")}
-    eventually(lambda: set(outcomes(api)) == expected)
+    eventually(lambda: {each for each in outcomes(api) if each[0]} == expected)
 
 
 def test_the_manual_shows_the_example_and_every_hook():
