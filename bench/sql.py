@@ -24,6 +24,7 @@ from tests.support.servers import Postgres
 TOOLS = {
     "one_row": ("SELECT * FROM orders WHERE id = :n", 4242, "Customer 242"),
     "hundred_rows": ("SELECT * FROM orders WHERE id >= :n ORDER BY id LIMIT 100", 4242, "Customer 341"),
+    "hundred_invoices": ("SELECT * FROM invoices WHERE id >= :n ORDER BY id LIMIT 100", 242, "Customer 341"),
     "thousand_rows": ("SELECT * FROM orders WHERE id >= :n ORDER BY id LIMIT 1000", 4242, "Customer 241"),
     "table_scan": ("SELECT count(*) AS orders FROM orders WHERE total > :n", 2654, "47345"),
 }
@@ -34,6 +35,8 @@ def fill(connection: Any) -> None:
     with closing(connection), closing(connection.cursor()) as cursor:
         cursor.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, customer TEXT, total INTEGER, weight REAL)")
         cursor.execute(f"INSERT INTO orders VALUES {rows}")
+        cursor.execute("CREATE TABLE invoices (id INTEGER PRIMARY KEY, customer TEXT, total DECIMAL(10, 2), due DATE)")
+        cursor.execute("INSERT INTO invoices SELECT id, customer, weight, DATE('2026-03-01') FROM orders")
         connection.commit()
 
 

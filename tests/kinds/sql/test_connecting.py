@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 import trustme
 from django.conf import settings
 
-from tests.support.servers import Postgres, free_port
+from tests.support.processes import program
+from tests.support.servers import Daemon, Postgres, free_port
 from tests.support.web import WebService, reply
 from toolhub.services.errors import Invalid
 from toolhub.services.inputs.sources import SourceInput
@@ -129,6 +131,13 @@ def test_tls_is_verified_when_asked(mysql_shop, postgres_shop, mariadb, check, s
     for wrong in ({"url": by_name + "?sslmode=verify-full"}, {"ca_certificate": authority}):
         with pytest.raises(Invalid, match="certificate was refused"):
             check(**mysql_shop.settings | wrong)
+    any_name = mysql_shop.settings | {"url": mysql_shop.settings["url"] + "?ssl-mode=VERIFY_CA"}
+    assert "MariaDB" in check(**any_name, ca_certificate=authority)
+    for other in ("", trustme.CA().cert_pem.bytes().decode()):
+        with pytest.raises(Invalid, match="certificate was refused"):
+            check(**any_name, ca_certificate=other)
+    with pytest.raises(Invalid, match="channel binding"):
+        check(url=postgres_shop.settings["url"] + "?channel_binding=require", allow_private_network=True)
     with pytest.raises(Invalid, match="TLS could not be agreed"):
         check(url=postgres_shop.settings["url"] + "?sslmode=require", allow_private_network=True)
 
@@ -156,23 +165,90 @@ class GuardedPostgres(Postgres):
 def test_postgres_takes_an_awkward_password_over_tls_and_none_from_the_environment(check, monkeypatch):
     password = "p@ss/wörd#1%"
     monkeypatch.setenv("PGPASSWORD", password)
+    authority = GuardedPostgres.authority.cert_pem.bytes().decode()
     with GuardedPostgres() as server:
         with psycopg.connect(server.url()) as admin:
             admin.execute(f"CREATE ROLE reader LOGIN PASSWORD '{password}'")
         url = f"postgres://reader@127.0.0.1:{server.port}/postgres"
         source = {"url": url, "allow_private_network": True}
 
-        assert "PostgreSQL" in check(
-            **source, password=password, ca_certificate=server.authority.cert_pem.bytes().decode()
-        )
+        by_name = url.replace("127.0.0.1", "localhost")
+        for right in (
+            {"ca_certificate": authority},
+            {"url": f"{by_name}?sslmode=verify-ca", "ca_certificate": authority},
+            {"url": f"{url}?sslmode=require&channel_binding=require"},
+        ):
+            assert "PostgreSQL" in check(**source | right, password=password)
         assert "PostgreSQL" in check(**source | {"url": url.replace("@", f":{quote(password, safe='')}@")})
         for wrong, advice in (
             ({}, "wants a password"),
             ({"password": "another"}, "password authentication failed"),
             ({"password": password, "url": f"{url}?sslmode=verify-full"}, "certificate was refused"),
+            ({"password": password, "url": f"{url}?sslmode=verify-ca"}, "certificate was refused"),
+            ({"password": password, "url": by_name, "ca_certificate": authority}, "certificate was refused"),
+            ({"password": f"{password}\0"}, "NUL"),
         ):
             with pytest.raises(Invalid, match=advice):
                 check(**source | wrong)
+
+
+@once
+def test_a_url_may_be_as_a_provider_hands_it_out(postgres_shop, sql):
+    options = "?schema=My%20Shop&options=-c%20work_mem%3D7MB%20--lock_timeout%3D3s&connection_limit=1&sslmode=prefer"
+    host = sql(postgres_shop, url=postgres_shop.settings["url"].replace("postgres:", "postgresql+psycopg:") + options)
+
+    shown = [host.rows(f"SHOW {name}")[0][0] for name in ("search_path", "work_mem", "lock_timeout")]
+
+    assert shown == ['"My Shop"', "7MB", "3s"]
+
+
+class PgBouncer(Daemon):
+    """It pools by transaction, and gives each one to the next of its server connections."""
+
+    def __init__(self, url):
+        self.server = psycopg.conninfo.conninfo_to_dict(url)
+
+    def command(self):
+        (self.folder / "pgbouncer.ini").write_text(
+            "[databases]\nshop = host={host} port={port} dbname={dbname} user={user}\n".format(**self.server)
+            + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            + "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        debian = Path("/usr/sbin/pgbouncer")
+        return [str(debian) if debian.exists() else program("pgbouncer", "apt-get install pgbouncer"), "pgbouncer.ini"]
+
+    @property
+    def url(self):
+        return f"postgres://anyone@127.0.0.1:{self.port}/shop"
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+@once
+def test_pgbouncer_may_pool_by_transaction(postgres_shop, sql):
+    schema = {"properties": {"ids": {"type": "array"}}}
+    tools = {
+        "find": {"statement": "SELECT n FROM numbers WHERE n = ANY(:ids)"},
+        "remove": {"statement": "DELETE FROM numbers WHERE n = ANY(:ids)", "read_only": False},
+    }
+    tools = {name: each | {"description": "Uses numbers.", "input_schema": schema} for name, each in tools.items()}
+    with PgBouncer(postgres_shop.settings["url"]) as pooler:
+        with psycopg.connect(pooler.url) as one, psycopg.connect(pooler.url) as other:
+            assert len({each.execute("SELECT pg_backend_pid()").fetchone() for each in (one, other)}) == 2
+        host = sql(postgres_shop, url=f"{pooler.url}?pgbouncer=true&schema=public", tools=tools)
+
+        for n in range(3):
+            assert json.loads(host.call("remove", ids=[n])) == {"changed": 1}
+            assert json.loads(host.call("find", ids=[n, n + 1]))["rows"] == [[n + 1]]
+            assert "nmae" in host.error("run_query", sql="SELECT nmae FROM customers")
+            assert host.rows("SHOW transaction_read_only") == [["on"]]
+        with psycopg.connect(pooler.url) as other:
+            assert other.execute("SHOW search_path").fetchone() == ('"$user", public',)
 
 
 @once

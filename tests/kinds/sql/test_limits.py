@@ -47,6 +47,16 @@ def test_a_huge_row_is_not_read(served_shop, sql):
     assert host.rows("SELECT 1") == [[1]]
 
 
+def test_rows_before_a_huge_one_are_kept_and_a_write_that_answers_one_is_undone(served_shop, sql):
+    text = "repeat('0123456789', (id - 1) * 2000000 + 1)"
+    remove = {"description": "Removes.", "statement": f"DELETE FROM customers RETURNING {text}", "read_only": False}
+    host = sql(served_shop, tools={"remove": remove})
+
+    assert host.rows(f"SELECT {text} FROM customers") == [["0123456789"]]
+    assert "rolled back" in host.error("remove")
+    assert served_shop.rows("SELECT count(*) FROM customers") == [[2]]
+
+
 def test_sqlite_is_held_to_its_memory(sqlite_shop, sql):
     host = sql(sqlite_shop)
 

@@ -83,6 +83,24 @@ def test_mysql_keeps_nothing_of_a_call(mysql_shop, sql):
     assert host.rows("SELECT CONNECTION_ID(), @kept, '李😀'") == [[connection, None, "李😀"]]
 
 
+def test_a_named_read_sees_new_data_and_leaves_nothing_for_the_next_call(served_shop, sql):
+    postgres = served_shop.dialect == "postgres"
+    statements = {
+        "find": "SELECT count(*) FROM customers WHERE name != :name",
+        "lock": "SELECT pg_advisory_lock(7)" if postgres else "SELECT GET_LOCK('seven', 0)",
+    }
+    tools = {name: {"description": "Reads.", "statement": each} for name, each in statements.items()}
+    host = sql(served_shop, max_connections=1, tools=tools)
+
+    assert "[[2]]" in host.call("find", name="private")
+    served_shop.rows("DELETE FROM customers")
+    assert "[[0]]" in host.call("find", name="private")
+    if not postgres:
+        assert host.rows("SELECT @toolhub0") == [[None]]
+    host.call("lock")
+    assert served_shop.rows("SELECT pg_try_advisory_lock(7)" if postgres else "SELECT IS_FREE_LOCK('seven')") == [[1]]
+
+
 def test_mysql_is_given_no_local_file(mysql_shop, sql, tmp_path):
     (tmp_path / "data").write_text("5000\n")
     statement = f"LOAD DATA LOCAL INFILE '{tmp_path}/data' INTO TABLE numbers"

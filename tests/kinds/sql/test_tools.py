@@ -79,6 +79,57 @@ def test_postgres_values_keep_their_meaning(postgres_shop, sql):
     assert host.rows("SELECT '[0:1]={7,8}'::int[], '[2:2]={a}'::text[]") == [[[7, 8], ["a"]]]
 
 
+def test_a_list_is_an_array_or_json_as_the_statement_needs(postgres_shop, sql):
+    postgres_shop.rows("CREATE DOMAIN document AS jsonb; CREATE DOMAIN ids AS int[]")
+    postgres_shop.rows("CREATE TABLE kept (a jsonb, b json, c document, d text, e int[], f ids, g jsonb[])")
+    postgres_shop.rows("GRANT ALL ON kept TO PUBLIC")
+    schema = {"properties": {name: {"type": "array"} for name in "abcdefg"}}
+    keep = "INSERT INTO kept VALUES (:a, :b, :c, :d, :e, :f, :g) RETURNING a, b, c, d::json, e, f, to_json(g)"
+    host = sql(postgres_shop, tools={"keep": tool(keep, input_schema=schema, read_only=False)})
+    mixed = [1, "a", None, [], {"b": [2.5]}]
+
+    for row in ([[]] * 7, [mixed, mixed, mixed, mixed, [[1, 2.0], [3, None]], [4], [[], {"a": 1}, [1]]]):
+        assert json.loads(host.call("keep", **dict(zip("abcdefg", row, strict=True))))["rows"] == [row]
+
+
+def test_a_whole_number_may_come_as_a_float(shop, sql):
+    statement = "SELECT n FROM numbers WHERE n = :n LIMIT :count"
+    schema = {"properties": {"n": {"type": "number"}, "count": {"type": "number"}}}
+    host = sql(shop, tools={"untyped": tool(statement), "typed": tool(statement, input_schema=schema)})
+
+    for name in ("untyped", "typed"):
+        assert json.loads(host.call(name, n=7.0, count=1.0))["rows"] == [[7]]
+        assert "[[" not in host.try_call(name, n=7.5, count=1).text
+
+
+def test_an_argument_is_never_cut_short(postgres_shop, sql):
+    host = sql(postgres_shop, tools={"measure": tool("SELECT length(:text), ''")})
+
+    assert json.loads(host.call("measure", text="x" * 900_000))["rows"] == [[900_000, ""]]
+    assert "NUL" in host.error("measure", text="Ada\0more")
+    assert json.loads(host.call("measure", text=""))["rows"] == [[0, ""]]
+
+
+def test_an_update_counts_the_rows_that_it_matches(shop, sql):
+    host = sql(shop, tools={"rename": tool("UPDATE customers SET name = 'Ada' WHERE id = :id", read_only=False)})
+
+    assert [json.loads(host.call("rename", id=each))["changed"] for each in (1, 3)] == [1, 0]
+
+
+def test_a_procedure_answers_all_its_results_within_the_limits(mysql_shop, sql):
+    mysql_shop.rows("""CREATE PROCEDURE report(most int) BEGIN
+        SELECT name FROM customers WHERE id = 1; SELECT id FROM orders; SELECT n FROM numbers LIMIT most;
+        DELETE FROM customers WHERE id = most; END""")
+    host = sql(mysql_shop, max_rows=2, tools={"report": tool("CALL report(:most)", read_only=False)})
+    later = [{"columns": ["id"], "rows": []}, {"columns": ["n"], "rows": [[0]]}]
+
+    cut = json.loads(host.call("report", most=2))
+
+    assert (cut["more_results"], "first 2 rows" in cut["truncated"]) == (later, True)
+    assert json.loads(host.call("report", most=1)) == {"columns": ["name"], "rows": [["Ada"]], "more_results": later}
+    assert mysql_shop.rows("SELECT * FROM customers") == []
+
+
 def test_mysql_values_keep_their_meaning(mysql_shop, sql):
     text = sql(mysql_shop).call("run_query", sql="SELECT 12345678901234567890.10, TIME '-30:00:01', x'00ff', NULL")
 

@@ -16,7 +16,7 @@ from toolhub.guards.fairness.threads import current_lane, using
 from toolhub.kinds.sql import statements
 from toolhub.kinds.sql.config import SqlConfig
 from toolhub.kinds.sql.pool import Pool, TimedOut
-from toolhub.kinds.sql.sessions import Disconnected, Session
+from toolhub.kinds.sql.sessions import Disconnected, Session, whole
 from toolhub.kinds.sql.statements import Statement
 from toolhub.wording import counted, quoted
 
@@ -79,6 +79,9 @@ class Sql(Kind[SqlConfig]):
         if tool.name in self.config.tools:
             statement, defaults = self._named.get(tool.name) or self._prepare(tool.name)
             values = [arguments.get(name, default) for name, default in defaults]
+            # SQLite converts a number for its column by itself, and would divide integers without a fraction.
+            if self._dialect != "sqlite":
+                values = [whole(each) for each in values]
             if self._dialect == "mysql" and self.config.tools[tool.name].input_schema is None:
                 # When MySQL compares a text column with a number it converts the text, so 0 would equal every name.
                 named = zip(statement.parameters, values, strict=True)
@@ -100,7 +103,7 @@ class Sql(Kind[SqlConfig]):
         connected = f"Connected to {answer['rows'][0][0]}."
         refusals = []
         for name, tool in self.config.tools.items():
-            statement = replace(tool.parsed(self._dialect), read_only=True, prepare_only=True)
+            statement = replace(tool.parsed(self._dialect), read_only=True, prepare_only=True, needs_reset=True)
             try:
                 await self._pool.run(statement, [None] * len(statement.parameters))
             except ServiceFailure:

@@ -1,32 +1,26 @@
 """MySQL and MariaDB, through PyMySQL."""
 # mypy: allow-untyped-calls
 
+import contextlib
 import re
 import socket
-import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import pymysql
 from pymysql import converters
-from pymysql.constants import CR, ER
+from pymysql.constants import CLIENT, CR, ER
+from pymysql.cursors import SSCursor
 
 from toolhub.contracts import ToolError
-from toolhub.kinds.sql.config import MAX_ROW_BYTES
+from toolhub.guards.outbound.tls import authority_context, tls_context
+from toolhub.kinds.sql.mysql_socket import BoundedSocket, BoundedTls
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, Overflow, privileged
 from toolhub.kinds.sql.pages import RowPage
 from toolhub.kinds.sql.sessions import scalar
 from toolhub.kinds.sql.statements import Statement
 
-#: A reader converts a column's text to its value.
-Reader = Callable[[bytes], Any]
-
-_COM_RESET_CONNECTION = 0x1F
-#: A value's first byte is its size, if below this, which stands for NULL.
-_NULL = 251
-#: The other first bytes, with the length of the size that follows.
-_SIZE_BYTES = {252: 2, 253: 3, 254: 8}
 _MARIADB = re.compile(r"(\d+)\.(\d+)\.[\d-]+MariaDB")
 #: Numbers are converted. Other types stay as the server writes them.
 _CONVERSIONS: dict[Any, Any] = {
@@ -37,64 +31,6 @@ _CONVERSIONS: dict[Any, Any] = {
 _SHOWN_START = re.compile(r"[ -~]{0,30}")
 _PASSWORD_COLUMNS = {"user": "authentication_string", "global_priv": "priv", "servers": "password"}
 _POWERFUL_GRANT = re.compile(r"GRANT [\w ,]*\b(?:ALL PRIVILEGES|FILE|SUPER)\b[\w ,]* ON \*\.\* ")
-
-
-class _MysqlConnection(pymysql.Connection):
-    """A connection that streams results.
-
-    The driver's cursors are not used, since they read every remaining row on closing.
-    """
-
-    _result: Any
-
-    def stream(self, text: str, read_only: bool, page: RowPage, *, to_the_end: bool) -> None:
-        try:
-            changed = self.query(text, unbuffered=True)
-        except RuntimeError:
-            raise ToolError("The database asked for a file of Toolhub's machine, and was refused.") from None
-        result = self._result
-        page.columns = [column[0] for column in result.description or ()]
-        if not read_only and not page.columns:
-            page.changed = changed
-        readers = [_reader(*each) for each in result.converters] if page.columns else []
-        try:
-            while readers and not result._check_packet_is_eof(packet := self._read_packet()):
-                row = _row(packet.get_all_data(), readers)
-                # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
-                was_full = page.full
-                if not page.add(row) and not to_the_end and (was_full or len(page) < page.max_rows):
-                    raise Overflow
-        finally:
-            result.unbuffered_active = False
-
-    def misread(self, texts: Sequence[str]) -> str:
-        """Return the server's warning if the last statement took a text for a number, such as '7f3a' for 7, or 'abc'
-        for 0.
-        """
-        given = tuple(_SHOWN_START.findall(f"'{each[:30]}'")[0] for each in texts)
-        for _, code, text in self.show_warnings() if given and self._result.warning_count else ():
-            if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
-                return str(text)
-        return ""
-
-    def may_read(self, table: str, column: str) -> bool:
-        try:
-            self.query(f"SELECT {column} FROM mysql.{table} LIMIT 0")
-        except pymysql.Error as error:
-            # Servers that speak MySQL's protocol refuse, or lack the table, each with a code of its own.
-            if error.args[0] < 1000 or CR.CR_ERROR_FIRST <= error.args[0] < 3000:
-                raise
-            return False
-        return True
-
-    def reset(self) -> None:
-        self._execute_command(_COM_RESET_CONNECTION, "")  # type: ignore[attr-defined]
-        self._read_ok_packet()  # type: ignore[attr-defined]
-
-    def _read_bytes(self, size: int) -> Any:
-        if size > MAX_ROW_BYTES:
-            raise Overflow
-        return super()._read_bytes(size)  # type: ignore[misc]
 
 
 class MysqlSession(NetworkSession):
@@ -116,7 +52,10 @@ class MysqlSession(NetworkSession):
     version = "SELECT IF(VERSION() LIKE '%MariaDB%', VERSION(), CONCAT('MySQL ', VERSION()))"
 
     def log_in(self, connected: socket.socket) -> None:
-        self._connection = self._connect(connected)
+        self._socket = BoundedSocket(connected)
+        self._connection = self._connect(self._socket)
+        #: This is True while the session has the settings and arguments of a named read.
+        self._holds_arguments = False
         self._is_mariadb = bool(version := _MARIADB.search(self._connection.get_server_info()))
         older = version and (int(version[1]), int(version[2])) < (11, 1)
         # START TRANSACTION READ ONLY would let DROP TABLE through, since that commits first.
@@ -131,11 +70,13 @@ class MysqlSession(NetworkSession):
             cursor.execute("SHOW GRANTS")
             if any(_POWERFUL_GRANT.match(grant) for (grant,) in cursor.fetchall()):
                 raise privileged("has the FILE or SUPER privilege", way_out)
-        if any(self._connection.may_read(*each) for each in _PASSWORD_COLUMNS.items()):
+        if any(self._may_read(*each) for each in _PASSWORD_COLUMNS.items()):
             raise privileged(READS_PASSWORDS, way_out)
 
     def start_transaction(self, statement: Statement) -> None:
         """Start a transaction for a write. It could not be retried if the connection proved dead later."""
+        if self._holds_arguments and statement.needs_reset:
+            self.reset()
         if not statement.read_only:
             self._connection.query("SET SESSION TRANSACTION READ WRITE")
 
@@ -145,7 +86,7 @@ class MysqlSession(NetworkSession):
             connection.query("SET NAMES utf8mb4")
             connection.query(f"PREPARE toolhub FROM {connection.escape(text)}")
             return
-        settings = ["NAMES utf8mb4", "autocommit = 0"]
+        settings = ["NAMES utf8mb4", f"autocommit = {not statement.needs_reset:d}"]
         if self._is_mariadb:
             settings.append(f"max_statement_time = {self.server_timeout_seconds:f}")
         else:
@@ -162,8 +103,8 @@ class MysqlSession(NetworkSession):
             text = f"EXECUTE toolhub USING {', '.join(variables)}"
         texts = [each for each in map(scalar, values) if type(each) is str]
         # Warnings come after the last row.
-        connection.stream(text, statement.read_only, page, to_the_end=bool(texts) or not statement.read_only)
-        if warning := connection.misread(texts):
+        warned = self._stream(text, statement.read_only, page, to_the_end=bool(texts) or not statement.read_only)
+        if warned and texts and (warning := self._misread(texts)):
             connection.rollback()
             if any(code == ER.WARNING_NOT_COMPLETE_ROLLBACK for _, code, _ in connection.show_warnings()):
                 warning += ". It changed a table without transactions, which could not be undone. Check that table"
@@ -171,12 +112,15 @@ class MysqlSession(NetworkSession):
             raise pymysql.DataError(ER.TRUNCATED_WRONG_VALUE, f"{warning}. {advice}")
         if not statement.read_only:
             connection.commit()
+        self.awaits_reset = statement.needs_reset
+        self._holds_arguments = True
 
     def reset(self) -> None:
-        self._connection.reset()
+        self._socket.reset_session()
+        self._holds_arguments = False
 
     def cancel(self, second: socket.socket) -> None:
-        with self._connect(second) as connection:
+        with self._connect(BoundedSocket(second)) as connection:
             connection.kill(self._connection.thread_id())
 
     def log_out(self) -> None:
@@ -188,48 +132,79 @@ class MysqlSession(NetworkSession):
                 return "" if CR.CR_ERROR_FIRST <= code < 3000 else message
         return ""
 
-    def _connect(self, connected: socket.socket) -> _MysqlConnection:
-        tls = self.tls()
-        connection = _MysqlConnection(
+    def _stream(self, text: str, read_only: bool, page: RowPage, *, to_the_end: bool) -> bool:
+        """Run a statement, give the page each of its results, and tell whether the server has warnings."""
+        cursor = SSCursor(self._connection)
+        try:
+            changed = cursor.execute(text)
+            if not read_only and not cursor.description:
+                page.changed = changed
+            while True:
+                if cursor.description:
+                    page.start_result([column[0] for column in cursor.description])
+                for row in iter(cursor.fetchone, None):
+                    # The server stops by itself one row past the limit, unless the statement has a LIMIT of its own.
+                    was_full = page.full
+                    if not page.add(row) and not to_the_end and (was_full or len(page) < page.max_rows):
+                        raise Overflow
+                if not cursor.nextset():
+                    return bool(cursor.warning_count)
+        except RuntimeError:
+            raise ToolError("The database asked for a file of Toolhub's machine, and was refused.") from None
+        except Exception as error:
+            if self._socket.failure == CR.CR_NET_PACKET_TOO_LARGE:
+                raise Overflow from None
+            if not self.message_of(error):
+                self._socket.failure = CR.CR_SERVER_LOST
+            raise
+        finally:
+            with contextlib.suppress(pymysql.Error):
+                cursor.close()
+
+    def _misread(self, texts: Sequence[str]) -> str:
+        """Return the server's warning if it took a text for a number, such as '7f3a' for 7, or 'abc' for 0."""
+        given = tuple(_SHOWN_START.findall(f"'{each[:30]}'")[0] for each in texts)
+        for _, code, text in self._connection.show_warnings():
+            if code == ER.TRUNCATED_WRONG_VALUE and text.partition(": ")[2].startswith(given):
+                return str(text)
+        return ""
+
+    def _may_read(self, table: str, column: str) -> bool:
+        try:
+            self._connection.query(f"SELECT {column} FROM mysql.{table} LIMIT 0")
+        except pymysql.Error as error:
+            # Servers that speak MySQL's protocol refuse, or lack the table, each with a code of its own.
+            if not self.message_of(error):
+                raise
+            return False
+        return True
+
+    def _connect(self, bounded: BoundedSocket) -> Any:
+        mode, authority = self.tls_mode(), self.config.ca_certificate
+        tls: Any = {"verify_mode": False} if mode == "require" else None
+        if mode.startswith("verify"):
+            tls = authority_context(authority) if mode == "verify-ca" else tls_context(authority)
+        connection: Any = pymysql.Connection(
             host=self.location.host,
             user=self.location.user,
             password=self.password.encode(),
             database=self.location.database,
-            ssl=tls if isinstance(tls, ssl.SSLContext) else {"verify_mode": False} if tls else None,
-            ssl_disabled=tls is False,
+            ssl=tls,
+            ssl_disabled=mode == "disable",
             conv=_CONVERSIONS,
+            # An UPDATE then counts the rows that it matched, as in the other databases.
+            client_flag=CLIENT.FOUND_ROWS,
             autocommit=None,
             local_infile=False,
-            read_timeout=connected.gettimeout(),
-            write_timeout=connected.gettimeout(),
+            read_timeout=self.server_timeout_seconds + 1,
+            write_timeout=self.server_timeout_seconds + 1,
             program_name="toolhub",
             defer_connect=True,
         )
-        connection.connect(connected)
+        if connection.ssl:
+            connection.ctx = BoundedTls(connection.ctx)
+        connection.connect(bounded)
         return connection
-
-
-def _reader(encoding: str | None, convert: Any) -> Reader:
-    if convert is Decimal:
-        return lambda text: Decimal(text.decode())
-    return convert or (bytes.decode if encoding else bytes)
-
-
-def _row(data: bytes, readers: Sequence[Reader]) -> list[Any]:
-    """Parse a row. The driver's own reader makes several calls for each value."""
-    row: list[Any] = []
-    end = 0
-    for read in readers:
-        # Some SHOW statements of old servers leave the last columns out.
-        size = data[end] if end < len(data) else _NULL
-        end += 1
-        if size == _NULL:
-            row.append(None)
-            continue
-        if size > _NULL:
-            size = int.from_bytes(data[end : (end := end + _SIZE_BYTES[size])], "little")
-        row.append(read(data[end : (end := end + size)]))
-    return row
 
 
 def _literal(value: Any) -> str:

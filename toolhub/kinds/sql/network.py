@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 
 from toolhub.contracts import ToolError
 from toolhub.guards.outbound import addresses
-from toolhub.guards.outbound.tls import tls_context
 from toolhub.kinds.sql.config import MAX_ROW_BYTES, SqlConfig
 from toolhub.kinds.sql.locations import locate
 from toolhub.kinds.sql.pages import RowPage
@@ -20,7 +19,7 @@ from toolhub.kinds.sql.statements import Statement
 from toolhub.wording import quoted
 
 READS_PASSWORDS = "may read stored passwords or their hashes"
-_CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10
 
 
 class Overflow(Exception):
@@ -47,6 +46,8 @@ class NetworkSession(Session):
         self.server_timeout_seconds = config.timeout_seconds + 1
         self._loop = loop
         self._running = False
+        #: `execute` sets this to False when it leaves nothing that `reset` must clear.
+        self.awaits_reset = False
         # TLS takes a socket over, so `interrupt` needs a descriptor of its own.
         self._handle = self._open_socket(self.location.host)
         try:
@@ -56,7 +57,7 @@ class NetworkSession(Session):
             self.log_in(connected)
             self.check_account()
         except Exception as error:
-            self._disconnect()
+            self.close()
             if isinstance(error, ToolError):
                 raise
             # Whatever listens on a wrong port makes a driver fail in ways of its own.
@@ -70,7 +71,7 @@ class NetworkSession(Session):
             raise Disconnected(self.message_of(error) or "The database closed the connection. Try again.") from None
 
     def run(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
-        self._running = True
+        self._running = self.awaits_reset = True
         try:
             self.execute(statement, values, page)
             self._running = False
@@ -85,7 +86,7 @@ class NetworkSession(Session):
             advice = "Try again." if statement.read_only else "Check whether the statement took effect."
             raise Disconnected(f"The connection to the database was lost. {advice}") from None
         finally:
-            if self._running or not self._was_reset():
+            if self._running or (self.awaits_reset and not self._was_reset()):
                 self.reusable = False
 
     def interrupt(self) -> None:
@@ -101,19 +102,18 @@ class NetworkSession(Session):
                 self.cancel(second)
         with contextlib.suppress(Exception):
             self.log_out()
-        self._disconnect()
+        self.interrupt()
+        self._handle.close()
 
-    def tls(self) -> ssl.SSLContext | bool | None:
-        """Return a context to verify with, True to require TLS unverified, None to use it if offered, or False for
-        none.
-        """
+    def tls_mode(self) -> str:
+        """Return disable, prefer, require, verify-ca or verify-full."""
         mode = self.location.tls
-        if self.config.ca_certificate and mode != "disable":
-            mode = "verify-full"
-        mode = mode or ("verify-full" if addresses.is_public(self._peer) else "prefer")
-        if mode == "verify-full":
-            return tls_context(self.config.ca_certificate)
-        return {"require": True, "prefer": None, "disable": False}[mode]
+        if self.config.ca_certificate:
+            return mode if mode in ("disable", "verify-ca") else "verify-full"
+        # Anyone can get a certificate from a public authority, so only the name in it proves anything.
+        if mode == "verify-ca":
+            return "verify-full"
+        return mode or ("verify-full" if addresses.is_public(self._peer) else "prefer")
 
     @abstractmethod
     def log_in(self, connected: socket.socket) -> None: ...
@@ -151,23 +151,19 @@ class NetworkSession(Session):
             return False
         return True
 
-    def _disconnect(self) -> None:
-        self.interrupt()
-        self._handle.close()
-
     def _open_socket(self, host: str) -> socket.socket:
         async def connect() -> socket.socket:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            async with asyncio.timeout(CONNECT_SECONDS):
                 return await addresses.connect(host, port, allow_private=self.config.allow_private_network)
 
         port = self.location.port
         try:
-            connected = asyncio.run_coroutine_threadsafe(connect(), self._loop).result(_CONNECT_SECONDS + 1)
+            connected = asyncio.run_coroutine_threadsafe(connect(), self._loop).result(CONNECT_SECONDS + 1)
         except ToolError as error:
             raise Disconnected(str(error)) from None
         except TimeoutError:
-            raise Disconnected(f"{quoted(host)} did not answer on port {port} within {_CONNECT_SECONDS} s.") from None
-        connected.settimeout(_CONNECT_SECONDS)
+            raise Disconnected(f"{quoted(host)} did not answer on port {port} within {CONNECT_SECONDS} s.") from None
+        connected.settimeout(CONNECT_SECONDS)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connected
 

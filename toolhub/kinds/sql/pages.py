@@ -10,7 +10,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class RowPage:
-    __slots__ = ("_room", "_rows", "changed", "columns", "full", "max_bytes", "max_rows")
+    __slots__ = ("_later", "_room", "_rows", "changed", "columns", "full", "max_bytes", "max_rows")
 
     def __init__(self, max_rows: int, max_bytes: int) -> None:
         self.max_rows = max_rows
@@ -21,9 +21,21 @@ class RowPage:
         #: This is True once a row has been left out.
         self.full = False
         self._rows: list[bytes] = []
+        #: For each result after the first, the index of its first row, and its columns.
+        self._later: list[tuple[int, Sequence[str]]] = []
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def start_result(self, columns: Sequence[str]) -> None:
+        """Begin a result. A procedure may give several, which share the limits."""
+        if not self.columns:
+            self.columns = columns
+        elif not self.full:
+            self._room -= len(_encode({"columns": columns, "rows": []}))
+            self.full = self._room < 0
+            if not self.full:
+                self._later.append((len(self._rows), columns))
 
     def add(self, row: Sequence[Any]) -> bool:
         """Add a row, and tell whether it fitted."""
@@ -42,8 +54,15 @@ class RowPage:
     def text(self) -> str:
         answer: dict[str, Any] = {} if self.changed is None else {"changed": self.changed}
         if self.columns or self.changed is None:
-            answer["columns"] = self.columns
-            answer["rows"] = msgspec.Raw(b"[%b]" % b",".join(self._rows))
+            starts = [(0, self.columns), *self._later]
+            ends = [*(start for start, _ in self._later), len(self._rows)]
+            first, *later = (
+                {"columns": columns, "rows": msgspec.Raw(b"[%b]" % b",".join(self._rows[start:end]))}
+                for (start, columns), end in zip(starts, ends, strict=True)
+            )
+            answer |= first
+            if later:
+                answer["more_results"] = later
         if self.full:
             answer["truncated"] = self._why_cut()
         return _encode(answer).decode()

@@ -1,20 +1,30 @@
 """PostgreSQL sessions: which accounts may be used, and the transaction that each statement runs in."""
-# mypy: allow-untyped-calls
 
+import re
 import socket
 from collections.abc import Sequence
 from typing import Any
 
-from pg8000.exceptions import DatabaseError, Error
+import msgspec
+import psycopg
 
 from toolhub.contracts import ToolError
+from toolhub.kinds.sql.config import MAX_ROW_BYTES
 from toolhub.kinds.sql.network import READS_PASSWORDS, NetworkSession, privileged
 from toolhub.kinds.sql.pages import RowPage
-from toolhub.kinds.sql.postgres_wire import SYNC, PostgresConnection, command, preparation
+from toolhub.kinds.sql.postgres_connection import PostgresConnection, Refused
+from toolhub.kinds.sql.postgres_values import JSON_TYPES, as_array, as_text
 from toolhub.kinds.sql.sessions import OWN_DATABASE, OWN_TABLE
 from toolhub.kinds.sql.statements import Statement
 
-_RESET = command("ROLLBACK") + command("DISCARD ALL") + SYNC
+_RESET = (b"ROLLBACK", b"DISCARD ALL")
+#: These are the reads that can stand in a subquery.
+_QUERY = re.compile(r"\(|SELECT|WITH|VALUES|TABLE", re.IGNORECASE)
+#: A domain has the category of its base type.
+_ELEMENT_TYPE = """
+    SELECT greatest(own.typelem, base.typelem)
+    FROM pg_catalog.pg_type own LEFT JOIN pg_catalog.pg_type base ON base.oid = own.typbasetype
+    WHERE own.oid = {:d} AND own.typcategory = 'A'"""
 # A query can take on any role of which its account is a member, so membership is what counts.
 _VETTING = f"""
     SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relname = '{OWN_TABLE}'),
@@ -32,7 +42,7 @@ _VETTING = f"""
 
 
 class PostgresSession(NetworkSession):
-    errors = (Error, OSError, UnicodeError)
+    errors = (psycopg.Error, OSError, UnicodeError)
     # The server forgets a cancellation that comes between planning and execution.
     pauses_before_cancelling = (0, 0.05)
     tables = """
@@ -64,27 +74,23 @@ class PostgresSession(NetworkSession):
     version = "SELECT 'PostgreSQL ' || current_setting('server_version')"
 
     def log_in(self, connected: socket.socket) -> None:
+        location = self.location
         self._connection = PostgresConnection(
-            self.location.user,
-            host=self.location.host,
-            database=self.location.database,
-            password=self.password or None,
-            sock=connected,
-            ssl_context=self.tls(),
-            application_name="toolhub",
-            startup_params={"client_encoding": "UTF8"},
+            connected, location, self.password, self.tls_mode(), self.config.ca_certificate
         )
-        settings = [
-            "SET LOCAL standard_conforming_strings = on",
-            f"SET LOCAL statement_timeout = {self.server_timeout_seconds * 1000:.0f}",
+        # These last for one transaction, since a pooler may give the next one another server connection.
+        self._settings = [
+            b"SET LOCAL standard_conforming_strings = on",
+            b"SET LOCAL statement_timeout = %d" % (self.server_timeout_seconds * 1000),
         ]
-        self._begin_writing = "; ".join(["BEGIN", *settings])
-        # A statement cannot make this writable: the server refuses that once a query has begun.
-        self._begin_reading = b"".join(map(command, ["BEGIN READ ONLY", *settings]))
-        self._is_reset = False
+        if location.schemas:
+            names = ", ".join('"' + each.replace('"', '""') + '"' for each in location.schemas)
+            self._settings.append(f"SET LOCAL search_path = {names}".encode())
+        #: For each type that a list was bound to, the type of its elements, or None if it is not an array.
+        self._element_types: dict[int, int | None] = {}
 
     def check_account(self) -> None:
-        own, powerful, reads_passwords = self._connection.execute_simple(_VETTING).rows[0]
+        [(own, powerful, reads_passwords)] = self._rows(_VETTING)
         if own:
             raise ToolError(OWN_DATABASE)
         if self.config.free_query and (powerful or reads_passwords):
@@ -94,43 +100,73 @@ class PostgresSession(NetworkSession):
             )
 
     def start_transaction(self, statement: Statement) -> None:
-        """Start a transaction for a write. It could not be retried if the connection proved dead later."""
+        """Start a transaction. A write waits for that, as it could not be retried if the connection proved dead later.
+
+        A statement cannot make a read-only one writable: the server refuses that once a query has begun.
+        """
+        self._connection.command(b"BEGIN READ ONLY" if statement.read_only else b"BEGIN", *self._settings)
         if not statement.read_only:
-            self._connection.execute_simple(self._begin_writing)
+            self._connection.finish()
 
     def execute(self, statement: Statement, values: Sequence[Any], page: RowPage) -> None:
-        connection, wanted = self._connection, page.max_rows + 1
+        connection, text = self._connection, statement.text
         if statement.prepare_only:
-            connection.send(self._begin_reading + preparation(statement.text) + SYNC)
-            connection.receive()
-        elif not statement.read_only:
-            connection.send(command(statement.text, values, described=True) + SYNC)
-            page.changed = connection.receive(page, to_the_end=True)
-            connection.execute_simple("COMMIT")
-        else:
+            connection.prepare(text, page)
+            connection.finish()
+            return
+        bound = self._bound(text, values, page)
+        if statement.read_only:
             # This takes one round trip. After an error the server skips the rest, so the read never runs without its
             # BEGIN.
-            read = command(statement.text, values, rows=wanted, described=True)
-            connection.send(self._begin_reading + read + _RESET)
-            connection.receive(page)
-            self._is_reset = True
+            limited = f"SELECT * FROM ({text}) AS toolhub LIMIT {page.max_rows + 1}"
+            connection.prepare(limited if _QUERY.match(text) else text, page)
+            connection.execute(bound, page)
+            connection.command(*_RESET if statement.needs_reset else [b"ROLLBACK"])
+            connection.finish()
+            self.awaits_reset = False
+        else:
+            connection.prepare(text, page)
+            connection.execute(bound, page, write=True)
+            connection.finish()
+            connection.command(b"COMMIT")
+            connection.finish()
 
     def reset(self) -> None:
-        if not self._is_reset:
-            self._connection.send(_RESET)
-            self._connection.receive()
-        self._is_reset = False
+        self._connection.command(*_RESET)
+        self._connection.finish()
 
     def cancel(self, second: socket.socket) -> None:
-        second.sendall(self._connection.cancel_request())
-        second.recv(1)
+        self._connection.cancel(second)
 
     def log_out(self) -> None:
         self._connection.close()
 
     def message_of(self, error: Exception) -> str:
-        fields = error.args[0] if isinstance(error, DatabaseError) else None
-        if not isinstance(fields, dict):
-            return ""
-        # These fields are the message, its detail and its hint.
-        return " ".join(fields[code].rstrip(".") + "." for code in "MDH" if code in fields)
+        return str(error) if isinstance(error, Refused) else ""
+
+    def _bound(self, text: str, values: Sequence[Any], page: RowPage) -> list[bytes | None]:
+        """Write the arguments. A list is an array where the statement takes one, and JSON text elsewhere."""
+        if list in map(type, values):
+            self._connection.prepare(text, page)
+            self._connection.finish()
+            typed = zip(values, self._connection.parameter_types, strict=True)
+            values = [self._as_parameter(each, oid) if type(each) is list else each for each, oid in typed]
+        bound = [None if each is None else as_text(each).encode() for each in values]
+        # libpq would cut the value short there.
+        if any(each and b"\0" in each for each in bound):
+            raise Refused("an argument holds a NUL character, which PostgreSQL cannot store. Remove it.")
+        return bound
+
+    def _as_parameter(self, values: list[Any], oid: int) -> str:
+        if oid not in self._element_types:
+            rows = self._rows(_ELEMENT_TYPE.format(oid))
+            self._element_types[oid] = rows[0][0] if rows else None
+        element = self._element_types[oid]
+        return as_text(values) if element is None else as_array(values, of_json=element in JSON_TYPES)
+
+    def _rows(self, text: str) -> Any:
+        page = RowPage(1, MAX_ROW_BYTES)
+        self._connection.prepare(text, page)
+        self._connection.execute((), page)
+        self._connection.finish()
+        return msgspec.json.decode(page.text())["rows"]

@@ -31,6 +31,11 @@ def scalar(value: Any) -> Any:
     return msgspec.json.encode(value).decode() if type(value) in (list, dict) else value
 
 
+def whole(value: Any) -> Any:
+    """Convert a float such as 5.0 to an integer, unless it is so large that it may have been rounded."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**53 else value
+
+
 class Session(ABC):
     """One connection. The constructor opens it. All but `interrupt` block, so they run on the pool's threads."""
 

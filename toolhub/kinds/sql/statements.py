@@ -42,6 +42,8 @@ _TOKENS = {
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 #: MariaDB shows any account the hash of its own password, so these statements are refused.
 _SHOWS_ACCOUNT = re.compile(r"SHOW (?:CREATE )?(?:GRANTS\b|USER\b|/ \*)", re.IGNORECASE)
+#: A read that sets a variable or takes a lock leaves it in the session.
+_LEAVES_STATE = re.compile(r":=|_lock|last_insert_id|setseed", re.IGNORECASE)
 _PLACEHOLDERS = {"sqlite": "?{}", "postgres": "${}", "mysql": "?"}
 
 
@@ -58,6 +60,8 @@ class Statement:
     counts: frozenset[str] = frozenset()
     #: The database only checks the statement's syntax, tables and columns, and does not run it.
     prepare_only: bool = False
+    #: The session is reset afterwards. Only a plain read that no caller wrote does without.
+    needs_reset: bool = True
 
 
 class NotARead(ValueError):
@@ -99,7 +103,8 @@ def parse(text: str, dialect: Dialect, *, read_only: bool, free: bool = False) -
             pieces += [text[position : token.start()], _PLACEHOLDERS[dialect].format(numbers[name])]
             position = token.end()
     pieces.append(text[position : tokens[-1].end()])
-    return Statement("".join(pieces), tuple(names), read_only, free, frozenset(counts))
+    needs_reset = free or not read_only or bool(_LEAVES_STATE.search(text))
+    return Statement("".join(pieces), tuple(names), read_only, free, frozenset(counts), needs_reset=needs_reset)
 
 
 def _tokens(text: str, dialect: Dialect) -> list[re.Match[str]]:
