@@ -9,8 +9,8 @@ from typing import Any
 import uvloop
 from celery import current_app, shared_task, signals
 
+from toolhub.calls.job_execution import execute_job, running_hub
 from toolhub.calls.jobs import queue, workers
-from toolhub.calls.worker import execute_job, running_hub
 from toolhub.runtime.hub import Hub, WorkerIdentity
 
 

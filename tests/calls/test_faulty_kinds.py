@@ -7,7 +7,7 @@ from probe_kind import WRONG_ANSWERS
 
 from tests.support.processes import eventually
 from toolhub.calls.identity import identify
-from toolhub.calls.worker import running_hub
+from toolhub.calls.job_execution import running_hub
 from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.tenants.keys import create_key
 

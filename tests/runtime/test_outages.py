@@ -10,8 +10,8 @@ from django.db import OperationalError
 from tests.support.processes import eventually
 from toolhub.calls.call import CallRequest
 from toolhub.calls.identity import identify
+from toolhub.calls.job_execution import running_hub
 from toolhub.calls.pipeline import handle
-from toolhub.calls.worker import running_hub
 from toolhub.models import Call
 from toolhub.runtime import hub as hubs
 from toolhub.runtime import snapshot_cache

@@ -3,7 +3,7 @@
 import math
 
 from toolhub.calls import steps
-from toolhub.calls.call import Call, CallRequest
+from toolhub.calls.call import AdmittedCall, CallRequest
 from toolhub.calls.jobs.approvals import digest_of_terms
 from toolhub.calls.operations import RUN_TOOL
 from toolhub.contracts import ToolError
@@ -16,7 +16,7 @@ from toolhub.runtime.snapshots import GrantedTool
 from toolhub.wording import quoted
 
 
-async def admit(request: CallRequest) -> Call:
+async def admit(request: CallRequest) -> AdmittedCall:
     """Check the limits, access, arguments and installed steps, or raise Refusal or ToolError.
 
     A job was counted against the limits when it was submitted, so it is not counted again.
@@ -36,7 +36,7 @@ async def admit(request: CallRequest) -> Call:
         _check_job_terms(request.job, tool)
 
     arguments = await request.operation.arguments_for(tool, request.given, hub.compute)
-    call = Call(
+    call = AdmittedCall(
         hub, caller, tool, request.given, arguments, request.host, request.operation, request.parent, request.entry
     )
     if hub.steps:
@@ -45,7 +45,7 @@ async def admit(request: CallRequest) -> Call:
     if is_new and tool.rate:
         _take_from_rate_limit(request, f"grant:{caller.tenant.id}:{tool.tool_id}", tool.rate, "This tool's")
     # Toolhub's own tools are free, so that the last job of a day can still be collected.
-    if is_new and caller.tenant.daily_quota is not None and tool.tool_id and request.operation.counts_to_quota:
+    if is_new and caller.tenant.daily_quota is not None and tool.is_granted and request.operation.counts_to_quota:
         await hub.quotas.take(caller.tenant.id, caller.tenant.daily_quota)
     return call
 
@@ -97,7 +97,7 @@ async def _unknown_tool(request: CallRequest) -> Exception:
 
 def _check_job_terms(job: Job, tool: GrantedTool) -> None:
     """The grant may have changed while the job waited. A read-only job may be repeated, so it must still be one."""
-    if tool.tool_id and job.read_only and not tool.read_only:
+    if tool.is_granted and job.read_only and not tool.read_only:
         raise ToolError("Its caller may no longer use the tool.")
     if tool.approval and not job.approved_by:
         raise ToolError("The tool now needs approval. Call it again to ask for that.")

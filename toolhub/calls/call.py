@@ -30,11 +30,11 @@ class CallRequest:
     tool: GrantedTool | None = None
     #: How many seconds to wait if the call becomes a job. The default is TOOLHUB_JOB_WAIT.
     job_wait: float | None = None
-    #: The script's call, when this is one of its steps.
-    parent: "Call | None" = None
+    #: The script's call, when a script makes this one.
+    parent: "AdmittedCall | None" = None
     #: The stored job, when the call was accepted earlier and is now about to run.
     job: Job | None = None
-    #: The call's row in the log, which each step of the pipeline adds to.
+    #: The call's row in the log, which each stage of the pipeline adds to.
     entry: LogEntry = field(init=False)
     began: float = field(init=False)
 
@@ -48,7 +48,7 @@ class CallRequest:
 
 
 @dataclass(slots=True)
-class Call:
+class AdmittedCall:
     """A call that has been admitted. Only `admission.admit` makes one."""
 
     hub: Hub
@@ -60,7 +60,7 @@ class Call:
     arguments: JsonObject
     host: Host
     operation: Operation
-    parent: "Call | None"
+    parent: "AdmittedCall | None"
     entry: LogEntry
     #: For an approved call, this is the state that its approver was shown.
     approved_state: str = ""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 
-from toolhub.calls.call import Call, CallRequest
+from toolhub.calls.call import AdmittedCall, CallRequest
 from toolhub.calls.cards import cards_of
 from toolhub.calls.identity import identify_again
 from toolhub.calls.jobs import submitting, waiting
@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 
 @dataclass(slots=True)
 class CallDelegate:
-    call: Call
+    call: AdmittedCall
     #: The pipeline's `handle`, through which a script's steps go.
     handle: Callable[[CallRequest], Awaitable[Result]]
 
@@ -29,7 +29,7 @@ class CallDelegate:
             return await follower.result(settings.TOOLHUB_JOB_WAIT, look_first=True)
 
     async def cancel_job(self, job_id: str) -> bool:
-        await waiting.find_job(self.call.hub, self.call.caller.principal, job_id)
+        await waiting.collect_job(self.call.hub, self.call.caller.principal, job_id)
         return await waiting.cancel(self.call.hub, job_id, "its caller")
 
     async def compute(self, function: Callable[..., _T], *arguments: Any) -> _T:

@@ -1,10 +1,10 @@
-"""The steps of a call, in their order:
+"""The stages of a call, in their order:
 
     identify -> admit -> run now, or as a job -> shape the result -> record
 
 A transport identifies the caller once for each request (`identity.py`), and then calls `handle`. Resources, prompts,
-the steps of a script and the admin's Try it do the same. A job leaves `handle` after it is admitted, and a worker
-brings it back through `run_job`.
+a script's calls and the admin's Try it do the same. A job leaves `handle` after it is admitted, and a worker
+brings it back through `admit_and_run_job`.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from functools import partial
 
 from toolhub.calls import running, steps
 from toolhub.calls.admission import admit
-from toolhub.calls.call import Call, CallRequest
+from toolhub.calls.call import AdmittedCall, CallRequest
 from toolhub.calls.delegate import CallDelegate
 from toolhub.calls.jobs import approvals, submitting, waiting
 from toolhub.calls.jobs.requests import request_of_job
@@ -26,7 +26,7 @@ from toolhub.runtime.hub import Hub
 
 
 async def handle(request: CallRequest) -> Result:
-    """Take a new call through every step.
+    """Take a new call through every stage.
 
     An unknown tool or a spent limit raises Refusal, and an outage raises Unavailable. Anything else that goes wrong
     is a result with `is_error`, which the model can read and act on.
@@ -56,7 +56,7 @@ async def handle(request: CallRequest) -> Result:
         return result
 
 
-async def run_job(hub: Hub, job: Job, host: Host) -> tuple[Result, str]:
+async def admit_and_run_job(hub: Hub, job: Job, host: Host) -> tuple[Result, str]:
     """Admit a stored job again, since its caller's rights may have changed, and run it. `JobRunner` records it."""
     call = await admit(await request_of_job(hub, job, host))
     call.approved_state = job.preview_state
@@ -65,27 +65,27 @@ async def run_job(hub: Hub, job: Job, host: Host) -> tuple[Result, str]:
     return await _run_and_shape(call)
 
 
-async def _run_and_shape(call: Call) -> tuple[Result, str]:
+async def _run_and_shape(call: AdmittedCall) -> tuple[Result, str]:
     """Return the result as the caller may see it, and its outcome for the log."""
     result, outcome = await running.run(call, CallDelegate(call, handle))
     if call.hub.steps and not result.continuation:
-        return await steps.after_run(call, result, outcome)
+        result, outcome = await steps.after_run(call, result, outcome)
     return result, outcome
 
 
-async def _needs_job(call: Call) -> bool:
-    # A script waits for its steps anyway, and resources and prompts have no way to answer with a job's id.
+async def _needs_job(call: AdmittedCall) -> bool:
+    # A script waits for its calls anyway, and resources and prompts have no way to answer with a job's id.
     if call.parent or call.operation is not RUN_TOOL:
         return False
     return call.tool.slow or bool((await _ask_source(call, AskIfSlow())).structured)
 
 
-async def _preview(call: Call) -> Preview:
+async def _preview(call: AdmittedCall) -> Preview:
     answer = await _ask_source(call, AskForPreview())
     return Preview(answer.text, answer.structured)
 
 
-async def _ask_source(call: Call, question: Operation) -> Result:
+async def _ask_source(call: AdmittedCall, question: Operation) -> Result:
     """Ask the source about a call before it runs. An error in the answer rejects the call."""
     result, outcome = await running.run(replace(call, operation=question), CallDelegate(call, handle))
     if result.is_error:
@@ -93,12 +93,12 @@ async def _ask_source(call: Call, question: Operation) -> Result:
     return result
 
 
-async def _continue_as_job(call: Call) -> Result:
+async def _continue_as_job(call: AdmittedCall) -> Result:
     """The job stays in this process, which holds the connection to the source."""
     job = await submitting.store_as_running(call)
     JobRunner(call.hub, job, partial(_resume, call)).start()
     return waiting.pending_result(job.pk, "running")
 
 
-async def _resume(call: Call, host: Host) -> tuple[Result, str]:
+async def _resume(call: AdmittedCall, host: Host) -> tuple[Result, str]:
     return await _run_and_shape(replace(call, host=host))

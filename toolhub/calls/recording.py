@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Self
 
-from toolhub.calls.call import Call, CallRequest, new_entry
+from toolhub.calls.call import AdmittedCall, CallRequest, new_entry
 from toolhub.contracts import Result, ToolError
 from toolhub.guards.fairness.turns import share_of
 from toolhub.models import Outcome
@@ -24,7 +24,7 @@ class Recording:
 
     __slots__ = ("_began", "_call", "_is_stored", "_skip", "_store_first")
 
-    def __init__(self, call: Call, began: float) -> None:
+    def __init__(self, call: AdmittedCall, began: float) -> None:
         self._call = call
         self._began = began
         self._store_first = not call.tool.read_only or call.tool.spec.calls_tools

@@ -8,7 +8,7 @@ from collections.abc import Awaitable
 
 import msgspec
 
-from toolhub.calls.call import Call
+from toolhub.calls.call import AdmittedCall
 from toolhub.calls.operations import RUN_TOOL
 from toolhub.contracts import CallContext, Delegate, ProtocolError, Result, ServiceFailure, ToolError
 from toolhub.guards.secrets.masking import mask_likely_secrets
@@ -22,12 +22,12 @@ INTERNAL_ERROR = "The tool failed inside Toolhub. An admin can find the cause in
 logger = logging.getLogger(__name__)
 
 
-def run(call: Call, delegate: Delegate) -> Awaitable[tuple[Result, str]]:
+def run(call: AdmittedCall, delegate: Delegate) -> Awaitable[tuple[Result, str]]:
     """Return the result and its outcome for the log. A failure of the tool is a result too, and is never raised."""
     return _run_in_span(call, delegate) if tracing.ENABLED and call.operation is RUN_TOOL else _run(call, delegate)
 
 
-async def _run_in_span(call: Call, delegate: Delegate) -> tuple[Result, str]:
+async def _run_in_span(call: AdmittedCall, delegate: Delegate) -> tuple[Result, str]:
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.tool.name,
@@ -41,7 +41,7 @@ async def _run_in_span(call: Call, delegate: Delegate) -> tuple[Result, str]:
     return result, outcome
 
 
-async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
+async def _run(call: AdmittedCall, delegate: Delegate) -> tuple[Result, str]:
     sources, tenant, principal = call.hub.sources, call.caller.tenant, call.caller.principal
     opened = None
     try:
@@ -72,7 +72,7 @@ async def _run(call: Call, delegate: Delegate) -> tuple[Result, str]:
     return result, _ERROR if result.is_error else _OK
 
 
-def _note_failure(call: Call, opened: OpenSource, failure: ServiceFailure) -> None:
+def _note_failure(call: AdmittedCall, opened: OpenSource, failure: ServiceFailure) -> None:
     """One tenant's or member's bad credential says nothing about the source."""
     if not (opened.kind.built_in or (failure.of_credential and opened.kind.placement.credential_id)):
         call.hub.health.failed(call.tool.source, opened.redactor.text(failure.cause), at_once=failure.at_once)

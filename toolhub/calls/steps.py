@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolhub.calls.call import Call
+from toolhub.calls.call import AdmittedCall
 from toolhub.calls.running import INTERNAL_ERROR, checked_result
 from toolhub.contracts import CallInfo, Result, Step, ToolError
 from toolhub.guards.secrets.masking import mask_likely_secrets
@@ -19,17 +19,17 @@ from toolhub.runtime.errors import StepRefusal, ToolCrashed
 logger = logging.getLogger(__name__)
 
 
-async def before_run(call: Call) -> None:
-    if call.tool.tool_id:
+async def before_run(call: AdmittedCall) -> None:
+    if call.tool.is_granted:
         info = _info(call)
         for step in call.hub.steps:
             with _contained(step):
                 await step.before_run(info)
 
 
-async def after_run(call: Call, result: Result, outcome: str) -> tuple[Result, str]:
+async def after_run(call: AdmittedCall, result: Result, outcome: str) -> tuple[Result, str]:
     """Return the result as the steps leave it, and its outcome for the log."""
-    if not call.tool.tool_id:
+    if not call.tool.is_granted:
         return result, outcome
     info = _info(call)
     try:
@@ -56,7 +56,7 @@ def _contained(step: Step) -> Iterator[None]:
         raise ToolCrashed(INTERNAL_ERROR) from None
 
 
-def _info(call: Call) -> CallInfo:
+def _info(call: AdmittedCall) -> CallInfo:
     return CallInfo(
         principal=call.caller.principal,
         tenant=call.caller.tenant.slug,

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 
-from toolhub.calls.worker import running_hub
+from toolhub.calls.job_execution import running_hub
 from toolhub.guards.fairness.threads import STRANGERS, current_tenant
 from toolhub.guards.secrets import tokens
 from toolhub.runtime.hub import Hub

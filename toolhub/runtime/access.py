@@ -39,7 +39,7 @@ class Caller:
 
     def why_not(self, tool: GrantedTool) -> str | None:
         """Return why this caller may not use a granted tool, or None if it may. This is the one access check."""
-        if not tool.tool_id:
+        if not tool.is_granted:
             return "The tool is for search mode." if tool.name in SEARCH_TOOLS and not self.searches else None
         if not tool.enabled:
             return "The tool is switched off for this tenant."

@@ -30,7 +30,7 @@ _JSON_COLUMNS = {
     "accepted": "tool__definition",
     "proposed": "tool__proposed",
     "fixed": "fixed_arguments",
-    "asked": "examples",
+    "examples_json": "examples",
 }
 
 
@@ -155,5 +155,5 @@ def _tool(row: Any, source: SourceSnapshot, approval: Sequence[str]) -> GrantedT
         slow=row.slow,
         approval=spec.role == "tool" and (row.approval or any(fnmatchcase(path, each) for each in approval)),
         pinned=row.pinned,
-        examples=msgspec.json.decode(row.asked),
+        examples=msgspec.json.decode(row.examples_json),
     )

@@ -82,6 +82,11 @@ class GrantedTool:
     examples: Sequence[str] = ()
 
     @property
+    def is_granted(self) -> bool:
+        """Toolhub's own tools, and what its own jobs run, need no grant and have no row."""
+        return self.tool_id != 0
+
+    @property
     def makes_jobs(self) -> bool:
         return self.slow or self.approval or self.spec.slow
 

@@ -169,7 +169,7 @@ def _key_of(tenant_id: int, source: SourceSnapshot, sharing: Sharing, user_id: i
         tenant_id = ALL_TENANTS
     # A member's own credential already sets their instance apart.
     member_id = user_id if sharing == "member" and source.whose != "member" else None
-    return tenant_id, (source.id, credential and credential.id, member_id)
+    return tenant_id, (source.id, credential.id if credential else None, member_id)
 
 
 class SourcePool:
@@ -233,7 +233,7 @@ class SourcePool:
         tools = tenant.tools.values() if tenant and not tenant.suspended else ()
         usable = {each.source.id: each.source for each in tools if each.enabled and each.source.enabled}
         wanted = {
-            (source.id, credential and credential.id, source.revision)
+            (source.id, credential.id if credential else None, source.revision)
             for source in usable.values()
             for credential in (source.own, *source.credentials.values())
         }

@@ -11,8 +11,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from toolhub.calls.job_execution import running_hub
 from toolhub.calls.jobs import queue, recovery, workers
-from toolhub.calls.worker import running_hub
 from toolhub.runtime.hub import Hub
 from toolhub.services.installation.housekeeping import keep_housekeeping
 from toolhub.services.sources.refreshing import keep_refreshing

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from django.db import Error as DatabaseError
 
-from toolhub.calls.call import Call
+from toolhub.calls.call import AdmittedCall
 from toolhub.calls.jobs import own, queue, rows, submitting, waiting
 from toolhub.contracts import Preview, Result
 from toolhub.models import Job, Outcome
@@ -15,7 +15,7 @@ from toolhub.runtime.errors import Unavailable
 from toolhub.runtime.snapshots import GrantedTool
 
 
-async def hold_for_approval(call: Call, preview: Preview) -> Result:
+async def hold_for_approval(call: AdmittedCall, preview: Preview) -> Result:
     hub, tenant, entry = call.hub, call.caller.tenant, call.entry
     # The approver sees the arguments as they will run, except the fixed ones, which only platform admins may see.
     arguments = call.tool.rules.fixed.removed_from(call.arguments)

@@ -66,7 +66,7 @@ def create(job: Job, entry: LogEntry) -> bool:
 def create_once(job: Job, entry: LogEntry, along: Sequence[tuple[Job, LogEntry]] = ()) -> Job | None:
     """Store the job and those `along` with it, all or none. If a duplicate exists, store nothing and return that."""
     with transaction.atomic():
-        _take_turn(job.tenant_id)
+        _lock_queue(job.tenant_id)
         if twin := _twin_of(job):
             return twin
         for each, its_entry in (*along, (job, entry)):
@@ -76,7 +76,7 @@ def create_once(job: Job, entry: LogEntry, along: Sequence[tuple[Job, LogEntry]]
     return None
 
 
-def _take_turn(tenant_id: int) -> None:
+def _lock_queue(tenant_id: int) -> None:
     """Lock the tenant's queue until the transaction ends. SQLite needs no lock, since it has a single writer.
 
     Locking the tenant's row could deadlock with an admin's change to a job, which locks the job first.
@@ -150,7 +150,7 @@ def claim(job_id: str, worker: str) -> Job | None:
             raise
     with transaction.atomic(), connection.cursor() as cursor:
         # Without the lock, several workers could all find the same slot free.
-        _take_turn(job.tenant_id)
+        _lock_queue(job.tenant_id)
         cursor.execute(
             f"UPDATE toolhub_job SET state = 'running', attempts = attempts + 1, worker = %s, started_at = {now}, "
             f"seen_at = {now} WHERE id = %s AND state = 'queued' AND attempts = %s AND deadline > {now} "

@@ -10,7 +10,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from toolhub.calls.call import Call
+from toolhub.calls.call import AdmittedCall
 from toolhub.calls.jobs import own, queue, retention, rows, waiting
 from toolhub.contracts import INPUT_CAPABILITIES, JsonObject, Result
 from toolhub.models import Job, Outcome
@@ -27,7 +27,7 @@ _PROMISE_SECONDS = 120
 logger = logging.getLogger(__name__)
 
 
-async def submit_and_wait(call: Call, wait: float | None) -> Result:
+async def submit_and_wait(call: AdmittedCall, wait: float | None) -> Result:
     """Return the job's result or, if it takes longer than `wait` seconds, its id."""
     hub, entry, job = call.hub, call.entry, new_job(call, call.given)
     job_id = job.pk
@@ -53,7 +53,7 @@ async def submit_and_wait(call: Call, wait: float | None) -> Result:
             raise
 
 
-async def store_as_running(call: Call) -> Job:
+async def store_as_running(call: AdmittedCall) -> Job:
     """Store a job for a call that has begun in this process, and that its source goes on with."""
     hub, entry, job = call.hub, call.entry, new_job(call, call.given)
     job.state, job.attempts, job.worker, job.started_at = Job.State.RUNNING, 1, hub.worker.name, timezone.now()
@@ -77,7 +77,7 @@ async def submit_maintenance(hub: Hub, tenant_id: int, tool: str, arguments: Jso
         logger.error("Could not queue %s: %s", tool, error)
 
 
-def new_job(call: Call, arguments: JsonObject) -> Job:
+def new_job(call: AdmittedCall, arguments: JsonObject) -> Job:
     host, principal = call.host, call.caller.principal
     capabilities = {name: host.capabilities[name] for name in INPUT_CAPABILITIES if name in host.capabilities}
     return Job(
@@ -122,7 +122,7 @@ def _fail_unless_started(job_id: str) -> None:
         rows.fail(job, row, _NO_QUEUE)
 
 
-async def _cancel_once_stored(call: Call, job_id: str, submission: asyncio.Future[None]) -> None:
+async def _cancel_once_stored(call: AdmittedCall, job_id: str, submission: asyncio.Future[None]) -> None:
     await asyncio.gather(submission, return_exceptions=True)
     if not await waiting.cancel(call.hub, job_id, "its caller"):
         await call.hub.database.run(retention.erase_result, job_id)

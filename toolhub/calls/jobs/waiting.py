@@ -27,7 +27,7 @@ def job_topic(job_id: str) -> str:
     return f"job:{job_id}"
 
 
-async def find_job(hub: Hub, principal: Principal, job_id: str) -> Job:
+async def collect_job(hub: Hub, principal: Principal, job_id: str) -> Job:
     """The principal's own job. If it has ended, its result counts as collected. Raises ToolError."""
     job = await peek_job(hub, principal, job_id)
     if job.finished and job.delivery != Job.Delivery.COLLECTED:
@@ -98,7 +98,7 @@ class JobFollower:
 
         `look_first` is for a caller who comes back with the job's id. Without it, the caller has just started the job.
         """
-        find = find_job if look_first else peek_job
+        find = collect_job if look_first else peek_job
         deadline = time.monotonic() + seconds
         if look_first and (job := await find(self._hub, self._principal, self._job_id)).finished:
             return Result(**job.result)

@@ -208,7 +208,8 @@ class Conversion:
     def _uploads(self, content: JsonObject) -> tuple[JsonObject, JsonObject]:
         """Return the files of the multipart body, which no other type of body can carry, and its parts' encodings."""
         document = self.operation.document
-        media = next((each for name, each in content.items() if media_types.essence(name) == routes.MULTIPART), {})
+        multipart = (each for name, each in content.items() if media_types.essence(name) == routes.MULTIPART)
+        media: JsonObject = next(multipart, {})
         properties = schemas.writable_properties(document, with_subtypes(document, media.get("schema")))
         encodings = media.get("encoding") or {}
         uploads = {}

@@ -71,7 +71,8 @@ def _subtypes(document: JsonObject, given: Any) -> dict[str, JsonObject]:
     found = dict(_heirs(document).of(base))
     discriminator = base.get("discriminator")
     mapping = discriminator.get("mapping") if isinstance(discriminator, dict) else None
-    for value, target in mapping.items() if isinstance(mapping, dict) else ():
+    mapping = mapping if isinstance(mapping, dict) else {}
+    for value, target in mapping.items():
         reference = target if is_reference(target) else f"#/components/schemas/{target}"
         found = {name: each for name, each in found.items() if each != reference or name in mapping}
         found[value] = reference

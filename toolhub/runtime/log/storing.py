@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from django.db import transaction
 from django.utils import timezone
 
-from toolhub.models import ApiKey, Call
-from toolhub.runtime.log import bulk, usage
+from toolhub.models import ApiKey, Call, bulk
+from toolhub.runtime.log import usage
 from toolhub.runtime.log.entries import LogEntry
 
 _AMENDABLE = ("outcome", "message", "duration_ms", "count")

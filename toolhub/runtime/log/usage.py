@@ -10,8 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from django.db import connection
 
-from toolhub.models import Outcome, Usage
-from toolhub.runtime.log import bulk
+from toolhub.models import Outcome, Usage, bulk
 from toolhub.runtime.log.entries import LogEntry
 
 ERRORS = frozenset({Outcome.ERROR.value, Outcome.FAILED.value})

@@ -38,7 +38,7 @@ def _no_switch(value: object) -> object:
 
 
 #: Pydantic takes `false` for 0, so a quota that was meant to be off would refuse every call.
-NO_SWITCH = BeforeValidator(_no_switch)
+REJECT_BOOL = BeforeValidator(_no_switch)
 Text = Annotated[str, Field(max_length=20_000), AfterValidator(_storable)]
 Label = Annotated[str, Field(max_length=100), AfterValidator(_storable)]
 Pattern = Annotated[str, Field(min_length=1, max_length=260), AfterValidator(_storable)]

@@ -6,7 +6,7 @@ from pydantic import (
     Field,
 )
 
-from toolhub.services.inputs.fields import NO_SWITCH, Label, matching
+from toolhub.services.inputs.fields import REJECT_BOOL, Label, matching
 from toolhub.services.inputs.parsing import Input
 
 Username = Annotated[str, *matching(r"[\w.@+-]{1,150}", "Use up to 150 letters, digits and @ . + - _.")]
@@ -37,5 +37,5 @@ class NewInvitation(Input):
     """Whom the link is for, so that you can tell it from others. Anyone who has the link can use it, once."""
     role: Literal["member", "admin"] = "member"
     """A member connects AI apps and makes keys of their own. An admin also manages the tenant."""
-    days: Annotated[int, Field(ge=1, le=30), NO_SWITCH] = 7
+    days: Annotated[int, Field(ge=1, le=30), REJECT_BOOL] = 7
     """How long the link works."""

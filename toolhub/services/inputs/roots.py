@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from toolhub.contracts import Mark
 from toolhub.guards.sandbox.patterns import Patterns
-from toolhub.services.inputs.fields import NO_SWITCH, Pattern, RootName, Text, matching
+from toolhub.services.inputs.fields import REJECT_BOOL, Pattern, RootName, Text, matching
 from toolhub.services.inputs.parsing import Input
 from toolhub.wording import quoted
 
@@ -28,7 +28,7 @@ Extension = Annotated[
     *matching(r"(\*?\.)?[\w+-][\w.+-]{0,29}", "Give one extension in each entry, such as 'md'."),
     AfterValidator(lambda text: text.lstrip("*.").casefold()),
 ]
-ByteCount = Annotated[int, Field(ge=1, le=2**53), NO_SWITCH]
+ByteCount = Annotated[int, Field(ge=1, le=2**53), REJECT_BOOL]
 
 
 class RootSettings(Input):

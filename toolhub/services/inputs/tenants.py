@@ -10,7 +10,7 @@ from pydantic import (
 
 from toolhub.models.tenants import DEFAULT_RATE_LIMIT
 from toolhub.services.inputs.fields import (
-    NO_SWITCH,
+    REJECT_BOOL,
     Label,
     OptionalRateText,
     Pattern,
@@ -40,7 +40,7 @@ class TenantSettings(Input):
     """Given to the model when a host connects."""
     rate_limit: RateText = DEFAULT_RATE_LIMIT
     """For each key, such as 600/minute."""
-    daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000), NO_SWITCH] | None = None
+    daily_quota: Annotated[int, Field(ge=0, le=2_000_000_000), REJECT_BOOL] | None = None
     """The most calls that all the tenant's keys may make in a day, which starts at midnight UTC."""
     tool_mode: Literal["list", "search"] = "list"
     """With `search`, hosts see only a few small tools that find and call the rest."""
@@ -104,5 +104,5 @@ class NewKey(Input):
 
 
 class Rotation(Input):
-    overlap_hours: Annotated[float, Field(ge=0, le=24 * 365), NO_SWITCH] = 24
+    overlap_hours: Annotated[float, Field(ge=0, le=24 * 365), REJECT_BOOL] = 24
     """How long the old key goes on working."""

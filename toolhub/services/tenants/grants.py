@@ -9,8 +9,7 @@ from django.db.models.functions import Coalesce, NullIf
 
 from toolhub.contracts import JsonObject
 from toolhub.guards.compute.pool import with_own_pool
-from toolhub.models import ChangeOrigin, Grant, Source, Tenant, Tool
-from toolhub.runtime.log import bulk
+from toolhub.models import ChangeOrigin, Grant, Source, Tenant, Tool, bulk
 from toolhub.runtime.own_tools import RESERVED_NAMES
 from toolhub.schemas.arguments import check_fixed
 from toolhub.schemas.fixed_arguments import lost_places, merged, split

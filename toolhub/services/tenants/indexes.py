@@ -10,8 +10,8 @@ from typing import Literal
 from asgiref.sync import async_to_sync
 from django.db import connection
 
+from toolhub.calls.job_execution import running_hub
 from toolhub.calls.jobs.submitting import submit_maintenance
-from toolhub.calls.worker import running_hub
 from toolhub.contracts import ToolError
 from toolhub.kinds.files.index import catalog, processes
 from toolhub.kinds.files.index.location import (

@@ -10,7 +10,7 @@ from django.db import connection
 
 from toolhub.calls import pipeline
 from toolhub.calls.call import CallRequest
-from toolhub.calls.worker import running_hub
+from toolhub.calls.job_execution import running_hub
 from toolhub.contracts import Host, JsonObject, Principal, Result
 from toolhub.guards.fairness.threads import current_tenant, using
 from toolhub.models import Tenant

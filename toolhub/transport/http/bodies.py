@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, parse_cookie
 
-from toolhub.calls.worker import running_hub
+from toolhub.calls.job_execution import running_hub
 from toolhub.guards.fairness.threads import STRANGERS, current_tenant
 from toolhub.services.actors import Actor
 from toolhub.services.tenants.keys import use_provisioning_key

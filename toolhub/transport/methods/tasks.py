@@ -61,7 +61,7 @@ async def cancel_task(request: Request) -> JsonObject:
 async def _job(request: Request) -> Job:
     require_tasks(request)
     try:
-        return await waiting.find_job(request.hub, request.caller.principal, request.params["taskId"])
+        return await waiting.collect_job(request.hub, request.caller.principal, request.params["taskId"])
     except ToolError as error:
         raise RpcError(INVALID_PARAMS, str(error)) from None
 

@@ -32,7 +32,7 @@ def serve_folders(folders: Sequence[str], *, writable: bool) -> None:
     gc.disable()
     _start_django()
     from toolhub.calls.identity import identify_again
-    from toolhub.calls.worker import execute_job
+    from toolhub.calls.job_execution import execute_job
     from toolhub.transport.stdio import serving
     from toolhub.transport.stdio.local_tenant import LocalHub, keep_expiring_versions, make_tenant
 

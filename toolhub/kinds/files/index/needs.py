@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 )
 
 
-class Several(NamedTuple):
+class Combination(NamedTuple):
     """A combination of needs. With `every` all of them must be met, and otherwise any one."""
 
     every: bool
@@ -35,7 +35,7 @@ class Several(NamedTuple):
 
 
 #: A plain need is a case-folded text of at least two bytes.
-Need = bytes | Several
+Need = bytes | Combination
 #: An item is what is known of a part of an expression: all the texts that it can match, or only what they need.
 _Item = set[str] | Need | None
 
@@ -94,7 +94,7 @@ def _sequence(items: list[_Item]) -> _Item:
     if len(runs) == 1:
         return runs[0]
     parts = tuple(filter(None, map(_need, runs)))
-    return Several(True, tuple(filter(_is_long, parts)) or parts) if parts else None
+    return Combination(True, tuple(filter(_is_long, parts)) or parts) if parts else None
 
 
 def _is_long(need: Need) -> bool:
@@ -113,7 +113,7 @@ def _need(item: _Item) -> Need | None:
 def _any(needs: Iterable[Need | None]) -> Need | None:
     given = list(needs)
     parts = tuple(each for each in given if each)
-    return Several(False, parts) if len(parts) == len(given) else None
+    return Combination(False, parts) if len(parts) == len(given) else None
 
 
 def _text(text: str) -> bytes | None:

@@ -13,7 +13,7 @@ import stringzilla  # type: ignore[import-not-found]
 import tantivy
 from numpy.typing import NDArray
 
-from toolhub.kinds.files.index.needs import Need, Several
+from toolhub.kinds.files.index.needs import Combination, Need
 
 _WRITER_BYTES = 60_000_000
 #: Looking up more trigrams of one text narrows the search no further.
@@ -63,7 +63,7 @@ class Reader:
 
     def count(self, need: Need) -> int:
         """Return an upper bound on the pieces that may match. This is far quicker than listing them."""
-        if isinstance(need, Several) and not need.every:
+        if isinstance(need, Combination) and not need.every:
             return sum(map(self.count, need.parts))
         if isinstance(need, bytes) and len(need) == 2:
             return sum(self._searcher.doc_freq("trigrams", each) for each in _beginning_with(need))
@@ -82,7 +82,7 @@ class Reader:
 
 
 def _query(need: Need) -> tantivy.Query:
-    if isinstance(need, Several):
+    if isinstance(need, Combination):
         return _joined(need.every, [_query(each) for each in need.parts])
     if len(need) == 2:
         return tantivy.Query.term_set_query(_SCHEMA, "trigrams", list(_beginning_with(need)))

@@ -40,5 +40,5 @@ async def _claim_and_run(hub: Hub, job_id: str) -> Job | None:
         hub.bus.publish(job_topic(job_id))
         return await hub.database.run(rows.find, job_id)
     if job:
-        await asyncio.wait([JobRunner(hub, job, partial(pipeline.run_job, hub, job)).start()])
+        await asyncio.wait([JobRunner(hub, job, partial(pipeline.admit_and_run_job, hub, job)).start()])
     return job
