@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ import pytest
 import trustme
 from django.conf import settings
 
-from tests.support.processes import program
+from tests.support.processes import eventually, program
 from tests.support.servers import Daemon, Postgres, free_port
 from tests.support.web import WebService, reply
 from toolhub.services.errors import Invalid
@@ -240,7 +241,7 @@ def test_pgbouncer_may_pool_by_transaction(postgres_shop, sql):
     with PgBouncer(postgres_shop.settings["url"]) as pooler:
         with psycopg.connect(pooler.url) as one, psycopg.connect(pooler.url) as other:
             assert len({each.execute("SELECT pg_backend_pid()").fetchone() for each in (one, other)}) == 2
-        host = sql(postgres_shop, url=f"{pooler.url}?pgbouncer=true&schema=public", tools=tools)
+        host = sql(postgres_shop, url=f"{pooler.url}?pgbouncer=true&schema=public", tools=tools, timeout_seconds=120)
 
         for n in range(3):
             assert json.loads(host.call("remove", ids=[n])) == {"changed": 1}
@@ -249,6 +250,14 @@ def test_pgbouncer_may_pool_by_transaction(postgres_shop, sql):
             assert host.rows("SHOW transaction_read_only") == [["on"]]
         with psycopg.connect(pooler.url) as other:
             assert other.execute("SHOW search_path").fetchone() == ('"$user", public',)
+
+        sleepers = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+        session, call = host.initialize(), {"name": "run_query", "arguments": {"sql": "SELECT pg_sleep(120)"}}
+        with ThreadPoolExecutor() as threads:
+            threads.submit(host.post, "tools/call", call, id=7, headers=session)
+            eventually(lambda: postgres_shop.rows(sleepers))
+            host.post("notifications/cancelled", {"requestId": 7}, id=None, headers=session)
+            eventually(lambda: not postgres_shop.rows(sleepers))
 
 
 @once

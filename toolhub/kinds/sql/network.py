@@ -102,8 +102,8 @@ class NetworkSession(Session):
                 self.cancel(second)
         with contextlib.suppress(Exception):
             self.log_out()
-        self.interrupt()
-        self._handle.close()
+        with self._handle, contextlib.suppress(OSError):
+            self._handle.shutdown(socket.SHUT_RDWR)
 
     def tls_mode(self) -> str:
         """Return disable, prefer, require, verify-ca or verify-full."""

@@ -135,6 +135,11 @@ class PostgresSession(NetworkSession):
         self._connection.command(*_RESET)
         self._connection.finish()
 
+    def interrupt(self) -> None:
+        """Stay connected until `close`, since a pooler drops the cancellation of a client that has left."""
+        self.reusable = False
+        self._connection.interrupt()
+
     def cancel(self, second: socket.socket) -> None:
         self._connection.cancel(second)
 

@@ -84,6 +84,9 @@ class PostgresConnection:
             )
             if not _negotiate(libpq.connect_poll, relay):
                 raise _login_failure(libpq.get_error_message())
+            # libpq makes this request only while it is connected.
+            self._cancellation = libpq.cancel_conn()
+            stack.callback(self._cancellation.finish)
             libpq.nonblocking = 1
             libpq.notice_handler = lambda notice: setattr(relay, "held", 0)
             libpq.enter_pipeline_mode()
@@ -135,14 +138,15 @@ class PostgresConnection:
         if self._error:
             raise Refused(self._error)
 
+    def interrupt(self) -> None:
+        self._relay.interrupt()
+
     def cancel(self, second: socket.socket) -> None:
-        request = self._libpq.cancel_conn()
-        try:
-            request.start()
-            with contextlib.closing(Relay(self._listener, request.socket, second)) as relay:
-                _negotiate(request.poll, relay)
-        finally:
-            request.finish()
+        request = self._cancellation
+        request.reset()
+        request.start()
+        with contextlib.closing(Relay(self._listener, request.socket, second)) as relay:
+            _negotiate(request.poll, relay)
 
     def close(self) -> None:
         with self._resources:

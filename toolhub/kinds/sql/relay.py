@@ -4,6 +4,7 @@ libpq takes no socket from its caller, and reads a message of any size into memo
 loopback, and the thread that waits for it moves its bytes. TLS runs from libpq to the server, through the relay.
 """
 
+import contextlib
 import selectors
 import socket
 
@@ -23,7 +24,6 @@ class Relay:
         # A chunk must fit in the buffer, since its reader is the thread that sends it.
         self._client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _CHUNK_BYTES)
         self._client.setblocking(True)
-        server.setblocking(True)
         self._descriptor = descriptor
         self._selector = selectors.DefaultSelector()
         for each in (descriptor, self._client, server):
@@ -50,6 +50,11 @@ class Relay:
             self._client.sendall(data)
             return
         raise TimeoutError
+
+    def interrupt(self) -> None:
+        """Cut libpq off, from any thread. The server's socket stays open."""
+        with contextlib.suppress(OSError):
+            self._client.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._selector.close()
