@@ -113,15 +113,19 @@ def test_a_lost_fixed_argument_is_explained_and_stays_until_it_is_replaced(admin
     make_source(tools=takes("account"))
     grant = make_tenant(tools=["probe/*"]).grants.get()
     grants.update_grant(platform, grant, GrantTerms(fixed_arguments={"account": "7"}, approval=True, name="mine"))
-    make_source(tools=takes("account_id"))
+    make_source(tools=takes("account_id", "memo"))
     tab = admin.get(f"/admin/toolhub/tenant/{grant.tenant_id}/tools/").text
     for text in ("no longer has the fixed argument account", "fixed arguments", "needs approval", "probe/echo"):
         assert text in tab
     address = f"/admin/toolhub/grant/{grant.pk}/change/"
-    for changes, fixed in (({"rate_limit": "1/hour"}, "account"), ({"fixed.account_id": "7"}, "account_id")):
+    for changes, fixed in (
+        ({"rate_limit": "1/hour"}, {"account": "7"}),
+        ({"fixed.memo": "unrelated"}, {"account": "7", "memo": "unrelated"}),
+        ({"fixed.account_id": "7"}, {"account_id": "7", "memo": "unrelated"}),
+    ):
         assert admin.post(address, form_of(admin, address) | changes).status_code == 302
         grant.refresh_from_db()
-        assert grant.fixed_arguments == {fixed: "7"}
+        assert grant.fixed_arguments == fixed
 
 
 def test_a_loss_is_named_and_waits_for_a_yes(admin, platform, server, make_source, make_tenant):

@@ -1,5 +1,6 @@
 """A page that was left open undoes nobody's work."""
 
+import itertools
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ from django.db import connection
 
 from tests.support.forms import Filled
 from toolhub.admin.site import url
+from toolhub.guards.secrets.encryption import decrypt
 from toolhub.models import Source
 from toolhub.services.inputs.tenants import TenantSettings
 from toolhub.services.tenants import tenants
@@ -47,6 +49,46 @@ def test_a_stale_source_keeps_the_tools_that_others_added_and_removed(admin, mak
     tools = Source.objects.get(name="api").config["tools"]
     assert tools == {"b": {"path": "/mine", "description": "Theirs."}, "c": {"path": "/c"}}
     assert "Someone else removed this" in admin.post(address, stale | {"config.tools.0.path": "/late"}).text
+
+
+@pytest.mark.once
+def test_two_people_who_replace_one_secret_clash_wherever_they_type_it(admin, make_source):
+    api = {"kind": "http", "base_url": "http://127.0.0.1:9", "allow_private_network": True}
+    source = make_source("api", headers={"X-Access": "4f9c2e71"}, **api)
+    address = url("source_settings", source)
+    for number, (theirs, mine) in enumerate(itertools.product(("secrets.0", "config.headers.0"), repeat=2)):
+        first, second = (Filled(admin.get(address).text).fields for _ in range(2))
+        assert admin.post(address, first | {theirs: f"a1b2c3d{number}"}).status_code == 302
+        refused = admin.post(address, second | {mine: f"e5f6a7b{number}"}).text
+        assert "Someone else changed this since" in refused
+        assert decrypt(source.secrets.get().ciphertext) == f"a1b2c3d{number}"
+        assert admin.post(address, Filled(refused).fields | {mine: f"e5f6a7b{number}"}).status_code == 302
+        assert decrypt(source.secrets.get().ciphertext) == f"e5f6a7b{number}"
+
+
+@pytest.mark.once
+def test_stale_terms_lose_no_fixed_argument(admin, make_source, make_tenant):
+    def takes(name):
+        make_source(tools={"echo": {"input_schema": {"type": "object", "properties": {name: {"type": "string"}}}}})
+
+    def terms():
+        return tenant.grants.values_list("fixed_arguments", "rate_limit").get()
+
+    takes("account")
+    tenant = make_tenant(tools=["probe/*"])
+    address = url("grant", tenant.grants.get())
+    first, second = (Filled(admin.get(address).text).fields for _ in range(2))
+    admin.post(address, first | {"fixed.account": "7"})
+    admin.post(address, second | {"rate_limit": "1/hour"})
+    assert terms() == ({"account": "7"}, "1/hour")
+
+    takes("account_id")
+    without_the_field = Filled(admin.get(address).text).fields
+    takes("account")
+    refused = admin.post(address, without_the_field | {"rate_limit": "2/hour"}).text
+    assert "arguments changed since you opened the page" in refused
+    admin.post(address, Filled(refused).fields)
+    assert terms() == ({"account": "7"}, "2/hour")
 
 
 def test_a_save_that_comes_between_reading_and_writing_is_not_undone(admin, platform, make_tenant, monkeypatch):

@@ -1,6 +1,8 @@
 """Grants: a tenant's switches, the terms of each, and who has what."""
 
-from collections import defaultdict
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from django.db.models import Count, Q
 from django.http import HttpResponse
@@ -31,7 +33,7 @@ _LARGE_LIST_TOOLS = 60
 _TENANTS_IN_A_PAGE, _COLUMNS = 25, 25
 _CLOSED = (
     "The tool is closed to this tenant, because it no longer has the fixed argument {}. "
-    "A platform admin must fix the argument that took its place, or drop it."
+    "A platform admin must fix the same value under the argument that took its place, or drop it."
 )
 _HINT = "Tools that are on, by source. Choose a source to see its tools."
 
@@ -104,10 +106,9 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
         terms = {"Name": grant.name, "Rate limit": grant.rate_limit, "Fixed arguments": fixed_names}
         more = card("Set by the platform", facts(terms)) if any(terms.values()) else SafeString()
     if saved:
-        closed = " It stays closed until its fixed arguments fit." * bool(
-            lost_places(spec.input_schema, grant.fixed_arguments)
-        )
-        return request.succeed(f"Saved the terms of {grant}.{closed}", back)
+        if lost := lost_places(spec.input_schema, grant.fixed_arguments):
+            return request.succeed(f"Saved the terms of {grant}. It stays closed, as this page explains.")
+        return request.succeed(f"Saved the terms of {grant}.", back)
     description = spec.description if actor.platform else grant.description or spec.description
     return request.show(
         str(grant),
@@ -120,18 +121,30 @@ def grant(request: AdminRequest, grant: Grant) -> HttpResponse:
 def _lost_tick(request: AdminRequest, place: Place) -> SafeString:
     return format_html(
         '<label class="th-check"><input type="checkbox" name="drop" value="{0}"{1}> '
-        "<span>Drop <code>{0}</code>, even if no other argument is fixed in its place</span></label>",
+        "<span>Drop <code>{0}</code>. The model then chooses every argument that is not fixed below.</span></label>",
         dotted(place),
         " checked" * (dotted(place) in request.http.POST.getlist("drop")),
     )
 
 
 def _without_given_up(request: AdminRequest, grant: Grant, typed: JsonObject) -> JsonObject:
-    """Drop the lost arguments that the admin ticked, and the others too once as many new ones are fixed."""
-    lost = lost_places(grant.tool.spec.input_schema, grant.fixed_arguments)
-    ticked = [each for each in lost if dotted(each) in request.http.POST.getlist("drop")]
-    added = set(places_of(typed)).difference(places_of(grant.fixed_arguments))
-    return split(typed, lost if len(added) + len(ticked) >= len(lost) else ticked)[0]
+    """Drop the lost arguments that the admin ticked, and each whose value they have now fixed under another name."""
+    stored, ticked = grant.fixed_arguments, request.http.POST.getlist("drop")
+    added = _texts_at(typed, set(places_of(typed)).difference(places_of(stored)))
+    given_up = []
+    for place in lost_places(grant.tool.spec.input_schema, stored):
+        moved = _texts_at(stored, places_of(split(stored, [place])[1]))
+        if dotted(place) in ticked:
+            given_up.append(place)
+        elif moved <= added:
+            given_up.append(place)
+            added -= moved
+    return split(typed, given_up)[0]
+
+
+def _texts_at(values: JsonObject, places: Iterable[Place]) -> Counter[str]:
+    """Values are compared as text, since a renamed argument may also have turned from text into a number."""
+    return Counter(str(functools.reduce(lambda inner, name: inner[str(name)], place, values)) for place in places)
 
 
 @page("toolhub/grant/<int:grant>/delete/", post_only=True)

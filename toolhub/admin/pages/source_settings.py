@@ -13,6 +13,7 @@ from django.utils.text import capfirst
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import page, url
 from toolhub.contracts import JsonObject, Kind, Mark, ToolSpec
+from toolhub.guards.secrets import references
 from toolhub.kinds import BUILT_IN, get_kind, kind_names
 from toolhub.models import Secret, Source, Tenant
 from toolhub.services.inputs.fields import Name
@@ -113,7 +114,10 @@ def _edit(request: AdminRequest, kind_name: str, tenant: Tenant | None, source: 
     config = form.include("", Form(schema, request, source.config if source else None, prefix="config"))
     rows = request.rows(Secret).filter(source=source).values_list("name", "ciphertext") if source else ()
     stored = {name: _STORED + hashlib.sha256(ciphertext.encode()).hexdigest() for name, ciphertext in rows}
-    secrets = form.include("secrets", Form(_SECRETS, request, {"secrets": stored}))
+    # A value that is typed over `${NAME}` replaces that secret, though the stored settings may stay the same.
+    kept = references.names_in(kind.config_type, config.data)
+    replaced = [("secrets", name) for name in stored if name not in kept]
+    secrets = form.include("secrets", Form(_SECRETS, request, {"secrets": stored}, replaced=replaced))
 
     def given() -> dict[str, str]:
         values = secrets.data.get("secrets", {})

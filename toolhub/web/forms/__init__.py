@@ -11,13 +11,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from toolhub.contracts import JsonObject
+from toolhub.schemas.fixed_arguments import split
 from toolhub.services.changes import provided
 from toolhub.services.errors import FieldPath, NotFound, Problem, ServiceError, Unconfirmed
 from toolhub.services.inputs.parsing import parse
 from toolhub.web.forms.fields import ABSENT, Field, as_text
 from toolhub.web.forms.labels import with_labels
 from toolhub.web.forms.markup import markup
-from toolhub.web.forms.merging import Baseline, Clash, clashes, merge
+from toolhub.web.forms.merging import Baseline, Clash, clashes, digest_of, merge
 from toolhub.web.forms.reading import Reader
 from toolhub.web.forms.schemas import schema_of, settable
 from toolhub.web.parts import card, hidden, join, note
@@ -27,6 +28,10 @@ from toolhub.wording import quoted
 _T = TypeVar("_T")
 _InputT = TypeVar("_InputT", bound=BaseModel)
 _TOO_OLD = "This page is too old to tell what you changed. Compare it with a fresh copy before you save again."
+_NEW_ARGUMENTS = (
+    "The tool's arguments changed since you opened the page, so nothing was saved. "
+    "These fields now show what is stored. Check them, and save again."
+)
 
 
 class Form:
@@ -42,11 +47,13 @@ class Form:
         arguments: bool = False,
         empty_text: bool = False,
         query: bool = False,
+        replaced: Sequence[FieldPath] = (),
     ) -> None:
         """`before` is what is stored now. The form's data is that, with the changes that its user made.
 
         With `arguments`, no default is filled in, and any text may have lines.
         With `empty_text`, a text can be given as empty. With `query`, the form is a filter, and reads the query string.
+        `replaced` names the values that the user overwrites in another form, so that they can clash too.
         """
         self._request = request
         self._defaults: JsonObject = {}
@@ -57,11 +64,13 @@ class Form:
         self._shown = self._stored
         self._edits = before is not None and not query
         if self._edits:
-            self._read_against_baseline(lambda shown: reader.read(schema, prefix, shown), prefix)
+            self._read_against_baseline(reader, schema, prefix, replaced)
         else:
             self.root: Field = reader.read(schema, prefix, self._stored)
 
-    def _read_against_baseline(self, read: Callable[[JsonObject], Field], prefix: str) -> None:
+    def _read_against_baseline(
+        self, reader: Reader, schema: JsonObject, prefix: str, replaced: Sequence[FieldPath]
+    ) -> None:
         """Read what was posted against what the page showed, and refuse what clashes with a later change."""
         request = self._request
         names = (f"_shown:{prefix}:{number}" for number in itertools.count())
@@ -69,12 +78,18 @@ class Form:
         context = f"{request.actor.user_id} {request.http.path} {name}"
         sealed = self._sent.get(name) if self._sent else None
         carried = Baseline.unsealed(sealed, context, self._stored) if sealed else None
-        baseline = carried or Baseline(self._stored)
+        present = Baseline(self._stored, schema=digest_of(schema) if reader.arguments else "")
+        baseline, problem = carried or present, _TOO_OLD if sealed and not carried else ""
+        if baseline.schema != present.schema:
+            # A field that the page lacked would be read as emptied, and one that is gone would be ignored.
+            baseline, problem, reader = present, _NEW_ARGUMENTS, replace(reader, posted=None)
         self._shown = baseline.values
-        self.root = read(self._shown)
-        if sealed and not carried:
-            self.root.errors.append(_TOO_OLD)
-        found = list(clashes(self._shown, self._typed, self._stored))
+        self.root = reader.read(schema, prefix, self._shown)
+        if problem:
+            self.root.errors.append(problem)
+        # An emptied object stays, so that a clash is shown at the replaced value itself.
+        mine = {str(path[0]): {} for path in replaced} | split(self._typed, replaced)[0]
+        found = list(clashes(self._shown, mine, self._stored))
         for clash in found:
             if clash.digest not in baseline.told:
                 self._refuse_clash(clash)

@@ -22,7 +22,7 @@ class Clash:
 
     @property
     def digest(self) -> str:
-        return _digest([self.path, _canonical(self.theirs)])
+        return digest_of([self.path, _canonical(self.theirs)])
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,23 @@ class Baseline:
     values: JsonObject
     #: These are the digests of the clashes that the user has been told of, and may now override.
     told: tuple[str, ...] = ()
+    #: This is the digest of the form's schema, if that can change while a page is open.
+    schema: str = ""
 
     def sealed(self, context: str) -> str:
         """A text that is too long to show does not travel either. Its digest does."""
-        long = {name: _digest(each) for name, each in self.values.items() if _is_long(each)}
-        return seal(json.dumps([self.values | dict.fromkeys(long), long, self.told]).encode(), context)
+        long = {name: digest_of(each) for name, each in self.values.items() if _is_long(each)}
+        return seal(json.dumps([self.values | dict.fromkeys(long), long, self.told, self.schema]).encode(), context)
 
     @classmethod
     def unsealed(cls, sealed: str, context: str, stored: JsonObject) -> Self | None:
         if (content := unseal(sealed, context)) is None:
             return None
-        values, long, told = json.loads(content)
+        values, long, told, schema = json.loads(content)
         for name, digest in long.items():
             # The stand-in for a text that has been replaced since is never saved, since it differs from what is stored.
-            values[name] = stored[name] if _digest(stored.get(name)) == digest else digest.ljust(MAX_SHOWN + 1)
-        return cls(values, tuple(told))
+            values[name] = stored[name] if digest_of(stored.get(name)) == digest else digest.ljust(MAX_SHOWN + 1)
+        return cls(values, tuple(told), schema)
 
 
 def merge(shown: Any, mine: Any, theirs: Any) -> Any:
@@ -87,7 +89,7 @@ def _canonical(value: Any) -> str:
     return "" if value is ABSENT else json.dumps(value, sort_keys=True)
 
 
-def _digest(value: Any) -> str:
+def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
