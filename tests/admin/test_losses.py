@@ -53,4 +53,4 @@ def test_only_a_page_asks_and_only_when_something_is_lost(admin, log_in, platfor
     assert "1 provisioning key that they made" in admin.post(url("remove_member", maker)).text
     assert "1 provisioning key that they made" in admin.post(url("account", maker.user)).text
     members.remove_member(platform, maker)
-    assert Membership.objects.count() == 1
+    assert "loses its last admin" in admin.post(url("account", Membership.objects.get().user)).text

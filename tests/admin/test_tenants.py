@@ -5,7 +5,7 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from tests.support.clients import Endpoint
-from tests.support.forms import Filled
+from tests.support.forms import Filled, confirming
 from tests.support.processes import eventually
 from toolhub.models import ApiKey, Call, Change, Grant, Tenant, Tool
 from toolhub.services.inputs.tenants import NewKey
@@ -60,7 +60,11 @@ def test_a_page_left_open_does_not_undo_another_admins_switch(admin, platform, m
 def test_a_sources_later_tools_are_offered_only_while_asked_for(admin, make_source, make_tenant):
     source, tenant = make_source(tools={"wanted": {}, "unwanted": {}}), make_tenant(tools=[])
     address = f"/admin/toolhub/tenant/{tenant.pk}/tools/"
-    admin.post(address, {"tools": ids("wanted"), "follow": source.pk})
+    following = {"tools": ids("wanted"), "follow": source.pk}
+    asked = admin.post(address, following).text
+    assert "1 tool that you left off" in asked
+    assert not tenant.grants.exists()
+    admin.post(address, following | confirming(asked))
     make_source(tools={"wanted": {}, "unwanted": {}, "later": {}})
     admin.post(address, {"was_followed": source.pk})
     make_source(tools={"wanted": {}, "unwanted": {}, "later": {}, "latest": {}})

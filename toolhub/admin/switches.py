@@ -16,6 +16,7 @@ from toolhub.services.sources.ownership import managed_ids
 from toolhub.services.tenants import grants
 from toolhub.services.tenants.trials import cached_snapshot, principal_of
 from toolhub.web.parts import badge
+from toolhub.wording import counted
 
 #: With more tools on than this, the groups start closed. So does any group that has none on.
 _OPEN_UP_TO = 60
@@ -89,7 +90,7 @@ def switches(request: AdminRequest, tenant: Tenant | None) -> SafeString:
 def apply_switches(request: AdminRequest, tenant: Tenant) -> None:
     """Only what this person changed is written, so that a page left open undoes nobody's work."""
     actor, on, was_on = request.actor, request.posted_ids("tools"), request.posted_ids("was_on")
-    with changing(actor):
+    with changing(actor) as change:
         source_ids = _grantable_from(request, tenant)
         choosable = set(_choosable(request, tenant, source_ids).values_list("pk", flat=True))
         switched_on = (on - was_on) & choosable
@@ -107,6 +108,11 @@ def apply_switches(request: AdminRequest, tenant: Tenant) -> None:
         )
         grants.grant_tools(actor, tenant, [f"{source}/*" for source in begun])
         grants.switch_tools(actor, tenant, ((was_on | left_off) - on) & choosable, enabled=False)
+        if actor.platform and (offered := (left_off - on) & choosable):
+            change.warn_of_loss(
+                f"A source's later tools come with all its present ones, so you offer {counted(len(offered), 'tool')} "
+                f"that you left off. What is offered stays off until an admin of {tenant} switches it on."
+            )
 
 
 def _remarks(request: AdminRequest, tenant: Tenant) -> dict[int, tuple[str, str]]:

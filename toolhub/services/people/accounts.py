@@ -89,6 +89,9 @@ def update_account(actor: Actor, user: User, *, platform_admin: bool | None = No
         user.refresh_from_db()
         if (user.is_active and active is False) or (user.is_superuser and platform_admin is False):
             departures.warn_of_provisioning_keys(change, user, ApiKey.objects.all())
+        if user.is_active and active is False:
+            for membership in user.memberships.filter(tenant__deleted_at=None):
+                departures.warn_if_last_admin(change, membership)
         given = {"is_superuser": platform_admin, "is_active": active}
         if details := assign(user, {name: value for name, value in given.items() if value is not None}):
             if not User.objects.filter(is_superuser=True, is_active=True).exists():
