@@ -73,6 +73,8 @@ def test_from_an_empty_installation_to_a_call_and_a_revoked_key(browse):
         endpoint = Endpoint(url, token)
         assert called_by_the_official_client(endpoint) == ({"ping", "hello", "calculate"}, "pong")
         page.reload()
+        assert copied(page.locator(".th-columns .th-block").nth(1)) == token
+        page.locator(".th-tabs").get_by_role("link", name="Connect").click()
         expect(page.get_by_text("A key is shown only once")).to_be_visible()
 
         page.get_by_role("link", name="Tools", exact=True).click()

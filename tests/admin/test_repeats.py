@@ -17,7 +17,9 @@ from toolhub.admin.site import url
 from toolhub.guards.secrets import tokens
 from toolhub.models import ApiKey, Call, Submission
 from toolhub.services.inputs.people import NewInvitation
+from toolhub.services.inputs.tenants import NewKey
 from toolhub.services.people import invitations, submissions
+from toolhub.services.tenants import keys
 from toolhub.web.sealing import unseal
 
 
@@ -41,6 +43,17 @@ def test_a_tenant_sent_to_two_processes_at_once_is_made_once_and_both_show_its_k
     assert Submission.objects.get().response == ""
     assert admin.post(address, fields).status_code == 409
     assert "already exists" in admin.post(address, Filled(admin.get(address).text).fields | {"slug": "twice"}).text
+
+
+@pytest.mark.once
+def test_a_repeated_rotation_shows_the_same_key_and_a_stale_one_is_refused(admin, platform, make_tenant):
+    key = keys.create_key(platform, make_tenant(), NewKey()).key
+    address = url("key", key)
+    first, stale = (Filled(admin.get(address).text).fields for _ in range(2))
+    (token,) = {re.search(tokens.PATTERN, admin.post(address, first).text)[0] for _ in range(2)}
+    assert "already rotated" in admin.post(address, stale).text
+    successor = ApiKey.objects.exclude(pk=key.pk).get()
+    assert (successor.digest, successor.expires_at) == (tokens.digest(token), None)
 
 
 @pytest.mark.once

@@ -9,6 +9,7 @@ from django.test import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.forms import Filled
 from tests.support.sign_in import CALLBACK, SigningIn, http, query_of
 from tests.support.web import WebService, reply
 from toolhub.guards.outbound.tls import tls_context
@@ -38,6 +39,14 @@ def test_both_answers_go_back_with_the_state_and_the_issuer(app, server):
     assert refused["error"] == "access_denied"
     assert (allowed["state"], allowed["iss"]) == (refused["state"], refused["iss"]) == ("s 1&", server.url)
     assert Consent.objects.count() == 1
+
+
+@pytest.mark.once
+def test_allowing_twice_makes_one_consent_whose_code_works(app, member):
+    fields = Filled(app.ask().text).fields | {"answer": "allow", "access": "all"}
+    (code,) = {query_of(member.post(app.address(), fields))["code"] for _ in range(2)}
+    assert Consent.objects.count() == 1
+    assert app.redeem(code).status_code == 200
 
 
 def test_consent_needs_a_login_and_a_form_of_this_site(app, member):

@@ -66,11 +66,6 @@ def block(text: str, *, copy: bool = False) -> SafeString:
     return format_html('<div class="th-block"><pre>{}</pre>{}</div>', text, copier)
 
 
-def shown_once(content: object, address: str) -> SafeString:
-    """Wrap a new key or password. Reloading the page goes to `address`, so it does not make another."""
-    return format_html('<div class="th-stack" data-address="{}">{}</div>', address, content)
-
-
 def note(text: object, tone: Tone = "info") -> SafeString:
     return format_html(
         '<div class="th-note {}" role="{}">{}</div>', tone, "alert" if tone == "danger" else "note", text

@@ -9,7 +9,7 @@ from toolhub.models import Invitation, Tenant
 from toolhub.services.inputs.people import NewInvitation
 from toolhub.services.people import invitations
 from toolhub.web.forms import InputForm
-from toolhub.web.parts import badge, block, button, card, note, row, shown_once, table, when
+from toolhub.web.parts import badge, block, button, card, note, row, table, when
 
 
 @page("toolhub/tenant/<int:tenant>/members/invite/")
@@ -17,9 +17,11 @@ def invite(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     form = InputForm(NewInvitation, request)
     if saved := form.submit(lambda new: invitations.invite(request.actor, tenant, new)):
         back = url("tenant_members", tenant)
-        warning = note("Copy the link now, and send it to that person alone. It is not shown again.", "warning")
+        warning = note(
+            "Copy the link now, and send it to that person alone. Once you leave this page, it is gone.", "warning"
+        )
         shown = card("", warning, block(saved.result.link, copy=True), row(button("Done", back)))
-        return request.show("Invitation", shown_once(shown, back))
+        return request.show("Invitation", shown)
     return request.show("Invite a member", form.card("Make link"))
 
 

@@ -30,7 +30,6 @@ from toolhub.web.parts import (
     quiet,
     row,
     search,
-    shown_once,
     table,
     when,
 )
@@ -38,7 +37,7 @@ from toolhub.web.sites import Nav
 from toolhub.wording import counted
 
 WARNING_DAYS = 14
-_SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so it is not shown again."
+_SHOWN_ONCE = "Copy the key now. Toolhub keeps only its hash, so once you leave this page, it is gone."
 
 
 @page("toolhub/apikey/", nav=Nav("Keys", "key", "Configure"), order=40)
@@ -123,7 +122,7 @@ def show_key(request: AdminRequest, issued: service.IssuedKey) -> HttpResponse:
         return _connect(request, tenant, issued.token)
     about = "Send it to /api/v1/ as 'Authorization: Bearer KEY'."
     shown = card("Key", note(_SHOWN_ONCE, "warning"), block(issued.token, copy=True), about=about)
-    return request.show(str(issued.key), shown_once(shown, url("key", issued.key)))
+    return request.show(str(issued.key), shown)
 
 
 @dashboard_check
@@ -143,7 +142,7 @@ def _connect(request: AdminRequest, tenant: Tenant, token: str | None) -> HttpRe
         columns(card("URL", block(tenant.url, copy=True)), card("Key", *secret)),
         request.fragment("toolhub/connect.html", snippets=hosts),
     ]
-    return request.show("Connect", shown_once(join(parts), url("connect", tenant)))
+    return request.show("Connect", *parts)
 
 
 def _add(request: AdminRequest, tenant: Tenant | None, *, provisioning: bool) -> HttpResponse:

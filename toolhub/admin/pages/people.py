@@ -17,7 +17,7 @@ from toolhub.services.people import accounts as service
 from toolhub.services.people import members
 from toolhub.web.forms import InputForm
 from toolhub.web.login import password_form
-from toolhub.web.parts import badge, block, button, card, facts, join, link, note, row, search, shown_once, table, when
+from toolhub.web.parts import badge, block, button, card, facts, join, link, note, row, search, table, when
 from toolhub.web.sites import Nav
 
 
@@ -25,7 +25,7 @@ class _AccountStatus(Input):
     platform_admin: bool = False
     """Whether the person manages everything, and not only tenants of which they are an admin."""
     active: bool = True
-    """Whether the person can log in."""
+    """Whether the person can log in. Switching it off ends their sessions, own keys and AI apps for good."""
 
 
 class _NewMember(NewMember):
@@ -134,11 +134,11 @@ def password_change(request: AdminRequest) -> HttpResponse:
 
 
 def _show_password(request: AdminRequest, user: User, password: str, back: str) -> HttpResponse:
-    warning = note("Copy the password now. It is not shown again.", "warning")
+    warning = note("Copy the password now. Once you leave this page, it is gone.", "warning")
     claimable = settings.TOOLHUB_OIDC_ISSUER and "@" in user.username and not (user.last_login or user.is_superuser)
     other_way = claimable and note("They need no password if they first log in by single sign-on with this address.")
     shown = card("", warning, other_way, block(password, copy=True), row(button("Done", back)))
-    return request.show(f"Password of {user}", shown_once(shown, back))
+    return request.show(f"Password of {user}", shown)
 
 
 def _tenants_of(user: User) -> str:

@@ -17,7 +17,7 @@ from toolhub.services.tenants import keys as service
 from toolhub.services.tenants.snippets import Snippet, sign_in_snippets, snippets
 from toolhub.services.tenants.trials import cached_snapshot
 from toolhub.web.forms import InputForm
-from toolhub.web.parts import badge, block, card, code, join, link, note, quiet, shown_once, table, when
+from toolhub.web.parts import badge, block, card, code, join, link, note, quiet, table, when
 
 _DESCRIPTION_LENGTH = 110
 
@@ -79,9 +79,11 @@ def keys(request: MemberRequest, tenant: Tenant) -> HttpResponse:
     form = InputForm(NewKey, request, only=["name", "read_only", "expires_at"])
     if saved := form.submit(lambda new: service.create_own_key(request.actor, tenant, new)):
         token = saved.result.token
-        warning = note("Copy the key now. Toolhub keeps only its hash, so it is not shown again.", "warning")
+        warning = note(
+            "Copy the key now. Toolhub keeps only its hash, so once you leave this page, it is gone.", "warning"
+        )
         parts = [warning, card("Key", block(token, copy=True)), _hosts_card(request, snippets(tenant, token))]
-        return request.show("Keys", shown_once(join(parts), request.http.path))
+        return request.show("Keys", *parts)
     rows = [
         [
             join([each.name, quiet(code(f"{each.hint}…"))]),

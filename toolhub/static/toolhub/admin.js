@@ -171,8 +171,6 @@
     recount();
     // A canvas is not drawn again when its font arrives.
     document.fonts.load("11px Inter").finally(() => all("canvas[data-chart]").forEach(draw));
-    // Reloading a page that shows a new key must not make another.
-    for (const each of all("[data-address]")) history.replaceState(null, "", each.dataset.address);
     for (const each of all("[data-load]")) {
       fetch(each.dataset.load, { redirect: "error" }).then(async (reply) => reply.ok && (each.textContent = await reply.text()));
     }
