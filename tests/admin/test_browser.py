@@ -139,6 +139,52 @@ def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
     assert source.secrets.get().name == "TOKEN"
 
 
+def test_a_failed_call_is_found_with_the_keyboard(browse, host):
+    host.call("ping")
+    host.try_call("pign")
+    eventually(lambda: host.tenant.calls.count() == 2)
+
+    def steps(page):
+        page.goto("/admin/toolhub/call/")
+        page.get_by_text("More filters").press("Enter")
+        page.get_by_label("Tenant", exact=True).fill(host.tenant.slug)
+        page.get_by_label("Search", exact=True).press_sequentially("mcp__team__pign\n")
+        expect(page.locator("tbody code")).to_have_text(["pign"])
+        expect(page.get_by_label("Tenant", exact=True)).to_have_value(host.tenant.slug)
+
+        page.goto(f"/admin/toolhub/tenant/{host.tenant.pk}/tools/")
+        page.get_by_label("All tools of basics").focus()
+        page.keyboard.press("Tab")
+        for shown in (False, True):
+            page.keyboard.press("Enter")
+            expect(page.locator(".th-tool code:text-is('ping')")).to_be_visible(visible=shown)
+
+    browse(steps)
+
+
+def test_an_error_far_down_a_form_is_unfolded_and_scrolled_to(browse, make_tenant):
+    tenant = make_tenant()
+
+    def steps(page):
+        page.set_viewport_size({"width": 375, "height": 400})
+        # The first form is answered in place, and the second with a new page.
+        for address, typed in [
+            (
+                "source/add/?kind=http",
+                {"name": "far", "config.base_url": "https://a.example", "config.max_reply_bytes": "big"},
+            ),
+            (f"tenant/{tenant.pk}/change/", {"daily_quota": "many"}),
+        ]:
+            page.goto(f"/admin/toolhub/{address}")
+            for name, text in typed.items():
+                page.eval_on_selector(f"[name='{name}']", "(input, text) => input.value = text", text)
+            page.locator("[name=name]").press("Enter")
+            expect(page.locator(".th-error")).to_be_in_viewport()
+            expect(page.locator(f"[name='{name}']")).to_be_focused()
+
+    browse(steps)
+
+
 def test_a_jobs_page_follows_the_job_by_itself(browse, make_tenant, connect):
     connect(make_tenant(approval=["basics/ping"])).call("ping")
     job = Job.objects.select_related("tenant").get()

@@ -30,7 +30,7 @@ def test_the_log_is_filtered_and_paged(admin, make_tenant):
 
     def callers(query):
         page = admin.get(f"/admin/toolhub/call/?tenant={tenant}&{query}").text
-        return {name for name in ("of long ago", "unlucky", "ci") if f"<td>{name}</td>" in page}
+        return {name for name in ("of long ago", "unlucky", "ci") if f">{name}</td>" in page}
 
     assert callers("") == {"ci"}
     assert callers(f"before={tenant.calls.all()[49].pk}") == {"of long ago", "unlucky"}
@@ -58,7 +58,7 @@ def test_a_time_filter_finds_calls_that_were_logged_out_of_order(admin, make_ten
         log(tenant, at=noon + hours * 3600, caller=caller)
 
     def callers(query):
-        return re.findall(r"<td>(before|early|quick|slow|after)</td>", admin.get(f"/admin/toolhub/call/?{query}").text)
+        return re.findall(r">(before|early|quick|slow|after)</td>", admin.get(f"/admin/toolhub/call/?{query}").text)
 
     assert callers("until=2001-09-09T12:00") == ["slow", "early", "before"]
     assert callers("since=2001-09-09T12:00") == ["after", "quick"]
@@ -78,7 +78,7 @@ def test_a_filter_does_not_read_the_whole_log(platform, make_tenant, wanted):
 
 def test_calls_are_found_by_a_key_that_is_gone(admin, make_tenant):
     log(make_tenant(), key_id=77, caller="purged")
-    assert "<td>purged</td>" in admin.get("/admin/toolhub/call/?key=77").text
+    assert ">purged</td>" in admin.get("/admin/toolhub/call/?key=77").text
 
 
 def test_a_call_is_found_by_whatever_its_user_can_tell(admin, log_in, platform, make_source, make_tenant):

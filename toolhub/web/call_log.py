@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 from toolhub.models import Call
 from toolhub.runtime.log.usage import REFUSALS, UNFINISHED
 from toolhub.web.forms import Form
-from toolhub.web.forms.markup import markup
+from toolhub.web.forms.markup import labelled
 from toolhub.web.parts import block, card, choices, code, facts, join, link, milliseconds, note, outcome, quiet, row
 from toolhub.web.requests import PageRequest
 
@@ -27,9 +27,9 @@ def filters(request: PageRequest, form: Form) -> SafeString:
     return request.fragment(
         "toolhub/call_filters.html",
         problems=join(note(each, "danger") for each in form.root.errors),
-        search=markup(first),
+        search=labelled(first),
         shortcuts=row(_choices(request, "outcome", _OUTCOMES), _choices(request, "minutes", _TIMES)),
-        more=join(map(markup, rest)),
+        more=join(map(labelled, rest)),
         in_use=in_use,
     )
 

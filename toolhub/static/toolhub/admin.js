@@ -92,6 +92,7 @@
     }
     recount();
   });
+  on("click", "[data-fold]", (button) => (button.ariaExpanded = button.ariaExpanded !== "true"));
   on("click", "[data-switch-all]", (button) => {
     for (const each of switches(document)) each.checked = button.dataset.switchAll === "on";
     recount();
@@ -105,7 +106,7 @@
         tool.hidden = !words.every((word) => text.includes(word));
       }
       source.hidden = !switches(source).length;
-      source.open ||= words.length > 0;
+      if (words.length) source.querySelector("[data-fold]").ariaExpanded = true;
     }
     recount();
   });

@@ -22,9 +22,9 @@ _REMOVE = '<button type="button" class="th-button small" data-remove-row>Remove<
 
 def markup(group: Field) -> SafeString:
     """Write a group's fields, with the folded ones last."""
-    shown = "".join(_labelled(each) for each in group.children if not each.folded)
+    shown = "".join(labelled(each) for each in group.children if not each.folded)
     folded = [each for each in group.children if each.folded]
-    rest = "".join(map(_labelled, folded))
+    rest = "".join(map(labelled, folded))
     if shown and len(folded) > 1:
         opened = " open" * any(each.edited or each.has_errors for each in folded)
         labels = escape(some_of([each.label for each in folded], 4))
@@ -33,7 +33,8 @@ def markup(group: Field) -> SafeString:
     return SafeString(shown + rest)
 
 
-def _labelled(field: Field) -> str:
+def labelled(field: Field) -> SafeString:
+    """Write one field, with its label, its errors and its help."""
     label = escape(field.label) + " (UTC)" * (field.widget == "time")
     label += '<span class="th-required" title="Required">*</span>' * field.required
     about = re.sub(
@@ -45,11 +46,12 @@ def _labelled(field: Field) -> str:
     if field.widget in ("group", "list", "map", "ticks"):
         rule = _SECRET_RULE if field.blank and field.blank.secret else ""
         start = f'<fieldset class="th-field {field.widget}"{rule}><legend>{label}</legend>'
-        return f"{start}{about}{_errors(field)}{_control(field)}</fieldset>"
+        return SafeString(f"{start}{about}{_errors(field)}{_control(field)}</fieldset>")
     label = f'<label for="id_{escape(field.name)}">{label}</label>'
     if field.widget == "switch":
-        return f'<div class="th-field switch">{_control(field)}<div>{label}{about}{_errors(field)}</div></div>'
-    return f'<div class="th-field">{label}{_control(field)}{_errors(field)}{about}</div>'
+        beside = f"<div>{label}{about}{_errors(field)}</div>"
+        return SafeString(f'<div class="th-field switch">{_control(field)}{beside}</div>')
+    return SafeString(f'<div class="th-field">{label}{_control(field)}{_errors(field)}{about}</div>')
 
 
 def _errors(field: Field) -> str:
