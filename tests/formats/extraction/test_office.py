@@ -1,4 +1,7 @@
-from tests.support.documents import docx, opendocument, paragraph, pptx, rewritten, run, xlsx
+import io
+import zipfile
+
+from tests.support.documents import docx, opendocument, paragraph, pptx, rewritten, run, xlsx, zipped
 from toolhub.formats.extraction import workbooks
 from toolhub.formats.extraction.office import read_lines
 from toolhub.formats.extraction.omissions import Omissions
@@ -80,6 +83,9 @@ def test_cells_read_as_their_formats_show_them():
         ("d mmm yyyy", 46096, "15 Mar 2026"),
         ("[$-409]mm/dd/yy\\ h:mm\\ AM/PM;@", 46096.5625, "03/15/26 1:30 PM"),
         ("[$-407]d. mmmm yyyy", 46096, "2026-03-15"),
+        ("[$-40C]dd/mm/yyyy", 46096, "15/03/2026"),
+        ("[Red]d.m.yy", 46096, "15.3.26"),
+        ("mm:ss.0", 83.5 / 86_400, "01:23.5"),
         ("[h]:mm:ss", 1.5, "36:00:00"),
         ("General", 0.1 + 0.2, "0.3"),
         ("General", 1234567890123456, "1234567890123456"),
@@ -169,3 +175,66 @@ def test_a_strict_workbook_reads_like_any_other():
     data = xlsx({"S": '<row><c s="1"><v>0.5</v></c><c t="s"><v>0</v></c></row>'}, ["0%"], "<si><t>half</t></si>")
     strict = rewritten(data, "schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml")
     assert read(strict) == ["[Sheet S]", "| 50% | half |"]
+
+
+def test_a_sheets_escapes_cell_fonts_unspelt_currencies_and_footer_read_as_displayed():
+    rows = '<row><c t="s"><v>0</v></c><c s="1"><v>-1234.5</v></c><c s="2" t="s"><v>1</v></c></row>'
+    data = xlsx({"S": rows}, ["0"], "<si><t>Main St_x000D_\nRiga_x005F_x0009_</t></si><si><t>ü</t></si>")
+    data = rewritten(data, '<xf numFmtId="164"/>', '<xf numFmtId="7"/>')
+    data = rewritten(data, "<strike/>", '<name val="Wingdings"/>')
+    footer = (
+        '<headerFooter><oddFooter>&amp;C&amp;"Arial,Bold"&amp;8R&amp;&amp;D in thousands</oddFooter></headerFooter>'
+    )
+    assert read(rewritten(data, "</sheetData>", f"</sheetData>{footer}"))[1:] == [
+        "| Main St Riga_x0009_ | (1,234.50) | ✓ |",
+        "[Footer: R&D in thousands]",
+    ]
+
+
+def test_a_span_within_raised_text_is_raised():
+    styles = (
+        '<style:style style:name="up" style:family="text">'
+        '<style:text-properties style:text-position="super 58%"/></style:style>'
+    )
+    text = '<text:p>10<text:span text:style-name="up"><text:span>1</text:span>2</text:span> m</text:p>'
+    assert read(opendocument("text", text, styles)) == ["10¹² m"]
+
+
+def chart_slide(series):
+    schemas = "http://schemas.openxmlformats.org"
+    chart = f"{schemas}/drawingml/2006/chart"
+    frame = (
+        f'<p:graphicFrame><a:graphic><a:graphicData uri="{chart}"><chart xmlns="{chart}" r:id="c"/>'
+        "</a:graphicData></a:graphic></p:graphicFrame></p:spTree>"
+    )
+    with zipfile.ZipFile(io.BytesIO(rewritten(pptx(""), "</p:spTree>", frame))) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts["ppt/_rels/slide1.xml.rels"] = (
+        f'<Relationships xmlns="{schemas}/package/2006/relationships"><Relationship Id="c" Target="chart.xml" '
+        f'Type="{schemas}/officeDocument/2006/relationships/chart"/></Relationships>'
+    )
+    parts["ppt/chart.xml"] = (
+        f'<chartSpace xmlns="{chart}"><chart><plotArea><barChart><ser>{series}</ser></barChart></plotArea></chart>'
+        "</chartSpace>"
+    )
+    return zipped(parts)
+
+
+def test_a_charts_values_keep_their_categories_and_formats_or_the_chart_is_named():
+    def points(*texts):
+        return "".join(f'<pt idx="{index}"><v>{text}</v></pt>' for index, text in enumerate(texts) if text)
+
+    def numbers(code, *texts):
+        return f"<numRef><numCache><formatCode>{code}</formatCode>{points(*texts)}</numCache></numRef>"
+
+    values = f"<val>{numbers('0.0%', 0.075, None, 0.3)}</val>"
+    months = f"<cat>{numbers('mmm yy', 46023, 46054, 46082)}</cat>"
+    expected = ["| Jan 26 | 7.5% |", "| Feb 26 |  |", "| Mar 26 | 30.0% |"]
+    assert read(chart_slide(months + values))[-3:] == expected
+    labels = '<dLbls><numFmt formatCode="0.00" sourceLinked="0"/><{} val="1"/></dLbls>'
+    assert read(chart_slide(labels.format("showPercent") + months + values))[-3:] == expected
+    assert read(chart_slide(labels.format("showVal") + months + values))[-1] == "| Mar 26 | 0.30 |"
+    levels = f"<lvl>{points('H1', 'H2', 'H1')}</lvl><lvl>{points(2025, None, 2026)}</lvl>"
+    grouped = f"<cat><multiLvlStrRef><multiLvlStrCache>{levels}</multiLvlStrCache></multiLvlStrRef></cat>"
+    assert read(chart_slide(grouped + values))[-3:] == ["| 2025 H1 | 7.5% |", "| 2025 H2 |  |", "| 2026 H1 | 30.0% |"]
+    assert read(chart_slide(f"<yVal>{numbers('0', 5)}</yVal>")) == ["[Slide 1]", "charts"]

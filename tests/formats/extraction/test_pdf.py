@@ -30,6 +30,11 @@ def test_raised_lowered_and_struck_text_is_marked():
     assert lines_of(f"{shifts}/F 12 Tf 0 Ts (O) Tj ET {price}") == ["10⁶ of H₂O", "Was ~~100~~ now 80"]
 
 
+def test_a_formula_stays_whole_when_its_parts_are_placed_one_by_one():
+    content = words((72, 700, "of H")) + words((94, 694, "2"), size=9) + words((99, 700, "O and more"))
+    assert lines_of(content) == ["of H₂O and more"]
+
+
 def test_a_word_broken_over_two_lines_is_whole_and_a_code_keeps_its_hyphen():
     content = words((72, 700, "an exam-"), (72, 686, "ple of COVID-"), (72, 672, "19 here"))
     assert " ".join(lines_of(content)) == "an example of COVID-19 here"

@@ -13,9 +13,13 @@ BUILT_IN_FORMATS = {
     "20": "h:mm",
     "21": "h:mm:ss",
     "45": "mm:ss",
+    "47": "mm:ss.0",
 }
-_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]|am/pm|y+|m+|d+|h+|s+|.', re.IGNORECASE)
+_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]|am/pm|y+|m+|d+|h+|s+|(?<=s)\.0{1,6}|.', re.IGNORECASE)
 _ENGLISH = re.compile(r"\[\$-(0?[48]09|en-\w+)]", re.IGNORECASE)
+_COLOUR = re.compile(r"\[(black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)]", re.IGNORECASE)
+#: A language changes only the names in a date, unless it is F400 or F800, which stand for the reader's own form.
+_LANGUAGE = re.compile(r"\[\$-(?!F[48]00)[0-9A-F]{3,4}](?!.*(mmm|ddd|am/pm))", re.IGNORECASE)
 #: These are digits, elapsed times, eras, and other languages or calendars.
 _UNSUPPORTED = re.compile(r"[0#?@\[]|[abeg]$", re.IGNORECASE)
 #: Before this day number, Excel counts a 29 February 1900 that never was.
@@ -25,7 +29,9 @@ _LAST_DAY = 2_957_000
 
 def date_tokens(code: str) -> list[str]:
     """Split a number format into its parts, or return none if it is not a date format that can be followed here."""
-    tokens: list[str] = _TOKEN.findall(_ENGLISH.sub("", code.removesuffix(";@")))
+    for ignored in (_ENGLISH, _COLOUR, _LANGUAGE):
+        code = ignored.sub("", code)
+    tokens: list[str] = _TOKEN.findall(code.removesuffix(";@"))
     is_date = any(each[0] in "ymdhsYMDHS" for each in tokens)
     return tokens if is_date and ";" not in tokens and not any(map(_UNSUPPORTED.match, tokens)) else []
 
@@ -36,7 +42,8 @@ def format_date(days: float, tokens: list[str], *, from_1904: bool) -> str | Non
     if not (0 if from_1904 or not any(each[0] in "yd" for each in fields) else _FIRST_TRUE_DAY) <= days < _LAST_DAY:
         return None
     epoch = datetime.datetime(1904, 1, 1) if from_1904 else datetime.datetime(1899, 12, 30)
-    moment = epoch + datetime.timedelta(seconds=round(days * 86_400))
+    decimals = max((len(each) - 1 for each in fields if each.startswith(".0")), default=0)
+    moment = epoch + datetime.timedelta(seconds=round(days * 86_400, decimals))
     numbers = {"d": moment.day, "h": (moment.hour % 12 or 12) if "am/pm" in fields else moment.hour, "s": moment.second}
     names = {"am/pm": "%p", "mmm": "%b", "mmmm": "%B", "ddd": "%a", "dddd": "%A", "y": "%y", "yy": "%y"}
     units = "".join(each[0] if each[0] in "ymdhs" else " " for each in fields)
@@ -53,6 +60,8 @@ def format_date(days: float, tokens: list[str], *, from_1904: bool) -> str | Non
             )
         elif field[0] in numbers:
             text += f"{numbers[field[0]]:0{min(len(field), 2)}}"
+        elif field.startswith(".0"):
+            text += f"{moment.microsecond / 1e6:.{decimals}f}"[1:]
         elif field[0] not in "_*":
             text += token.removeprefix("\\").strip('"')
     return text

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 _SIGNS = "0123456789+-−–=()"
 _RAISED = str.maketrans(_SIGNS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾")
 _LOWERED = str.maketrans(_SIGNS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎")
+_SHIFTED_ENDINGS = (*_SIGNS.translate(_RAISED), *_SIGNS.translate(_LOWERED), "</sup>", "</sub>")
 #: These mean the same on the line, where a search finds them.
 _SAME_WHEN_FLAT = re.compile(r"st|nd|rd|th|[\s®™©°*†‡,.]*")
-_SYMBOL_FONTS = ("Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
+SYMBOL_FONTS = ("Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
 #: Office programs store a symbol font's characters here, or under their plain byte values.
 _PRIVATE_USE = range(0xF020, 0xF100)
 
@@ -23,13 +24,17 @@ def shifted(text: str, shift: float) -> str:
     return _wrapped(text, f"<{tag}>", f"</{tag}>")
 
 
+def ends_shifted(text: str) -> bool:
+    return text.endswith(_SHIFTED_ENDINGS)
+
+
 def struck(text: str) -> str:
     return _wrapped(text, "~~", "~~")
 
 
 def in_font(text: str, font: str | None, *, private_use_only: bool = False) -> str:
     """Return the characters that a font shows for this text. In the font Symbol, "m" is "μ"."""
-    if font not in _SYMBOL_FONTS:
+    if font not in SYMBOL_FONTS:
         return text
     from mammoth.docx.dingbats import dingbats
 

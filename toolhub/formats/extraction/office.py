@@ -64,6 +64,8 @@ def _note_hidden_in_xls(data: bytes, omissions: Omissions) -> None:
         # xlrd is stricter than anydoc, and raises many types of error.
         omissions.add(_UNLISTED_IN_WORKBOOK)
         return
+    fonts = {number for number, each in enumerate(book.font_list) if each.struck_out or each.escapement}
+    marked_styles = {each.xf_index for each in book.xf_list if each.font_index in fonts}
     for sheet in book.sheets():
         if sheet.visibility:
             omissions.add("hidden sheets", sheet.name)
@@ -73,5 +75,9 @@ def _note_hidden_in_xls(data: bytes, omissions: Omissions) -> None:
                 omissions.add(what, sheet.name)
         if sheet.cell_note_map:
             omissions.add("comments", sheet.name)
+        for row in range(sheet.nrows if marked_styles else 0):
+            for column, cell in enumerate(sheet.row(row)):
+                if cell.xf_index in marked_styles and cell.value != "":
+                    omissions.add("the striking or raising of cells", f"{sheet.name}!{xlrd.cellname(row, column)}")
         if sheet.rich_text_runlist_map:
             omissions.add("formatting within cells, such as raised text", sheet.name)

@@ -49,6 +49,7 @@ def _styles(trees: list[Element]) -> _Styles:
 
 
 def _spell_spans(content: Element, styles: _Styles, omissions: Omissions) -> None:
+    inherited: dict[Element | None, dict[str, str]] = {}
     for element in list(content.iter(f"{_TEXT}span", f"{_TEXT}p", f"{_TEXT}h", f"{_TEXT}section")):
         family = "text" if local_name(element) == "span" else "paragraph"
         style = styles.get((family, attribute(element, "style-name")), {})
@@ -56,10 +57,15 @@ def _spell_spans(content: Element, styles: _Styles, omissions: Omissions) -> Non
             remove(element)
             omissions.add("hidden text")
             continue
+        # A span takes from the spans and the paragraph around it what its own style does not set.
+        around = inherited.get(element.getparent(), {}) if family == "text" else {}
+        inherited[element] = style = around | style
         position = (style.get("text-position") or "0").split()[0]
         shift = {"super": 1, "sub": -1}.get(position) or float(position.rstrip("%"))
-        if element.text:
-            element.text = notation.shifted(notation.in_font(element.text, style.get("font-name")), shift)
+        if shift or style.get("font-name") in notation.SYMBOL_FONTS:
+            element.text = notation.shifted(notation.in_font(element.text or "", style.get("font-name")), shift)
+            for child in element:
+                child.tail = notation.shifted(notation.in_font(child.tail or "", style.get("font-name")), shift)
 
 
 def _spell_comments(content: Element) -> None:

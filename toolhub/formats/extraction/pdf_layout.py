@@ -195,14 +195,15 @@ def _cells(line: _Line) -> list[_Cell]:
 
 def _text(words: list[Word]) -> str:
     base = max(words, key=lambda word: word.height)
-    text, before, was_shifted = "", None, 0
+    text, before, was_shifted = "", None, False
     for word in words:
         shift = shift_of(word, base) if word.height < base.height else 0
         is_unspaced = _UNSPACED.match(word.text) and _UNSPACED.match(text[-1:])
-        least_space = 0.75 if is_unspaced else 0.12 if shift or was_shifted else None
+        is_between_digits = word.text[:1].isdigit() and text[-1:].isdigit()
+        least_space = (0.2 if is_between_digits else 0.75) if is_unspaced else 0.12 if shift or was_shifted else None
         is_attached = not before or (least_space and _gap(before, word) < least_space * base.height)
         text += ("" if is_attached else " ") + (notation.shifted(word.text, shift) if shift else word.text)
-        before, was_shifted = word, shift
+        before, was_shifted = word, bool(shift) or notation.ends_shifted(word.text)
     return text.replace("~~ ~~", " ")
 
 

@@ -2,7 +2,7 @@
 
 from lxml import etree
 
-from toolhub.formats.extraction import notation
+from toolhub.formats.extraction import charts, notation
 from toolhub.formats.extraction.omissions import Omissions
 from toolhub.formats.extraction.package import Element, Package, attribute, paragraphs_text, relation_id, remove
 
@@ -26,6 +26,7 @@ def prepare(package: Package, omissions: Omissions) -> None:
         for with_text in [part, *package.related(part, "notesSlide")]:
             _spell_runs(package.tree(with_text))
         _show_as_displayed(slide, omissions)
+        charts.prepare(package, part, omissions)
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
             shapes.insert(0, _shape(f"[Slide {number}{', hidden' * (slide.get('show') in ('0', 'false'))}]"))
             for comments in package.related(part, "comments"):

@@ -2,7 +2,7 @@
 
 from lxml import etree
 
-from toolhub.formats.extraction import notation
+from toolhub.formats.extraction import charts, notation
 from toolhub.formats.extraction.omissions import Omissions
 from toolhub.formats.extraction.package import Element, Package, attribute, is_on, local_name, paragraphs_text, remove
 
@@ -24,6 +24,7 @@ def prepare(package: Package, omissions: Omissions) -> None:
         _spell_runs(package.tree(part), styles, omissions)
         _spell_controls(package.tree(part), omissions)
         etree.strip_elements(package.tree(part), *_DECORATION)
+    charts.prepare(package, main, omissions)
     comments = {
         attribute(each, "id"): notation.comment(attribute(each, "author"), paragraphs_text(each))
         for part in package.related(main, "comments")

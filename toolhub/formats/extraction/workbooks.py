@@ -8,6 +8,7 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import anydoc
 from lxml import etree
@@ -28,10 +29,22 @@ from toolhub.formats.extraction.package import (
 #: This many cells take about half of the extractor's time, and mostly fill its limit on text.
 MAX_CELLS = 1_200_000
 _BATCH_CELLS = 150_000
+_FIRST_CUSTOM_FORMAT = 164
 _TRUE = ("1", "true")
 #: These built-in formats are East Asian dates and times, which anydoc would show as day numbers.
 _ASIAN_DATES = {str(each) for each in (*range(27, 37), *range(50, 59))}
+#: These built-in formats add the reader's own currency sign, which a file that does not spell them out leaves unknown.
+_CURRENCIES = {
+    **dict.fromkeys(("5", "6"), "#,##0;(#,##0)"),
+    **dict.fromkeys(("7", "8"), "#,##0.00;(#,##0.00)"),
+    **dict.fromkeys(("41", "42"), '#,##0;(#,##0);"-"'),
+    **dict.fromkeys(("43", "44"), '#,##0.00;(#,##0.00);"-"'),
+}
 _SHIFTS = {"superscript": 1, "subscript": -1}
+#: Excel stores a control character, such as a carriage return, as `_x000D_`, and a literal underscore as `_x005F_`.
+_CONTROL = re.compile(r"_x00(?:5F_|([01][0-9A-F])_ ?)")
+#: In a header or footer, these choose a font, a colour or a section, or stand for the page number and the like.
+_MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K.{6}|\d+|[A-Z]|(&))')
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|(?<=&)amp;")
 #: anydoc rounds a number to this many digits. A longer whole number may be an id, so it keeps them all.
 _DIGITS = 15
@@ -43,10 +56,22 @@ _LINK = f"""<Relationships xmlns="http://schemas.openxmlformats.org/package/2006
 <Relationship Id="batch" Type="{_RELATIONS}/{{}}" Target="{{}}"/></Relationships>"""
 
 
+class _Font(NamedTuple):
+    """What a font does to the meaning of a text."""
+
+    symbols: str | None = None
+    shift: int = 0
+    is_struck: bool = False
+
+    def spell(self, text: str) -> str:
+        shown = notation.shifted(notation.in_font(text, self.symbols), self.shift)
+        return notation.struck(shown) if self.is_struck else shown
+
+
 @dataclass(slots=True)
 class _Row:
     columns: list[int] = field(default_factory=list)
-    struck_columns: list[int] = field(default_factory=list)
+    fonts: dict[int, _Font] = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
 
 
@@ -64,7 +89,27 @@ def read_lines(package: Package, omissions: Omissions) -> Iterator[str]:
     for name, part, rows in sheets:
         yield f"[Sheet {name}]"
         yield from notation.table(_grid(rows))
+        yield from reader.margins.get(name, ())
         yield from _comments_and_drawings(package, part, name, omissions)
+
+
+def format_numbers(numbers: list[tuple[float, str]], *, from_1904: bool) -> list[str]:
+    """Return each number as a cell with its format code would show it."""
+    styles = {code: style for style, code in enumerate(dict.fromkeys(code for _, code in numbers))}
+    tree = etree.fromstring(f'<styleSheet xmlns="{_MAIN}"><numFmts/><cellXfs/></styleSheet>')
+    for code, style in styles.items():
+        etree.SubElement(tree[0], f"{{{_MAIN}}}numFmt", numFmtId=str(_FIRST_CUSTOM_FORMAT + style), formatCode=code)
+        etree.SubElement(tree[1], f"{{{_MAIN}}}xf", numFmtId=str(_FIRST_CUSTOM_FORMAT + style))
+    cells = "".join(f'<row><c s="{styles[code]}"><v>{number}</v></c></row>' for number, code in numbers)
+    parts = {
+        "workbook.xml": _WORKBOOK.format(int(from_1904)).encode(),
+        "xl/styles.xml": etree.tostring(tree),
+        "sheet.xml": f'<sheetData xmlns="{_MAIN}">{cells}</sheetData>'.encode(),
+    }
+    reader = _Reader(Package(zipped(parts)), "workbook.xml", Omissions())
+    rows = list(reader.rows("sheet.xml", ""))
+    reader.read_batch()
+    return [row.texts[0] for row in rows]
 
 
 class _Reader:
@@ -74,7 +119,10 @@ class _Reader:
         self._from_1904 = attribute(package.tree(main).find("{*}workbookPr"), "date1904") in _TRUE
         self._date_styles: dict[str | None, list[str]] = {}
         self._number_styles: set[str] = set()
-        self._struck_styles: set[str] = set()
+        self._fonts: dict[str, _Font] = {}
+        self._mixed_strings: set[str] = set()
+        #: Each sheet's header and footer are here once its rows have been read.
+        self.margins: dict[str, list[str]] = {}
         self._cells = self._batch_width = 0
         self._batch: list[tuple[_Row, bytes]] = []
         self._parts = {
@@ -82,7 +130,7 @@ class _Reader:
             "xl/_rels/workbook.xml.rels": _LINK.format("worksheet", "batch.xml").encode(),
             "xl/workbook.xml": _WORKBOOK.format(int(self._from_1904)).encode(),
         }
-        for kind, prepare in (("styles", self._read_styles), ("sharedStrings", _spell_runs)):
+        for kind, prepare in (("styles", self._read_styles), ("sharedStrings", self._read_strings)):
             for part in package.related(main, kind) or filter(package.__contains__, [f"xl/{kind}.xml"]):
                 prepare(package.tree(part))
                 self._parts[f"xl/{kind}.xml"] = etree.tostring(package.tree(part), encoding="utf-8")
@@ -90,9 +138,13 @@ class _Reader:
     def rows(self, part: str, name: str) -> Iterator[_Row]:
         """Yield a sheet's visible rows. They have their texts once their batch has been read."""
         hidden_columns: set[int] = set()
-        for _, element in etree.iterparse(self._package.open(part), tag=("{*}col", "{*}row"), resolve_entities=False):
+        tags = ("{*}col", "{*}row", "{*}headerFooter")
+        for _, element in etree.iterparse(self._package.open(part), tag=tags, resolve_entities=False):
+            if (tag := local_name(element)) == "headerFooter":
+                self.margins[name] = list(dict.fromkeys(_margin_lines(element)))
+                continue
             is_hidden = element.get("hidden") in _TRUE
-            if local_name(element) == "col":
+            if tag == "col":
                 first, last = (min(int(element.get(each, 0)), 16_384) for each in ("min", "max"))
                 hidden_columns.update(range(first, last + 1) if is_hidden else ())
                 continue
@@ -118,6 +170,8 @@ class _Reader:
             row.texts = line[2:-2].split(" | ")[: len(row.columns)]
             if "\\" in line or "&" in line:
                 row.texts = [_ESCAPE.sub(r"\1", each) for each in row.texts]
+            if "x00" in line:
+                row.texts = [_CONTROL.sub(lambda match: " " if match[1] else "_", each).strip() for each in row.texts]
         self._batch, self._batch_width = [], 0
 
     def _queue(self, row: _Row, xml: bytes) -> None:
@@ -141,12 +195,22 @@ class _Reader:
                 continue
             row.columns.append(column)
             style = cell.get("s", "0")
-            if style in self._struck_styles:
-                row.struck_columns.append(column)
+            if style in self._fonts:
+                row.fonts[column] = self._font_of(cell, self._fonts[style])
             first = cell[0]
             if style in self._date_styles or len(first.text or "") > _DIGITS or not str(first.tag).endswith("}v"):
                 self._spell_cell(cell, style)
         return row
+
+    def _font_of(self, cell: Element, font: _Font) -> _Font:
+        """Return the font for a cell's whole text. Where its runs have their own, the cell's is only the first's."""
+        is_mixed = cell.findtext("{*}v") in self._mixed_strings if cell.get("t") == "s" else any(map(_is_mixed, cell))
+        return font._replace(symbols=None, shift=0) if is_mixed else font
+
+    def _read_strings(self, tree: Element) -> None:
+        _spell_runs(tree)
+        if self._fonts:
+            self._mixed_strings = {str(number) for number, each in enumerate(tree) if _is_mixed(each)}
 
     def _spell_cell(self, cell: Element, style: str) -> None:
         value, kind, text = cell.findtext("{*}v"), cell.get("t", "n"), None
@@ -167,7 +231,11 @@ class _Reader:
         codes = dates.BUILT_IN_FORMATS | {
             each.get("numFmtId", ""): each.get("formatCode", "") for each in tree.iterfind("{*}numFmts/{*}numFmt")
         }
-        struck_fonts = {str(n) for n, font in enumerate(tree.iterfind("{*}fonts/*")) if is_on(font.find("{*}strike"))}
+        fonts = {str(number): _font(each) for number, each in enumerate(tree.iterfind("{*}fonts/*"))}
+        if (formats := tree.find("{*}numFmts")) is None:
+            tree.insert(0, formats := etree.Element(f"{{{_MAIN}}}numFmts"))
+        for format_id in _CURRENCIES.keys() - codes.keys():
+            etree.SubElement(formats, f"{{{_MAIN}}}numFmt", numFmtId=format_id, formatCode=_CURRENCIES[format_id])
         for number, style in enumerate(tree.iterfind("{*}cellXfs/{*}xf")):
             if tokens := dates.date_tokens(codes.get(format_id := style.get("numFmtId", "0"), "")):
                 self._date_styles[str(number)] = tokens
@@ -175,8 +243,8 @@ class _Reader:
                 style.set("numFmtId", "22")
             if codes.get(format_id, format_id) not in ("0", "1", "General"):
                 self._number_styles.add(str(number))
-            if style.get("fontId") in struck_fonts:
-                self._struck_styles.add(str(number))
+            if any(font := fonts.get(style.get("fontId", ""), _Font())):
+                self._fonts[str(number)] = font
 
 
 @functools.cache
@@ -187,20 +255,34 @@ def _column_number(letters: str) -> int:
 def _spell_runs(tree: Element) -> None:
     for run in tree.iter("{*}r"):
         if (properties := run.find("{*}rPr")) is not None and (text := run.find("{*}t")) is not None:
-            shown = notation.in_font(text.text or "", attribute(properties.find("{*}rFont"), "val"))
-            shown = notation.shifted(shown, _SHIFTS.get(attribute(properties.find("{*}vertAlign"), "val") or "", 0))
-            text.text = notation.struck(shown) if is_on(properties.find("{*}strike")) else shown
+            text.text = _font(properties).spell(text.text or "")
+
+
+def _is_mixed(string: Element) -> bool:
+    return string.find("{*}r/{*}rPr") is not None
+
+
+def _font(properties: Element) -> _Font:
+    name = attribute(next(properties.iterchildren("{*}name", "{*}rFont"), None), "val")
+    shift = _SHIFTS.get(attribute(properties.find("{*}vertAlign"), "val") or "", 0)
+    return _Font(name if name in notation.SYMBOL_FONTS else None, shift, is_on(properties.find("{*}strike")))
+
+
+def _margin_lines(margins: Element) -> Iterator[str]:
+    for each in margins:
+        if (text := _MARGIN_CODE.sub(lambda match: match[1] or " ", each.text or "")).strip():
+            yield notation.labelled("Header" if local_name(each).endswith("Header") else "Footer", text)
 
 
 def _grid(rows: list[_Row]) -> Iterator[list[str]]:
     """Yield rows over the columns that hold anything."""
     columns = sorted({column for row in rows for column in row.columns})
     for row in rows:
-        if row.columns == columns and not row.struck_columns:
+        if row.columns == columns and not row.fonts:
             yield row.texts
             continue
         texts = dict(zip(row.columns, row.texts, strict=True))
-        texts |= {column: notation.struck(texts[column]) for column in row.struck_columns}
+        texts |= {column: font.spell(texts[column]) for column, font in row.fonts.items()}
         yield [texts.get(column, "") for column in columns]
 
 
