@@ -11,7 +11,7 @@ SAVED = [
     ("Größe", "utf-8-sig"),
     ("Größe", "utf-16"),
     ("café", "cp1252"),
-    *((text, "cp1252") for text in ("très", "año", "città", "crème", "français")),
+    *((text, "cp1252") for text in ("très", "año", "città", "crème", "français", "naïve", "boîte", "København")),
     ("Maß und Preis in €", "cp1252"),
     ("查询客户的订单和发票", "gbk"),
     ("注文と請求書を検索します", "cp932"),

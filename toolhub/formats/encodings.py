@@ -50,6 +50,8 @@ _NOT_WESTERN = re.compile(
     r"[ðþý]|è[aeiou]|[a-z][àì][a-z]|[a-z][âî]\b|[b-df-hj-np-tv-z][ïë]|[cfhjkq-svz]î|ç[b-df-hj-np-tv-z]|[a-z][³¹¿£¥][a-z]",
     re.IGNORECASE,
 )
+#: These French, Dutch and Danish spellings are rare in those alphabets, which chardet may prefer for a single word.
+_SURELY_WESTERN = re.compile(r"aï(?=[cfnqsv])|[ao]î(?=[cnt])|[ao]ë|(?<=[BDFJ-NSTbdfj-nrst])ø(?=[bdgjlmrv])|(?<=[a-z])é")
 
 
 class NotText(ToolError):
@@ -185,7 +187,8 @@ def _detected(sample: bytes, candidates: tuple[str, ...]) -> Encoding | None:
         is_likely = not _NOT_WESTERN.search(text)
         if scant or not is_likely:
             return Encoding(best, guessed=True, rival=latin_rival, is_likely=is_likely)
-    return Encoding(best, guessed=guessed, rival=rival)
+    is_likely = guessed and best == "cp1252" and _SURELY_WESTERN.sub("", text).isascii()
+    return Encoding(best, guessed=guessed, rival=rival, is_likely=is_likely)
 
 
 def _latin_rival(sample: bytes) -> str:
