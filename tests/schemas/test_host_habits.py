@@ -91,6 +91,7 @@ def test_clear_slips_are_mended_and_formats_are_left_to_the_server(probe):
         "order": {"anyOf": [{"enum": ["asc"]}, {"type": "null"}]},
         "zip": {**TEXT, "pattern": "^[0-9]+$"},
         "name": {**TEXT, "minLength": 1},
+        "since": {**TEXT, "format": "date"},
     }
     draft7 = taking(["url"], url={**TEXT, "format": "uri"}, blob={**TEXT, "contentEncoding": "base64"})
     draft7["input_schema"]["$schema"] = "http://json-schema.org/draft-07/schema#"

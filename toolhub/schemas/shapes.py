@@ -20,6 +20,8 @@ TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
+#: Formats are not enforced, but no text of these is empty.
+_NEVER_EMPTY = ("date", "date-time", "time", "duration", "uuid", "ipv4", "ipv6")
 #: Each keyword that this module reads must hold a value of this type.
 _HOLDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("properties", "dependentSchemas"), dict),
@@ -143,6 +145,7 @@ class Shape:
         return bool(
             "string" not in self._types_of(leaf, {})
             or leaf.get("minLength")
+            or leaf.get("format") in _NEVER_EMPTY
             or "" not in leaf.get("enum", [leaf.get("const", "")])
             or ("pattern" in leaf and not compile_schema({"pattern": leaf["pattern"]}).is_valid(""))
         )
