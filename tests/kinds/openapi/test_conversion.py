@@ -82,6 +82,13 @@ def test_a_schema_that_multiplies_is_imported_in_bounded_size(keyword):
     assert len(json.dumps(schema, separators=",:")) <= BUDGET_BYTES
 
 
+def test_the_budget_holds_for_the_schema_that_hosts_are_given():
+    field = {"type": ["string", "integer", "null"], "description": "Chooses what the message shows. " * 2}
+    group = {"type": "object", "properties": {f"field_{number}": field for number in range(12)}}
+    published = host_schema({"properties": fitted({}, {f"group_{number}": group for number in range(12)})})
+    assert BUDGET_BYTES * 0.8 < len(json.dumps(published, separators=",:")) <= BUDGET_BYTES
+
+
 def test_operations_of_one_id_keep_their_names_in_any_order():
     def named(*paths):
         document = {"openapi": "3.1.0", "paths": {path: {"get": {"operationId": "get"}} for path in paths}}

@@ -16,6 +16,7 @@ import msgspec
 from toolhub.contracts import JsonObject
 from toolhub.kinds.openapi import schemas
 from toolhub.kinds.openapi.subtypes import with_subtypes
+from toolhub.schemas.publishing import host_schema
 
 #: About 2,000 tokens for the arguments of one tool.
 BUDGET_BYTES = 8000
@@ -25,6 +26,8 @@ _SHORT_DESCRIPTION, _LONG_DESCRIPTION = 100, 240
 #: About what a field costs beside its name.
 _FIELD_BYTES = 20
 _MAX_DEPTH = 30
+#: A schema that is too large for hosts is fitted again this often, each time aiming this many bytes below the budget.
+_REFITS, _REFIT_MARGIN = 3, 200
 #: Outlines that one detail may hold, and that one tool may try. They end an expansion that could never fit.
 _OUTLINES_IN_A_DETAIL = 800
 _OUTLINES_IN_ALL = 20_000
@@ -46,12 +49,21 @@ class _Detail:
 
 def fitted(document: JsonObject, arguments: Mapping[str, Any]) -> JsonObject:
     """Return each argument's schema. Names and types are always there, even where they exceed the budget."""
-    return _Fitting(document).fit(arguments)
+    budget = BUDGET_BYTES
+    written = _Fitting(document, budget).fit(arguments)
+    # Hosts get a rewritten schema, in which a list of types or of numbers takes more room.
+    for _ in range(_REFITS):
+        if (size := _size(host_schema({"properties": written}))) <= BUDGET_BYTES:
+            break
+        budget = min(budget, _size(written)) * BUDGET_BYTES // size - _REFIT_MARGIN
+        written = _Fitting(document, budget).fit(arguments)
+    return written
 
 
 class _Fitting:
-    def __init__(self, document: JsonObject) -> None:
+    def __init__(self, document: JsonObject, budget: int) -> None:
         self._document = document
+        self._budget = budget
         #: The details that become possible if the one being written is kept.
         self._offered: list[_Detail] = []
         self._unions: list[JsonObject] = []
@@ -59,7 +71,7 @@ class _Fitting:
 
     def fit(self, arguments: Mapping[str, Any]) -> JsonObject:
         written = {name: _bare(schemas.merged(self._document, each)) for name, each in arguments.items()}
-        room, order = BUDGET_BYTES - _size(written), itertools.count()
+        room, order = self._budget - _size(written), itertools.count()
         queue = [
             (0, next(order), _Detail(0, written[name], partial(self._structure, written[name], each, 0, ())))
             for name, each in arguments.items()
