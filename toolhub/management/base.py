@@ -8,7 +8,7 @@ from django.db import Error as DatabaseError
 
 from toolhub.contracts import ToolError
 from toolhub.management.client import ClientCommand
-from toolhub.runtime.database import close_database
+from toolhub.runtime.database import close_database, describe_failure
 from toolhub.services.errors import ServiceError
 from toolhub.services.installation.backups.home_lock import using_home
 from toolhub.services.installation.setup import prepare
@@ -42,8 +42,7 @@ class ToolhubCommand(ClientCommand):
         except PermissionError as error:
             raise CommandError(f"This user may not use {error.filename}. Run Toolhub as its owner.") from None
         except DatabaseError as error:
-            reason = str(error).partition("\n")[0]
-            raise CommandError(f"Cannot use the database: {reason}. Check TOOLHUB_DATABASE_URL.") from None
+            raise CommandError(f"Cannot use the database: {describe_failure(error)}") from None
 
 
 def printable(text: str) -> str:

@@ -81,6 +81,19 @@ def _release_connection() -> None:
         connection.close()
 
 
+def describe_failure(error: Exception) -> str:
+    """Tell an operator why the database failed, and what to look at."""
+    reason = str(error).partition("\n")[0].rstrip(".")
+    if connection.vendor != "sqlite":
+        return f"{reason}. Check that it is running and takes writes, and TOOLHUB_DATABASE_URL."
+    file = connection.settings_dict["NAME"]
+    if "is locked" in reason:
+        return f"{reason}. Another program is writing to {file}. Let it finish or end it, then try again."
+    return (
+        f"{reason}. Check that {file} is Toolhub's database, that this user may write it, and that its disk has room."
+    )
+
+
 def close_database() -> None:
     """Close connections before starting other processes, since neither a connection nor a pool may cross a fork."""
     connection.close()

@@ -1,4 +1,7 @@
 import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -28,3 +31,16 @@ def test_a_lost_home_can_be_replaced(fresh, tmp_path):
     shutil.rmtree(tmp_path / "home")
     assert "--adopt-home" in fresh.run("doctor", check=False).stdout
     assert "FAIL" not in fresh.run("doctor", "--adopt-home").stdout
+
+
+@pytest.mark.once
+def test_a_database_that_takes_no_writes_fails(fresh):
+    # A real lock would be waited for, so a trigger gives the same error at once.
+    refuse = "CREATE TRIGGER refuse BEFORE INSERT ON toolhub_call BEGIN SELECT RAISE(FAIL, 'database is locked'); END"
+    fresh.run("doctor")
+    with closing(sqlite3.connect(Path(fresh.environment["TOOLHUB_HOME"], "toolhub.sqlite3"))) as database:
+        database.execute(refuse)
+    done = fresh.run("doctor", check=False)
+    assert done.returncode == 1
+    assert "FAIL  Database: It can be read, but not written: " in done.stdout
+    assert "Another program is writing to" in done.stdout

@@ -17,6 +17,8 @@ from toolhub.guards.children.policy import enforcement
 from toolhub.kinds.tool_search import why_words_alone
 from toolhub.models import SandboxRoot, Source, Tool
 from toolhub.runtime.bus import REDIS_SECONDS
+from toolhub.runtime.database import describe_failure
+from toolhub.runtime.log.storing import check_writable
 from toolhub.runtime.snapshot_loader import source_snapshot
 from toolhub.runtime.source_pool import config_of
 from toolhub.services.errors import ServiceError
@@ -38,13 +40,12 @@ def diagnose() -> Iterator[Finding]:
     try:
         prepare()
     except DatabaseError as error:
-        reason = str(error).partition("\n")[0]
-        yield Finding("FAIL", "Database", f"{reason}. Check that it is running, and TOOLHUB_DATABASE_URL.")
+        yield Finding("FAIL", "Database", describe_failure(error))
         return
     except ServiceError as error:
         yield Finding("FAIL", "Installation", str(error))
         return
-    yield Finding("ok", "Database", f"{connection.display_name}, up to date, and of this secret key and home folder.")
+    yield from _database()
     checks: list[Callable[[], Iterator[Finding]]] = [_jobs, _admins, _roots, _sources, _tool_search, _confinement]
     for check in checks:
         yield from check()
@@ -81,6 +82,16 @@ def _address() -> Iterator[Finding]:
         )
     else:
         yield Finding("ok", "Address", settings.TOOLHUB_PUBLIC_URL)
+
+
+def _database() -> Iterator[Finding]:
+    try:
+        check_writable()
+    except DatabaseError as error:
+        yield Finding("FAIL", "Database", f"It can be read, but not written: {describe_failure(error)}")
+    else:
+        name = connection.display_name
+        yield Finding("ok", "Database", f"{name}, writable, up to date, and of this secret key and home folder.")
 
 
 def _jobs() -> Iterator[Finding]:
