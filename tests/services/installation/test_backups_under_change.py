@@ -119,6 +119,18 @@ def keeps_open(process, folder):
     return all(time.sleep(0.02) or str(folder) in open_files(process.popen.pid) for _ in range(10))
 
 
+def test_the_draft_of_a_killed_backup_is_removed_and_that_of_a_running_one_is_not(fresh, home, tmp_path):
+    with backup_held_at(fresh, home / "roots/1/1", tmp_path / "killed.tar.gz") as killed:
+        [draft] = tmp_path.glob(".toolhub-backup-*/draft")
+        os.utime(draft, (0, 0))
+        fresh.run("backup", tmp_path / "beside.tar.gz", TOOLHUB_HOME=str(tmp_path / "another"))
+        assert draft.exists()
+        killed.popen.kill()
+    os.utime(draft, (0, 0))
+    fresh.run("backup", tmp_path / "later.tar.gz")
+    assert not list(tmp_path.glob(".toolhub-backup-*"))
+
+
 def test_roots_agree_with_the_database_and_one_root_holds_up_no_other(fresh, home, tmp_path):
     other = host_of(fresh, fresh.serve(), "other")
     with backup_held_at(fresh, home / "roots/1/1", tmp_path / "backup.tar.gz") as backup:

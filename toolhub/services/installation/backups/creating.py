@@ -5,9 +5,12 @@ out, because the restored database would give its id to somebody else.
 """
 
 import contextlib
+import fcntl
 import os
 import resource
+import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +31,9 @@ from toolhub.services.installation.backups.spool import Spool
 
 #: These are either made again, or copied in a step of their own.
 _NOT_LOOSE = ("cache", "lost+found", "setup.lock", archive.MANIFEST, "secret_key", "roots", "versions", "children")
+_SCRATCH_PREFIX = ".toolhub-backup-"
+#: A draft is locked a moment after it is made, so a newer one than this is never taken for abandoned.
+_NEW_DRAFT_SECONDS = 60
 _MAX_DESCRIPTORS = 1 << 20
 _LONGEST_PATH_FOR_TAR = 4095
 
@@ -46,16 +52,20 @@ def create_backup(file: Path) -> Backup:
     if file.is_dir() or not file.parent.is_dir():
         raise Invalid(f"Name a file in a folder that exists, such as {Path.cwd() / 'toolhub.tar.gz'}.")
     _allow_many_locks()
+    _remove_abandoned_drafts(file.parent)
     try:
-        with tempfile.TemporaryDirectory(prefix=".toolhub-backup-", dir=file.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=file.parent) as scratch:
             # The archive holds the secret key.
             (draft := Path(scratch, "draft")).touch(0o600)
             with draft.open("wb") as output:
+                # Where the disk has no locks, no other backup can take this one either, so the draft is still safe.
+                with contextlib.suppress(OSError):
+                    fcntl.flock(output, fcntl.LOCK_EX)
                 with archive.writing(output) as writer:
                     backup = _Packer(writer, Path(scratch)).pack()
                 output.flush()
                 drafts.sync(output.fileno())
-            draft.replace(file)
+                draft.replace(file)
         with opened(file.parent) as folder:
             drafts.sync(folder)
     except PermissionError:
@@ -66,6 +76,17 @@ def create_backup(file: Path) -> Backup:
             "for the archive and, meanwhile, for a copy of the database or of the largest root."
         ) from None
     return backup
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A killed backup leaves its draft, which is large and holds the secret key. A running one locks its own."""
+    for draft in folder.glob(f"{_SCRATCH_PREFIX}*/draft"):
+        with contextlib.suppress(OSError):
+            status = draft.lstat()
+            if status.st_uid == os.geteuid() and status.st_mtime < time.time() - _NEW_DRAFT_SECONDS:
+                with draft.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(draft.parent)
 
 
 class _Packer:
