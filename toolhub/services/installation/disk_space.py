@@ -31,7 +31,10 @@ class Disk:
         # A twentieth of the disk, from 1 to 20 GB. A small disk is not low until three quarters are used.
         reserve = min(max(self.size_bytes // 20, _GB), 20 * _GB, self.size_bytes // 4)
         if self.free_bytes < reserve:
-            left, advice = f"{self.free_bytes // _MB:,} MB are free", "Make room, or lower TOOLHUB_LOG_DAYS."
+            left, advice = f"{self.free_bytes // _MB:,} MB are free", "Make room, or enlarge the disk."
+            if self.holds_database:
+                # SQLite uses the room of pruned rows again, but does not give it back to the disk.
+                advice += " A lower TOOLHUB_LOG_DAYS slows the database's growth, but does not shrink its file."
         elif self.free_inodes < self.inodes // 20:
             left, advice = f"{self.free_inodes:,} more files fit", "Remove files or folders that are not needed."
         else:
