@@ -36,6 +36,7 @@ SECRET = [
         "12345678",
         "aGVsbG8=",
         "/x9Kq2/LmZ",
+        "ab12.cd34ef56.zzqq",
     ),
     *("https://hooks.test/services/T024BE7LD/B0XXQ9/d8fK2", "eyJhbGciOi.eyJzdWIi.SflKxwRJ", "${secret:json}"),
 ]
@@ -61,3 +62,4 @@ def test_a_value_in_the_query_of_an_address_is_judged_the_same_way():
 
     assert stored == {"base_url": "https://a.test?appid=${API_BASE_URL_APPID}&f=json"}
     assert list(secrets.values()) == ["4f9c2e71"]
+    assert references.extract(HttpSourceConfig, {"query": {"appid": "decaf"}}, "api")[1] == {"API_QUERY_APPID": "decaf"}

@@ -23,14 +23,15 @@ _PLAIN = (
     r"(?:Africa|America|Asia|Australia|Europe|Pacific|Etc)/[A-Za-z_/]{1,30}",
     r"(?:application|text|image|audio|multipart|\*)/[a-z0-9.+*-]{1,60}(?:; ?charset=[\w-]{1,12})?",
     r"no-cache|no-store|XMLHttpRequest",
-    rf"(?:[\w.+-]{{1,40}}@)?{_HOST}\.[a-z]{{2,8}}(?::[0-9]{{1,5}})?",
+    # A token with dots differs from a host's name in that it mixes letters and digits.
+    rf"(?!.*[0-9][a-z]+[0-9])(?:[\w.+-]{{1,40}}@)?{_HOST}\.[a-z]{{2,8}}(?::[0-9]{{1,5}})?",
     r"(?:localhost|[0-9.]{7,15}):[0-9]{1,5}",
     r"(?!.*[A-Za-z0-9]{24})(?:~|\.{1,2}|/(?:[a-z]{2,12}|Users|Volumes))(?:/[\w.@:/ -]*)?",
     rf"[a-z+]{{2,20}}://(?:[\w.-]{{0,40}}(?::x)?@)?{_HOST}(?::[0-9]{{1,5}})?(?:[/._?&=-]{{1,2}}{_PART}){{0,20}}/?",
 )
 PLAIN_VALUE = f"^(?:{'|'.join(_PLAIN)})$"
 #: This is matched without regard to case.
-SECRET_NAME = f"{SECRET_WORDS}|key$"
+SECRET_NAME = f"{SECRET_WORDS}|key$|appid$"
 
 _PLAIN_VALUE, _SECRET_NAME = re.compile(PLAIN_VALUE), re.compile(SECRET_NAME, re.IGNORECASE)
 _LONGEST_PLAIN = 2000
