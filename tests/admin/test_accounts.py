@@ -5,6 +5,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
+from tests.support.forms import confirming
 from toolhub.models import LoginAttempt
 from toolhub.services.inputs.people import NewAccount
 from toolhub.services.people import accounts
@@ -61,5 +62,6 @@ def test_a_new_member_logs_in_with_the_password_that_was_shown(ada, admin, make_
     tenant = make_tenant()
     page = admin.post(f"/admin/toolhub/tenant/{tenant.pk}/members/", {"username": "grace", "role": "admin"}).text
     assert attempt(re.search(r"<pre>(\w+)</pre>", page)[1], username="grace") == 302
-    admin.post(f"/admin/auth/user/{User.objects.get(username='grace').pk}/change/", {})
+    account = f"/admin/auth/user/{User.objects.get(username='grace').pk}/change/"
+    admin.post(account, confirming(admin.post(account, {}).text))
     assert not User.objects.get(username="grace").is_active

@@ -12,7 +12,7 @@ from toolhub.admin.site import url
 from toolhub.guards.secrets.encryption import decrypt
 from toolhub.models import Source
 from toolhub.services.inputs.tenants import TenantSettings
-from toolhub.services.tenants import tenants
+from toolhub.services.tenants import grants, tenants
 from toolhub.web.forms.fields import ABSENT
 from toolhub.web.forms.merging import Baseline, clashes, merge
 
@@ -89,6 +89,17 @@ def test_stale_terms_lose_no_fixed_argument(admin, make_source, make_tenant):
     assert "arguments changed since you opened the page" in refused
     admin.post(address, Filled(refused).fields)
     assert terms() == ({"account": "7"}, "2/hour")
+
+
+@pytest.mark.once
+def test_a_stale_page_withdraws_only_the_tools_that_it_counted(admin, platform, make_tenant):
+    tenant = make_tenant(tools=["basics/ping", "basics/hello"])
+    early, late = tenant.grants.values_list("tool", flat=True)
+    grants.switch_tools(platform, tenant, [early], enabled=False)
+    stale = Filled(admin.get(url("tenant_tools", tenant)).text).fields
+    grants.switch_tools(platform, tenant, [late], enabled=False)
+    admin.post(url("withdraw_off", tenant), stale)
+    assert tenant.grants.get().tool_id == late
 
 
 def test_a_save_that_comes_between_reading_and_writing_is_not_undone(admin, platform, make_tenant, monkeypatch):

@@ -43,10 +43,13 @@ def tenant_tools(request: AdminRequest, tenant: Tenant) -> HttpResponse:
     form = Form({}, request)
     if form.submit_data(lambda _: apply_switches(request, tenant)):
         return request.succeed("Saved the tools. Hosts get them the next time they ask.")
-    off = request.actor.platform and request.rows(Grant).filter(tenant=tenant, enabled=False).count()
+    off = _switched_off(request, tenant) if request.actor.platform else set()
     question = "The tenant's admins can then no longer switch them on, and their terms are lost. Go on?"
-    withdraw = off and request.post_button(
-        f"Withdraw the {off:,} switched off", url("withdraw_off", tenant), confirm=question
+    withdraw = bool(off) and request.post_button(
+        f"Withdraw the {len(off):,} switched off",
+        url("withdraw_off", tenant),
+        confirm=question,
+        off=" ".join(map(str, off)),
     )
     return request.show(
         "Tools", post_form(request, form.fields(), switches(request, tenant), submit="Save"), actions=[withdraw]
@@ -66,9 +69,14 @@ def tool_list_size(request: AdminRequest, tenant: Tenant) -> HttpResponse:
 
 @page("toolhub/tenant/<int:tenant>/tools/withdraw/", post_only=True)
 def withdraw_off(request: AdminRequest, tenant: Tenant) -> HttpResponse:
-    off = list(request.rows(Grant).filter(tenant=tenant, enabled=False).values_list("tool", flat=True))
+    # A tool that someone switched off after the page was opened keeps its terms.
+    off = _switched_off(request, tenant) & request.posted_ids("off")
     service.withdraw_tools(request.actor, tenant, off)
     return request.succeed(f"Withdrew {counted(len(off), 'tool')}.", url("tenant_tools", tenant))
+
+
+def _switched_off(request: AdminRequest, tenant: Tenant) -> set[int]:
+    return set(request.rows(Grant).filter(tenant=tenant, enabled=False).values_list("tool", flat=True))
 
 
 @page("toolhub/grant/<int:grant>/change/")

@@ -88,7 +88,7 @@ class Form:
         if problem:
             self.root.errors.append(problem)
         # An emptied object stays, so that a clash is shown at the replaced value itself.
-        mine = {str(path[0]): {} for path in replaced} | split(self._typed, replaced)[0]
+        mine: JsonObject = {str(path[0]): {} for path in replaced} | split(self._typed, replaced)[0]
         found = list(clashes(self._shown, mine, self._stored))
         for clash in found:
             if clash.digest not in baseline.told:
