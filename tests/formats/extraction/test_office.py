@@ -85,6 +85,8 @@ def test_cells_read_as_their_formats_show_them():
         ("[$-407]d. mmmm yyyy", 46096, "2026-03-15"),
         ("[$-40C]dd/mm/yyyy", 46096, "15/03/2026"),
         ("[Red]d.m.yy", 46096, "15.3.26"),
+        ('"$"#,##0.00_);[Red]"$"#,##0.00', -5, "-$5.00"),
+        ("0;[Red](0)", -5, "(5)"),
         ("mm:ss.0", 83.5 / 86_400, "01:23.5"),
         ("[h]:mm:ss", 1.5, "36:00:00"),
         ("General", 0.1 + 0.2, "0.3"),
@@ -188,6 +190,20 @@ def test_a_sheets_escapes_cell_fonts_unspelt_currencies_and_footer_read_as_displ
     assert read(rewritten(data, "</sheetData>", f"</sheetData>{footer}"))[1:] == [
         "| Main St Riga_x0009_ | (1,234.50) | ✓ |",
         "[Footer: R&D in thousands]",
+    ]
+
+
+def test_clause_numbers_keep_their_leading_zeros_and_a_header_its_struck_text():
+    numbering = (
+        '<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="0"><w:start w:val="2"/><w:numFmt w:val="upperRoman"/>'
+        '<w:lvlText w:val="Article %1"/></w:lvl><w:lvl w:ilvl="1"><w:start w:val="9"/><w:numFmt w:val="decimalZero"/>'
+        '<w:isLgl/><w:lvlText w:val="Section %1.%2"/></w:lvl></w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+    )
+    numbered = '<w:pPr><w:numPr><w:ilvl w:val="{}"/><w:numId w:val="1"/></w:numPr></w:pPr>'
+    body = "".join(paragraph(numbered.format(level), "Fees") for level in (0, 1, 1))
+    assert read(docx(body, numbering=numbering, header=paragraph(run("3", "<w:strike/>"), "4"))) == [
+        *("Article II Fees", "  Section 2.09 Fees", "  Section 2.10 Fees", "[Header: ~~3~~4]")
     ]
 
 

@@ -26,11 +26,11 @@ class Markdown:
         self._note_marks: dict[str | None, str] = {}
 
     def lines(self) -> Iterator[str]:
-        yield from self._blocks(self._document.blocks)
+        yield from map(notation.padded, self._blocks(self._document.blocks))
         order = {note_id: number for number, note_id in enumerate(self._note_marks)}
         for note in sorted(self._document.notes, key=lambda note: order.get(note.id, len(order))):
             if text := " ".join(self._blocks(note.blocks)):
-                yield f"{self._note_mark(note.id)}: {text}"
+                yield f"{self._note_mark(note.id)}: {notation.padded(text)}"
 
     def _blocks(self, blocks: list[anydoc.Block]) -> Iterator[str]:
         for block in blocks:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+#: Unicode keeps this code for a program's own use. It marks a clause number such as the 01 of "1.01".
+TWO_DIGITS = "\ufdd0"
 _SIGNS = "0123456789+-−–=()"
 _RAISED = str.maketrans(_SIGNS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾")
 _LOWERED = str.maketrans(_SIGNS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎")
@@ -22,6 +24,11 @@ def shifted(text: str, shift: float) -> str:
         return text.translate(_RAISED if shift > 0 else _LOWERED)
     tag = "sup" if shift > 0 else "sub"
     return _wrapped(text, f"<{tag}>", f"</{tag}>")
+
+
+def padded(line: str) -> str:
+    """Give two digits to each number that follows the mark TWO_DIGITS."""
+    return re.sub(rf"{TWO_DIGITS}(\d*)", lambda match: match[1] and match[1].zfill(2), line)
 
 
 def ends_shifted(text: str) -> bool:

@@ -25,6 +25,8 @@ def prepare(package: Package, omissions: Omissions) -> None:
         _spell_controls(package.tree(part), omissions)
         etree.strip_elements(package.tree(part), *_DECORATION)
     charts.prepare(package, main, omissions)
+    for part in package.related(main, "numbering"):
+        _mark_two_digit_numbers(package.tree(part))
     comments = {
         attribute(each, "id"): notation.comment(attribute(each, "author"), paragraphs_text(each))
         for part in package.related(main, "comments")
@@ -43,6 +45,16 @@ def prepare(package: Package, omissions: Omissions) -> None:
         for line in dict.fromkeys([*closing_lines, *comments.values()]):
             run = etree.SubElement(etree.SubElement(body, _tag(body, "p")), _tag(body, "r"))
             etree.SubElement(run, _tag(body, "t")).text = line
+
+
+def _mark_two_digit_numbers(numbering: Element) -> None:
+    """Mark the numbers that have a leading zero. anydoc would give the clause 1.01 as 1.1."""
+    for style in numbering.iter("{*}numFmt"):
+        level, name = style.getparent(), _tag(numbering, "val")
+        if style.get(name) == "decimalZero" and level is not None and (depth := attribute(level, "ilvl")):
+            number = f"%{int(depth) + 1}"
+            for label in level.iterfind("../{*}lvl/{*}lvlText"):
+                label.set(name, label.get(name, "").replace(number, notation.TWO_DIGITS + number))
 
 
 def _run_properties_by_style(trees: list[Element]) -> dict[str | None, _Properties]:
@@ -129,10 +141,19 @@ def _margin_text(tree: Element, omissions: Omissions) -> str:
     # Word saves a text box twice, the second time for older programs.
     for copy in list(tree.iter("{*}Fallback")):
         remove(copy)
+    _spell_struck(tree)
     if next(tree.iter("{*}blip", "{*}imagedata"), None) is not None:
         omissions.add("pictures")
     watermarks = [each.get("string", "") for each in tree.iter("{*}textpath")]
     return " ".join([paragraphs_text(tree), *watermarks]).strip()
+
+
+def _spell_struck(tree: Element) -> None:
+    """Mark struck text in a part that anydoc does not read."""
+    for run in tree.iter("{*}r"):
+        if any(map(is_on, map(_properties(run).get, ("strike", "dstrike")))):
+            for each in run.iterchildren("{*}t"):
+                each.text = notation.struck(each.text or "")
 
 
 def _turn_into_text(element: Element, text: str) -> None:

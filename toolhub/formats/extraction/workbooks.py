@@ -13,7 +13,7 @@ from typing import NamedTuple
 import anydoc
 from lxml import etree
 
-from toolhub.formats.extraction import dates, notation
+from toolhub.formats.extraction import dates, notation, number_formats
 from toolhub.formats.extraction.omissions import Omissions
 from toolhub.formats.extraction.package import (
     Element,
@@ -33,13 +33,6 @@ _FIRST_CUSTOM_FORMAT = 164
 _TRUE = ("1", "true")
 #: These built-in formats are East Asian dates and times, which anydoc would show as day numbers.
 _ASIAN_DATES = {str(each) for each in (*range(27, 37), *range(50, 59))}
-#: These built-in formats add the reader's own currency sign, which a file that does not spell them out leaves unknown.
-_CURRENCIES = {
-    **dict.fromkeys(("5", "6"), "#,##0;(#,##0)"),
-    **dict.fromkeys(("7", "8"), "#,##0.00;(#,##0.00)"),
-    **dict.fromkeys(("41", "42"), '#,##0;(#,##0);"-"'),
-    **dict.fromkeys(("43", "44"), '#,##0.00;(#,##0.00);"-"'),
-}
 _SHIFTS = {"superscript": 1, "subscript": -1}
 #: Excel stores a control character, such as a carriage return, as `_x000D_`, and a literal underscore as `_x005F_`.
 _CONTROL = re.compile(r"_x00(?:5F_|([01][0-9A-F])_ ?)")
@@ -232,10 +225,7 @@ class _Reader:
             each.get("numFmtId", ""): each.get("formatCode", "") for each in tree.iterfind("{*}numFmts/{*}numFmt")
         }
         fonts = {str(number): _font(each) for number, each in enumerate(tree.iterfind("{*}fonts/*"))}
-        if (formats := tree.find("{*}numFmts")) is None:
-            tree.insert(0, formats := etree.Element(f"{{{_MAIN}}}numFmts"))
-        for format_id in _CURRENCIES.keys() - codes.keys():
-            etree.SubElement(formats, f"{{{_MAIN}}}numFmt", numFmtId=format_id, formatCode=_CURRENCIES[format_id])
+        number_formats.prepare(tree)
         for number, style in enumerate(tree.iterfind("{*}cellXfs/{*}xf")):
             if tokens := dates.date_tokens(codes.get(format_id := style.get("numFmtId", "0"), "")):
                 self._date_styles[str(number)] = tokens
