@@ -38,11 +38,16 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return _failure(request, 500, "The request failed inside Toolhub. An admin can find the cause in the server's log.")
 
 
-def _failure(request: HttpRequest, status: int, text: str) -> HttpResponse:
-    """A browser gets a page with links, which needs no database. A program gets the text alone."""
-    if request.get_preferred_type(["text/plain", "text/html"]) != "text/html":
-        return HttpResponse(f"{text}\n", status=status, content_type="text/plain; charset=utf-8")
+def failure_page(request: HttpRequest, status: int, text: str) -> str:
+    """Return a page with the text and links that lead on. It needs no database."""
     came_from = request.headers.get("Referer", "")
     is_ours = url_has_allowed_host_and_scheme(came_from, request.headers.get("Host", ""))
     context = {"title": HTTPStatus(status).phrase.capitalize(), "text": text, "back": is_ours and came_from}
-    return HttpResponse(render_to_string("toolhub/failure.html", context), status=status)
+    return render_to_string("toolhub/failure.html", context)
+
+
+def _failure(request: HttpRequest, status: int, text: str) -> HttpResponse:
+    """A browser gets a page, and a program gets the text alone."""
+    if request.get_preferred_type(["text/plain", "text/html"]) == "text/html":
+        return HttpResponse(failure_page(request, status, text), status=status)
+    return HttpResponse(f"{text}\n", status=status, content_type="text/plain; charset=utf-8")

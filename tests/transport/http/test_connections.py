@@ -57,6 +57,15 @@ def test_only_an_admin_or_a_provisioning_key_may_send_a_large_body(server, platf
     assert httpx2.post(f"{server.url}/admin/login/", content=iter([bytes(MIB)] * 2)).status_code == 413
 
 
+def test_a_browser_that_sends_too_much_gets_a_page_with_a_way_back(server):
+    address = f"{server.url}/me/login/"
+    page = httpx2.post(address, content=bytes(MIB + 1), headers={"Accept": "text/html,*/*;q=0.8", "Referer": address})
+    assert (page.status_code, page.headers["Content-Type"]) == (413, "text/html; charset=utf-8")
+    assert "larger than 1 MiB" in page.text
+    assert f'"{address}">Go back' in page.text
+    assert httpx2.post(address, content=bytes(MIB + 1)).json()["code"] == "content_too_large"
+
+
 def test_headers_without_end_are_refused(server, host):
     for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: "):
         assert b"larger than 64 KiB" in answer_to(server, start.ljust(64 * 1024 + 1, b"a"))

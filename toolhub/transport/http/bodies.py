@@ -3,12 +3,14 @@
 import asyncio
 from contextlib import ExitStack
 from importlib import import_module
+from io import BytesIO
 from typing import Any
 
 import msgspec
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.models import User
+from django.core.handlers.asgi import ASGIRequest
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, parse_cookie
 
@@ -21,6 +23,7 @@ from toolhub.transport.http.intake import SMALL_BODY_BYTES
 from toolhub.transport.http.request_checks import bearer_token
 from toolhub.transport.protocol.asgi_types import Application, Headers, Receive, Scope, Send
 from toolhub.transport.protocol.messages import RpcError
+from toolhub.web.failures import failure_page
 
 #: Django keeps this much in memory, so a stranger's body never reaches the disk.
 MAX_ANONYMOUS_BYTES = 2**20
@@ -58,8 +61,9 @@ class BodyLimit:
                 if max(size, declared) <= limit == MAX_ANONYMOUS_BYTES:
                     await self._take_strangers_room(held)
             if max(size, declared) > limit:
-                advice = "Sign in or send a valid key first" if limit == MAX_ANONYMOUS_BYTES else "Send less at a time"
-                raise _Refused(413, "content_too_large", f"The request is larger than {limit // 2**20} MiB. {advice}.")
+                problem = f"The request is larger than {limit // 2**20} MiB. Send less at a time"
+                otherwise = ", or log in as an admin or send a valid key" * (limit == MAX_ANONYMOUS_BYTES)
+                raise _Refused(413, "content_too_large", f"{problem}{otherwise}.")
 
         async def counting() -> Any:
             nonlocal size
@@ -78,12 +82,15 @@ class BodyLimit:
                 await self._django(scope, counting, send)
         except _Refused as refusal:
             status, code, problem = refusal.args
-            # The body has the same shape as the REST API's errors.
-            error = {"code": code, "message": problem, "problems": [{"field": "", "message": problem}]}
-            await send(
-                {"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]}
-            )
-            await send({"type": "http.response.body", "body": msgspec.json.encode(error)})
+            if b"text/html" in headers.get(b"accept", b""):
+                page = failure_page(ASGIRequest(scope, BytesIO()), status, problem)
+                media_type, body = b"text/html; charset=utf-8", page.encode()
+            else:
+                # The body has the same shape as the REST API's errors.
+                error = {"code": code, "message": problem, "problems": [{"field": "", "message": problem}]}
+                media_type, body = b"application/json", msgspec.json.encode(error)
+            await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", media_type)]})
+            await send({"type": "http.response.body", "body": body})
 
     async def _take_strangers_room(self, held: ExitStack) -> None:
         try:
