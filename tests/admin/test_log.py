@@ -138,6 +138,22 @@ def test_each_figure_of_the_dashboard_links_to_its_calls(admin, make_tenant):
 
 
 @pytest.mark.once
+def test_a_tool_needs_attention_until_its_outage_ends_or_while_it_fails_now_and_then(admin, make_tenant):
+    def named():
+        return set(re.findall(r"a/(\w+) failed \d+ of", admin.get("/admin/").text))
+
+    tenant = make_tenant()
+    log(tenant, 12, tool="a/outage", outcome="error")
+    for outcome in ["error", "ok"] * 12:
+        log(tenant, tool="a/flaky", outcome=outcome)
+    assert named() == {"outage", "flaky"}
+    log(tenant, tool="a/outage")
+    assert named() == {"flaky"}
+    log(tenant, 20, tool="a/flaky")
+    assert named() == set()
+
+
+@pytest.mark.once
 def test_the_history_says_what_changed_in_words(admin, platform, make_tenant):
     tenant = make_tenant()
     for settings in ({"suspended": True}, {"suspended": False, "daily_quota": 5}):
