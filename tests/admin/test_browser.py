@@ -127,6 +127,7 @@ def test_rows_are_added_to_a_source_and_its_secret_outlasts_a_refusal(browse):
         add_row("Tools", "first")
         add_row("Tools", "unwanted")
         page.locator(".th-entry.nested > [data-remove-row]").last.click()
+        expect(page.locator(":focus")).to_have_text("Add")
         page.get_by_role("button", name="Save").click()
         expect(page.locator(".th-entry .th-error")).to_have_text("This field is required.")
         page.locator("[name$='.path']").fill("/invoices")
@@ -181,6 +182,10 @@ def test_an_error_far_down_a_form_is_unfolded_and_scrolled_to(browse, make_tenan
             page.locator("[name=name]").press("Enter")
             expect(page.locator(".th-error")).to_be_in_viewport()
             expect(page.locator(f"[name='{name}']")).to_be_focused()
+
+        page.goto("/admin/toolhub/source/add/?kind=sql")
+        page.get_by_label("Name").first.press_sequentially("nowhere\n")
+        expect(page.locator("form :focus")).to_be_in_viewport()
 
     browse(steps)
 

@@ -84,6 +84,9 @@ def test_an_error_opens_its_fold_and_speaks_of_labels(admin):
     assert re.search(r'<details class="th-fold" open>((?!</details>).)*th-error', refused.text, re.DOTALL)
     mail = {"name": "mail", "config.host": "mail.test", "config.sender": "a@mail.test", "config.timeout_seconds": "0"}
     assert errors_in(admin.post(ADD + "email", mail)) == ["Add at least one.", "Give a number above 0."]
+    huge = admin.post(ADD + "http", form | {"config.max_reply_bytes": "900 GB"})
+    assert errors_in(huge) == ["Give 100 MB or less."]
+    assert errors_in(admin.post(ADD + "mcp", {"name": "bare"})) == ["Give either “URL” or “Command”"]
     assert "Write a size" in errors_in(admin.post(ADD + "http", {"config.max_reply_bytes": "1,5 MB"}))[0]
 
 

@@ -53,6 +53,7 @@ def test_an_approver_sees_the_diff_and_the_call_then_runs_once(guarded, api_of, 
     assert file.read_text() == "one two\n"
     assert guarded.tenant.calls.get(outcome="ok", tool="files/edit_file").message.startswith("Approved by key")
     assert Change.objects.get(action="approved").subject == f"job {job_id}"
+    assert first("GET changes/")["results"][0]["summary"] == f"approved a call of files/edit_file (job {job_id})"
 
 
 def test_a_refusal_in_the_admin_gives_the_caller_its_reason(guarded, admin_client, file):

@@ -114,7 +114,7 @@ def test_a_rotated_key_overlaps_with_its_successor_and_keeps_its_terms(api):
 
 def test_a_source_is_added_changed_and_removed_without_showing_a_secret(api):
     entry = {"name": "crm", "kind": "probe", "address": "a", "token": "${T}", "secrets": {"T": "value-1"}}
-    assert "1 tools" in api("POST source-tests/", entry)["message"]
+    assert "1 tool." in api("POST source-tests/", entry)["message"]
     assert api("POST sources/", entry, 201)["settings"] == {"address": "a", "token": "${T}"}
     assert "name" in api.refused("POST sources/", entry, 409)
     assert "again" in api.refused("PATCH sources/crm/", {"address": "b"})["token"]

@@ -160,6 +160,7 @@ def test_a_member_finds_and_opens_only_their_own_failed_call(member, person, ten
     failed = eventually(Call.objects.filter(tenant=tenant, outcome="invalid").first)
     listed = member.get(f"/me/t/{tenant}/calls/?outcome=any_failure&minutes=15&search=hello").text
     assert (reason in listed, "fine" in listed) == (True, False)
+    assert re.search(r'<input [^>]*name="search"[^>]*value="hello"', listed)
     page = f"/me/t/{tenant}/calls/{failed.pk}/"
     assert page in listed
     assert reason in member.get(page).text

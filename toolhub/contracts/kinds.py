@@ -147,7 +147,8 @@ class Kind(ABC, Generic[ConfigT]):
 
     async def check(self) -> str:
         """Try the connection without changing anything, and say what was found."""
-        return f"The settings are valid and define {len(await self.list_tools())} tools. No connection was tested."
+        count = len(await self.list_tools())
+        return f"The settings are valid and define {count} tool{'s' * (count != 1)}. No connection was tested."
 
     async def close(self) -> None:
         """Release connections and processes."""

@@ -167,7 +167,7 @@ def test_admins_see_a_server_fail_and_recover(hosted, platform, server):
 
 @pytest.mark.once
 def test_a_source_that_cannot_work_is_refused_with_the_reason(make_source):
-    with pytest.raises(Invalid, match="either a url or a command"):
+    with pytest.raises(Invalid, match="either 'url' or 'command'"):
         make_source("up", kind="mcp")
     with pytest.raises(Invalid, match="no such module"):
         make_source("up", kind="mcp", command=sys.executable, args=["-c", "raise SystemExit('no such module')"])

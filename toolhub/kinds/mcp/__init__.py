@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from toolhub.contracts import PROMPT, CallContext, JsonObject, Kind, Placement, Result, ToolSpec
 from toolhub.kinds.mcp.config import McpConfig
 from toolhub.kinds.mcp.failures import Unsupported
+from toolhub.wording import counted
 
 if TYPE_CHECKING:
     from toolhub.kinds.mcp.relay import Relay
@@ -40,7 +41,8 @@ class Mcp(Kind[McpConfig]):
         roles = Counter(each.role for each in await self.list_tools())
         version = (await (await self._relay()).server.connection()).version
         resources = ", and resources" if roles["resources"] else ""
-        return f"It speaks MCP {version}, and has {roles['tool']} tools and {roles['prompt']} prompts{resources}."
+        tools, prompts = counted(roles["tool"], "tool"), counted(roles["prompt"], "prompt")
+        return f"It speaks MCP {version}, and has {tools} and {prompts}{resources}."
 
     async def run(self, tool: ToolSpec, arguments: JsonObject, context: CallContext) -> Result:
         return await (await self._relay()).call_tool(tool, arguments, context)

@@ -41,13 +41,13 @@ class McpConfig(SignInConfig, ChildConfig):
     @model_validator(mode="after")
     def _one_way_to_the_server(self) -> Self:
         if bool(self.url) == bool(self.command):
-            raise ValueError("Give either a url or a command")
+            raise ValueError("Give either 'url' or 'command'")
         if self.url and (self.args or self.env or self.cwd or self.mounts):
-            raise ValueError("args, env, cwd and mounts are for a command. A server at a url takes headers")
+            raise ValueError("'args', 'env', 'cwd' and 'mounts' are for a command. A server at a URL takes 'headers'")
         if self.command and self.headers:
-            raise ValueError("headers are for a url. A command takes env")
+            raise ValueError("'headers' are for a URL. A command takes 'env'")
         if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
-            raise ValueError("oauth is for a url, and takes the place of an Authorization header")
+            raise ValueError("'oauth' is for a URL, and takes the place of an Authorization header")
         texts = [*self.args, *self.env.values(), *(mount.path for mount in self.mounts)]
         if self.share == "everyone" and any(CALLER_TENANT in text for text in texts):
             raise ValueError(f"{CALLER_TENANT} needs a process for each tenant. Set share to member or tenant")

@@ -25,7 +25,7 @@ def calls(request: MemberRequest, tenant: Tenant) -> HttpResponse:
             call_log.time_link(each, to := url("own_call", tenant.slug, each)),
             code(each.tool),
             call_log.outcome_and_reason(each, to),
-            code(Truncator(each.arguments).chars(45)),
+            code(Truncator(each.arguments).chars(24)),
             Truncator(_made_from(each)).chars(20),
         ]
         for each in found

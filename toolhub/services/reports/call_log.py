@@ -88,7 +88,7 @@ def find_calls(actor: Actor, wanted: CallFilter) -> QuerySet[Call]:
             # SQLite uses a partial index only for a query that repeats its condition.
             calls = calls.exclude(outcome=Outcome.OK)
     for word in wanted.search.split()[:_MAX_WORDS]:
-        calls = calls.filter(_mentions(actor, word.strip("'\"“”‘’`(),.…")))
+        calls = calls.filter(_mentions(actor, word.strip("'\"“”‘’`(),.…:")))
     if wanted.minutes:
         calls = _since(calls, timezone.now() - timedelta(minutes=wanted.minutes))
     if wanted.since:

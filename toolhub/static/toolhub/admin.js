@@ -36,7 +36,11 @@
     blank.insertAdjacentHTML("beforebegin", blank.innerHTML.replaceAll(blank.dataset.slot, `n${++lastSlot}`));
     blank.previousElementSibling.querySelector(".th-input")?.focus();
   });
-  on("click", "[data-remove-row]", (button) => button.parentElement.remove());
+  on("click", "[data-remove-row]", ({ parentElement: row }) => {
+    row.parentElement.querySelector(":scope > [data-add-row]").focus({ preventScroll: true });
+    row.remove();
+  });
+  on("focusin", ".th-source :is(input, button, a):focus-visible", (each) => each.scrollIntoView({ block: "nearest" }));
   on("change", "[data-submits]", (input) => input.form.requestSubmit());
 
   on("submit", "form[data-confirm]", (form, event) => {
@@ -66,7 +70,10 @@
       for (const input of all("input[type=password], input[type=file]", form)) {
         fresh.querySelector(`[name="${CSS.escape(input.name)}"]`)?.replaceWith(input);
       }
-      fresh.querySelector("[role=alert], .th-note.good")?.scrollIntoView({ block: "center" });
+      // The focus was in the old form, so it moves to the answer.
+      const result = fresh.querySelector("[role=alert], .th-note.good");
+      if (result) Object.assign(result, { tabIndex: -1 }).focus({ preventScroll: true });
+      result?.scrollIntoView({ block: "center" });
       document.dispatchEvent(new Event("toolhub:answered"));
     } catch (error) {
       alert(`The form did not go through. ${error.message}`);

@@ -37,7 +37,9 @@
   }
   document.addEventListener("DOMContentLoaded", showFirstError);
   document.addEventListener("toolhub:answered", () => {
-    document.querySelector("[data-listed]")?.scrollIntoView({ block: "center" });
+    const finder = document.querySelector("[data-listed] input");
+    if (document.activeElement === document.body) finder?.focus({ preventScroll: true });
+    if (document.activeElement === finder) finder.scrollIntoView({ block: "center" });
     showFirstError();
   });
 })();

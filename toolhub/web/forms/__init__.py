@@ -21,6 +21,7 @@ from toolhub.web.forms.markup import markup
 from toolhub.web.forms.merging import Baseline, Clash, clashes, digest_of, merge
 from toolhub.web.forms.reading import Reader
 from toolhub.web.forms.schemas import schema_of, settable
+from toolhub.web.forms.sizes import unit_of, with_unit
 from toolhub.web.parts import card, hidden, join, note
 from toolhub.web.requests import PageRequest
 from toolhub.wording import quoted
@@ -150,6 +151,8 @@ class Form:
         field, rest = _nearest(field, tuple(path))
         roots = [each.root for each in (self, *self._parts.values())]
         message, named = with_labels(problem.message, field, *roots)
+        if field.widget == "size":
+            message = with_unit(message, unit_of(field.key))
         # A problem of the whole form is shown at the field that it speaks of.
         (named if named and not problem.path else field).errors.append(str(Problem(rest, message)))
 

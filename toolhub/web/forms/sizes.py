@@ -1,11 +1,14 @@
 """Reads and writes sizes with units, such as 10 MB."""
 
+import re
+
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 #: A setting whose name ends in one of these counts in units of this many bytes.
 UNITS = {"_bytes": 1, "_mb": 10**6}
 _SHOWN = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 _SIZE = TypeAdapter(ByteSize)
+_BOUND = re.compile(r"(?<=^Give )[\d,]+(?= or (?:less|more))")
 
 
 def unit_of(key: str | int) -> int:
@@ -17,6 +20,11 @@ def size_text(count: int, unit: int) -> str:
     """Write a size exactly, in the largest unit that divides it."""
     size = count * unit
     return next((f"{size // each} {name}" for name, each in _SHOWN.items() if size and not size % each), f"{size} B")
+
+
+def with_unit(message: str, unit: int) -> str:
+    """Write the bound in a message such as "Give 1,000 or less." as a size."""
+    return _BOUND.sub(lambda bound: size_text(int(bound[0].replace(",", "")), unit), message)
 
 
 def read_size(text: str, unit: int) -> int:
