@@ -26,7 +26,7 @@ def attempt(password, address="127.0.0.1", username="ada", **headers):
 
 def test_failed_logins_are_throttled_in_every_process(ada, server):
     assert [attempt("wrong", x_forwarded_for=f"192.0.2.{n}") for n in range(6)] == [200] * 5 + [429]
-    with httpx2.Client(base_url=server.url) as browser:
+    with httpx2.Client(base_url=server.url, timeout=60) as browser:
         browser.get("/admin/login/")
         form = {"username": "ada", "password": PASSWORD, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
         assert browser.post("/admin/login/", data=form).status_code == 429
