@@ -140,7 +140,8 @@ def test_a_failing_source_shows_everywhere_and_any_process_clears_it(serve, heal
     source = Source.objects.get(name="up")
     assert f"The source up is failing. {cause}" in admin_client.get("/admin/").text
     assert ">failing<" in admin_client.get("/admin/toolhub/source/").text
-    assert cause in admin_client.get(f"/admin/toolhub/source/{source.pk}/health/").text
+    for page in ("", f"{source.pk}/", f"{source.pk}/health/"):
+        assert cause in admin_client.get(f"/admin/toolhub/source/{page}").text
     metrics = httpx2.get(f"{server.url}/metrics", headers={"Authorization": f"Bearer {api.token}"}).text
     assert 'toolhub_source_failing{source="up",tenant=""} 1.0' in metrics
 

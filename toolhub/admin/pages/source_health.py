@@ -29,6 +29,11 @@ def health_badge(source: Source) -> SafeString:
     return link(_state(source.problem, tried=bool(source.checked_at)), url("source_health", source))
 
 
+def short_cause(request: AdminRequest, problem: str) -> str:
+    """A cause may name a host path or a private address, so only the Health tab shows it to a tenant's admin."""
+    return Truncator(problem.partition("\n")[0]).chars(160) if request.actor.platform else ""
+
+
 def _state(problem: str, *, tried: bool) -> SafeString:
     if problem:
         return badge("failing", "danger")
@@ -62,8 +67,7 @@ def source_health(request: AdminRequest, source: Source) -> HttpResponse:
 def failing_sources(request: AdminRequest) -> Iterator[Notice]:
     failing = list(request.rows(Source).filter(enabled=True).exclude(problem="").values_list("pk", "name", "problem"))
     for pk, name, problem in failing[:_NAMED_ON_DASHBOARD]:
-        # A cause may name a host path or a private address. The source's own page decides who else sees it.
-        cause = Truncator(problem.partition("\n")[0]).chars(160) if request.actor.platform else ""
+        cause = short_cause(request, problem)
         yield Notice(f"The source {name} is failing. {cause}".strip(), url("source_health", pk), "danger")
     if more := len(failing[_NAMED_ON_DASHBOARD:]):
         yield Notice(f"Also failing: {counted(more, 'other source')}.", url("sources"), "danger")

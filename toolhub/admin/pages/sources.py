@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
-from toolhub.admin.pages.source_health import health_badge
+from toolhub.admin.pages.source_health import health_badge, short_cause
 from toolhub.admin.requests import AdminRequest
 from toolhub.admin.site import Notice, dashboard_check, page, url
 from toolhub.contracts import JsonObject
@@ -63,8 +63,10 @@ def source(request: AdminRequest, source: Source) -> HttpResponse:
     confirm = len(hints) > 1 and _confirmer(request, source, hints, f"Confirm these {len(hints)} read-only hints")
     reloadable = source.kind not in BUILT_IN and manages(request.actor, source)
     reload = reloadable and request.post_button("Reload tools", url("reload_tools", source), symbol="refresh")
+    failing = source.enabled and source.problem
     return request.show(
         "Tools",
+        failing and note(f"The source is failing. {short_cause(request, source.problem)}", "danger"),
         not source.enabled and note("The source is disabled, so its tools are offered to nobody.", "warning"),
         _next_step(request, source),
         _held(request, source, tools.filter(state=Tool.State.HELD)),
@@ -130,6 +132,7 @@ def _table(request: AdminRequest, sources: QuerySet[Source]) -> SafeString:
             row(
                 health_badge(each) or badge("enabled" if each.enabled else "disabled"),
                 (held := counts.get((each.pk, "held"))) and badge(f"{held:,} held", "warning"),
+                (cause := each.enabled and short_cause(request, each.problem)) and quiet(cause),
             ),
             when(each.loaded_at),
             counts.get((each.pk, "active"), 0),
