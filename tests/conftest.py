@@ -3,6 +3,7 @@
 import itertools
 import os
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 from django.conf import settings
@@ -122,10 +123,15 @@ def flush_without_locks():
 
 
 @pytest.fixture
-def platform(transactional_db):
+def platform(transactional_db, request):
     """A platform admin, in an installation that holds only the built-in sources."""
     store_built_ins()
-    return Actor("tester", ChangeOrigin.COMMAND, platform=True)
+    shared_server = request.getfixturevalue("server") if "server" in request.fixturenames else None
+    yield Actor("tester", ChangeOrigin.COMMAND, platform=True)
+    if shared_server:
+        # The server outlives this test. Asking this makes it store its log now, and not in the next test's database.
+        with urlopen(f"{shared_server.url}/readyz", timeout=60):
+            pass
 
 
 @pytest.fixture

@@ -83,11 +83,12 @@ class CallLog:
         await self._waiting.join()
 
     async def is_writable(self) -> bool:
-        """Whether a write that begins after this question is committed in time."""
+        """Write all that is buffered, and tell whether that was committed in time."""
         await asyncio.sleep(self._written_at + _CHECK_SECONDS - time.monotonic())
         stalled_for = time.monotonic() - self._writing_since if self._writing_since else 0
         if self._failing or stalled_for > STALL_SECONDS:
             return False
+        self._wholly_stored_at = 0
         try:
             await asyncio.wait_for(self.stored(), STALL_SECONDS - stalled_for)
         except (Unavailable, TimeoutError):
