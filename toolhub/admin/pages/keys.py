@@ -94,7 +94,8 @@ def key(request: AdminRequest, apikey: ApiKey) -> HttpResponse:
         "Expires": when(apikey.expires_at),
         "Last used": when(apikey.last_used_at),
     }
-    rotate = (request.is_post or not (apikey.revoked_at or apikey.rotated_at or apikey.user)) and rotation.card(
+    has_ended = apikey.status in ("revoked", "tenant deleted")
+    rotate = (request.is_post or not (has_ended or apikey.rotated_at or apikey.user)) and rotation.card(
         "Rotate", title="Rotate", about="Makes a new key on the same terms."
     )
     actions = [not apikey.provisioning and button("Calls", url("calls", key=apikey.pk)), _revoker(request, apikey)]
