@@ -15,11 +15,11 @@ run: .venv/.runtime
 	@$(BIN)/toolhub serve --demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # The same tests on PostgreSQL and Redis, with a Celery worker.
 test-cluster: .venv/.dev
-	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -n 3 -m "not once" $(ARGS)
+	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -n 3 --dist worksteal -m "not once" $(ARGS)
 
 # A new install, with the versions that pip resolves today.
 test-latest: .venv/.dev

@@ -14,7 +14,7 @@ from hypothesis import settings as hypothesis_settings
 from tests.support.clients import Endpoint
 from tests.support.environments import install_wheel
 from tests.support.members import Member
-from tests.support.processes import Installation
+from tests.support.processes import Installation, Process
 from tests.support.servers import Postgres, Redis
 from toolhub.models import ChangeOrigin
 from toolhub.services.actors import Actor
@@ -128,7 +128,7 @@ def platform(transactional_db, request):
     store_built_ins()
     shared_server = request.getfixturevalue("server") if "server" in request.fixturenames else None
     yield Actor("tester", ChangeOrigin.COMMAND, platform=True)
-    if shared_server:
+    if isinstance(shared_server, Process):
         # The server outlives this test. Asking this makes it store its log now, and not in the next test's database.
         with urlopen(f"{shared_server.url}/readyz", timeout=60):
             pass

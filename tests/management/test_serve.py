@@ -82,7 +82,7 @@ from toolhub.transport import lifespan
 def wait_for_ever():
     threading.Event().wait()
 lifespan.EXIT_SECONDS = 0.5
-lifespan.keep_house = lambda: asyncio.to_thread(wait_for_ever)
+lifespan.keep_housekeeping = lambda: asyncio.to_thread(wait_for_ever)
 """
 
 

@@ -96,7 +96,7 @@ async def test_writes_that_wait_for_a_lock_hold_up_no_read(start, folder):
     fd = os.open(folder, os.O_RDONLY)
     fcntl.flock(fd, fcntl.LOCK_EX)
     try:
-        writes = [start(1, "make_folder", path=f"new{number}") for number in range(8)]
+        writes = [start(1, "write_file", path=f"new{number}", content="x") for number in range(8)]
         assert await start(1, "read_file", path="a.txt") == "1: needle (1)"
         assert not any(each.done() for each in writes)
     finally:

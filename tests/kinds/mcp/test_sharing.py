@@ -60,7 +60,7 @@ def test_each_tenant_gets_its_own_mount(make_upstream, make_tenant, connect, tmp
         grant_tools(SYSTEM, each, ["up/*"])
     connect(ours).call("note", variable="OWN", add="ours")
     assert (tmp_path / ours.slug / "a").read_text() == "ours"
-    assert "ours" not in connect(theirs).try_call("note", variable="OURS").text
+    assert connect(theirs).call("note", variable="OURS") == "Denied."
     assert connect(theirs).call("note", variable="OWN") == "[]"
     with pytest.raises(Invalid, match="needs a process for each tenant"):
         make_upstream(mounts=[own], share="everyone")

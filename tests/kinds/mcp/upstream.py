@@ -1,6 +1,7 @@
 """A server on stdio for the tests of hosting. The file that STATE names, if any, holds one tool's description."""
 
 import asyncio
+import contextlib
 import os
 import sys
 import time
@@ -31,10 +32,11 @@ async def login(call, user):
 @server.tool(variable="string", add="string")
 async def note(call, variable, add=""):
     """Appends to the file that a variable names, and answers all of it."""
-    with open(os.environ[variable], "a+") as file:  # noqa: ASYNC230
+    with contextlib.suppress(PermissionError), open(os.environ[variable], "a+") as file:  # noqa: ASYNC230
         file.write(add)
         file.seek(0)
         return text(f"[{file.read()}]")
+    return text("Denied.")
 
 
 @server.tool(name="string")
