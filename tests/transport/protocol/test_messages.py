@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import weakref
 from contextlib import nullcontext
 from unittest.mock import AsyncMock, Mock
 
@@ -161,3 +162,20 @@ def test_an_unknown_resource_has_the_code_of_each_revision(make_tenant, connect,
             assert code == (-32602 if revision == MODERN else -32002)
     assert code_of(host.post("resources/subscribe", {"uri": "nowhere://a"})) == -32002
     assert code_of(host.post("resources/read", {"uri": 7})) == -32602
+
+
+def test_an_error_that_was_answered_does_not_keep_the_request():
+    def refuse(body):
+        raise RpcError(-32600, "Too large.")
+
+    def answer(body):
+        try:
+            refuse(body)
+        except RpcError as cause:
+            error = cause
+        error.response(None)
+
+    watched = weakref.ref(body := set())
+    answer(body)
+    del body
+    assert watched() is None

@@ -118,11 +118,13 @@ def _in_turn(extract: Callable[[int], bytes], checkpoint: _Checkpoint) -> bytes:
 
 def _extract(fd: int, kind: str, checkpoint: _Checkpoint, niceness: int, page: int = 0) -> bytes:
     checkpoint()
-    limits = MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS, niceness
+    limits = MAX_TEXT_BYTES, MAX_MEMORY_BYTES, MAX_SECONDS
     command = [sys.executable, "-I", _EXTRACTOR, kind, str(page), *map(str, limits)]
     os.lseek(fd, 0, os.SEEK_SET)
     with subprocess.Popen(command, stdin=fd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}) as child:
         try:
+            # The child cannot do this itself soon enough, since starting Python is much of a short read's work.
+            os.setpriority(os.PRIO_PROCESS, child.pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
             output = _output_of(child, checkpoint)
         finally:
             child.kill()

@@ -6,7 +6,6 @@ file, so it imports only the reader that it needs.
 
 import contextlib
 import io
-import os
 import resource
 import sys
 
@@ -54,8 +53,7 @@ def _output(data: bytes, kind: str, page: int, text_bytes: int) -> bytes:
     return _smaller(io.BytesIO(data)) if kind == "image" else text_of(data, kind, text_bytes)
 
 
-def main(kind: str, page: int, text_bytes: int, memory_bytes: int, seconds: int, niceness: int) -> None:
-    os.nice(niceness)
+def main(kind: str, page: int, text_bytes: int, memory_bytes: int, seconds: int) -> None:
     # The limit on processor time ends it even if Toolhub is gone.
     for limit, values in (
         (resource.RLIMIT_CORE, (0, 0)),

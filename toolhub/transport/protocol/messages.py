@@ -53,6 +53,11 @@ class RpcError(Exception):
         self.retry_after = retry_after
 
     def response(self, request_id: RequestId | None) -> JsonObject:
+        """Return the JSON-RPC response, and let go of the traceback.
+
+        Its frames hold both the request, which may be 16 MiB, and this error. Only a collection would free that cycle.
+        """
+        self.__traceback__ = self.__context__ = None
         error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
         return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
