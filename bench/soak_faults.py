@@ -23,7 +23,7 @@ REVOKED_SECONDS = 1
 STALL_SECONDS = 0.5
 #: This is the default of TOOLHUB_TENANT_JOBS.
 TENANT_JOBS = 4
-_NO_DATABASE = "Toolhub (cannot reach|lost) its database|database does not answer|Cannot use the database"
+_NO_DATABASE = "(cannot reach|lost) its database|cannot write its log|database does not answer|Cannot use the database"
 _SESSIONS = "SELECT pid FROM pg_stat_activity WHERE application_name ~ 'toolhub-'"
 
 
