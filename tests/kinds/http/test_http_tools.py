@@ -221,6 +221,14 @@ def test_a_secret_is_masked_in_a_large_reply_and_where_a_large_error_page_is_cut
     assert host.error("tool").endswith("\n***")
 
 
+@pytest.mark.once
+def test_a_key_typed_into_a_path_is_refused_without_being_shown(web, api):
+    with pytest.raises(Invalid, match="holds a key in 'appid'") as refused:
+        api(path="/weather?appid=0123456789abcdef0123")
+    assert "0123" not in str(refused.value)
+    api(path="/issues?key=name&sort=created_descending")
+
+
 def test_a_private_address_is_refused_by_default(web, api):
     assert "allow_private_network" in api({"allow_private_network": False}).error("tool")
     assert web.requests == []

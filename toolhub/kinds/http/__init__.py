@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Self
+from urllib.parse import parse_qsl
 
 import msgspec
 from pydantic import Field, model_validator
 
-from toolhub.contracts import Config, Placement, ToolSpec
+from toolhub.contracts import Config, Placement, ToolError, ToolSpec
 from toolhub.guards.outbound.settings import Url, is_settable_header
+from toolhub.guards.secrets.masking import is_secret_name
 from toolhub.kinds.http import routes
 from toolhub.kinds.http.calling import RoutedConfig, RoutedKind
 from toolhub.kinds.http.routes import Parameter, Route
 from toolhub.kinds.http.selection import Selection
 from toolhub.schemas.input_schemas import InputSchema
 from toolhub.wording import did_you_mean, quoted
+
+#: A shorter value under a name such as `key` is more likely an option than a credential.
+_SHORTEST_KEY = 16
 
 _MEDIA_TYPES = {"json": routes.JSON, "form": routes.FORM, "multipart": routes.MULTIPART}
 
@@ -146,7 +151,20 @@ class Http(RoutedKind[HttpSourceConfig]):
         super().__init__(config, placement, config.base_url)
 
     async def list_tools(self) -> Sequence[ToolSpec]:
+        for name, tool in self.config.tools.items():
+            _refuse_key_in_path(name, tool.path)
         return [tool.spec(name) for name, tool in self.config.tools.items()]
+
+
+def _refuse_key_in_path(tool: str, path: str) -> None:
+    """A path is stored and shown as it is. Only saving checks this, so a source that is already stored still works."""
+    for name, value in parse_qsl(path.partition("?")[2]):
+        names_a_key = is_secret_name(name) or name.lower() in ("key", "appid")
+        if names_a_key and len(value) >= _SHORTEST_KEY and not routes.PLACEHOLDER.search(value):
+            raise ToolError(
+                f"The path of {quoted(tool)} holds a key in {quoted(name)}. "
+                "Move it to the source's query values, where it is encrypted."
+            )
 
 
 KIND = Http
