@@ -48,6 +48,17 @@ def test_pages_without_text_are_named_in_every_read_and_search_and_can_be_seen(f
     assert "Only a PDF" in files.attempt("read_file", path="a.txt", page_image=1)
 
 
+def test_the_image_of_a_page_whose_font_may_be_missing_says_so(folder):
+    font = (
+        "<</Type/Font/Subtype/Type0/BaseFont/Mincho/Encoding/Identity-H/DescendantFonts[<</Type/Font"
+        "/Subtype/CIDFontType0/BaseFont/Mincho/CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)/Supplement 2>>>>]>>"
+    )
+    make_files(folder, {"a.pdf": pdf("BT /F 12 Tf 72 700 Td <03510353> Tj ET", font=font)})
+    image, note = Folder(folder).call("read_file", path="a.pdf", page_image=1).content
+    assert Image.open(io.BytesIO(base64.b64decode(image["data"]))).format == "JPEG"
+    assert "Call read_file without page_image" in note["text"]
+
+
 def test_a_document_that_needs_more_memory_than_it_may_have_is_stopped(folder, monkeypatch):
     make_files(folder, {"small.docx": docx(paragraph("a")), "vast.docx": docx("<w:p/>" * 1_900_000)})
     monkeypatch.setattr(documents, "MAX_MEMORY_BYTES", 200_000_000)

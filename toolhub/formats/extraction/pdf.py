@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +21,12 @@ _LEAST_PICTURE = 0.02
 #: A drawn line that is thinner than this, in points, may strike text out.
 _THICKEST_STROKE = 3
 _RECTANGLE_SEGMENTS = 5
+#: PDFium has no font of its own for these scripts, and draws nothing where it finds none.
+_CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_FONT_NOTE = (
+    "[Chinese, Japanese or Korean text is missing from this image if its font is not in the PDF. "
+    "Call read_file without page_image for that text.]"
+)
 #: A slant of up to this many points is taken for the rounded corner of a box.
 _CORNER = 6
 _LEAST_WIDTH = 0.01
@@ -42,14 +49,14 @@ def read_lines(data: bytes, omissions: Omissions) -> Iterator[str]:
             omissions.add("damaged pages", number)
 
 
-def draw_page(data: bytes, number: int, pixels: int) -> bytes:
-    """Return a page as a JPEG, whose longer side has this many pixels."""
+def draw_page(data: bytes, number: int, pixels: int) -> tuple[bytes, str]:
+    """Return a page as a JPEG whose longer side has this many pixels, and a note of what it may lack."""
     document = _opened(data)
     if number > len(document):
         raise Refusal(f"The PDF has {counted(len(document), 'page')}. Give a page_image from 1 to {len(document)}.")
     page = document[number - 1]
     page.render(scale=(pixels - 0.5) / max(page.get_size())).to_pil().save(image := io.BytesIO(), "JPEG", quality=80)
-    return image.getvalue()
+    return image.getvalue(), _FONT_NOTE if _CJK.search(page.get_textpage().get_text_range()) else ""
 
 
 def _opened(data: bytes) -> pypdfium2.PdfDocument:

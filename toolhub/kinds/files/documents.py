@@ -83,10 +83,12 @@ def text_of(fd: int, status: os.stat_result, name: str, checkpoint: _Checkpoint)
     return DocumentText(text, left_out.decode())
 
 
-def page_image(fd: int, status: os.stat_result, page: int, checkpoint: _Checkpoint) -> bytes:
-    """Return a page of a PDF, counted from 1, as a JPEG."""
+def page_image(fd: int, status: os.stat_result, page: int, checkpoint: _Checkpoint) -> tuple[bytes, str]:
+    """Return a page of a PDF, counted from 1, as a JPEG, and a note of what the image may lack."""
     _check_size(status)
-    return _in_turn(functools.partial(_extract, fd, "pdf", checkpoint, page=page), checkpoint)
+    output = _in_turn(functools.partial(_extract, fd, "pdf", checkpoint, page=page), checkpoint)
+    note, _, image = output.partition(b"\0")
+    return image, note.decode()
 
 
 def smaller_image(fd: int, checkpoint: _Checkpoint) -> bytes:

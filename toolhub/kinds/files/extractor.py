@@ -49,7 +49,8 @@ def _output(data: bytes, kind: str, page: int, text_bytes: int) -> bytes:
     if page:
         from toolhub.formats.extraction.pdf import draw_page
 
-        return draw_page(data, page, _IMAGE_PIXELS)
+        image, note = draw_page(data, page, _IMAGE_PIXELS)
+        return note.encode() + b"\0" + image
     return _smaller(io.BytesIO(data)) if kind == "image" else text_of(data, kind, text_bytes)
 
 

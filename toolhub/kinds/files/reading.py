@@ -53,8 +53,9 @@ def read_page_image(context: CallContext, root: Root, path: str, page: int) -> R
     with locate(root, path) as place:
         if not place.name.lower().endswith(".pdf"):
             raise ToolError("Only a PDF's pages can be shown as images. Leave page_image out.")
-        data = documents.page_image(place.open_file(), place.existing(), page, context.checkpoint)
-    return Result([{"type": "image", "data": in_base64(data), "mimeType": "image/jpeg"}])
+        data, note = documents.page_image(place.open_file(), place.existing(), page, context.checkpoint)
+    notes = Result.of(note).content if note else []
+    return Result([{"type": "image", "data": in_base64(data), "mimeType": "image/jpeg"}, *notes])
 
 
 def read_files(context: CallContext, root: Root, paths: list[str]) -> Result:

@@ -30,7 +30,7 @@ _ROWS_IN_A_STEP, _JOBS_IN_A_STEP = 5000, 200
 #: SQLite's writers wait by polling, at intervals that grow with the wait from 25 ms to 100 ms. The pause after a step
 #: is half as long as the step, within these bounds, so that the log's writer always gets its turn.
 _LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS = 0.03, 0.11
-#: Chores start this far apart, so that quick ones share a thread and a connection.
+#: Clean-ups start this far apart, so that quick ones share a thread and a connection.
 _APART_SECONDS = 0.2
 logger = logging.getLogger(__name__)
 
